@@ -1,0 +1,131 @@
+package diff
+
+import (
+	"errors"
+
+	"github.com/sonde-tools/sonde/code"
+)
+
+// A Status is the verdict on one function or datum.
+type Status string
+
+// The verdicts.
+const (
+	Same    Status = "same"
+	Changed Status = "changed"
+	Added   Status = "added"
+	Removed Status = "removed"
+	Renamed Status = "renamed" // the same but for its name
+	Unknown Status = "unknown" // no difference was proved, and neither was equality
+)
+
+// A Result is the comparison of two sources.
+type Result struct {
+	NameA, NameB string
+
+	// Same and SameData count the functions and data that did not change.
+	Same, SameData int
+
+	// SizeA and SizeB total the functions that were compared, changed or not.
+	SizeA, SizeB uint64
+
+	// Functions and Data list everything else, the largest change in size
+	// first, then by file and name.
+	Functions, Data []Change
+
+	Skipped  []code.Skip
+	Warnings []string
+
+	// Incomplete says that something under Skipped could hide a change, as a
+	// damaged file does, and a method that only one process compiled does not.
+	Incomplete bool
+
+	open []*code.Source // members kept open for Change.Detail
+}
+
+// Differs reports whether anything changed, or could not be shown to be the same.
+func (r *Result) Differs() bool { return len(r.Functions)+len(r.Data) > 0 || r.Incomplete }
+
+// Close releases the members that were kept open for [Change.Detail]. It does
+// not close the two sources.
+func (r *Result) Close() error {
+	var err error
+	for _, s := range r.open {
+		err = errors.Join(err, s.Close())
+	}
+	r.open = nil
+	return err
+}
+
+// A Change is a function or datum that is not the same on both sides.
+type Change struct {
+	Name   string // demangled; side B's for an added one
+	NameB  string // side B's name, if it was renamed
+	Symbol string // Name as the file has it, if that differs
+	File   string // the member of a directory or archive
+
+	Status Status
+	Facets code.Facets // those that changed
+	Reason string      // why Status is Unknown
+
+	SizeA, SizeB uint64
+
+	// Headlines are the changes to headline facts, such as "simd 16 -> 32".
+	Headlines []string
+
+	detail func() (*Detail, error)
+}
+
+// Growth returns how many bytes larger side B is.
+func (c *Change) Growth() int64 { return int64(c.SizeB) - int64(c.SizeA) }
+
+// Detail loads both sides again and aligns their listings. It needs
+// Options.Details, and the sources and the result still open. It is safe for
+// concurrent use, and keeps nothing.
+func (c *Change) Detail() (*Detail, error) {
+	if c.detail == nil {
+		return nil, errors.New("diff: the comparison was made without Options.Details")
+	}
+	return c.detail()
+}
+
+// A Detail shows how one function or datum changed: a section for each facet
+// that did, with changed headline facts first. For one that was added or
+// removed it lists the side that exists. Names and text come from the input, so
+// escape them.
+type Detail struct {
+	Sections []Section
+}
+
+// A Section is the aligned listing of one facet, equal rows included.
+type Section struct {
+	Facet code.Facet
+	Rows  []Row
+}
+
+// A Row is a line of side A beside its counterpart on side B. An Insert has no
+// A, and a Delete no B.
+type Row struct {
+	Op   Op
+	A, B Line
+}
+
+// An Op says how the two sides of a row relate.
+type Op uint8
+
+// The relations.
+const (
+	Equal Op = iota
+	Replace
+	Delete
+	Insert
+)
+
+// A Line is an instruction, a piece of data or a fact, with names in place of
+// addresses and labels in place of branch offsets.
+type Line struct {
+	Address uint64 // of an instruction or of data; zero for a fact
+	Label   string // "L3", if something refers here; aligned rows share their label
+	Text    string
+	Source  string // "parse.c:88", on the first instruction of a source line
+}
