@@ -1,0 +1,402 @@
+package codeinfo
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+)
+
+// GCInfo says which registers and stack slots hold object references where. The
+// encoding is that of the runtime's vm/gcinfodecoder.cpp; the bases of its
+// variable-length numbers are those of AMD64GcInfoEncoding.
+type GCInfo struct {
+	GCHeader
+	// Raw is the whole encoding. It holds no addresses, so equal bytes mean equal info.
+	Raw []byte
+
+	safePoints []safePoint
+	ranges     []codeRange // where the collector may interrupt at any instruction
+	slots      []gcSlot
+	tracked    int // the first slots have lifetimes; the rest are always live
+	changes    []liveChange
+}
+
+// GCHeader is the start of GC info, which also describes the frame.
+type GCHeader struct {
+	// CodeLength covers the method and its funclets.
+	CodeLength uint32
+	// Context says what a method shared between instantiations keeps at
+	// ContextSlot, an offset from the caller's stack pointer, from PrologSize on.
+	Context     ContextKind
+	ContextSlot int32
+	PrologSize  uint32
+
+	slim                                     bool
+	flags, returnKind                        uint32
+	epilogSize, frameRegister                uint32
+	preservedArea, outgoingArea              uint32
+	cookieSlot, pspSlot, reversePInvokeFrame int32
+}
+
+// ContextKind is the source of a shared method's generic arguments.
+type ContextKind uint8
+
+// The kinds of generic context, in the order of the header's field.
+const (
+	NoContext ContextKind = iota
+	MethodTableContext
+	MethodDescContext
+	ThisContext
+)
+
+// GcInfoHeaderFlags.
+const (
+	isVarArg           = 0x001
+	hasCookie          = 0x004
+	hasPSPSym          = 0x008
+	hasFrameRegister   = 0x040
+	reportsOnlyLeaf    = 0x080
+	hasEditAndContinue = 0x100
+	hasReversePInvoke  = 0x200
+)
+
+type codeRange struct{ start, end uint32 }
+
+type safePoint struct {
+	offset uint32
+	live   []int
+}
+
+type gcSlot struct {
+	register bool
+	base     uint32 // the register, or GcStackSlotBase
+	offset   int32
+	flags    uint32 // 1 interior, 2 pinned
+}
+
+// liveChange is a slot's birth or death at an offset that counts only
+// interruptible code.
+type liveChange struct {
+	offset uint32
+	slot   int
+	live   bool
+}
+
+// ParseGCHeader decodes only the header of the GC info at the start of data.
+func ParseGCHeader(data []byte, f Format) (GCHeader, error) {
+	r := bitReader{data: data}
+	h := gcHeader(&r, f)
+	if r.err != nil {
+		return GCHeader{}, fmt.Errorf("GC info: %w", r.err)
+	}
+	return h, nil
+}
+
+func gcHeader(r *bitReader, f Format) GCHeader {
+	h := GCHeader{slim: !r.flag(), frameRegister: RBP}
+	returnKindBits := 4
+	if h.slim {
+		h.flags, returnKindBits = r.bits(1)*hasFrameRegister, 2
+	} else {
+		h.flags = r.bits(10)
+	}
+	if f.GCInfoVersion < 4 {
+		h.returnKind = r.bits(returnKindBits)
+	} else {
+		h.flags &^= hasPSPSym
+	}
+	h.CodeLength = r.unsigned(8)
+	if h.slim {
+		return h
+	}
+	h.Context = ContextKind(h.flags >> 4 & 3)
+	if h.flags&hasCookie != 0 || h.Context != NoContext {
+		h.PrologSize = r.unsigned(5) + 1
+	}
+	if h.flags&hasCookie != 0 {
+		h.epilogSize, h.cookieSlot = r.unsigned(3), r.signed(6)*8
+	}
+	if h.flags&hasPSPSym != 0 {
+		h.pspSlot = r.signed(6) * 8
+	}
+	if h.Context != NoContext {
+		h.ContextSlot = r.signed(6) * 8
+	}
+	if h.flags&hasFrameRegister != 0 {
+		h.frameRegister = r.unsigned(3) ^ RBP
+	}
+	if h.flags&hasEditAndContinue != 0 {
+		h.preservedArea = r.unsigned(4)
+	}
+	if h.flags&hasReversePInvoke != 0 {
+		h.reversePInvokeFrame = r.signed(6) * 8
+	}
+	h.outgoingArea = r.unsigned(3) * 8
+	return h
+}
+
+// ParseGCInfo decodes the GC info at the start of data.
+func ParseGCInfo(data []byte, f Format) (*GCInfo, error) {
+	r := &bitReader{data: data}
+	g := &GCInfo{GCHeader: gcHeader(r, f)}
+	points, ranges := r.unsigned(2), uint32(0)
+	if !g.slim {
+		ranges = r.unsigned(1)
+	}
+	width := bits.Len32(max(g.CodeLength, 1) - 1)
+	g.safePoints = make([]safePoint, r.count(points, width))
+	for i := range g.safePoints {
+		g.safePoints[i].offset = r.bits(width)
+		if f.GCInfoVersion < 4 { // stored as the call's last byte
+			g.safePoints[i].offset++
+		}
+	}
+	g.ranges = make([]codeRange, r.count(ranges, 14))
+	var end, interruptible uint32
+	for i := range g.ranges {
+		start := end + r.unsigned(6)
+		end = start + r.unsigned(6) + 1
+		g.ranges[i] = codeRange{start, end}
+		interruptible += end - start
+	}
+	g.readSlots(r)
+	if g.tracked > 0 {
+		sets := liveSets{r: r, slots: g.tracked, budget: maxLiveEntries}
+		g.readSafePointSets(&sets)
+		g.readChanges(&sets, interruptible)
+	}
+	if r.err != nil {
+		return nil, fmt.Errorf("GC info: %w", r.err)
+	}
+	g.Raw = data[:(r.end+7)/8]
+	return g, nil
+}
+
+func (g *GCInfo) readSlots(r *bitReader) {
+	var registers, stack, untracked int
+	if r.flag() {
+		registers = r.count(r.unsigned(2), 3)
+	}
+	if r.flag() {
+		stack, untracked = r.count(r.unsigned(2), 7), r.count(r.unsigned(1), 7)
+	}
+	g.tracked = registers + stack
+	g.slots = make([]gcSlot, 0, g.tracked+untracked)
+	// A slot is a difference from the one before, unless that one has flags.
+	s := gcSlot{register: true}
+	for i := range registers {
+		if i == 0 || s.flags != 0 {
+			s.base, s.flags = r.unsigned(3), r.bits(2)
+		} else {
+			s.base += r.unsigned(2) + 1
+		}
+		g.slots = append(g.slots, s)
+	}
+	s.register = false
+	for _, n := range [...]int{stack, untracked} {
+		for i := range n {
+			s.base = r.bits(2)
+			if i == 0 || s.flags != 0 {
+				s.offset, s.flags = r.signed(6)*8, r.bits(2)
+			} else {
+				s.offset += int32(r.unsigned(4)) * 8
+			}
+			g.slots = append(g.slots, s)
+		}
+	}
+}
+
+// maxLiveEntries bounds what run-length coding can expand to in one method.
+const maxLiveEntries = 1 << 24
+
+// liveSets reads sets of tracked slots.
+type liveSets struct {
+	r      *bitReader
+	slots  int
+	budget int
+}
+
+func (l *liveSets) spend(n int) bool {
+	if l.budget -= n; l.budget < 0 {
+		l.r.fail(errors.New("more live slots than a method can have"))
+	}
+	return l.r.err == nil
+}
+
+// plain reads one bit for each slot.
+func (l *liveSets) plain() (set []int) {
+	if !l.spend(l.slots) {
+		return nil
+	}
+	for slot := range l.slots {
+		if l.r.flag() {
+			set = append(set, slot)
+		}
+	}
+	return set
+}
+
+// coded reads a set that is either plain, or the lengths of gaps and runs.
+func (l *liveSets) coded() (set []int) {
+	if !l.r.flag() {
+		return l.plain()
+	}
+	gapBase, runBase := 4, 2
+	if l.r.flag() {
+		gapBase, runBase = runBase, gapBase
+	}
+	for slot := int(l.r.unsigned(gapBase)); slot < l.slots; {
+		run := min(int(l.r.unsigned(runBase))+1, l.slots-slot)
+		if !l.spend(run) {
+			return nil
+		}
+		for range run {
+			set = append(set, slot)
+			slot++
+		}
+		if slot < l.slots {
+			slot += int(l.r.unsigned(gapBase)) + 1
+		}
+	}
+	return set
+}
+
+// pointers reads a table of n bit offsets, and returns them with the position
+// that they count from.
+func pointers(r *bitReader, n uint32, width int) (table []int, base int) {
+	table = make([]int, r.count(n, width))
+	for i := range table {
+		table[i] = int(r.bits(width))
+	}
+	return table, (r.pos + 7) &^ 7
+}
+
+func (g *GCInfo) readSafePointSets(sets *liveSets) {
+	r := sets.r
+	if len(g.safePoints) == 0 {
+		return
+	}
+	if !r.flag() {
+		for i := range g.safePoints {
+			g.safePoints[i].live = sets.plain()
+		}
+		return
+	}
+	table, base := pointers(r, uint32(len(g.safePoints)), int(r.unsigned(3))+1)
+	resume := r.pos
+	seen := map[int][]int{}
+	for i, offset := range table {
+		set, ok := seen[offset]
+		if !ok {
+			r.pos = base + offset
+			set = sets.coded()
+			seen[offset] = set
+		}
+		g.safePoints[i].live = set
+	}
+	r.pos = resume
+}
+
+// readChanges reads the lifetimes in interruptible code, which come in chunks of
+// 64 bytes: the slots that can be live, their states at the end, and where each flips.
+func (g *GCInfo) readChanges(sets *liveSets, length uint32) {
+	r := sets.r
+	if length == 0 {
+		return
+	}
+	width := int(r.unsigned(3))
+	if width == 0 {
+		return
+	}
+	table, base := pointers(r, (length-1)/64+1, width)
+	live := make([]bool, g.tracked)
+	var flips []uint32
+	for chunk, pointer := range table {
+		if pointer == 0 { // nothing changes in this chunk
+			continue
+		}
+		r.pos = base + pointer - 1
+		candidates := sets.coded()
+		final := make([]bool, len(candidates))
+		for i := range final {
+			final[i] = r.flag()
+		}
+		for i, slot := range candidates {
+			for flips = flips[:0]; r.flag() && sets.spend(1); {
+				flips = append(flips, r.bits(6))
+			}
+			// A flip at the chunk's first byte is implied by the final state.
+			if first := final[i] != (len(flips)%2 == 1); first != live[slot] {
+				flips = slices.Insert(flips, 0, 0)
+			}
+			for _, at := range flips {
+				live[slot] = !live[slot]
+				g.changes = append(g.changes, liveChange{uint32(chunk)*64 + at, slot, live[slot]})
+			}
+		}
+	}
+}
+
+func (s gcSlot) String() string {
+	name := registerName(s.base)
+	if !s.register {
+		name = fmt.Sprintf("[%s%+#x]", [...]string{"caller-sp", "rsp", "frame", "?"}[s.base&3], s.offset)
+	}
+	return name + [...]string{"", "(interior)", "(pinned)", "(interior,pinned)"}[s.flags&3]
+}
+
+// Lines renders the info as text, one fact to a line.
+func (g *GCInfo) Lines() []string {
+	lines := g.headerLines()
+	for _, s := range g.slots[g.tracked:] {
+		lines = append(lines, "always live "+s.String())
+	}
+	for _, p := range g.safePoints {
+		var line strings.Builder
+		fmt.Fprintf(&line, "+%#x safe point", p.offset)
+		for _, slot := range p.live {
+			line.WriteString(" " + g.slots[slot].String())
+		}
+		lines = append(lines, line.String())
+	}
+	changes := slices.Clone(g.changes)
+	slices.SortStableFunc(changes, func(a, b liveChange) int { return int(a.offset) - int(b.offset) })
+	var before uint32 // interruptible bytes in earlier ranges
+	for i, r := range g.ranges {
+		lines = append(lines, fmt.Sprintf("+%#x..+%#x interruptible", r.start, r.end))
+		for len(changes) > 0 && (changes[0].offset-before < r.end-r.start || i == len(g.ranges)-1) {
+			c, verb := changes[0], "dead"
+			if c.live {
+				verb = "live"
+			}
+			lines = append(lines, fmt.Sprintf("+%#x %s %s", r.start+c.offset-before, verb, g.slots[c.slot]))
+			changes = changes[1:]
+		}
+		before += r.end - r.start
+	}
+	return lines
+}
+
+func (h *GCHeader) headerLines() []string {
+	lines := []string{fmt.Sprintf("code length %#x", h.CodeLength)}
+	add := func(present bool, format string, args ...any) {
+		if present {
+			lines = append(lines, fmt.Sprintf(format, args...))
+		}
+	}
+	add(h.returnKind != 0, "return kind %d", h.returnKind)
+	add(h.flags&isVarArg != 0, "varargs")
+	add(h.flags&reportsOnlyLeaf != 0, "only the innermost funclet reports")
+	add(h.flags&hasFrameRegister != 0, "frame register %s", registerName(h.frameRegister))
+	add(h.PrologSize != 0, "prolog size %#x", h.PrologSize)
+	add(h.flags&hasCookie != 0, "stack cookie at caller-sp%+#x, epilog size %#x", h.cookieSlot, h.epilogSize)
+	add(h.flags&hasPSPSym != 0, "PSPSym at %+#x", h.pspSlot)
+	add(h.Context != NoContext, "generic context (%s) at caller-sp%+#x",
+		[...]string{"", "type", "method", "this"}[h.Context], h.ContextSlot)
+	add(h.flags&hasEditAndContinue != 0, "edit and continue preserves %#x bytes", h.preservedArea)
+	add(h.flags&hasReversePInvoke != 0, "reverse P/Invoke frame at %+#x", h.reversePInvokeFrame)
+	add(h.outgoingArea != 0, "outgoing arguments %#x bytes", h.outgoingArea)
+	return lines
+}
