@@ -1,0 +1,78 @@
+version: "2"
+run:
+  timeout: 10m
+formatters:
+  enable: [gofmt]
+linters:
+  enable: [depguard, errorlint, misspell, nolintlint, unconvert, wastedassign]
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # binread.Reader keeps its first error; its Seek is not io.Seeker's.
+      - {linters: [govet], text: "stdmethods: method Seek"}
+  settings:
+    errcheck:
+      exclude-functions: # a bufio.Writer keeps its first error for Flush
+        - (*bufio.Writer).Write
+        - (*bufio.Writer).WriteByte
+        - (*bufio.Writer).WriteString
+    misspell:
+      mode: restricted
+    # The import order of docs/architecture.md: each floor names what it may import of sonde.
+    depguard:
+      rules:
+        formats:
+          list-mode: lax
+          files: ["${base-path}/internal/**", "!**/internal/cli/**", "!**/internal/report/**", "!**/internal/testbed/**", "!$test"]
+          deny: [&upward {pkg: github.com/sonde-tools/sonde, desc: "imports run down the floors, and never between two worlds"}]
+          allow: [&internal github.com/sonde-tools/sonde/internal/]
+        models:
+          list-mode: lax
+          files: ["${base-path}/process/**", "${base-path}/code/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal]
+        verbs:
+          list-mode: lax
+          files: ["${base-path}/stack/**", "${base-path}/diff/**", "${base-path}/snapshot/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, &process github.com/sonde-tools/sonde/process, &code github.com/sonde-tools/sonde/code]
+        probe:
+          list-mode: lax
+          files: ["${base-path}/probe/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, *process, *code, &stack github.com/sonde-tools/sonde/stack, github.com/sonde-tools/sonde/probe/]
+        profile:
+          list-mode: lax
+          files: ["${base-path}/profile/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, *process, *code, *stack, github.com/sonde-tools/sonde/profile/]
+        native:
+          list-mode: lax
+          files: ["${base-path}/native/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, *process, *code, *stack, github.com/sonde-tools/sonde/native]
+        hotspot:
+          list-mode: lax
+          files: ["${base-path}/hotspot/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, *process, *code, *stack, github.com/sonde-tools/sonde/hotspot]
+        dotnet:
+          list-mode: lax
+          files: ["${base-path}/dotnet/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, *process, *code, *stack, github.com/sonde-tools/sonde/dotnet]
+        zebin:
+          list-mode: lax
+          files: ["${base-path}/zebin/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, *code, github.com/sonde-tools/sonde/zebin]
+        top:
+          list-mode: lax
+          files: ["!${base-path}/internal/cli/**", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/internal/testbed/**", "!$test"]
+          deny:
+            - {pkg: github.com/sonde-tools/sonde/internal/cli, desc: "only cmd imports the command line"}
+            - {pkg: github.com/sonde-tools/sonde/internal/report, desc: "only the command line renders"}
+            - {pkg: github.com/sonde-tools/sonde/internal/testbed, desc: "only tests and benchmarks start test programs"}
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

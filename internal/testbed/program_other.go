@@ -1,0 +1,11 @@
+//go:build !linux
+
+package testbed
+
+import "os/exec"
+
+// Launch skips its test before it needs these.
+
+func ownGroup(*exec.Cmd) {}
+
+func killGroup(int) {}

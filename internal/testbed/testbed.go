@@ -1,0 +1,168 @@
+// Package testbed builds and starts the programs that tests and benchmarks look at.
+// Their sources are in testdata, a folder for each world.
+package testbed
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+)
+
+// T is the part of testing.TB that the benchmark runner has too.
+type T interface {
+	Helper()
+	Fatalf(format string, args ...any)
+	Skipf(format string, args ...any)
+	TempDir() string
+	Cleanup(func())
+}
+
+// Strict reports whether every toolchain must be present, as in CI.
+func Strict() bool { return os.Getenv("SONDE_STRICT") != "" }
+
+// Missing skips a test for want of a toolchain, or fails it under Strict.
+func Missing(t T, what string) {
+	t.Helper()
+	if Strict() {
+		t.Fatalf("needs %s", what)
+	}
+	t.Skipf("needs %s", what)
+}
+
+// Need returns the path of a program on PATH.
+func Need(t T, program string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil {
+		Missing(t, program)
+	}
+	return path
+}
+
+// NeedFile returns path, which a Debian package must have installed.
+func NeedFile(t T, path, debianPackage string) string {
+	t.Helper()
+	if _, err := os.Stat(path); err != nil {
+		Missing(t, debianPackage+" ("+path+")")
+	}
+	return path
+}
+
+// Toolchain returns the prefix of a conda-forge environment that .ci/run
+// installs: jdk8, jdk11, jdk17, jdk21, jdk25, dotnet8, dotnet9 or dotnet10. They
+// are under $SONDE_TOOLCHAINS, or sonde/toolchains in the user's cache directory.
+func Toolchain(t T, name string) string {
+	t.Helper()
+	dir := os.Getenv("SONDE_TOOLCHAINS")
+	if dir == "" {
+		cache, _ := os.UserCacheDir()
+		dir = filepath.Join(cache, "sonde", "toolchains")
+	}
+	prefix, err := filepath.EvalSymlinks(filepath.Join(dir, name))
+	if err != nil {
+		Missing(t, "the toolchain "+name+" (see .ci/run)")
+	}
+	return prefix
+}
+
+func soaking() bool { return os.Getenv("SONDE_SOAK") != "" }
+
+// Soak skips a long test unless SONDE_SOAK is set.
+func Soak(t T) {
+	t.Helper()
+	if !soaking() {
+		t.Skipf("a long run; set SONDE_SOAK=1")
+	}
+}
+
+// Rounds picks how often a test repeats: full if SONDE_SOAK is set.
+func Rounds(quick, full int) int {
+	if soaking() {
+		return full
+	}
+	return quick
+}
+
+var root = sync.OnceValues(func() (string, error) {
+	mod, err := exec.Command("go", "env", "GOMOD").Output()
+	return filepath.Dir(strings.TrimSpace(string(mod))), err
+})
+
+// Root returns the directory of sonde's go.mod.
+func Root(t T) string {
+	t.Helper()
+	dir, err := root()
+	if err != nil {
+		t.Fatalf("cannot find the module: %v", err)
+	}
+	return dir
+}
+
+// Workload returns the path of a test program's source, such as ("native", "target.cc").
+func Workload(t T, elem ...string) string {
+	t.Helper()
+	return filepath.Join(Root(t), "internal", "testbed", "testdata", filepath.Join(elem...))
+}
+
+// Run runs a program, which Need finds, and returns its standard output.
+func Run(t T, program string, args ...string) string {
+	t.Helper()
+	return Output(t, exec.Command(Need(t, program), args...))
+}
+
+// Output runs a command that must succeed, and returns its standard output.
+func Output(t T, cmd *exec.Cmd) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", cmd, err, out, &stderr)
+	}
+	return string(out)
+}
+
+// Write makes a file in dir, with any folders it needs, and returns its path.
+func Write(t T, dir, name, content string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	err := os.MkdirAll(filepath.Dir(path), 0o777)
+	if err == nil {
+		err = os.WriteFile(path, []byte(content), 0o777)
+	}
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return path
+}
+
+// Read returns a file's content.
+func Read(t T, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return data
+}
+
+// Compile runs a C-like compiler with args and returns the path of its output, called name.
+func Compile(t T, compiler, name string, args ...string) string {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), name)
+	Run(t, compiler, append(args[:len(args):len(args)], "-o", out)...)
+	return out
+}
+
+// Sonde builds the command as it is released, and returns its path.
+func Sonde(t T) string {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), "sonde")
+	cmd := exec.Command("go", "build", "-o", out, "./cmd/sonde")
+	cmd.Dir, cmd.Env = Root(t), append(os.Environ(), "CGO_ENABLED=0")
+	Output(t, cmd)
+	return out
+}
