@@ -61,9 +61,9 @@ type Block struct {
 // unwind or handler table, a stack map, a variable's location, a source line.
 // It is shown as "Name Targets: Value", and compared by all three.
 //
-// Keep code offsets out of Value and give them as [Local] targets. They are
-// then shown as labels, they follow their instruction when a jump changes its
-// length, and an edit to the code does not read as a change in every table.
+// Keep code offsets out of Value and give them as [Local] targets. They then
+// follow their instruction when a jump changes its length, and an edit to the
+// code does not read as a change in every table.
 type Fact struct {
 	Facet   Facet
 	Name    string   // "binding", "simd", "unwind", "catch", [SourceLine]

@@ -15,6 +15,12 @@ type Ref struct {
 	Mask uint32
 
 	Target Target
+
+	// Or lists what else the field may mean, where the bytes cannot tell: the
+	// end of one array is the start of the next, and an immediate may be just a
+	// number (an [Address]). Two references are equal if any of their readings
+	// are, so give only those for which there is evidence.
+	Or []Target
 }
 
 // A RefKind is the way in which a field leads to its target. Snapshots store
@@ -109,7 +115,7 @@ func (f *Function) check(symbols int) error {
 				if end > uint64(len(b.Bytes)) || r.Mask != 0 && r.Width != 4 {
 					return fmt.Errorf("the reference at offset %#x does not fit its block or its mask", r.Offset)
 				}
-				if !f.has(&r.Target, symbols) {
+				if !f.has(&r.Target, symbols) || !f.hasAll(r.Or, symbols) {
 					return fmt.Errorf("the reference at offset %#x has a target that does not exist", r.Offset)
 				}
 			}
@@ -120,13 +126,20 @@ func (f *Function) check(symbols int) error {
 		if fact.Facet > Boundaries {
 			return fmt.Errorf("the fact %q has no known facet", fact.Name)
 		}
-		for j := range fact.Targets {
-			if !f.has(&fact.Targets[j], symbols) {
-				return fmt.Errorf("the fact %q has a target that does not exist", fact.Name)
-			}
+		if !f.hasAll(fact.Targets, symbols) {
+			return fmt.Errorf("the fact %q has a target that does not exist", fact.Name)
 		}
 	}
 	return nil
+}
+
+func (f *Function) hasAll(targets []Target, symbols int) bool {
+	for i := range targets {
+		if !f.has(&targets[i], symbols) {
+			return false
+		}
+	}
+	return true
 }
 
 func (f *Function) has(t *Target, symbols int) bool {

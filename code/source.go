@@ -105,6 +105,10 @@ type Skip struct {
 	File   string // the member it is in, or is
 	Name   string // the function, if it is not the whole file
 	Reason string
+
+	// Harmless says that no change can hide here, as in a separate debug file.
+	// Any other skip, unless its source is Partial, keeps a diff from exiting 0.
+	Harmless bool
 }
 
 // NewSource returns a source that holds the given functions. One without an
