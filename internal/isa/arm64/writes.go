@@ -123,7 +123,7 @@ func (in Inst) leavesVectorUnit() bool {
 // its destination.
 func (in Inst) isScalarSVE() bool {
 	return in&0xff20e000 == 0x0420e000 || // element counts
-		in&0xff20f800 == 0x04205000 || // addvl, addpl and rdvl
+		in&0xff20f000 == 0x04205000 || // addvl, addpl, rdvl and their streaming forms
 		in&0xff2ee000 == 0x0520a000 || // lasta, lastb, clasta and clastb
 		in&0xff30c000 == 0x25208000 // predicate counts
 }
