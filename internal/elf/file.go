@@ -76,12 +76,19 @@ func Open(path string) (*File, error) {
 }
 
 // Map maps and parses an open file, which may be closed afterwards.
-func Map(name string, file *os.File) (*File, error) {
+func Map(name string, file *os.File) (*File, error) { return mapWith(name, file, Parse) }
+
+// MapSegments is Map for a file that ParseSegments reads.
+func MapSegments(name string, file *os.File) (*File, error) {
+	return mapWith(name, file, ParseSegments)
+}
+
+func mapWith(name string, file *os.File, parse func(string, []byte) (*File, error)) (*File, error) {
 	mapped, err := mapfile.Map(file)
 	if err != nil {
 		return nil, err
 	}
-	f, err := Parse(name, mapped.Data)
+	f, err := parse(name, mapped.Data)
 	if err != nil {
 		mapped.Close()
 		return nil, err

@@ -1,0 +1,128 @@
+package process
+
+import (
+	"bufio"
+	"bytes"
+	stdelf "debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
+
+	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/mapfile"
+)
+
+// decompressor returns a reader of r's content, or nil if r is not compressed.
+func decompressor(r *bufio.Reader) (io.ReadCloser, error) {
+	magic, _ := r.Peek(6)
+	switch {
+	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
+		decoder, err := zstd.NewReader(r, zstd.WithDecoderLowmem(false))
+		if err != nil {
+			return nil, err
+		}
+		return decoder.IOReadCloser(), nil
+	case bytes.HasPrefix(magic, []byte("\xfd7zXZ\x00")):
+		decoder, err := xz.NewReader(r)
+		return io.NopCloser(decoder), err
+	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
+		return gzip.NewReader(r)
+	case bytes.HasPrefix(magic, []byte("\x04\x22\x4d\x18")):
+		return nil, errors.New("it is compressed with lz4; unpack it with lz4 -d")
+	}
+	return nil, nil
+}
+
+func startsCore(r *bufio.Reader) bool {
+	const typeOffset = 16
+	head, _ := r.Peek(typeOffset + 2)
+	header := binread.At("", head, typeOffset)
+	kind := stdelf.Type(header.U16())
+	return elf.Is(head) && (kind == stdelf.ET_CORE || kind == stdelf.ET_CORE<<8)
+}
+
+// IsCore reports whether the file at path is a core, compressed or not.
+func IsCore(path string) bool {
+	f, err := mapfile.OpenRegular(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	r := bufio.NewReader(f)
+	content, err := decompressor(r)
+	if err != nil {
+		return false
+	}
+	if content != nil {
+		defer content.Close()
+		r = bufio.NewReader(content)
+	}
+	return startsCore(r)
+}
+
+// openUncompressed opens a core. A compressed one is unpacked into a temporary
+// file that only its owner can read, and that has no name where the system allows.
+func openUncompressed(path string) (*os.File, error) {
+	f, err := mapfile.OpenRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	content, err := decompressor(bufio.NewReaderSize(f, 1<<16))
+	if content == nil && err == nil {
+		return f, nil
+	}
+	defer f.Close()
+	if err != nil {
+		return nil, fmt.Errorf("cannot unpack %s: %w", path, err)
+	}
+	defer content.Close()
+	r := bufio.NewReader(content)
+	if !startsCore(r) {
+		return nil, fmt.Errorf("%s is compressed, but what it holds is not a core file", path)
+	}
+	temp, err := os.CreateTemp("", "sonde-core")
+	if err == nil {
+		_ = os.Remove(temp.Name())
+		if err = copySparse(temp, r); err == nil {
+			return temp, nil
+		}
+		_ = closeTemporary(temp, path)
+	}
+	return nil, fmt.Errorf("cannot unpack %s into $TMPDIR: %w", path, err)
+}
+
+// closeTemporary closes a file, and removes it if it stands in for another and still has a name.
+func closeTemporary(f *os.File, original string) error {
+	err := f.Close()
+	if f.Name() != original {
+		_ = os.Remove(f.Name())
+	}
+	return err
+}
+
+// copySparse leaves holes for blocks of zeros, which are most of a typical
+// core. A stream that is cut short gives a truncated core.
+func copySparse(dst *os.File, src io.Reader) error {
+	block, zero := make([]byte, 64<<10), make([]byte, 64<<10)
+	for offset := int64(0); ; {
+		n, readErr := io.ReadFull(src, block)
+		if !bytes.Equal(block[:n], zero[:n]) {
+			if _, err := dst.WriteAt(block[:n], offset); err != nil {
+				return err
+			}
+		}
+		offset += int64(n)
+		switch {
+		case errors.Is(readErr, io.EOF) || errors.Is(readErr, io.ErrUnexpectedEOF):
+			return dst.Truncate(offset)
+		case readErr != nil:
+			return readErr
+		}
+	}
+}

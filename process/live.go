@@ -1,0 +1,33 @@
+package process
+
+// Live is a running process: a Target whose address space changes.
+type Live struct {
+	*Target
+	proc *proc
+}
+
+// A Summary is what the kernel shows of a process to anyone.
+type Summary struct {
+	PID, Parent int
+	Threads     int
+	Command     []string
+}
+
+// Descendants returns pid and every process below it, parents first.
+func Descendants(pid int) ([]int, error) {
+	all, err := List()
+	if err != nil {
+		return nil, err
+	}
+	children := map[int][]int{}
+	for _, p := range all {
+		children[p.Parent] = append(children[p.Parent], p.PID)
+	}
+	tree := []int{pid}
+	for i := 0; i < len(tree); i++ {
+		parent := tree[i]
+		tree = append(tree, children[parent]...)
+		delete(children, parent) // a list read over time can hold a cycle
+	}
+	return tree, nil
+}

@@ -1,0 +1,232 @@
+package process
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/ptrace"
+)
+
+// proc is the source behind a live process.
+type proc struct {
+	target *Target
+	// tasks is /proc/PID/task. It stays with this process even if its number is used again.
+	tasks *os.File
+	// via is a thread that was alive when last checked. Once the main thread
+	// has exited, memory and files are reached only through another.
+	via atomic.Int64
+	// jail is the process's root as sonde sees it, which the paths of a chrooted process start with.
+	jail        string
+	namespaced  bool
+	hasCounters bool // the kernel fills in schedstat
+}
+
+// OpenLive opens a running process, given its number or that of one of its threads. It stops nothing.
+func OpenLive(pid int) (*Live, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return nil, explainMissing(pid)
+	}
+	pid = statusNumber(status, "Tgid")
+	if pid == os.Getpid() {
+		return nil, fmt.Errorf("cannot inspect %d: it is this very process", pid)
+	}
+	tasks, err := os.Open(fmt.Sprintf("/proc/%d/task", pid))
+	if err != nil {
+		return nil, explainMissing(pid)
+	}
+	t := &Target{PID: pid, NSPID: cmp.Or(statusNumber(status, "NStgid"), pid), Arch: ptrace.Host()}
+	p := &proc{target: t, tasks: tasks, namespaced: len(statusField(status, "NStgid")) > 1}
+	t.source = p
+	live := &Live{t, p}
+	if err := live.load(); err != nil {
+		t.Close()
+		return nil, err
+	}
+	return live, nil
+}
+
+func (l *Live) load() error {
+	p := l.proc
+	p.via.Store(int64(l.PID))
+	if err := l.Refresh(); err != nil {
+		return err
+	}
+	// Reading the mappings takes less privilege than reading memory does.
+	if _, err := p.readFile(p.viaTID(), "syscall", nil); errors.Is(err, fs.ErrPermission) {
+		return p.explainRefusal(p.viaTID())
+	}
+	if exe, err := mapfile.OpenRegular(p.path("exe")); err == nil {
+		defer exe.Close()
+		f, err := elf.MapSegments(fmt.Sprintf("process %d", l.PID), exe)
+		if err == nil {
+			defer f.Close()
+			l.Arch, err = arch.Of(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if l.Arch == nil {
+		return errors.New("sonde reads live processes on x86-64 and arm64 only")
+	}
+	if l.Arch == arch.ARM64 {
+		l.PointerMask = 0xffff << 48 // a blocked thread's own mask cannot be asked for
+	}
+	counters, _ := os.ReadFile("/proc/self/schedstat")
+	p.hasCounters = len(counters) > 0 && string(counters) != "0 0 0\n"
+	cmdline, _ := p.readFile(p.viaTID(), "cmdline", nil)
+	l.Command = splitCommand(cmdline)
+	return nil
+}
+
+func splitCommand(cmdline []byte) []string {
+	return strings.Split(strings.TrimRight(string(cmdline), "\x00"), "\x00")
+}
+
+// Refresh reads the address space again, for a process that has loaded or unloaded code.
+func (l *Live) Refresh() error { return l.proc.refresh() }
+
+func (p *proc) refresh() error {
+	maps, err := p.readFile(p.viaTID(), "maps", nil)
+	if len(maps) == 0 && !errors.Is(err, fs.ErrPermission) && p.findLiveThread() {
+		maps, err = p.readFile(p.viaTID(), "maps", nil)
+	}
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return p.explainRefusal(p.viaTID())
+	case len(maps) == 0:
+		return p.explainEmpty()
+	}
+	if p.target.layout.Load() == nil {
+		jail, _ := os.Readlink(p.path("root"))
+		exe, _ := os.Readlink(p.path("exe"))
+		p.jail, p.target.Exe = strings.TrimSuffix(jail, "/"), strings.TrimSuffix(exe, deletedSuffix)
+	}
+	p.target.setMappings(parseMaps(string(maps)))
+	return nil
+}
+
+func (p *proc) viaTID() int { return int(p.via.Load()) }
+
+// path names a file of the process in /proc. Any thread's number leads there, and map_files is only there.
+func (p *proc) path(name string) string { return "/proc/" + strconv.Itoa(p.viaTID()) + "/" + name }
+
+// findLiveThread moves via to a thread that still has the address space.
+func (p *proc) findLiveThread() bool {
+	tids, _ := p.tids()
+	for _, tid := range tids {
+		if statm, _ := p.readFile(tid, "statm", nil); len(statm) > 0 && statm[0] != '0' {
+			p.via.Store(int64(tid))
+			return true
+		}
+	}
+	return false
+}
+
+func (p *proc) close() error { return p.tasks.Close() }
+
+// read batches its ranges for process_vm_readv, which stops at the first byte it cannot read.
+func (p *proc) read(chunks []chunk) {
+	const mostRanges, onStack = 1024, 4
+	local, remote := make([]unix.Iovec, 0, onStack), make([]unix.RemoteIovec, 0, onStack)
+	for retries := 3; len(chunks) > 0; {
+		local, remote = local[:0], remote[:0]
+		batch := chunks[:min(len(chunks), mostRanges)]
+		for _, c := range batch {
+			vector := unix.Iovec{Base: unsafe.SliceData(c.data)}
+			vector.SetLen(len(c.data))
+			local, remote = append(local, vector), append(remote, unix.RemoteIovec{Base: uintptr(c.addr), Len: len(c.data)})
+		}
+		n, err := unix.ProcessVMReadv(p.viaTID(), local, remote, 0)
+		if errors.Is(err, unix.ESRCH) && retries > 0 && p.findLiveThread() {
+			retries--
+			continue
+		}
+		n = max(n, 0)
+		done := 0
+		for ; done < len(batch) && n >= len(batch[done].data); done++ {
+			n -= len(batch[done].data)
+		}
+		if done < len(batch) {
+			batch[done].data = batch[done].data[:n]
+			done++
+		}
+		chunks = chunks[done:]
+	}
+}
+
+func (p *proc) whyUnreadable(addr Addr) string {
+	switch {
+	case errors.Is(unix.Kill(p.target.PID, 0), unix.ESRCH):
+		return "the process has exited"
+	case p.target.layout.Load() == nil || p.target.MappingAt(addr) == nil:
+		return "it is not mapped"
+	}
+	return "it is mapped, but not readable"
+}
+
+func (p *proc) open(path string) (*os.File, error) {
+	if inside, ok := strings.CutPrefix(path, p.jail+"/"); ok && p.jail != "" {
+		if f, err := p.openInRoot("/" + inside); err == nil {
+			return f, nil
+		}
+	}
+	return p.openInRoot(path)
+}
+
+func (p *proc) openInRoot(path string) (*os.File, error) {
+	root, err := unix.Open(p.path("root"), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer unix.Close(root)
+	fd, err := unix.Openat2(root, path, &unix.OpenHow{
+		Flags:   uint64(mapfile.OpenFlags | unix.O_CLOEXEC),
+		Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
+	})
+	switch {
+	case err == nil:
+		return mapfile.Regular(os.NewFile(uintptr(fd), path), nil)
+	case errors.Is(err, unix.ENOSYS), errors.Is(err, unix.EPERM), errors.Is(err, unix.EAGAIN): // before Linux 5.6, under seccomp, or during a rename
+		return openInRoot(p.path("root"), path)
+	}
+	return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+}
+
+func (p *proc) candidates(m *Mapping) []candidate {
+	if !strings.HasPrefix(m.Path, "/") {
+		return nil
+	}
+	// The kernel's own links need a capability (map_files), or reach only the executable.
+	link := func(name string) candidate {
+		return candidate{exact: true, open: func() (*os.File, error) {
+			f, err := mapfile.OpenRegular(p.path(name))
+			var stat unix.Stat_t
+			if err == nil && (unix.Fstat(int(f.Fd()), &stat) != nil || stat.Ino != m.inode) {
+				f.Close()
+				return nil, &fs.PathError{Op: "open", Path: m.Path, Err: errors.New("it is no longer mapped")}
+			}
+			return f, err
+		}}
+	}
+	ways := []candidate{link(fmt.Sprintf("map_files/%x-%x", uint64(m.Start), uint64(m.End)))}
+	if m.Path == p.target.Exe {
+		exe := link("exe")
+		// On a layered file system the inode differs, so the link is tried again, with a check.
+		ways = append(ways, exe, candidate{open: func() (*os.File, error) { return mapfile.OpenRegular(p.path("exe")) }})
+	}
+	return append(ways, candidate{open: func() (*os.File, error) { return p.open(m.Path) }})
+}

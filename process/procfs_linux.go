@@ -1,0 +1,213 @@
+package process
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/arch"
+)
+
+// This file reads /proc. A dump reads three of its files for each thread, so it
+// opens them relative to the task directory and parses only the fields it needs.
+
+// readFile reads a thread's file into buffer, which it grows as needed.
+func (p *proc) readFile(tid int, name string, buffer []byte) ([]byte, error) {
+	fd, err := unix.Openat(int(p.tasks.Fd()), strconv.Itoa(tid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	whole := name == "maps" || name == "cmdline" // the others come in one piece, if there is room
+	for buffer = buffer[:0]; ; {
+		buffer = slices.Grow(buffer, 4096)
+		n, err := unix.Read(fd, buffer[len(buffer):cap(buffer)])
+		if err != nil {
+			return nil, err
+		}
+		if buffer = buffer[:len(buffer)+n]; n == 0 || !whole && len(buffer) < cap(buffer) {
+			return buffer, nil
+		}
+	}
+}
+
+// tids lists the threads, in order.
+func (p *proc) tids() ([]int, error) {
+	fd, err := unix.Openat(int(p.tasks.Fd()), ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return numberedEntries(os.NewFile(uintptr(fd), "task"))
+}
+
+// numberedEntries lists and closes a directory of /proc.
+func numberedEntries(dir *os.File) ([]int, error) {
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	var numbers []int
+	for _, name := range names {
+		if number, err := strconv.Atoi(name); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	return slices.Compact(numbers), err
+}
+
+// statusField returns the words of a line of a status file.
+func statusField(status []byte, name string) []string {
+	_, rest, _ := bytes.Cut(status, []byte("\n"+name+":"))
+	line, _, _ := bytes.Cut(rest, []byte("\n"))
+	return strings.Fields(string(line))
+}
+
+// statusNumber returns the last number of a line, which for a list of IDs is that of the innermost namespace.
+func statusNumber(status []byte, name string) int {
+	words := statusField(status, name)
+	if len(words) == 0 {
+		return 0
+	}
+	number, _ := strconv.Atoi(words[len(words)-1])
+	return number
+}
+
+// A stat is the fields of a stat file that sonde uses (proc_pid_stat(5)).
+type stat struct {
+	name            string
+	state           State
+	parent, threads int
+	kernel          bool
+	cpu             time.Duration
+}
+
+func parseStat(text []byte) (s stat, ok bool) {
+	// The name may hold anything, parentheses too.
+	open, end := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
+	if open < 0 || end < open || end+2 >= len(text) {
+		return s, false
+	}
+	const firstField, pfKThread, tick = 3, 0x200000, 10 * time.Millisecond
+	s.name, s.state = string(text[open+1:end]), parseState(text[end+2])
+	field := firstField
+	for word := range bytes.FieldsSeq(text[end+1:]) {
+		number := 0
+		if field != firstField {
+			number, _ = strconv.Atoi(string(word))
+		}
+		switch field {
+		case 4:
+			s.parent = number
+		case 9:
+			s.kernel = number&pfKThread != 0
+		case 14, 15:
+			s.cpu += time.Duration(number) * tick
+		case 20:
+			s.threads = number
+			return s, true
+		}
+		field++
+	}
+	return s, false
+}
+
+func parseState(letter byte) State {
+	switch letter {
+	case 'R':
+		return Running
+	case 'D':
+		return Uninterruptible
+	case 'T':
+		return Stopped
+	case 't':
+		return Traced
+	case 'Z', 'X':
+		return Zombie
+	}
+	return Sleeping
+}
+
+// parseSyscall reads a thread's syscall file: "running", or a number, six
+// arguments unless the number is -1, and SP and PC. It reports whether the thread is blocked.
+func (t *Thread) parseSyscall(a *arch.Arch, text []byte) bool {
+	var words [9]uint64
+	n := 0
+	for word := range bytes.FieldsSeq(text) {
+		if n == len(words) {
+			return false
+		}
+		words[n], _ = strconv.ParseUint(string(word), 0, 64)
+		n++
+	}
+	if n != 3 && n != len(words) || words[n-2] == 0 {
+		return false
+	}
+	t.Regs, t.Syscall, t.PC = Regs{}, nil, Addr(words[n-1])
+	t.Regs.Set(a.SP, words[n-2])
+	if n == len(words) {
+		for i, reg := range a.SyscallArgs {
+			t.Regs.Set(reg, words[1+i])
+		}
+		t.Syscall = newSyscall(a, int(words[0]), &t.Regs)
+	}
+	return true
+}
+
+// parseMaps reads a maps file (proc_pid_maps(5)).
+func parseMaps(text string) []Mapping {
+	mappings := make([]Mapping, 0, strings.Count(text, "\n"))
+	for line := range strings.Lines(text) {
+		next := func(separator string) (word string) {
+			word, line, _ = strings.Cut(line, separator)
+			return word
+		}
+		number := func(separator string, base int) uint64 {
+			n, _ := strconv.ParseUint(next(separator), base, 64)
+			return n
+		}
+		m := Mapping{Range: Range{Addr(number("-", 16)), Addr(number(" ", 16))}}
+		mode := next(" ")
+		m.Offset = number(" ", 16)
+		next(" ") // the device
+		m.inode = number(" ", 10)
+		if len(mode) != 4 || m.End <= m.Start {
+			continue
+		}
+		m.Readable, m.Writable, m.Executable = mode[0] == 'r', mode[1] == 'w', mode[2] == 'x'
+		m.Path, m.Deleted = strings.CutSuffix(strings.TrimLeft(next("\n"), " "), deletedSuffix)
+		// The file is read in pieces while the process runs, so a range can show twice.
+		for len(mappings) > 0 && mappings[len(mappings)-1].End > m.Start {
+			mappings = mappings[:len(mappings)-1]
+		}
+		mappings = append(mappings, m)
+	}
+	return mappings
+}
+
+// List returns the running processes in order, without kernel threads, those that have exited, and the caller.
+func List() ([]Summary, error) {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil, err
+	}
+	pids, err := numberedEntries(dir)
+	var all []Summary
+	for _, pid := range pids {
+		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		s, ok := parseStat(text)
+		if !ok || s.kernel || s.state == Zombie && s.threads <= 1 || pid == os.Getpid() {
+			continue
+		}
+		command := []string{s.name}
+		if cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); len(cmdline) > 0 {
+			command = splitCommand(cmdline)
+		}
+		all = append(all, Summary{pid, s.parent, s.threads, command})
+	}
+	return all, err
+}

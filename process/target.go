@@ -1,0 +1,155 @@
+// Package process reads a Linux process, live or from a core file, through one
+// type: its memory, mappings, modules and threads. It knows no language;
+// package stack, the next layer, turns the threads into frames.
+//
+// A core opens on any system. A live process needs Linux.
+package process
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"sort"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sonde-tools/sonde/internal/arch"
+)
+
+// A Target is a live process or a core. It is safe for concurrent use.
+type Target struct {
+	// PID is the process's number as the caller sees it, and NSPID as the process itself does.
+	PID, NSPID int
+	// Command is the command line, with no secret masked.
+	Command []string
+	// Exe is the executable's path, in the target's view of the file system.
+	Exe  string
+	Arch *arch.Arch
+	// Core is the path of the core file, or empty for a live process.
+	Core string
+	// PointerMask has the bits of a code pointer that hold its signature, on arm64.
+	PointerMask Addr
+
+	source source
+	layout atomic.Pointer[layout]
+
+	mu       sync.Mutex
+	warnings []string
+	retired  []*Module // unloaded since the target was opened, and perhaps still in use
+}
+
+// A source is what differs between a live process and a core.
+type source interface {
+	// read fills each chunk, and shortens those that are not wholly readable.
+	read(chunks []chunk)
+	whyUnreadable(addr Addr) string
+	capture(plan *Plan, snapshot *Snapshot) error
+	moved(thread *Thread) bool
+	stillWaits(thread *Thread) bool
+	// open opens a path within the target's root.
+	open(path string) (*os.File, error)
+	// candidates lists the ways to a mapping's file, the best first.
+	candidates(m *Mapping) []candidate
+	close() error
+}
+
+// A candidate is one way to a mapped file.
+type candidate struct {
+	open  func() (*os.File, error)
+	exact bool // it is the very file that is mapped, and needs no check
+}
+
+// layout is the address space at one moment.
+type layout struct {
+	mappings []Mapping
+	modules  []*Module
+}
+
+// A Mapping is one range of the address space.
+type Mapping struct {
+	Range
+	// Path is the mapped file, a kernel name such as "[stack]", or empty.
+	Path   string
+	Offset uint64
+	// Deleted says that the path no longer leads to the mapped file.
+	Deleted                        bool
+	Readable, Writable, Executable bool
+	// Module is the ELF module that the mapping is a segment of, or nil.
+	Module *Module
+
+	inode       uint64
+	unknownMode bool // a core names the mapping but has no segment for it
+}
+
+// Mappings returns the address space, in order. The caller must not change it.
+func (t *Target) Mappings() []Mapping { return t.layout.Load().mappings }
+
+// MappingAt returns the mapping that holds addr, or nil.
+func (t *Target) MappingAt(addr Addr) *Mapping {
+	mappings := t.Mappings()
+	i := sort.Search(len(mappings), func(i int) bool { return mappings[i].End > addr })
+	if i < len(mappings) && mappings[i].Start <= addr {
+		return &mappings[i]
+	}
+	return nil
+}
+
+// Modules returns the loaded ELF modules, in address order.
+func (t *Target) Modules() []*Module { return t.layout.Load().modules }
+
+// ModuleAt returns the module that holds addr, or nil.
+func (t *Target) ModuleAt(addr Addr) *Module {
+	if m := t.MappingAt(addr); m != nil {
+		return m.Module
+	}
+	return nil
+}
+
+// Open opens a regular file as the target would see it: in its mount namespace,
+// or under the sysroot of a core. Symbolic links cannot lead out of that root.
+func (t *Target) Open(path string) (*os.File, error) { return t.source.open(path) }
+
+// OpenMapped opens the file behind a mapping, even a deleted one where the
+// kernel allows. For a core it is whatever file now has that path, so check it
+// against memory; Module.File does that for ELF.
+func (t *Target) OpenMapped(m *Mapping) (*os.File, error) {
+	err := fmt.Errorf("no file is mapped at %v", m.Start)
+	for _, c := range t.source.candidates(m) {
+		var f *os.File
+		if f, err = c.open(); err == nil {
+			if t.Core != "" || c.exact || !m.Deleted {
+				return f, nil
+			}
+			f.Close()
+			err = fmt.Errorf("%s was replaced after it was loaded", m.Path)
+		}
+	}
+	return nil, err
+}
+
+// Warnf records something that a user should know about this target, once.
+func (t *Target) Warnf(format string, args ...any) {
+	warning := fmt.Sprintf(format, args...)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !slices.Contains(t.warnings, warning) {
+		t.warnings = append(t.warnings, warning)
+	}
+}
+
+// Warnings returns the warnings so far, sorted.
+func (t *Target) Warnings() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Sorted(slices.Values(t.warnings))
+}
+
+// Close releases the target's files. Nothing that was read in place from a module's file may be used afterwards.
+func (t *Target) Close() error {
+	if l := t.layout.Load(); l != nil {
+		for _, m := range slices.Concat(l.modules, t.retired) {
+			m.close()
+		}
+	}
+	return t.source.close()
+}

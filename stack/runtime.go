@@ -1,0 +1,96 @@
+package stack
+
+import (
+	"errors"
+
+	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/process"
+)
+
+// A Runtime knows one kind of code in one target. It has three moments: it
+// prepares before the pause, captures during it, and afterwards gives each
+// thread a Stepper. It may serve many dumps, one at a time. It reports what a
+// user should know through the target's Warnf.
+type Runtime interface {
+	// Prepare works out what can be known before the pause. After an error,
+	// which becomes a warning, the runtime is left out until the next Prepare.
+	Prepare() error
+	// Ranges lists the memory, besides the stack, that must be copied at the same
+	// moment as a thread's registers; Cursor.Stack then has it. It is called for many threads at once.
+	Ranges(thread *process.Thread) []process.Range
+	// Capture runs while the threads that were running are stopped. It is called
+	// again, with those threads alone, when some need a second look.
+	Capture(snapshot *process.Snapshot)
+	// Stepper returns a stepper for one walk of a thread, or nil if the thread
+	// cannot have this runtime's frames. It may fill in the thread's managed details.
+	// It is called for many threads at once, and their steppers run side by side.
+	Stepper(snapshot *process.Snapshot, thread *Thread) Stepper
+}
+
+// A Finisher is a Runtime with work to do once all threads are walked:
+// naming the owners of locks, or adding threads that the kernel does not know.
+type Finisher interface {
+	// Finish is given the first snapshot of the dump.
+	Finish(walker *Walker, snapshot *process.Snapshot, dump *Dump)
+}
+
+// A Stepper walks the frames of one runtime. For each frame the walk finds the
+// first stepper that owns it, calls Describe, and then Step.
+type Stepper interface {
+	// Owns reports whether the frame at the cursor is this runtime's.
+	Owns(c *Cursor) bool
+	// Describe appends the frame at the cursor, after any calls inlined into it. Start each from c.Frame().
+	Describe(c *Cursor, frames []Frame) []Frame
+	// Step moves the cursor to the caller. It returns ErrBottom if there is none, or says why it cannot.
+	Step(c *Cursor) error
+}
+
+// A Resumer is a Stepper that has a record of its own, such as a frame anchor,
+// from which a walk can go on when no step leads there.
+type Resumer interface {
+	// Resume is called when a step fails or claims the bottom, with the cursor
+	// at that frame. If the runtime has frames further out, it moves the cursor
+	// there, sets FoundBy, and returns true.
+	Resume(c *Cursor) bool
+}
+
+var (
+	// ErrBottom is the result of stepping from a stack's outermost frame.
+	ErrBottom = errors.New("bottom of the stack")
+	// ErrNoRegister is wrapped by a step that needs a register which is not
+	// known. If the thread was read without a stop, and one is harmless, it is stopped and walked again.
+	ErrNoRegister = errors.New("a register is unknown")
+)
+
+// A Cursor is the state of the processor in one frame.
+type Cursor struct {
+	Arch   *arch.Arch
+	Thread *Thread
+	PC     PC
+	// Regs always has SP. A step forgets the registers that it cannot recover.
+	Regs process.Regs
+	// Stack is the thread's memory at the moment of its capture. Read the stack
+	// and the runtime's Ranges here, and everything else through the snapshot.
+	Stack process.Memory
+	// FoundBy and Synthesized describe this frame. The walk clears them before each step.
+	FoundBy     string
+	Synthesized bool
+}
+
+// SP returns the stack pointer.
+func (c *Cursor) SP() process.Addr {
+	sp, _ := c.Regs.Get(c.Arch.SP)
+	return process.Addr(sp)
+}
+
+// FP returns the frame pointer register, and whether it is known.
+func (c *Cursor) FP() (process.Addr, bool) {
+	fp, known := c.Regs.Get(c.Arch.FP)
+	return process.Addr(fp), known
+}
+
+// Frame returns a normal frame with what the cursor knows filled in.
+func (c *Cursor) Frame() Frame {
+	fp, hasFP := c.FP()
+	return Frame{Thread: c.Thread, PC: c.PC, SP: c.SP(), FP: fp, HasFP: hasFP, FoundBy: c.FoundBy, Synthesized: c.Synthesized}
+}

@@ -1,0 +1,109 @@
+package stack
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/sonde-tools/sonde/process"
+)
+
+// MaxFrames bounds one thread's frames. An 8 MB stack cannot hold more calls.
+const MaxFrames = 1 << 20
+
+// A Walker walks the threads of one target.
+type Walker struct {
+	target   *process.Target
+	runtimes []Runtime
+	active   []Runtime // those whose Prepare succeeded
+}
+
+// NewWalker returns a walker that asks the runtimes in order: probes, then managed ones, then native.
+func NewWalker(target *process.Target, runtimes ...Runtime) *Walker {
+	return &Walker{target: target, runtimes: runtimes}
+}
+
+// Prepare brings the runtimes up to date. Dump calls it; call it yourself before Walk.
+func (w *Walker) Prepare() {
+	w.active = nil
+	for _, runtime := range w.runtimes {
+		if err := runtime.Prepare(); err != nil {
+			w.target.Warnf("%v", err)
+		} else {
+			w.active = append(w.active, runtime)
+		}
+	}
+}
+
+var scratchFrames = sync.Pool{New: func() any { return new([]Frame) }}
+
+// Walk walks one thread from its registers. It is safe for concurrent use.
+func (w *Walker) Walk(snapshot *process.Snapshot, from *process.Thread) *Thread {
+	thread := &Thread{Thread: *from}
+	var steppers []Stepper
+	for _, runtime := range w.active {
+		if stepper := runtime.Stepper(snapshot, thread); stepper != nil {
+			steppers = append(steppers, stepper)
+		}
+	}
+	if from.Stack == nil {
+		thread.Truncated = from.Problem
+		return thread
+	}
+	Unwind(&Cursor{Arch: w.target.Arch, Thread: thread, PC: Exact(from.PC), Regs: from.Regs, Stack: from.Stack}, steppers...)
+	return thread
+}
+
+// Unwind is the walk: it sets the frames of the cursor's thread, from the
+// cursor to the bottom. A Finisher calls it for a stack that no kernel thread is on.
+func Unwind(c *Cursor, steppers ...Stepper) {
+	scratch := scratchFrames.Get().(*[]Frame)
+	defer scratchFrames.Put(scratch)
+	frames, err := unwind(c, steppers, (*scratch)[:0])
+	*scratch, c.Thread.Frames = frames, slices.Clone(frames)
+	if !errors.Is(err, ErrBottom) {
+		c.Thread.Truncated = err.Error()
+	}
+}
+
+// place is what must differ between any two frames of a stack.
+type place struct {
+	pc PC
+	sp process.Addr
+}
+
+func unwind(c *Cursor, steppers []Stepper, frames []Frame) ([]Frame, error) {
+	var landmark place // moved at each power of two, which finds a cycle of any length (Brent)
+	for steps := 1; ; steps++ {
+		if len(frames) >= MaxFrames || steps > 2*MaxFrames {
+			return frames, fmt.Errorf("the stack has more than %d frames", MaxFrames)
+		}
+		here, before := place{c.PC, c.SP()}, *c
+		if steps&(steps-1) == 0 {
+			landmark = here
+		}
+		var err error
+		if i := slices.IndexFunc(steppers, func(s Stepper) bool { return s.Owns(c) }); i >= 0 {
+			frames = steppers[i].Describe(c, frames)
+			c.FoundBy, c.Synthesized = "", false
+			err = steppers[i].Step(c)
+		} else {
+			err = fmt.Errorf("no runtime knows the code at %v", c.PC.Addr())
+		}
+		if err != nil {
+			c.Thread.wantsRegisters = c.Thread.wantsRegisters || errors.Is(err, ErrNoRegister)
+			*c = before
+			c.FoundBy, c.Synthesized = "", false
+			if !slices.ContainsFunc(steppers, func(s Stepper) bool { r, ok := s.(Resumer); return ok && r.Resume(c) }) {
+				return frames, err
+			}
+			if last := len(frames) - 1; last >= 0 && !errors.Is(err, ErrBottom) {
+				frames[last].Note = "callers may be missing here: " + err.Error()
+			}
+		}
+		if next := (place{c.PC, c.SP()}); next == here || next == landmark {
+			return frames, fmt.Errorf("the stack loops back to the frame at %v with SP %v", next.pc.Addr(), next.sp)
+		}
+	}
+}
