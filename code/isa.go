@@ -74,6 +74,14 @@ func Register(name string, set InstructionSet) { instructionSets.Store(name, set
 // Lookup returns the instruction set for an Arch, or nil. Code without one is
 // still compared, by its bytes and references, and is shown as bytes.
 func Lookup(arch string) InstructionSet {
+	switch arch {
+	case "":
+		return nil
+	case AMD64:
+		return amd64Set{}
+	case ARM64:
+		return arm64Set{}
+	}
 	name, _, _ := strings.Cut(arch, "/")
 	set, _ := instructionSets.Load(name)
 	found, _ := set.(InstructionSet)
