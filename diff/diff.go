@@ -1,5 +1,138 @@
 // Package diff compares compiled code. It is quiet about what only moved, and
 // doubt never reads as "same".
 //
-// It reads the model of package code and knows no file format.
+// [Sources] compares two programs, and [Functions] two functions built in
+// memory. Both read the model of package code and know no file format.
 package diff
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sonde-tools/sonde/code"
+)
+
+// Options say what to compare.
+type Options struct {
+	// Facets decide the verdict. Zero means code.Behaviour.
+	Facets code.Facets
+
+	// Only and Ignore are globs. What matches none of Only, if there are any,
+	// or one of Ignore, is left out. A glob is tried against the symbol, its
+	// demangled name with and without parameters, and the member it is in.
+	Only, Ignore []string
+
+	// Details keeps what [Change.Detail] needs until the result is closed.
+	Details bool
+}
+
+// Sources compares two sources. It is an error if they are for different
+// architectures, or if there was nothing to compare.
+func Sources(a, b *code.Source, options Options) (*Result, error) {
+	filter, err := newFilter(options.Only, options.Ignore)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkComparable(a, b); err != nil {
+		return nil, err
+	}
+	j := &job{facets: cmp.Or(options.Facets, code.Behaviour), filter: filter, details: options.Details}
+	r := &Result{NameA: a.Name, NameB: b.Name}
+	if err = j.compare(r, "", a, b); err == nil && r.Same+r.SameData+len(r.Functions)+len(r.Data) == 0 {
+		err = nothingCompared(r, filter)
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	sortChanges(r.Functions)
+	sortChanges(r.Data)
+	return r, nil
+}
+
+// A job is what every part of one comparison shares.
+type job struct {
+	facets  code.Facets
+	filter  *filter
+	details bool
+}
+
+// compare adds to r the comparison of two sources, which are the member called file.
+func (j *job) compare(r *Result, file string, a, b *code.Source) error {
+	for _, s := range [2]*code.Source{a, b} {
+		for _, skip := range s.Skipped {
+			skip.File = joinPath(file, skip.File)
+			skip.Harmless = skip.Harmless || s.Partial
+			j.skip(r, skip)
+		}
+		for _, warning := range s.Warnings {
+			if !slices.Contains(r.Warnings, warning) {
+				r.Warnings = append(r.Warnings, warning)
+			}
+		}
+	}
+	r.Skipped = distinct(r.Skipped)
+	if err := j.compareSymbols(r, file, a, b); err != nil {
+		return err
+	}
+	return j.compareMembers(r, file, a.Members, b.Members)
+}
+
+func (j *job) skip(r *Result, skip code.Skip) {
+	// A whole file may hold what Only asks for, so it stays unless it is ignored.
+	if skip.Name != "" && !j.filter.keeps(skip.File, skip.Name) || j.filter.ignoresFile(skip.File) {
+		return
+	}
+	r.Skipped = append(r.Skipped, skip)
+	r.Incomplete = r.Incomplete || !skip.Harmless
+}
+
+func checkComparable(a, b *code.Source) error {
+	if a.Arch != b.Arch && a.Arch != "" && b.Arch != "" {
+		return fmt.Errorf("cannot compare different architectures: %s is for %s, and %s for %s", a.Name, a.Arch, b.Name, b.Arch)
+	}
+	for _, s := range [2][2]*code.Source{{a, b}, {b, a}} {
+		if len(s[0].Members) > 0 && len(s[0].Symbols) == 0 && len(s[1].Members) == 0 && len(s[1].Symbols) > 0 {
+			return fmt.Errorf("cannot compare %s, which holds files, with %s, which does not; name one of those files", s[0].Name, s[1].Name)
+		}
+	}
+	return nil
+}
+
+func nothingCompared(r *Result, filter *filter) error {
+	switch {
+	case filter != nil:
+		return errors.New("nothing was compared: the --only and --ignore patterns leave no function or datum")
+	case len(r.Skipped) > 0:
+		first := r.Skipped[0]
+		return fmt.Errorf("nothing was compared: all %d entries were skipped (%s: %s)", len(r.Skipped), cmp.Or(first.Name, first.File, r.NameA), first.Reason)
+	}
+	return fmt.Errorf("nothing was compared: %s and %s hold no code or data", r.NameA, r.NameB)
+}
+
+func sortChanges(changes []Change) {
+	slices.SortStableFunc(changes, func(x, y Change) int {
+		gx, gy := x.Growth(), y.Growth()
+		if c := cmp.Compare(max(gy, -gy), max(gx, -gx)); c != 0 {
+			return c
+		}
+		return cmp.Or(cmp.Compare(x.File, y.File), cmp.Compare(x.Name, y.Name))
+	})
+}
+
+func distinct(skips []code.Skip) []code.Skip {
+	seen := make(map[code.Skip]bool, len(skips))
+	return slices.DeleteFunc(skips, func(s code.Skip) bool {
+		repeated := seen[s]
+		seen[s] = true
+		return repeated
+	})
+}
+
+func joinPath(outer, inner string) string {
+	if outer == "" || inner == "" {
+		return outer + inner
+	}
+	return outer + "/" + inner
+}

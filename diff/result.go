@@ -46,6 +46,15 @@ type Result struct {
 // Differs reports whether anything changed, or could not be shown to be the same.
 func (r *Result) Differs() bool { return len(r.Functions)+len(r.Data) > 0 || r.Incomplete }
 
+// Growth returns by what percentage the functions of side B are larger. It is
+// infinite if only side B has any.
+func (r *Result) Growth() float64 {
+	if r.SizeA == r.SizeB {
+		return 0
+	}
+	return 100 * (float64(r.SizeB) - float64(r.SizeA)) / float64(r.SizeA)
+}
+
 // Close releases the members that were kept open for [Change.Detail]. It does
 // not close the two sources.
 func (r *Result) Close() error {
@@ -95,6 +104,7 @@ func (c *Change) Detail() (*Detail, error) {
 // escape them.
 type Detail struct {
 	Sections []Section
+	Note     string // why instructions are shown as bytes, if an outside program failed
 }
 
 // A Section is the aligned listing of one facet, equal rows included.

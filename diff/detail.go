@@ -1,0 +1,326 @@
+package diff
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/listing"
+	"github.com/sonde-tools/sonde/internal/mapfile"
+)
+
+// A detailer makes the details of one pair of sources.
+type detailer struct {
+	pairing *pairing
+	facets  code.Facets
+	names   [2]*listing.Names
+}
+
+func newDetailer(p *pairing, facets code.Facets) *detailer {
+	return &detailer{p, facets, [2]*listing.Names{listing.NewNames(p.a.source), listing.NewNames(p.b.source)}}
+}
+
+func (d *detailer) of(a, b int32) func() (*Detail, error) {
+	return func() (detail *Detail, err error) {
+		err = mapfile.Guard(func() error {
+			detail = d.detail(a, b)
+			return nil
+		})
+		return detail, err
+	}
+}
+
+// A view is one function or datum being set beside its counterpart.
+type view struct {
+	comparer
+	pages [2]page
+}
+
+// A page is one side of a view.
+type page struct {
+	side     *side
+	function *code.Function
+	writer   listing.Writer
+	sources  map[code.Target]string
+	rowOf    map[code.Target]int // of the line at each place, in the aligned blocks
+}
+
+// An item is a line that is yet to be aligned.
+type item struct {
+	cursor  listing.Cursor
+	fact    *code.Fact
+	heading string
+}
+
+func (d *detailer) detail(a, b int32) *Detail {
+	v := &view{comparer: comparer{pairing: d.pairing, facets: d.facets, final: true}}
+	v.pages = [2]page{{side: &v.a, function: &v.fa}, {side: &v.b, function: &v.fb}}
+	for i, index := range [2]int32{a, b} {
+		p := &v.pages[i]
+		if index != none && p.side.source.Load(int(index), d.facets|code.Boundaries.Set(), p.function) != nil {
+			return &Detail{} // the change's reason says why
+		}
+		p.sources, p.rowOf = listing.SourceLines(p.function), map[code.Target]int{}
+		p.writer = listing.Writer{Names: d.names[i], Function: p.function}
+	}
+
+	own, shown := ownFacet(&v.fa), d.facets&(code.Code.Set()|code.Data.Set())
+	switch {
+	case a == none:
+		own = ownFacet(&v.fb)
+	case b != none:
+		if out := v.compare(); out.changed != 0 {
+			shown = out.changed
+		} else if out.doubt == "" {
+			shown = 0
+		}
+	}
+	if (a == none || b == none) && own == code.Data {
+		shown = d.facets // a datum may be nothing but facts
+	}
+	return v.sections(own, shown)
+}
+
+func (v *view) sections(own code.Facet, shown code.Facets) *Detail {
+	blocks := v.alignItems(func(p *page) []item { return blockItems(p.function) })
+	labels := v.label(blocks, shown.Has(own))
+
+	detail := &Detail{}
+	for facet := range code.Boundaries + 1 {
+		if !shown.Has(facet) {
+			continue
+		}
+		var rows []Row
+		if facet == own {
+			rows = v.rows(blocks, labels, own == code.Data)
+		}
+		if facet == code.Data {
+			rows = append(rows, v.rows(v.alignItems(constantItems), nil, true)...)
+		}
+		rows = append(rows, v.rows(v.alignItems(func(p *page) []item { return factItems(p.function, facet) }), nil, true)...)
+		if len(rows) == 0 {
+			continue
+		}
+		at := len(detail.Sections)
+		if len(headlines(v.fa.Facts, v.fb.Facts, facet.Set())) > 0 {
+			at = 0
+		}
+		detail.Sections = slices.Insert(detail.Sections, at, Section{facet, rows})
+	}
+	for i := range v.pages {
+		if err := v.pages[i].writer.PrintError(); err != nil {
+			detail.Note = err.Error()
+		}
+	}
+	return detail
+}
+
+func blockItems(f *code.Function) (items []item) {
+	set := code.Lookup(f.Arch)
+	for i := range f.Blocks {
+		if i > 0 {
+			items = append(items, item{heading: listing.BlockName(f, i)})
+		}
+		for c := listing.NewCursor(set, &f.Blocks[i], i); c.Next(); {
+			items = append(items, item{cursor: c})
+		}
+	}
+	return items
+}
+
+// constantItems lists the constants in the order of their first use.
+func constantItems(p *page) (items []item) {
+	f := p.function
+	listed := make([]bool, len(f.Constants))
+	var visit func(t *code.Target)
+	visitAll := func(b *code.Block) {
+		for i := range b.Refs {
+			visit(&b.Refs[i].Target)
+		}
+	}
+	visit = func(t *code.Target) {
+		if t.Kind != code.Constant || listed[t.Index] {
+			return
+		}
+		listed[t.Index] = true
+		b := &f.Constants[t.Index]
+		items = append(items, item{heading: cmp.Or(b.Name, "constant")})
+		for c := listing.NewCursor(nil, b, int(t.Index)); c.Next(); {
+			items = append(items, item{cursor: c})
+		}
+		visitAll(b)
+	}
+	for i := range f.Blocks {
+		visitAll(&f.Blocks[i])
+	}
+	for i := range f.Constants {
+		visit(&code.Target{Kind: code.Constant, Index: int32(i)})
+	}
+	return items
+}
+
+func factItems(f *code.Function, facet code.Facet) (items []item) {
+	for _, fact := range listing.FactsOf(f, facet) {
+		items = append(items, item{fact: fact})
+	}
+	return items
+}
+
+// An alignment is the items of both sides, and which stand beside which.
+type alignment struct {
+	items [2][]item
+	pairs []pair
+}
+
+func (v *view) alignItems(itemsOf func(*page) []item) (al alignment) {
+	var keys [2][]string
+	var key []byte
+	for i := range v.pages {
+		al.items[i] = itemsOf(&v.pages[i])
+		keys[i] = make([]string, len(al.items[i]))
+		for j := range al.items[i] {
+			key = al.items[i][j].appendKey(key[:0], v.pages[i].side)
+			keys[i][j] = string(key)
+		}
+	}
+	al.pairs = align(keys[0], keys[1])
+	return al
+}
+
+// appendKey appends what the item is aligned by: all but its places and the
+// content of its constants.
+func (it *item) appendKey(dst []byte, s *side) []byte {
+	switch {
+	case it.heading != "":
+		return append(dst, "heading"...)
+	case it.fact != nil:
+		dst = append(append(append(dst, it.fact.Name...), 0), it.fact.Value...)
+		for i := range it.fact.Targets {
+			dst = s.appendTarget(dst, &it.fact.Targets[i], false)
+		}
+		return dst
+	}
+	dst = appendInstruction(dst, &it.cursor)
+	for i := range it.cursor.Refs {
+		dst = s.appendTarget(dst, &it.cursor.Refs[i].Target, false)
+	}
+	return dst
+}
+
+// label numbers the rows that something on either side refers to. If the rows
+// will not be shown, offsets serve better.
+func (v *view) label(blocks alignment, shown bool) map[int]string {
+	var rows []int
+	for i := range v.pages {
+		p := &v.pages[i]
+		var places []code.Target
+		for row, pair := range blocks.pairs {
+			if at := [2]int{pair.a, pair.b}[i]; at != none && blocks.items[i][at].heading == "" {
+				c := &blocks.items[i][at].cursor
+				p.rowOf[code.At(c.Index, int64(c.Offset))] = row
+				places = listing.AppendPlaces(places, c)
+			}
+		}
+		for j := range p.function.Constants {
+			for c := listing.NewCursor(nil, &p.function.Constants[j], j); len(c.Block.Refs) > 0 && c.Next(); {
+				places = listing.AppendPlaces(places, &c)
+			}
+		}
+		for _, place := range places {
+			if row, ok := p.rowOf[place]; ok && shown {
+				rows = append(rows, row)
+			}
+		}
+	}
+	slices.Sort(rows)
+	labels := map[int]string{}
+	for n, row := range slices.Compact(rows) {
+		labels[row] = listing.LabelName(n)
+	}
+	for i := range v.pages {
+		v.pages[i].writer.Label = func(t code.Target) string {
+			if row, ok := v.pages[i].rowOf[t]; ok {
+				return labels[row]
+			}
+			return ""
+		}
+	}
+	return labels
+}
+
+// rows writes an alignment out. content says whether a line differs when only a
+// constant that it refers to does.
+func (v *view) rows(al alignment, labels map[int]string, content bool) []Row {
+	rows := make([]Row, len(al.pairs))
+	var text []byte
+	line := func(side, at, row int) Line {
+		p, it := &v.pages[side], &al.items[side][at]
+		switch {
+		case it.heading != "":
+			return Line{Text: "[" + it.heading + "]"}
+		case it.fact != nil:
+			text = p.writer.AppendFact(text[:0], it.fact)
+			return Line{Text: string(text)}
+		}
+		text = p.writer.AppendLine(text[:0], &it.cursor)
+		l := Line{Address: it.cursor.Address(), Label: labels[row], Text: string(text)}
+		if labels != nil {
+			l.Source = p.sources[code.At(it.cursor.Index, int64(it.cursor.Offset))]
+		}
+		return l
+	}
+	for i, pair := range al.pairs {
+		switch {
+		case pair.a == none:
+			rows[i] = Row{Op: Insert, B: line(1, pair.b, i)}
+		case pair.b == none:
+			rows[i] = Row{Op: Delete, A: line(0, pair.a, i)}
+		default:
+			rows[i] = Row{Op: Replace, A: line(0, pair.a, i), B: line(1, pair.b, i)}
+			if v.sameItems(&al.items[0][pair.a], &al.items[1][pair.b], pair.equal, content) {
+				rows[i].Op = Equal
+			}
+		}
+	}
+	return rows
+}
+
+// sameItems settles what the keys left out, by the rules of the verdict.
+func (v *view) sameItems(a, b *item, equalKeys, content bool) bool {
+	switch {
+	case a.heading != "" || b.heading != "":
+		return equalKeys
+	case a.fact != nil:
+		return v.fact(a.fact, b.fact) == equal
+	}
+	same := true
+	check := func(ra, rb *code.Ref) {
+		if ra.Target.Kind == code.Local && rb.Target.Kind == code.Local {
+			same = same && v.sameRow(ra.Target, rb.Target)
+		} else if l := v.references(ra, rb); l != equal && (content || l != otherContent) {
+			same = false
+		}
+	}
+	ca, cb := &a.cursor, &b.cursor
+	ta, branchA := ca.Branch()
+	tb, branchB := cb.Branch()
+	switch {
+	case branchA || branchB:
+		return equalKeys && branchA == branchB && v.sameRow(ta, tb)
+	case equalKeys && ca.Jump != 0 && len(ca.Refs) == 1 && len(cb.Refs) == 1:
+		check(&ca.Refs[0], &cb.Refs[0])
+		return same && ca.Refs[0].Kind == cb.Refs[0].Kind
+	}
+	return sameBytes(currentOf(ca), currentOf(cb), check) && same
+}
+
+// sameRow reports whether two places are in one row of the aligned blocks.
+func (v *view) sameRow(a, b code.Target) bool {
+	rowA, okA := v.pages[0].rowOf[a]
+	rowB, okB := v.pages[1].rowOf[b]
+	if okA && okB {
+		return rowA == rowB
+	}
+	atEnd := func(f *code.Function, t code.Target) bool { return t.Offset == int64(len(f.Blocks[t.Index].Bytes)) }
+	return a == b || a.Index == b.Index && atEnd(&v.fa, a) && atEnd(&v.fb, b)
+}

@@ -1,0 +1,381 @@
+package diff
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/sonde-tools/sonde/code"
+)
+
+// These bound the work on symbols that stay alike however they are looked at.
+const (
+	maxRounds     = 24 // of pairing by content and by referrers in turn
+	maxDepth      = 6  // of callees looked through to tell two symbols apart
+	maxCandidates = 64 // tried for one of several identical symbols
+)
+
+// A matcher pairs the symbols that their names could not: by content, and by
+// who refers to them.
+type matcher struct {
+	*pairing
+	sides [2]*side
+	nodes [2][]*node // by symbol; nil for one that paired by name or would not load
+	left  [2][]int32 // the nodes that were unpaired when last looked at
+
+	rename bool   // symbols with different names may pair
+	fresh  []link // not counted yet
+	weak   []link // between symbols whose content differs
+}
+
+type node struct {
+	fingerprint
+	key      uint64 // of its name; zero if it has none
+	colour   uint64
+	referred bool // by another node
+	followed bool // its pair's edges have become links
+}
+
+func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
+	m := &matcher{pairing: p, sides: [2]*side{&p.a, &p.b}, left: [2][]int32{p.a.unpaired(), p.b.unpaired()}}
+	if len(m.left[0]) == 0 || len(m.left[1]) == 0 {
+		return nil
+	}
+	partial := p.a.source.Partial || p.b.source.Partial
+	for i := range m.sides {
+		if err := m.load(i, facets); err != nil {
+			return err
+		}
+	}
+	for i := range outcomes {
+		m.fresh = append(m.fresh, outcomes[i].links...)
+	}
+
+	// From the best evidence to the least. Each new pair may explain others.
+	m.converge()
+	for _, step := range []func() bool{
+		func() bool { return p.joinUnique(func(s *code.Symbol) name { return name{s.PairKey(), s.Name, s.Datum} }) },
+		func() bool { m.rename = !partial; return m.rename },
+		m.byOrderAmongEquals,
+		m.byOutline,
+		m.byNeighbours,
+		m.byOrderAmongNamesakes,
+	} {
+		if step() {
+			m.converge()
+		}
+	}
+	return nil
+}
+
+func (m *matcher) load(i int, facets code.Facets) error {
+	s, left := m.sides[i], m.left[i]
+	nodes, storage := make([]*node, len(s.partner)), make([]node, len(left))
+	m.nodes[i] = nodes
+	err := inBatches(len(left), func(h *hasher, at int) {
+		n, symbol := &storage[at], s.symbol(left[at])
+		var ok bool
+		if n.fingerprint, ok = h.fingerprint(s.source, left[at], facets); !ok {
+			return
+		}
+		if symbol.Datum {
+			n.shape, n.outline = ^n.shape, ^n.outline
+		}
+		if !symbol.Anonymous {
+			n.key = xxh3.HashString(symbol.PairKey())
+		}
+		nodes[left[at]] = n
+	})
+	for at := range storage {
+		for _, edge := range storage[at].edges {
+			if nodes[edge] != nil && edge != left[at] {
+				nodes[edge].referred = true
+			}
+		}
+	}
+	m.left[i] = slices.DeleteFunc(left, func(i int32) bool { return nodes[i] == nil })
+	return err
+}
+
+func (m *matcher) converge() {
+	for range maxRounds {
+		m.sweep()
+		if len(m.left[0]) == 0 || len(m.left[1]) == 0 {
+			return
+		}
+		progress := m.byColour()
+		m.sweep()
+		if !m.byReferrers() && !progress && !m.byWeakReferrers() {
+			return
+		}
+	}
+}
+
+// sweep takes the nodes that have paired off the lists.
+func (m *matcher) sweep() {
+	for _, a := range m.left[0] {
+		if m.a.partner[a] != none {
+			m.follow(a)
+		}
+	}
+	for i, s := range m.sides {
+		m.left[i] = slices.DeleteFunc(m.left[i], func(n int32) bool { return s.partner[n] != none })
+	}
+}
+
+// follow links what the two sides of a new pair refer to.
+func (m *matcher) follow(a int32) {
+	na, nb := m.nodes[0][a], m.nodes[1][m.a.partner[a]]
+	if na == nil || nb == nil || na.followed {
+		return
+	}
+	na.followed = true
+	if na.outline != nb.outline || len(na.edges) != len(nb.edges) {
+		m.fresh = zipUnpaired(m.fresh, m.pairing, na.edges, nb.edges)
+		return
+	}
+	for i, edge := range na.edges {
+		if m.free(edge, nb.edges[i]) {
+			m.fresh = append(m.fresh, link{a: edge, b: nb.edges[i]})
+		}
+	}
+}
+
+// zipUnpaired hints that the unpaired symbols of two lists correspond in order,
+// if there are as many in each.
+func zipUnpaired(links []link, p *pairing, as, bs []int32) []link {
+	distinct := func(s *side, edges []int32) (list []int32) {
+		seen := map[int32]bool{}
+		for _, edge := range edges {
+			if s.partner[edge] == none && !seen[edge] {
+				seen[edge] = true
+				list = append(list, edge)
+			}
+		}
+		return list
+	}
+	if len(as) == 0 || len(bs) == 0 {
+		return links
+	}
+	if as, bs = distinct(&p.a, as), distinct(&p.b, bs); len(as) == len(bs) {
+		for i := range as {
+			links = append(links, link{a: as[i], b: bs[i], hint: true})
+		}
+	}
+	return links
+}
+
+// paint colours each node by its content and the paired symbols it refers to.
+func (m *matcher) paint(withKey bool) {
+	for i, s := range m.sides {
+		for _, at := range m.left[i] {
+			n := m.nodes[i][at]
+			if n.colour = mix(n.shape, uint64(at-s.leader[at])); withKey {
+				n.colour = mix(n.shape, n.key)
+			}
+			for _, edge := range n.edges {
+				n.colour = mix(n.colour, uint64(s.idOf(edge)))
+			}
+		}
+	}
+}
+
+// deepen mixes into each colour those of the unpaired symbols that it refers
+// to, and returns the number of colours.
+func (m *matcher) deepen() int {
+	colours := map[uint64]struct{}{}
+	for i, s := range m.sides {
+		deeper := make([]uint64, len(m.left[i]))
+		for j, at := range m.left[i] {
+			deeper[j] = m.nodes[i][at].colour
+			for _, edge := range m.nodes[i][at].edges {
+				if callee := m.nodes[i][edge]; callee != nil && s.idOf(edge) == none {
+					deeper[j] = mix(deeper[j], callee.colour)
+				}
+			}
+		}
+		for j, at := range m.left[i] {
+			m.nodes[i][at].colour = deeper[j]
+			colours[deeper[j]] = struct{}{}
+		}
+	}
+	return len(colours)
+}
+
+// byColour pairs the nodes whose colour is unique, at the least depth where any is.
+func (m *matcher) byColour() bool {
+	m.paint(!m.rename)
+	colourOf := func(side int, i int32) (uint64, bool) { return m.nodes[side][i].colour, true }
+	for depth, colours := 0, 0; !joinUnique(m.pairing, m.left[0], m.left[1], colourOf); depth++ {
+		before := colours
+		if colours = m.deepen(); colours == before || depth == maxDepth {
+			return false
+		}
+	}
+	return true
+}
+
+// byReferrers pairs equal symbols that paired ones refer to from the same
+// place, and then those that they refer to.
+func (m *matcher) byReferrers() (progress bool) {
+	for len(m.fresh) > 0 {
+		links := m.fresh
+		m.fresh = nil
+		for _, l := range m.elect(links) {
+			na, nb := m.nodes[0][l.a], m.nodes[1][l.b]
+			switch {
+			case na == nil || nb == nil || !m.free(l.a, l.b):
+			case na.shape != nb.shape || !m.rename && na.key != nb.key:
+				m.weak = append(m.weak, l)
+			default:
+				m.join(l.a, l.b)
+				m.follow(l.a)
+				progress = true
+			}
+		}
+	}
+	return progress
+}
+
+// byWeakReferrers pairs symbols that changed, by their referrers. Two with
+// different names stay apart unless their content is equal: a call to something
+// else is a change in the caller.
+func (m *matcher) byWeakReferrers() (progress bool) {
+	links := m.elect(m.weak)
+	m.weak = nil
+	for _, l := range links {
+		na, nb := m.nodes[0][l.a], m.nodes[1][l.b]
+		switch {
+		case !m.free(l.a, l.b):
+		case na.key == nb.key, m.rename && (na.key == 0 || nb.key == 0 || na.shape == nb.shape):
+			m.join(l.a, l.b)
+			progress = true
+		case !m.rename:
+			m.weak = append(m.weak, l)
+		}
+	}
+	return progress
+}
+
+// elect returns the distinct links that could still hold, those with the most
+// votes first, so that one changed reference does not mislead.
+func (m *matcher) elect(links []link) []link {
+	const hintVotes, fullVotes = 1, 4
+	votes := map[link]int{}
+	for _, l := range links {
+		switch {
+		case !m.free(l.a, l.b):
+		case l.hint:
+			votes[link{a: l.a, b: l.b}] += hintVotes
+		default:
+			votes[l] += fullVotes
+		}
+	}
+	return slices.SortedFunc(maps.Keys(votes), func(x, y link) int {
+		return cmp.Or(votes[y]-votes[x], int(x.a-y.a), int(x.b-y.b))
+	})
+}
+
+// byOrderAmongEquals pairs symbols that nothing tells apart. Those that nothing
+// refers to go first, and each choice is followed through before the next.
+func (m *matcher) byOrderAmongEquals() (progress bool) {
+	m.sweep()
+	m.paint(true)
+	classes := map[uint64][]int32{}
+	for _, referred := range [2]bool{false, true} {
+		for _, b := range m.left[1] {
+			if n := m.nodes[1][b]; n.referred == referred {
+				classes[n.colour] = append(classes[n.colour], b)
+			}
+		}
+		for _, a := range m.left[0] {
+			n := m.nodes[0][a]
+			if m.a.partner[a] != none || n.referred && !referred {
+				continue
+			}
+			class := classes[n.colour]
+			for len(class) > 0 && m.b.partner[class[0]] != none {
+				class = class[1:]
+			}
+			classes[n.colour] = class
+			for _, b := range class[:min(len(class), maxCandidates)] {
+				if m.free(a, b) && m.edgesAgree(n, m.nodes[1][b]) {
+					m.join(a, b)
+					m.follow(a)
+					m.byReferrers()
+					progress = true
+					break
+				}
+			}
+		}
+	}
+	return progress
+}
+
+func (m *matcher) edgesAgree(a, b *node) bool {
+	return slices.EqualFunc(a.edges, b.edges, func(a, b int32) bool {
+		na, nb := m.nodes[0][a], m.nodes[1][b]
+		return m.paired(a, b) || m.free(a, b) && na != nil && nb != nil && na.colour == nb.colour
+	})
+}
+
+// byOutline pairs nameless symbols and namesakes that differ only in what they refer to.
+func (m *matcher) byOutline() bool {
+	m.sweep()
+	return joinUnique(m.pairing, m.left[0], m.left[1], func(side int, i int32) (uint64, bool) {
+		return mix(m.nodes[side][i].outline, m.nodes[side][i].key), true
+	})
+}
+
+// byNeighbours pairs runs of nameless symbols that are as long on both sides
+// and follow the same pair.
+func (m *matcher) byNeighbours() (progress bool) {
+	run := func(s *side, from int32) (n int32) {
+		for int(from+n) < len(s.partner) && s.partner[from+n] == none && s.symbol(from+n).Anonymous {
+			n++
+		}
+		return n
+	}
+	for a := int32(0); int(a) < len(m.a.partner); a++ {
+		n := run(&m.a, a)
+		if n == 0 {
+			continue
+		}
+		var b int32
+		if a > 0 {
+			b = m.a.partner[a-1] + 1
+		}
+		if (a == 0 || b > 0) && run(&m.b, b) == n {
+			for i := range n {
+				if m.free(a+i, b+i) {
+					m.join(a+i, b+i)
+					progress = true
+				}
+			}
+		}
+		a += n
+	}
+	return progress
+}
+
+// byOrderAmongNamesakes pairs what is left of each name, in order.
+func (m *matcher) byOrderAmongNamesakes() (progress bool) {
+	nameOf := func(s *code.Symbol) name { return name{key: s.PairKey(), datum: s.Datum} }
+	waiting := map[name][]int32{}
+	for _, b := range m.b.unpaired() {
+		if s := m.b.symbol(b); !s.Anonymous {
+			waiting[nameOf(s)] = append(waiting[nameOf(s)], b)
+		}
+	}
+	for _, a := range m.a.unpaired() {
+		s := m.a.symbol(a)
+		if list := waiting[nameOf(s)]; len(list) > 0 && !s.Anonymous {
+			m.join(a, list[0])
+			waiting[nameOf(s)] = list[1:]
+			progress = true
+		}
+	}
+	return progress
+}

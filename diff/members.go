@@ -1,0 +1,79 @@
+package diff
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/parallel"
+)
+
+// compareMembers pairs the files of two containers by path, and compares each pair.
+func (j *job) compareMembers(r *Result, file string, a, b []code.Member) error {
+	byPath := map[string][2]*code.Member{}
+	for side, members := range [2][]code.Member{a, b} {
+		for i := range members {
+			pair := byPath[members[i].Path]
+			pair[side] = &members[i]
+			byPath[members[i].Path] = pair
+		}
+	}
+	paths := slices.Sorted(maps.Keys(byPath))
+	results := make([]Result, len(paths))
+	err := parallel.For(len(paths), func(i int) error {
+		return j.compareMember(&results[i], joinPath(file, paths[i]), byPath[paths[i]])
+	})
+	for i := range results {
+		r.add(&results[i])
+	}
+	return err
+}
+
+// compareMember compares one file. A side that lacks it counts as empty.
+func (j *job) compareMember(r *Result, file string, members [2]*code.Member) (err error) {
+	if j.filter.ignoresFile(file) {
+		return nil
+	}
+	defer func() {
+		if !j.details || len(r.Functions)+len(r.Data) == 0 {
+			err = errors.Join(err, r.Close())
+		}
+	}()
+	sources := [2]*code.Source{{}, {}}
+	for side, member := range members {
+		if member == nil {
+			continue
+		}
+		if sources[side], err = member.Open(); err != nil {
+			j.skip(r, code.Skip{File: file, Reason: err.Error()})
+			return nil
+		}
+		r.open = append(r.open, sources[side])
+	}
+	if err := checkComparable(sources[0], sources[1]); err != nil {
+		j.skip(r, code.Skip{File: file, Reason: err.Error()})
+		return nil
+	}
+	for side, s := range sources {
+		if other := sources[1-side]; s.Arch == "" && len(s.Symbols) > 0 && other.Arch != "" {
+			r.Warnings = append(r.Warnings, s.Warnings...)
+			j.skip(r, code.Skip{File: file, Reason: other.Name + " can be read as code, and " + s.Name + " cannot"})
+			return nil
+		}
+	}
+	return j.compare(r, file, sources[0], sources[1])
+}
+
+func (r *Result) add(part *Result) {
+	r.Same += part.Same
+	r.SameData += part.SameData
+	r.SizeA += part.SizeA
+	r.SizeB += part.SizeB
+	r.Functions = append(r.Functions, part.Functions...)
+	r.Data = append(r.Data, part.Data...)
+	r.Skipped = append(r.Skipped, part.Skipped...)
+	r.Warnings = append(r.Warnings, part.Warnings...)
+	r.Incomplete = r.Incomplete || part.Incomplete
+	r.open = append(r.open, part.open...)
+}
