@@ -1,0 +1,263 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/diff"
+)
+
+// DiffJSON writes a comparison as the document that the manual describes.
+func DiffJSON(w io.Writer, r *diff.Result) error {
+	type change struct {
+		Name      string      `json:"name"`
+		NameB     string      `json:"name_b,omitempty"`
+		Symbol    string      `json:"symbol,omitempty"`
+		File      string      `json:"file,omitempty"`
+		Status    diff.Status `json:"status"`
+		Facets    []string    `json:"facets,omitempty"`
+		Reason    string      `json:"reason,omitempty"`
+		SizeA     uint64      `json:"size_a,omitempty"`
+		SizeB     uint64      `json:"size_b,omitempty"`
+		Headlines []string    `json:"headlines,omitempty"`
+	}
+	type skip struct {
+		Name   string `json:"name,omitempty"`
+		File   string `json:"file,omitempty"`
+		Reason string `json:"reason"`
+	}
+	changes := func(list []diff.Change) []change {
+		out := make([]change, len(list))
+		for i, c := range list {
+			out[i] = change{c.Name, c.NameB, c.Symbol, c.File, c.Status, c.Facets.Names(), c.Reason, c.SizeA, c.SizeB, c.Headlines}
+		}
+		return out
+	}
+	skips := make([]skip, len(r.Skipped))
+	for i, s := range r.Skipped {
+		skips[i] = skip{s.Name, s.File, s.Reason}
+	}
+	return JSON(w, struct {
+		Schema    int      `json:"schema"`
+		Same      int      `json:"same"`
+		SameData  int      `json:"same_data"`
+		SizeA     uint64   `json:"size_a"`
+		SizeB     uint64   `json:"size_b"`
+		Functions []change `json:"functions"`
+		Data      []change `json:"data"`
+		Skipped   []skip   `json:"skipped"`
+		Warnings  []string `json:"warnings"`
+	}{Schema, r.Same, r.SameData, r.SizeA, r.SizeB, changes(r.Functions), changes(r.Data), skips, append([]string{}, r.Warnings...)})
+}
+
+// DiffText writes the summary of a comparison and, if details is set, the
+// aligned listing of everything that changed.
+func DiffText(w io.Writer, r *diff.Result, style Style, details bool) error {
+	all := slices.Concat(r.Functions, r.Data)
+	err := writeInOrder(w, len(all), func(dst []byte, _ *struct{}, i int) ([]byte, error) {
+		if i == len(r.Functions) {
+			dst = append(dst, style.Bold("data:")+"\n"...)
+		}
+		return appendSummaryLine(dst, &all[i], style), nil
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := w.Write(appendTotals(appendSkips(nil, r.Skipped, style), r, style)); err != nil || !details {
+		return err
+	}
+	return writeInOrder(w, len(all), func(dst []byte, _ *struct{}, i int) ([]byte, error) {
+		if c := &all[i]; c.Status == diff.Changed || c.Status == diff.Unknown {
+			detail, err := c.Detail()
+			if err != nil {
+				return dst, err
+			}
+			dst = appendDetail(dst, c, detail, style)
+		}
+		return dst, nil
+	})
+}
+
+func appendSummaryLine(dst []byte, c *diff.Change, style Style) []byte {
+	paint := style.Yellow
+	switch c.Status {
+	case diff.Added:
+		paint = style.Green
+	case diff.Removed:
+		paint = style.Red
+	case diff.Changed:
+		paint = style.Cyan
+	}
+	growth := "0"
+	if n := c.Growth(); n != 0 {
+		growth = fmt.Sprintf("%+d", n)
+	}
+	dst = fmt.Appendf(dst, "%s %7s  %s", paint(fmt.Sprintf("%-7s", c.Status)), growth, changeTitle(c))
+	if c.Facets != 0 {
+		dst = append(dst, style.Dim("  ["+c.Facets.String()+"]")...)
+	}
+	if note := cmp.Or(c.Reason, strings.Join(c.Headlines, ", ")); note != "" {
+		dst = append(dst, "  "+style.Yellow(Safe(note))...)
+	}
+	return append(dst, '\n')
+}
+
+func changeTitle(c *diff.Change) string {
+	title := c.Name
+	if c.NameB != "" {
+		title += " -> " + c.NameB
+	}
+	if c.File != "" {
+		title = c.File + ": " + title
+	}
+	return Safe(title)
+}
+
+// appendSkips lists what was skipped, but counts a reason that very many share.
+func appendSkips(dst []byte, skips []code.Skip, style Style) []byte {
+	const most = 10
+	counts := map[string]int{}
+	for _, s := range skips {
+		counts[s.Reason]++
+	}
+	for _, s := range skips {
+		what := strings.Trim(s.File+": "+s.Name, ": ")
+		switch n := counts[s.Reason]; {
+		case n == 0:
+			continue
+		case n > most:
+			what, counts[s.Reason] = strconv.Itoa(n)+" entries, which --json lists", 0
+		}
+		dst = fmt.Appendf(dst, "%s %7s  %s\n", style.Yellow("skipped"), "", Safe(strings.TrimPrefix(what+": ", ": ")+s.Reason))
+	}
+	return dst
+}
+
+func appendTotals(dst []byte, r *diff.Result, style Style) []byte {
+	tally := func(changes []diff.Change, same int) string {
+		counts := map[diff.Status]int{}
+		for i := range changes {
+			counts[changes[i].Status]++
+		}
+		var text string
+		for _, status := range []diff.Status{diff.Changed, diff.Added, diff.Removed, diff.Renamed, diff.Unknown} {
+			if counts[status] > 0 {
+				text += fmt.Sprintf("%d %s, ", counts[status], status)
+			}
+		}
+		return fmt.Sprintf("%s%d same", text, same)
+	}
+	if len(r.Functions)+len(r.Data)+len(r.Skipped) > 0 {
+		dst = append(dst, '\n')
+	}
+	dst = fmt.Appendf(dst, "%s %s", style.Bold("functions:"), tally(r.Functions, r.Same))
+	if r.SameData+len(r.Data) > 0 {
+		dst = fmt.Appendf(dst, "; %s %s", style.Bold("data:"), tally(r.Data, r.SameData))
+	}
+	if r.SizeA != r.SizeB {
+		dst = fmt.Appendf(dst, "; %s %d -> %d bytes", style.Bold("code:"), r.SizeA, r.SizeB)
+		if r.SizeA > 0 {
+			dst = fmt.Appendf(dst, " (%+.2f%%)", r.Growth())
+		}
+	}
+	return append(dst, '\n')
+}
+
+// contextRows is how many equal rows are shown on each side of a change.
+const contextRows = 3
+
+func appendDetail(dst []byte, c *diff.Change, d *diff.Detail, style Style) []byte {
+	heading := fmt.Sprintf("\n%s  %s\n", style.Bold(changeTitle(c)), style.Dim(fmt.Sprintf("%d -> %d bytes", c.SizeA, c.SizeB)))
+	if d.Note != "" {
+		heading += style.Yellow(Safe(d.Note)) + "\n"
+	}
+	for _, section := range d.Sections {
+		rows := section.Rows
+		for start, end := nextHunk(rows, 0); start < end; start, end = nextHunk(rows, end) {
+			dst = append(append(dst, heading...), style.Cyan("@@ "+section.Facet.String()+hunkPlace(rows, start))...)
+			dst, heading = appendHunk(append(dst, '\n'), rows[start:end], style), ""
+		}
+	}
+	return dst
+}
+
+// nextHunk finds the next changes at or after a row, with their context.
+func nextHunk(rows []diff.Row, from int) (start, end int) {
+	first := slices.IndexFunc(rows[from:], func(r diff.Row) bool { return r.Op != diff.Equal })
+	if first < 0 {
+		return 0, 0
+	}
+	last := from + first
+	for i := last; i < len(rows) && i-last <= 2*contextRows+1; i++ {
+		if rows[i].Op != diff.Equal {
+			last = i
+		}
+	}
+	return max(from, from+first-contextRows), min(len(rows), last+contextRows+1)
+}
+
+// hunkPlace gives the addresses at which a hunk starts, and the source line that it starts in.
+func hunkPlace(rows []diff.Row, start int) string {
+	var a, b uint64
+	for i := start; i < min(len(rows), start+2*contextRows); i++ {
+		a, b = cmp.Or(a, rows[i].A.Address), cmp.Or(b, rows[i].B.Address)
+	}
+	if a == 0 && b == 0 {
+		return ""
+	}
+	place := fmt.Sprintf("  -%#x +%#x", a, b)
+	const farthest = 500
+	for i := start; i >= max(0, start-farthest); i-- {
+		if source := cmp.Or(rows[i].B.Source, rows[i].A.Source); source != "" {
+			return place + "  " + Safe(source)
+		}
+	}
+	return place
+}
+
+func appendHunk(dst []byte, rows []diff.Row, style Style) []byte {
+	line := func(sign string, l *diff.Line, paint func(string) string) {
+		const labelWidth, textWidth = 7, 56
+		text := sign
+		if l.Label != "" {
+			text += l.Label + ":"
+		}
+		text += padding(labelWidth-len(text)) + Safe(l.Text)
+		dst = append(dst, paint(text)...)
+		if l.Source != "" {
+			dst = append(dst, padding(textWidth-len(text))+style.Dim(Safe(l.Source))...)
+		}
+		dst = append(dst, '\n')
+	}
+	for len(rows) > 0 {
+		n := slices.IndexFunc(rows, func(r diff.Row) bool { return r.Op == diff.Equal })
+		switch {
+		case n == 0:
+			line(" ", &rows[0].B, func(text string) string { return text })
+			rows = rows[1:]
+			continue
+		case n < 0:
+			n = len(rows)
+		}
+		for i := range rows[:n] {
+			if rows[i].Op != diff.Insert {
+				line("-", &rows[i].A, style.Red)
+			}
+		}
+		for i := range rows[:n] {
+			if rows[i].Op != diff.Delete {
+				line("+", &rows[i].B, style.Green)
+			}
+		}
+		rows = rows[n:]
+	}
+	return dst
+}
+
+// padding returns n spaces, but at least one.
+func padding(n int) string { return strings.Repeat(" ", max(1, n)) }

@@ -1,0 +1,212 @@
+package sonde
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/diff"
+	"github.com/sonde-tools/sonde/internal/ar"
+	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/process"
+)
+
+// SourceOptions say where to find what a source refers to. The zero value suits most.
+type SourceOptions struct {
+	// DebugDirs are searched for separate debug files, before the usual places.
+	DebugDirs []string
+
+	// Exe and Sysroot say where a core's executable and libraries are.
+	Exe, Sysroot string
+}
+
+// An input is the bytes of a file or an archive's member. They stay valid until
+// the source that is opened from them is closed.
+type input struct {
+	name    string // for the user
+	path    string // on disk, for finding its siblings; empty inside an archive
+	data    []byte
+	options *SourceOptions
+}
+
+// A format is a kind of file that a world can open as code.
+type format struct {
+	is func(data []byte) bool
+
+	// open need not set the source's Name. In a directory or archive, a file
+	// that it cannot open is compared as bytes, with a warning unless the error
+	// wraps errNotCode.
+	open func(in input) (*code.Source, error)
+
+	// fallback marks a format that others refine, and is tried after them: a
+	// zebin is an ELF file too.
+	fallback bool
+}
+
+var formats []format
+
+// registerFormat adds a kind of file. Call it from init, in the world's own file.
+func registerFormat(f format) { formats = append(formats, f) }
+
+// errNotCode is the error for a file that is sound, but not of a kind that sonde reads.
+var errNotCode = errors.New("sonde reads ELF files, archives, cores, .NET assemblies, zebins and its own snapshots")
+
+// OpenSource opens the code of a process ("4121" or "pid:4121"), a core, an ELF
+// file or archive, a .NET assembly, a zebin, a snapshot, or a directory of such
+// files. Files are told apart by content. Close the source when done.
+func OpenSource(name string, options SourceOptions) (*code.Source, error) {
+	if name == os.DevNull { // git's stand-in for the missing side of a new file
+		return &code.Source{Name: name}, nil
+	}
+	pid, isProcess, err := parsePID(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case isProcess:
+		return openLiveCode(pid, &options)
+	}
+	info, err := os.Stat(name)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open %s: %w", name, cmp.Or(errors.Unwrap(err), err))
+	}
+	if info.IsDir() {
+		return openDirectory(name, []fs.FileInfo{info}, &options)
+	}
+	if process.IsCore(name) {
+		return openCoreCode(name, &options)
+	}
+	return openFile(name, &options, openCode)
+}
+
+// parsePID tells a process from a file.
+func parsePID(name string) (pid int, ok bool, err error) {
+	digits, explicit := strings.CutPrefix(name, "pid:")
+	n, err := strconv.ParseUint(digits, 10, 31)
+	switch {
+	case err != nil && explicit:
+		return 0, false, fmt.Errorf("%s is not a process ID; write it as pid:4121", name)
+	case err != nil:
+		return 0, false, nil
+	}
+	if _, err := os.Lstat(name); err == nil && !explicit {
+		return 0, false, fmt.Errorf("%s is both a process ID and a file; write pid:%[1]s or ./%[1]s", name)
+	}
+	return int(n), true, nil
+}
+
+// openFile maps a file for as long as the source that open makes of it.
+func openFile(path string, options *SourceOptions, open func(input) (*code.Source, error)) (s *code.Source, err error) {
+	file, err := mapfile.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	err = mapfile.Guard(func() (err error) {
+		s, err = open(input{name: path, path: path, data: file.Data, options: options})
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	closeAfter(s, file.Close)
+	return s, nil
+}
+
+// closeAfter makes closing s release something else as well.
+func closeAfter(s *code.Source, release func() error) {
+	first := code.Source{Closer: s.Closer}
+	s.Closer = func() error { return errors.Join(first.Close(), release()) }
+}
+
+// openCode opens bytes as whatever they are.
+func openCode(in input) (*code.Source, error) {
+	open := func(in input) (*code.Source, error) { return nil, unrecognised(in) }
+	if ar.Is(in.data) {
+		open = openArchive
+	}
+	for _, f := range formats {
+		if f.is(in.data) {
+			if open = f.open; !f.fallback {
+				break
+			}
+		}
+	}
+	s, err := open(in)
+	if err != nil {
+		return nil, err
+	}
+	s.Name = in.name
+	return s, nil
+}
+
+// unrecognised says what a file is instead.
+func unrecognised(in input) error {
+	starts := func(magic string) bool { return bytes.HasPrefix(in.data, []byte(magic)) }
+	head := in.data[:min(len(in.data), 512)]
+	what := "not a kind of file that sonde knows"
+	switch {
+	case starts("BC\xc0\xde"), starts("\xde\xc0\x17\x0b"):
+		return fmt.Errorf("%s is LLVM bitcode, which holds no machine code; build it without -flto, or compare the linked program", in.name)
+	case len(head) == 0:
+		what = "empty"
+	case starts("\xcf\xfa\xed\xfe"):
+		what = "a Mach-O file"
+	case starts("\x1f\x8b"), starts("\x28\xb5\x2f\xfd"), starts("\xfd7zXZ"), starts("PK\x03\x04"):
+		what = "compressed (unpack it first)"
+	case starts("\xff\xfe"), starts("\xfe\xff"), !bytes.Contains(head, []byte{0}) && utf8.Valid(head[:max(0, len(head)-utf8.UTFMax)]):
+		what = "a text file"
+	}
+	return fmt.Errorf("%s is %s; %w", in.name, what, errNotCode)
+}
+
+// Diff opens two sources and compares them. Close the comparison when done.
+func Diff(nameA, nameB string, sourceOptions SourceOptions, options diff.Options) (*Comparison, error) {
+	c := new(Comparison)
+	var errA, errB error
+	err := parallel.Do(
+		func() error { c.a, errA = OpenSource(nameA, sourceOptions); return nil },
+		func() error {
+			// A process cannot be paused twice at once.
+			if _, isProcess, _ := parsePID(nameB); !isProcess {
+				c.b, errB = OpenSource(nameB, sourceOptions)
+			}
+			return nil
+		},
+	)
+	if err = cmp.Or(err, errA, errB); err == nil && c.b == nil {
+		c.b, err = OpenSource(nameB, sourceOptions)
+	}
+	if err == nil {
+		c.Result, err = diff.Sources(c.a, c.b, options)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// A Comparison is a result together with the sources that its details are read from.
+type Comparison struct {
+	*diff.Result
+	a, b *code.Source
+}
+
+// Close releases the sources. The result stays valid, but for its details.
+func (c *Comparison) Close() (err error) {
+	if c.Result != nil {
+		err = c.Result.Close()
+	}
+	for _, s := range [2]*code.Source{c.a, c.b} {
+		if s != nil {
+			err = errors.Join(err, s.Close())
+		}
+	}
+	return err
+}
