@@ -1,0 +1,135 @@
+// Package bundle reads single-file applications: a native host with the
+// application's files, and then their manifest, appended to it.
+package bundle
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/klauspost/compress/flate"
+
+	"github.com/sonde-tools/sonde/internal/binread"
+)
+
+// ErrNotBundle means that a file is no single-file application.
+var ErrNotBundle = errors.New("not a single-file .NET application")
+
+// signature follows the manifest's offset in the host's data.
+const signature = "\x8b\x12\x02\xb9\x6a\x61\x20\x38\x72\x7b\x93\x02\x14\xd7\xa0\x32" +
+	"\x13\xf5\xb9\xe6\xef\xae\x33\x18\xee\x3b\x2d\xce\x24\xb3\x6a\xae"
+
+// newestVersion is the format of .NET 6 and later, which added compression.
+const newestVersion = 6
+
+// A File is one file of a bundle.
+type File struct {
+	Path       string // relative, with slashes
+	Offset     uint64 // in the bundle
+	Size       uint64 // once inflated
+	Compressed bool
+	stored     []byte
+}
+
+// Parse returns the files of a bundle, which refer to data.
+func Parse(data []byte) ([]File, error) {
+	at := manifestOffset(data)
+	if at == 0 {
+		return nil, ErrNotBundle
+	}
+	in := binread.At("bundle manifest", data, at)
+	version := in.U32()
+	if version > newestVersion {
+		return nil, fmt.Errorf("the bundle has format %d, and the newest that sonde reads is %d", version, newestVersion)
+	}
+	in.Skip(4)
+	count := uint64(in.U32())
+	in.Skip(in.ULEB()) // the bundle's ID
+	if version >= 2 {
+		in.Skip(40) // flags, and where the two JSON files are; they have entries too
+	}
+	files := make([]File, in.Count(count, 18))
+	for i := range files {
+		f := File{Offset: in.U64(), Size: in.U64()}
+		storedSize := f.Size
+		if version >= 6 {
+			if size := in.U64(); size != 0 {
+				storedSize, f.Compressed = size, true
+			}
+		}
+		in.Skip(1) // its kind, which is told by content instead
+		f.Path = strings.ReplaceAll(string(in.Bytes(in.ULEB())), `\`, "/")
+		var ok bool
+		if f.stored, ok = binread.Slice(data, f.Offset, storedSize); !ok || !fs.ValidPath(f.Path) || f.Path == "." {
+			in.Failf("the entry %q has a bad path or lies outside the file", f.Path)
+		}
+		files[i] = f
+	}
+	if in.Err() != nil {
+		return nil, in.Err()
+	}
+	return files, nil
+}
+
+// manifestOffset returns zero for a host that has no bundle, as for any other file.
+func manifestOffset(data []byte) uint64 {
+	if !couldBeBundle(data) {
+		return 0
+	}
+	at := bytes.Index(data, []byte(signature))
+	if at < 8 {
+		return 0
+	}
+	return binary.LittleEndian.Uint64(data[at-8:])
+}
+
+// couldBeBundle spares most files the search for the signature.
+func couldBeBundle(data []byte) bool {
+	in := binread.New("header", data)
+	switch magic := string(in.Bytes(4)); {
+	case magic == "\x7fELF":
+		// Linkers put the section table last, so a plain file ends with it.
+		if in.U8() != 2 {
+			return true
+		}
+		in.Seek(0x28)
+		table := in.U64()
+		in.Seek(0x3a)
+		return table+uint64(in.U16())*uint64(in.U16()) != uint64(len(data))
+	case strings.HasPrefix(magic, "MZ"):
+		const isDLL = 0x2000
+		in.Seek(0x3c)
+		in.Seek(uint64(in.U32()) + 22)
+		return in.U16()&isDLL == 0
+	default:
+		return magic == "\xcf\xfa\xed\xfe" // Mach-O
+	}
+}
+
+// HostSize returns the number of bytes before the first of a bundle's files.
+func HostSize(data []byte, files []File) uint64 {
+	size := manifestOffset(data)
+	for _, f := range files {
+		size = min(size, f.Offset)
+	}
+	return size
+}
+
+// Data returns the file's content: part of the bundle's, unless it is compressed.
+func (f *File) Data() ([]byte, error) {
+	if !f.Compressed {
+		return f.stored, nil
+	}
+	data, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(f.stored)), int64(f.Size)))
+	if err == nil && uint64(len(data)) != f.Size {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return nil, fmt.Errorf("inflating %s: %w", f.Path, err)
+	}
+	return data, nil
+}
