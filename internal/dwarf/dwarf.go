@@ -85,6 +85,7 @@ func (d *Data) openSupplement() (*Data, error) {
 
 // Close ends the work in the background. Call it before unmapping the file.
 func (d *Data) Close() {
+	d.info.close()
 	for _, section := range d.sideSections() {
 		section.close()
 	}

@@ -1,0 +1,242 @@
+package symbols
+
+import (
+	"bytes"
+	"cmp"
+	stdelf "debug/elf"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ulikunitz/xz"
+
+	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/interval"
+)
+
+// scansBeforeSorting is about how many passes over a symbol table cost as much
+// as sorting it. A stack dump mostly asks for fewer addresses than that.
+const scansBeforeSorting = 64
+
+// A symbolTable finds functions in .symtab or .dynsym.
+//
+// The innermost symbol that covers an address wins. A symbol without a size, as
+// assembly often has, reaches to the next one, but only if the table is
+// complete: in any other, what follows may be a function whose name is gone.
+type symbolTable struct {
+	elf.SymbolTable
+	file     *elf.File
+	complete bool
+
+	scans atomic.Int64
+	index func() *interval.Index[elf.Symbol]
+}
+
+func newSymbolTable(file *elf.File, entries elf.SymbolTable, complete bool) *symbolTable {
+	s := &symbolTable{SymbolTable: entries, file: file, complete: complete}
+	s.index = sync.OnceValue(s.sort)
+	return s
+}
+
+// openSymbolTables returns the module's tables, the best first.
+func (t *Table) openSymbolTables() (tables []*symbolTable) {
+	for _, file := range []*elf.File{t.file, t.Debug()} {
+		if file == nil {
+			continue
+		}
+		if entries := file.Symbols(); hasLocalFunctions(&entries) {
+			tables = slices.Insert(tables, 0, newSymbolTable(file, entries, true))
+		} else if entries.Len() > 0 {
+			tables = append(tables, newSymbolTable(file, entries, false))
+		}
+	}
+	if t.file == nil {
+		return tables
+	}
+	if section := t.file.Section(".gnu_debugdata"); section != nil && len(tables) == 0 {
+		if mini, err := readMiniDebugInfo(section.Data); err != nil {
+			t.warnf("cannot read its MiniDebugInfo: %v", err)
+		} else {
+			tables = append(tables, newSymbolTable(mini, mini.Symbols(), false))
+		}
+	}
+	return append(tables, newSymbolTable(t.file, t.file.DynamicSymbols(), false))
+}
+
+// hasLocalFunctions tells a whole table from one that strip -x has thinned.
+func hasLocalFunctions(entries *elf.SymbolTable) bool {
+	for i := 0; i < entries.Len() && entries.At(i).Bind() == stdelf.STB_LOCAL; i++ {
+		if entries.At(i).Type() == stdelf.STT_FUNC {
+			return true
+		}
+	}
+	return false
+}
+
+// readMiniDebugInfo unpacks the ELF file, with the symbols that .dynsym lacks,
+// that Fedora and Android leave in a stripped one.
+func readMiniDebugInfo(compressed []byte) (*elf.File, error) {
+	const maxRatio = 200 // real ones stay below 20
+	limit := 1<<20 + maxRatio*int64(len(compressed))
+	stream, err := xz.NewReader(bytes.NewReader(compressed))
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(stream, limit))
+	if err != nil {
+		return nil, err
+	}
+	if int64(len(data)) == limit {
+		return nil, fmt.Errorf("it unpacks to more than %d times its size", maxRatio)
+	}
+	return elf.Parse(".gnu_debugdata", data)
+}
+
+func (t *Table) findSymbol(address uint64) (Symbol, bool) {
+	for _, table := range t.symbolTables() {
+		if symbol, ok := table.find(address); ok {
+			return table.export(symbol), true
+		}
+	}
+	return Symbol{}, false
+}
+
+func (s *symbolTable) export(symbol elf.Symbol) Symbol {
+	name, _, _ := bytes.Cut(s.Name(symbol), []byte("@"))
+	return Symbol{Name: string(name), Start: symbol.Value, Size: symbol.Size, Indirect: symbol.Type() == stdelf.STT_GNU_IFUNC}
+}
+
+func (s *symbolTable) functions() iter.Seq[Symbol] {
+	return func(yield func(Symbol) bool) {
+		for i := range s.Len() {
+			if symbol := s.At(i); s.isCode(symbol) && symbol.Type() != stdelf.STT_NOTYPE && !yield(s.export(symbol)) {
+				return
+			}
+		}
+	}
+}
+
+// isCode reports whether a symbol is a function, or a label in assembly.
+func (s *symbolTable) isCode(symbol elf.Symbol) bool {
+	switch symbol.Type() {
+	case stdelf.STT_FUNC, stdelf.STT_GNU_IFUNC:
+		return symbol.Defined() && symbol.NameOffset != 0
+	case stdelf.STT_NOTYPE:
+		if int(symbol.Section) >= len(s.file.Sections) || s.file.Sections[symbol.Section].Flags&stdelf.SHF_EXECINSTR == 0 {
+			return false
+		}
+		// arm64's $x and $d, and annobin's marks, are no names.
+		name := s.Name(symbol)
+		return len(name) > 0 && name[0] != '$' && name[0] != '.'
+	}
+	return false
+}
+
+// rank orders the aliases of one function as eu-stack does: global, weak, local.
+// Of equals, the first in the table wins.
+func rank(symbol elf.Symbol) (rank int) {
+	if symbol.Type() == stdelf.STT_FUNC {
+		rank = 3
+	}
+	switch symbol.Bind() {
+	case stdelf.STB_LOCAL:
+		return rank
+	case stdelf.STB_WEAK:
+		return rank + 1
+	}
+	return rank + 2
+}
+
+// find returns the symbol that covers address, with its size filled in.
+func (s *symbolTable) find(address uint64) (elf.Symbol, bool) {
+	if s.scans.Add(1) > scansBeforeSorting {
+		return s.index().Find(address)
+	}
+	return s.scan(address)
+}
+
+func (s *symbolTable) scan(address uint64) (elf.Symbol, bool) {
+	var covering, nearest elf.Symbol
+	next := uint64(math.MaxUint64)
+	for i := range s.Len() {
+		symbol := s.At(i)
+		covers := symbol.Value <= address && address < symbol.Value+symbol.Size
+		if !covers && (symbol.Value < nearest.Value || symbol.Value >= next) || !s.isCode(symbol) {
+			continue
+		}
+		if symbol.Value > address {
+			next = symbol.Value
+			continue
+		}
+		if covers && (!covering.Defined() || compareSymbols(symbol, covering) > 0) {
+			covering = symbol
+		}
+		if !nearest.Defined() || compareSymbols(symbol, nearest) > 0 {
+			nearest = symbol
+		}
+	}
+	if covering.Defined() || !nearest.Defined() || nearest.Size != 0 {
+		return covering, covering.Defined()
+	}
+	nearest.Size = s.reach(nearest, next)
+	return nearest, address-nearest.Value < nearest.Size
+}
+
+// compareSymbols puts last the symbol that should name the later one's start.
+func compareSymbols(a, b elf.Symbol) int {
+	if a.Value != b.Value {
+		return cmp.Compare(a.Value, b.Value)
+	}
+	// Subtracting 1 makes no size at all the largest.
+	return cmp.Or(cmp.Compare(b.Size-1, a.Size-1), cmp.Compare(rank(a), rank(b)))
+}
+
+// reach returns the size to give a symbol that has none.
+func (s *symbolTable) reach(symbol elf.Symbol, next uint64) uint64 {
+	if int(symbol.Section) >= len(s.file.Sections) {
+		return 1
+	}
+	section := &s.file.Sections[symbol.Section]
+	if symbol.Value-section.Addr >= section.Size {
+		return 0
+	}
+	if !s.complete {
+		return 1
+	}
+	return min(next-symbol.Value, section.Size-(symbol.Value-section.Addr))
+}
+
+// sort builds an index that gives the same answers as scan.
+func (s *symbolTable) sort() *interval.Index[elf.Symbol] {
+	var sorted []elf.Symbol
+	for i := s.Len() - 1; i >= 0; i-- {
+		if symbol := s.At(i); s.isCode(symbol) {
+			sorted = append(sorted, symbol)
+		}
+	}
+	slices.SortStableFunc(sorted, compareSymbols)
+	index := &interval.Index[elf.Symbol]{}
+	var covered uint64 // the end of the sized symbols so far
+	for i, symbol := range sorted {
+		next := uint64(math.MaxUint64)
+		if i+1 < len(sorted) {
+			next = sorted[i+1].Value
+		}
+		start := symbol.Value
+		if symbol.Size == 0 {
+			start, symbol.Size = max(start, covered), s.reach(symbol, next)
+			if next == symbol.Value {
+				continue
+			}
+		} else {
+			covered = max(covered, symbol.Value+symbol.Size)
+		}
+		index.Add(start, symbol.Value+symbol.Size, symbol)
+	}
+	index.Seal()
+	return index
+}
