@@ -1,0 +1,109 @@
+// Package heap measures a JVM's heap and walks the objects in it.
+package heap
+
+import (
+	"fmt"
+
+	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+)
+
+// A space is a stretch of the heap that is filled from the bottom up.
+type space struct{ bottom, top, end uint64 }
+
+type serialLayout struct {
+	Old         vm.Field `vm:"?SerialHeap::_old_gen|GenCollectedHeap::_old_gen"`
+	Generations vm.Field `vm:"SerialHeap::_young_gen|GenCollectedHeap::_young_gen|GenCollectedHeap::_gens"`
+	Eden        vm.Field `vm:"DefNewGeneration::_eden_space"`
+	From        vm.Field `vm:"DefNewGeneration::_from_space"`
+	To          vm.Field `vm:"DefNewGeneration::_to_space"`
+	Tenured     vm.Field `vm:"TenuredGeneration::_the_space|OneContigSpaceCardGeneration::_the_space"`
+}
+
+type contiguousLayout struct {
+	Bottom vm.Field `vm:"ContiguousSpace::_bottom"`
+	Top    vm.Field `vm:"ContiguousSpace::_top"`
+	End    vm.Field `vm:"ContiguousSpace::_end"`
+}
+
+type parallelLayout struct {
+	Young   vm.Field `vm:"ParallelScavengeHeap::_young_gen"`
+	Old     vm.Field `vm:"ParallelScavengeHeap::_old_gen"`
+	Eden    vm.Field `vm:"PSYoungGen::_eden_space"`
+	From    vm.Field `vm:"PSYoungGen::_from_space"`
+	To      vm.Field `vm:"PSYoungGen::_to_space"`
+	Tenured vm.Field `vm:"PSOldGen::_object_space"`
+	Bottom  vm.Field `vm:"MutableSpace::_bottom"`
+	Top     vm.Field `vm:"MutableSpace::_top"`
+	End     vm.Field `vm:"MutableSpace::_end"`
+}
+
+type g1Layout struct {
+	Manager vm.Field `vm:"G1CollectedHeap::_hrm"`
+	Regions vm.Field `vm:"G1HeapRegionManager::_regions|HeapRegionManager::_regions"`
+	Base    vm.Field `vm:"G1HeapRegionTable::_base"`
+	Length  vm.Field `vm:"G1HeapRegionTable::_length"`
+	Bottom  vm.Field `vm:"G1HeapRegion::_bottom|HeapRegion::_bottom"`
+	Top     vm.Field `vm:"G1HeapRegion::_top|HeapRegion::_top"`
+	End     vm.Field `vm:"G1HeapRegion::_end|HeapRegion::_end"`
+}
+
+type epsilonLayout struct {
+	Space vm.Field `vm:"EpsilonHeap::_space"`
+}
+
+func bind[Layout any](r *vm.Reader) *Layout {
+	l := new(Layout)
+	r.Fail(r.Bind(l))
+	return l
+}
+
+// Walkable refuses a collector that leaves holes between objects, or that moves
+// them while the program runs.
+func Walkable(r *vm.Reader) error {
+	if r.Heap.MovesConcurrently() || r.Heap.Collector == "CMS" {
+		return fmt.Errorf("the heap of %s cannot be walked from outside; a histogram needs the Serial, Parallel or G1 collector, or else jcmd GC.class_histogram", r.Heap.Collector)
+	}
+	return nil
+}
+
+// spaces lists the parts of a heap whose objects lie end to end.
+func spaces(r *vm.Reader) (all []space) {
+	heap := r.Heap.Addr
+	add := func(bottom, top, end vm.Field, addrs ...uint64) {
+		for _, addr := range addrs {
+			s := space{r.Get(addr, bottom), r.Get(addr, top), r.Get(addr, end)}
+			if s.top < s.bottom || s.top > s.end {
+				r.Failf("corrupt heap space at %#x", addr)
+			}
+			all = append(all, s)
+		}
+	}
+	switch r.Heap.Collector {
+	case "Serial":
+		l, c := bind[serialLayout](r), bind[contiguousLayout](r)
+		young, old := r.Get(heap, l.Generations), r.Get(heap, l.Old)
+		if !l.Old.OK {
+			old = r.Get(heap+vm.Word, l.Generations)
+		}
+		add(c.Bottom, c.Top, c.End, r.Get(young, l.Eden), r.Get(young, l.From), r.Get(young, l.To), r.Get(old, l.Tenured))
+	case "Epsilon":
+		c := bind[contiguousLayout](r)
+		add(c.Bottom, c.Top, c.End, r.Get(heap, bind[epsilonLayout](r).Space))
+	case "Parallel":
+		l := bind[parallelLayout](r)
+		young, old := r.Static(l.Young), r.Static(l.Old)
+		add(l.Bottom, l.Top, l.End, r.Get(young, l.Eden), r.Get(young, l.From), r.Get(young, l.To), r.Get(old, l.Tenured))
+	case "G1":
+		l := bind[g1Layout](r)
+		table := heap + l.Manager.At + l.Regions.At
+		for _, region := range r.Pointers(r.Get(table, l.Base), r.Get(table, l.Length), "table of G1 regions") {
+			// In 8 the first region of a humongous object spans the others too.
+			if region != 0 && (len(all) == 0 || r.Get(region, l.Bottom) >= all[len(all)-1].end) {
+				add(l.Bottom, l.Top, l.End, region)
+			}
+		}
+	default:
+		r.Fail(Walkable(r))
+	}
+	return all
+}

@@ -1,0 +1,267 @@
+package vm
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"strings"
+	"unicode/utf16"
+)
+
+type classLayout struct {
+	SymbolLength Field `vm:"Symbol::_length"`
+	SymbolBody   Field `vm:"Symbol::_body"`
+	VMSymbols    Field `vm:"?Symbol::_vm_symbols[0]"`
+
+	Object      Field  `vm:"vmClasses::_klasses[static_cast<int>(vmClassID::Object_klass_knum)]|SystemDictionary::_well_known_klasses[SystemDictionary::Object_klass_knum]"`
+	Name        Field  `vm:"Klass::_name"`
+	Super       Field  `vm:"Klass::_super"`
+	Subclass    Field  `vm:"Klass::_subklass"`
+	Sibling     Field  `vm:"Klass::_next_sibling"`
+	Layout      Field  `vm:"Klass::_layout_helper"`
+	Mirror      Field  `vm:"Klass::_java_mirror"`
+	MirrorKlass Field  `vm:"java_lang_Class::_klass_offset"`
+	LoaderData  Field  `vm:"InstanceKlass::_class_loader_data"`
+	Loader      Field  `vm:"ClassLoaderData::_class_loader"`
+	Anonymous   Field  `vm:"?ClassLoaderData::_is_anonymous"`
+	State       Field  `vm:"InstanceKlass::_init_state"`
+	Initialized uint64 `vm:"InstanceKlass::fully_initialized"`
+
+	Pool     Field  `vm:"InstanceKlass::_constants"`
+	PoolSize uint64 `vm:"sizeof ConstantPool"`
+	PoolLen  Field  `vm:"ConstantPool::_length"`
+
+	// Fields are described by an array of shorts up to 20, and a stream after.
+	ArrayLength Field  `vm:"Array<int>::_length"`
+	Shorts      Field  `vm:"Array<u2>::_data"`
+	Bytes       Field  `vm:"Array<u1>::_data"`
+	Fields      Field  `vm:"?InstanceKlass::_fields"`
+	FieldCount  Field  `vm:"?InstanceKlass::_java_fields_count"`
+	FieldSlots  uint64 `vm:"?FieldInfo::field_slots"`
+	NameSlot    uint64 `vm:"?FieldInfo::name_index_offset"`
+	OffsetSlot  uint64 `vm:"?FieldInfo::low_packed_offset"`
+	FlagsSlot   uint64 `vm:"?FieldInfo::access_flags_offset"`
+	TagBits     uint64 `vm:"?FIELDINFO_TAG_SIZE"`
+	FieldStream Field  `vm:"?InstanceKlass::_fieldinfo_stream"`
+	Initial     uint64 `vm:"?FieldInfo::FieldFlags::_ff_initialized"`
+	Injected    uint64 `vm:"?FieldInfo::FieldFlags::_ff_injected"`
+	Generic     uint64 `vm:"?FieldInfo::FieldFlags::_ff_generic"`
+	Contended   uint64 `vm:"?FieldInfo::FieldFlags::_ff_contended"`
+}
+
+func (l *classLayout) check() error {
+	return oneOf("InstanceKlass::_fieldinfo_stream", l.FieldStream, l.Fields)
+}
+
+// maxHierarchy bounds the superclasses of a class.
+const maxHierarchy = 1000
+
+// A Class is a Klass: an instance class or an array class.
+type Class struct {
+	Addr uint64
+	// Name is as in Java source, but with $ for nesting: "java.util.Map$Entry[]".
+	Name   string
+	Layout LayoutHelper
+
+	super  uint64
+	fields map[string]JavaField
+}
+
+// A LayoutHelper gives the size of a class's objects (Klass::_layout_helper).
+type LayoutHelper int32
+
+// IsArray reports whether the objects are arrays.
+func (h LayoutHelper) IsArray() bool { return h < 0 }
+
+// InstanceSize is the size of an instance, less any variable part.
+func (h LayoutHelper) InstanceSize() uint64 { return uint64(h) &^ (Word - 1) }
+
+// ArrayHeader is the offset of an array's first element.
+func (h LayoutHelper) ArrayHeader() uint64 { return uint64(h>>16) & 0xff }
+
+// ElementShift is the logarithm of an array element's size.
+func (h LayoutHelper) ElementShift() uint64 { return uint64(h) & 0x3f }
+
+// A JavaField is a field of a Java class.
+type JavaField struct {
+	Offset uint64 // in an instance, or in the class's mirror if Static
+	Static bool
+}
+
+// Symbol reads a Symbol.
+func (r *Reader) Symbol(addr uint64) string {
+	return fromModifiedUTF8(r.Bytes(addr+r.class.SymbolBody.At, r.Get(addr, r.class.SymbolLength)))
+}
+
+// fromModifiedUTF8 decodes JVMS 4.4.7, which writes NUL in two bytes and each
+// half of a surrogate pair in three.
+func fromModifiedUTF8(b []byte) string {
+	if s := string(b); strings.IndexByte(s, 0xc0) < 0 && strings.IndexByte(s, 0xed) < 0 {
+		return s
+	}
+	var units []uint16
+	for len(b) > 0 {
+		unit, n := uint16(b[0]), 1
+		if b[0]&0xe0 == 0xc0 && len(b) >= 2 {
+			unit, n = unit&0x1f<<6|uint16(b[1]&0x3f), 2
+		} else if b[0]&0xf0 == 0xe0 && len(b) >= 3 {
+			unit, n = unit<<12|uint16(b[1]&0x3f)<<6|uint16(b[2]&0x3f), 3
+		}
+		units, b = append(units, unit), b[n:]
+	}
+	return string(utf16.Decode(units))
+}
+
+// poolSymbol reads a Utf8 entry of a constant pool.
+func (r *Reader) poolSymbol(pool, index uint64) string {
+	if index == 0 || index >= r.Get(pool, r.class.PoolLen) {
+		r.Failf("the constant pool at %#x has no entry %d", pool, index)
+	}
+	return r.Symbol(r.Word(pool+r.class.PoolSize+index*Word) &^ 1)
+}
+
+// Class reads the Klass at addr. After a fault it returns an empty class.
+func (r *Reader) Class(addr uint64) *Class {
+	if c := r.classes[addr]; c != nil {
+		return c
+	}
+	l := &r.class
+	c := &Class{Addr: addr, Layout: LayoutHelper(r.Get(addr, l.Layout)), super: r.Get(addr, l.Super)}
+	c.Name = externalName(r.Symbol(r.Get(addr, l.Name)))
+	if addr%Word != 0 || c.Name == "" {
+		r.Failf("no class at %#x", addr)
+	}
+	if r.OK() && !c.Layout.IsArray() && r.Get(r.Get(addr, l.LoaderData), l.Anonymous) != 0 {
+		c.Name += fmt.Sprintf("/0x%016x", addr)
+	}
+	if !r.OK() {
+		return &Class{}
+	}
+	r.classes[addr] = c
+	return c
+}
+
+// externalName turns the VM's name for a class into the one people read.
+func externalName(internal string) string {
+	if strings.HasPrefix(internal, "[") {
+		name, _ := TypeName(internal)
+		return name
+	}
+	name := strings.ReplaceAll(internal, "/", ".")
+	if i := strings.LastIndex(name, "+0x"); i >= 0 { // a hidden class
+		name = name[:i] + "/" + name[i+1:]
+	}
+	return name
+}
+
+var primitiveNames = [128]string{
+	'Z': "boolean", 'B': "byte", 'C': "char", 'S': "short", 'I': "int", 'J': "long", 'F': "float", 'D': "double", 'V': "void",
+}
+
+// TypeName names the type at the start of a descriptor (JVMS 4.3.2), and
+// returns what follows it.
+func TypeName(descriptor string) (name, rest string) {
+	rest = strings.TrimLeft(descriptor, "[")
+	brackets := strings.Repeat("[]", len(descriptor)-len(rest))
+	switch {
+	case rest == "":
+		return brackets, ""
+	case rest[0] == 'L':
+		name, rest, _ = strings.Cut(rest[1:], ";")
+		return externalName(strings.TrimLeft(name, "[")) + brackets, rest
+	}
+	return cmp.Or(primitiveNames[rest[0]&0x7f], rest[:1]) + brackets, rest[1:]
+}
+
+// hierarchy yields a class and then its superclasses.
+func (r *Reader) hierarchy(c *Class) iter.Seq[*Class] {
+	return func(yield func(*Class) bool) {
+		for depth := 0; r.OK() && c.Addr != 0 && yield(c) && c.super != 0; depth++ {
+			if depth == maxHierarchy {
+				r.Failf("the superclasses of %s form a loop", c.Name)
+			}
+			c = r.Class(c.super)
+		}
+	}
+}
+
+// Ancestor returns c or its superclass of the given name, or else nil.
+func (r *Reader) Ancestor(c *Class, name string) *Class {
+	for c := range r.hierarchy(c) {
+		if c.Name == name {
+			return c
+		}
+	}
+	return nil
+}
+
+// subclasses yields the direct subclasses of a class.
+func (r *Reader) subclasses(addr uint64) iter.Seq[uint64] {
+	return r.chain("list of subclasses", r.Get(addr, r.class.Subclass), func(k uint64) uint64 { return r.Get(k, r.class.Sibling) })
+}
+
+// Subclass descends from c through direct subclasses of the given names. It
+// returns nil if one is not loaded.
+func (r *Reader) Subclass(c *Class, path ...string) *Class {
+	if len(path) == 0 || c == nil {
+		return c
+	}
+	for k := range r.subclasses(c.Addr) {
+		if sub := r.Class(k); sub.Name == path[0] {
+			return r.Subclass(sub, path[1:]...)
+		}
+	}
+	return nil
+}
+
+// WellKnown returns one of the classes that the VM itself keeps track of, by its
+// simple name: "Object", "String", "Class", "System" or "Thread".
+func (r *Reader) WellKnown(name string) *Class {
+	f := r.Field("vmClasses::_klasses[static_cast<int>(vmClassID::" + name + "_klass_knum)]")
+	if !f.OK {
+		f = r.Field("SystemDictionary::_well_known_klasses[SystemDictionary::" + name + "_klass_knum]")
+	}
+	addr := r.Static(f)
+	if !f.OK {
+		r.Fail(MissingError{"the class java.lang." + name})
+	} else if addr == 0 {
+		r.Fail(ErrStarting)
+	}
+	return r.Class(addr)
+}
+
+// Initialized reports whether a class is loaded and its initialiser has run.
+func (r *Reader) Initialized(c *Class) bool {
+	return c != nil && r.Get(c.Addr, r.class.State) == r.class.Initialized
+}
+
+// Mirror returns a class's java.lang.Class object.
+func (r *Reader) Mirror(c *Class) Object { return r.root(c.Addr, r.class.Mirror) }
+
+// Mirrored returns the class that a java.lang.Class object stands for, or nil
+// for a primitive type.
+func (r *Reader) Mirrored(mirror Object) *Class {
+	if addr := r.Word(uint64(mirror) + r.Static(r.class.MirrorKlass)); addr != 0 {
+		return r.Class(addr)
+	}
+	return nil
+}
+
+// Loader returns the loader of an instance class, or zero for the boot loader.
+func (r *Reader) Loader(c *Class) Object {
+	return r.root(r.Get(c.Addr, r.class.LoaderData), r.class.Loader)
+}
+
+// Permanent reports whether a class can never be unloaded: it is not hidden, and
+// belongs to one of the JDK's built-in loaders.
+func (r *Reader) Permanent(c *Class) bool {
+	if strings.Contains(c.Name, "/") || strings.Contains(c.Name, "$$Lambda$") {
+		return false
+	}
+	loader := r.Loader(c)
+	if loader == 0 {
+		return r.OK()
+	}
+	name := r.ClassOf(loader).Name
+	return strings.HasPrefix(name, "jdk.internal.loader.ClassLoaders$") || strings.HasPrefix(name, "sun.misc.Launcher$")
+}

@@ -1,0 +1,222 @@
+package vm
+
+import (
+	"iter"
+	"sort"
+	"strings"
+)
+
+// A Range is a span of addresses.
+type Range struct{ Start, End uint64 }
+
+// Contains reports whether addr is in the range.
+func (r Range) Contains(addr uint64) bool { return r.Start <= addr && addr < r.End }
+
+// Size returns the number of bytes in the range.
+func (r Range) Size() uint64 { return r.End - r.Start }
+
+type codeHeap struct {
+	Range                        // reserved
+	addr, segmentMap, segmentLog uint64
+}
+
+// freeSegment marks, in a segment map, a segment that no block has.
+const freeSegment = 0xff
+
+func (r *Reader) codeHeaps() []codeHeap {
+	if r.heaps != nil {
+		return r.heaps
+	}
+	l := &r.code
+	addrs := []uint64{r.Static(l.OneHeap)}
+	if list := r.Static(l.Heaps); list != 0 {
+		addrs = r.Pointers(r.Get(list, l.HeapList), r.Get(list, l.HeapCount), "list of code heaps")
+	}
+	var heaps []codeHeap
+	for _, addr := range addrs {
+		memory := addr + l.Memory.At
+		heaps = append(heaps, codeHeap{
+			Range{r.Get(memory, l.Low), r.Get(memory, l.Boundary)},
+			addr, r.Get(addr+l.SegmentMap.At, l.Low), r.Get(addr, l.SegmentLog) % 32,
+		})
+	}
+	if r.OK() {
+		r.heaps = heaps
+	}
+	return r.heaps
+}
+
+// CodeRanges returns the address ranges reserved for the code cache.
+func (r *Reader) CodeRanges() []Range {
+	var ranges []Range
+	for _, h := range r.codeHeaps() {
+		ranges = append(ranges, h.Range)
+	}
+	return ranges
+}
+
+// BlobAt returns the blob whose block has addr, and fails if there is none.
+func (r *Reader) BlobAt(addr uint64) *Blob {
+	for _, h := range r.codeHeaps() {
+		if !h.Contains(addr) {
+			continue
+		}
+		// Each entry of the map is a hop towards the block's first segment.
+		segment := (addr - h.Start) >> h.segmentLog
+		hop := r.Uint(h.segmentMap+segment, 1)
+		for ; hop != 0 && hop != freeSegment && hop <= segment; hop = r.Uint(h.segmentMap+segment, 1) {
+			segment -= hop
+		}
+		if block := h.Start + segment<<h.segmentLog; hop == 0 && r.Get(block, r.code.BlockUsed) != 0 {
+			return r.Blob(block + r.code.BlockSize)
+		}
+	}
+	r.Failf("the code cache has no code at %#x", addr)
+	return &Blob{}
+}
+
+// Blocks yields the address and size of each block in use, from the blob on.
+func (r *Reader) Blocks() iter.Seq[Range] {
+	l := &r.code
+	return func(yield func(Range) bool) {
+		for _, h := range r.codeHeaps() {
+			end := min(r.Get(h.addr+l.Memory.At, l.High), h.End)
+			// The map is free beyond the last block, and within free ones.
+			for block := h.Start; block < end && r.OK(); {
+				segment := (block - h.Start) >> h.segmentLog
+				if r.Uint(h.segmentMap+segment, 1) != 0 {
+					block += 1 << h.segmentLog
+					continue
+				}
+				size := max(min(r.Get(block, l.BlockLength), end-block), 1) << h.segmentLog
+				if r.Get(block, l.BlockUsed) != 0 && !yield(Range{block + l.BlockSize, block + size}) {
+					return
+				}
+				block += size
+			}
+		}
+	}
+}
+
+// A BlobKind is the role of a blob.
+type BlobKind uint8
+
+// The kinds of blob that are walked differently.
+const (
+	StubBlob BlobKind = iota
+	CompiledBlob
+	NativeWrapperBlob
+	InterpreterBlob
+	AdapterBlob // between the interpreter's calling convention and compiled code's
+	UpcallBlob
+)
+
+// A Blob is a CodeBlob: one allocation in the code cache.
+type Blob struct {
+	Addr uint64
+	Name string
+	Kind BlobKind
+	Code Range
+	// FrameSize is in bytes and includes the return address.
+	FrameSize uint64
+	// FrameComplete is the address from which the frame is built, or zero.
+	FrameComplete uint64
+	// UpcallData is where an upcall's frame has the previous anchor, if known.
+	UpcallData uint64
+	// NMethod is set for compiled methods and native wrappers.
+	*NMethod
+
+	nameAddr  uint64
+	oopMapSet uint64
+	oopMaps   []OopMap
+}
+
+// Blob reads the blob at addr. One that was read before is kept only if the same
+// compilation is still there.
+func (r *Reader) Blob(addr uint64) *Blob {
+	l := &r.code
+	if b := r.blobs[addr]; b != nil && b.nameAddr == r.Get(addr, l.Name) && (b.NMethod == nil || b.CompileID == int(r.Get(addr, l.CompileID))) {
+		return b
+	}
+	b := &Blob{
+		Addr: addr, nameAddr: r.Get(addr, l.Name), oopMapSet: r.Get(addr, l.OopMaps),
+		Code: Range{r.place(addr, l.Code, l.CodeBegin), r.place(addr, l.Data, l.CodeEnd)},
+	}
+	b.Name = r.CString(b.nameAddr)
+	b.FrameSize = uint64(max(int64(r.Get(addr, l.FrameSize)), 0)) * Word
+	if offset := r.Get(addr, l.FrameComplete); int64(offset) >= 0 {
+		b.FrameComplete = b.Code.Start + offset
+	}
+	if b.Code.Start < addr || b.Code.End < b.Code.Start || b.Code.End > addr+r.Get(addr, l.Size) {
+		r.Failf("corrupt code blob at %#x", addr)
+	}
+	switch {
+	case b.Name == "nmethod":
+		b.Kind, b.NMethod = CompiledBlob, r.readNMethod(b)
+	case b.Name == "native nmethod":
+		b.Kind, b.NMethod = NativeWrapperBlob, r.readNMethod(b)
+	case b.Name == "Interpreter":
+		b.Kind = InterpreterBlob
+	case b.Name == "I2C/C2I adapters":
+		b.Kind = AdapterBlob
+	case strings.HasPrefix(b.Name, "upcall_stub"):
+		b.Kind, b.UpcallData = UpcallBlob, r.Get(addr, l.UpcallData)
+	}
+	if !r.OK() {
+		return &Blob{}
+	}
+	r.blobs[addr] = b
+	return b
+}
+
+// IsCompiled reports whether the blob at addr is a compiled Java method.
+func (r *Reader) IsCompiled(addr uint64) (compiled bool) {
+	_ = r.Try(func() { compiled = r.CString(r.Get(addr, r.code.Name)) == "nmethod" }) // it may be half made
+	return compiled
+}
+
+// place reads a position in a blob, which is kept as an address or an offset.
+func (r *Reader) place(blob uint64, offset, address Field) uint64 {
+	if address.OK {
+		return r.Get(blob, address)
+	}
+	return blob + r.Get(blob, offset)
+}
+
+// A Codelet is one piece of the interpreter: a bytecode's template, a kind of
+// method entry, or the like.
+type Codelet struct {
+	Code Range
+	Name string
+}
+
+// CodeletAt returns the piece of the interpreter that has pc.
+func (r *Reader) CodeletAt(pc uint64) Codelet {
+	l := &r.code
+	if r.codelets == nil {
+		var all []Codelet
+		queue, alignment := r.Static(l.Interpreter), max(r.FlagNumber("CodeEntryAlignment"), 1)
+		buffer := r.Get(queue, l.QueueBuffer)
+		for at, end := buffer+r.Get(queue, l.QueueBegin), buffer+r.Get(queue, l.QueueEnd); at < end && r.OK(); {
+			size := r.Get(at, l.CodeletSize)
+			if int64(size) <= 0 || len(all) > maxList {
+				r.Failf("corrupt interpreter codelet at %#x", at)
+			}
+			start := (at + l.CodeletHeader + alignment - 1) / alignment * alignment
+			all = append(all, Codelet{Range{start, at + size}, r.CString(r.Get(at, l.CodeletName))})
+			at += size
+		}
+		if r.OK() {
+			r.codelets = all
+		}
+	}
+	i := sort.Search(len(r.codelets), func(i int) bool { return r.codelets[i].Code.End > pc })
+	if i == len(r.codelets) || !r.codelets[i].Code.Contains(pc) {
+		r.Failf("the interpreter has no code at %#x", pc)
+		return Codelet{}
+	}
+	return r.codelets[i]
+}
+
+// CallStubReturn is the return address of the first Java frame above C++ code.
+func (r *Reader) CallStubReturn() uint64 { return r.Static(r.code.CallStubReturn) }

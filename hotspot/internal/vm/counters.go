@@ -1,0 +1,57 @@
+package vm
+
+import "github.com/sonde-tools/sonde/internal/binread"
+
+type perfLayout struct {
+	Prologue   Field `vm:"PerfMemory::_prologue"`
+	Used       Field `vm:"PerfDataPrologue::used"`
+	FirstEntry Field `vm:"PerfDataPrologue::entry_offset"`
+	Length     Field `vm:"PerfDataEntry::entry_length"`
+	Name       Field `vm:"PerfDataEntry::name_offset"`
+	Type       Field `vm:"PerfDataEntry::data_type"`
+	Data       Field `vm:"PerfDataEntry::data_offset"`
+}
+
+// Counter reads one of the numbers that jstat shows, past the cache. There are
+// none with -XX:-UsePerfData, nor in a core that left out shared files.
+func (r *Reader) Counter(name string) (value uint64, ok bool) {
+	err := r.Try(func() {
+		if r.counters == nil {
+			r.counters = map[string]uint64{}
+			r.findCounters()
+		}
+		if addr := r.counters[name]; addr != 0 {
+			value, ok = r.Fresh(addr, Field{size: Word, OK: true}), true
+		}
+	})
+	return value, ok && err == nil
+}
+
+func (r *Reader) findCounters() {
+	l := &r.perf
+	start := r.Static(l.Prologue)
+	if r.missing[counters] != nil || start == 0 {
+		return
+	}
+	data := r.Bytes(start, r.Get(start, l.Used))
+	for at := l.FirstEntry.In(data); at < uint64(len(data)); {
+		entry := data[at:]
+		if l.Type.In(entry) == 'J' {
+			r.counters[binread.View(binread.StringAt(entry, l.Name.In(entry)))] = start + at + l.Data.In(entry)
+		}
+		length := l.Length.In(entry)
+		if int64(length) <= 0 {
+			return
+		}
+		at += length
+	}
+}
+
+// Unloaded returns a number that changes whenever classes may have been
+// unloaded: their count if the VM keeps one, and else that of collections.
+func (r *Reader) Unloaded() uint64 {
+	if n, ok := r.Counter("java.cls.unloadedClasses"); ok {
+		return n
+	}
+	return r.Collections().Count
+}

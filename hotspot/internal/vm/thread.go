@@ -1,0 +1,229 @@
+package vm
+
+import "slices"
+
+type threadLayout struct {
+	List       Field `vm:"ThreadsSMRSupport::_java_thread_list|Threads::_thread_list"`
+	ListLength Field `vm:"?ThreadsList::_length"`
+	ListItems  Field `vm:"ThreadsList::_threads|JavaThread::_next"`
+
+	OSThread  Field `vm:"JavaThread::_osthread"`
+	TID       Field `vm:"OSThread::_thread_id"`
+	StackBase Field `vm:"JavaThread::_stack_base"`
+	StackSize Field `vm:"JavaThread::_stack_size"`
+	Object    Field `vm:"JavaThread::_threadObj"`
+	Virtual   Field `vm:"?JavaThread::_vthread"`
+
+	Anchor        Field  `vm:"JavaThread::_anchor"`
+	AnchorSP      Field  `vm:"JavaFrameAnchor::_last_Java_sp"`
+	AnchorFP      Field  `vm:"JavaFrameAnchor::_last_Java_fp"`
+	AnchorPC      Field  `vm:"JavaFrameAnchor::_last_Java_pc"`
+	WrapperAnchor Field  `vm:"JavaCallWrapper::_anchor"`
+	WrapperSlot   uint64 `vm:"frame::entry_frame_call_wrapper_offset"`
+
+	Pending       Field  `vm:"JavaThread::_current_pending_monitor"`
+	Waiting       Field  `vm:"JavaThread::_current_waiting_monitor"`
+	OwnerID       Field  `vm:"?JavaThread::_monitor_owner_id"`
+	MonitorObject Field  `vm:"ObjectMonitor::_object"`
+	MonitorOwner  Field  `vm:"ObjectMonitor::_owner"`
+	StackLocker   Field  `vm:"?ObjectMonitor::_stack_locker"`
+	Anonymous     uint64 `vm:"?ObjectMonitor::ANONYMOUS_OWNER"`
+	LockStack     Field  `vm:"?JavaThread::_lock_stack"`
+	LockTop       Field  `vm:"?LockStack::_top"`
+	LockBase      Field  `vm:"?LockStack::_base[0]"`
+	LockSize      uint64 `vm:"sizeof BasicObjectLock"`
+	LockObject    Field  `vm:"BasicObjectLock::_obj"`
+}
+
+// A Thread is a JavaThread: what does not change while it lives.
+type Thread struct {
+	Addr uint64
+	// TID is the kernel's id for it, in the VM's own PID namespace.
+	TID   int
+	Stack Range
+}
+
+// ThreadAddrs lists the JavaThreads. The list of a running VM is replaced, and
+// the old one freed, whenever a thread starts or ends.
+func (r *Reader) ThreadAddrs() []uint64 {
+	const attempts = 8
+	l := &r.thread
+	var addrs []uint64
+	var err error
+	for range attempts {
+		list := r.Fresh(0, l.List)
+		err = r.Try(func() {
+			if l.ListLength.OK {
+				addrs = r.Pointers(r.Fresh(list, l.ListItems), r.Fresh(list, l.ListLength), "thread list")
+			} else {
+				addrs = slices.Collect(r.chain("thread list", list, func(t uint64) uint64 { return r.Get(t, l.ListItems) }))
+			}
+		})
+		if err == nil && r.Fresh(0, l.List) == list {
+			break
+		}
+		r.Refresh()
+	}
+	r.Fail(err)
+	return addrs
+}
+
+// Thread reads the JavaThread at addr.
+func (r *Reader) Thread(addr uint64) Thread {
+	l := &r.thread
+	base := r.Get(addr, l.StackBase)
+	return Thread{addr, int(r.Get(r.Get(addr, l.OSThread), l.TID)), Range{base - r.Get(addr, l.StackSize), base}}
+}
+
+// An Anchor is a thread's last Java frame while it runs other code. SP is zero
+// if it has none, and PC is zero if it lies in the word below SP.
+type Anchor struct{ SP, FP, PC uint64 }
+
+// AnchorSize is the size of a JavaFrameAnchor.
+const AnchorSize = 3 * Word
+
+// AnchorOf returns where a thread keeps its anchor.
+func (v *VM) AnchorOf(thread uint64) uint64 { return thread + v.thread.Anchor.At }
+
+// DecodeAnchor decodes a copy of a JavaFrameAnchor.
+func (v *VM) DecodeAnchor(data []byte) Anchor {
+	return Anchor{v.thread.AnchorSP.In(data), v.thread.AnchorFP.In(data), v.thread.AnchorPC.In(data)}
+}
+
+// EntryFrame says where, from its frame pointer, an entry frame points to its
+// JavaCallWrapper, and where that keeps the previous anchor.
+func (v *VM) EntryFrame() (wrapperSlot, anchorOffset uint64) {
+	return v.thread.WrapperSlot * Word, v.thread.WrapperAnchor.At
+}
+
+// FrameMonitor gives the size of a lock in an interpreter frame, and where in it
+// the object is.
+func (v *VM) FrameMonitor() (size, objectOffset uint64) {
+	return v.thread.LockSize, v.thread.LockObject.At
+}
+
+// A JavaThread is what a java.lang.Thread object says.
+type JavaThread struct {
+	Object Object
+	Name   string
+	ID     uint64
+	Daemon bool
+	// State is the name of a Thread.State.
+	State string
+	// Blocker is what it is parked on, if it is.
+	Blocker Object
+	// StatusAt and BlockerAt are where a platform thread keeps those two.
+	StatusAt, BlockerAt uint64
+}
+
+// ThreadObjects returns a thread's own object, and the virtual thread that is
+// mounted on it. Either may be null.
+func (r *Reader) ThreadObjects(thread uint64) (platform, virtual Object) {
+	platform, virtual = r.root(thread, r.thread.Object), r.root(thread, r.thread.Virtual)
+	if virtual == platform {
+		virtual = 0
+	}
+	return platform, virtual
+}
+
+// JavaThread reads a java.lang.Thread.
+func (r *Reader) JavaThread(o Object) JavaThread {
+	object := r.Must(o, "java.lang.Thread")
+	t := JavaThread{Object: o, ID: object.Uint("tid", 8), BlockerAt: object.address("parkBlocker"), State: "RUNNABLE"}
+	t.Blocker = r.RefAt(t.BlockerAt)
+	if name := object.Ref("name"); name != 0 { // null while a native thread attaches
+		t.Name = r.String(name)
+	}
+	if virtual, ok := r.As(o, virtualThread); ok {
+		t.Daemon, t.State = true, r.virtualState(virtual)
+		return t
+	}
+	if object.Has("holder") {
+		var ok bool
+		if object, ok = r.As(object.Ref("holder"), "java.lang.Thread$FieldHolder"); !ok {
+			return t
+		}
+	}
+	t.Daemon, t.StatusAt = object.Uint("daemon", 1) != 0, object.address("threadStatus")
+	t.State = ThreadState(uint32(r.Uint(t.StatusAt, 4)))
+	return t
+}
+
+// ThreadState maps JVMTI's thread state bits as jdk.internal.misc.VM does.
+func ThreadState(status uint32) string {
+	switch {
+	case status&0x4 != 0:
+		return "RUNNABLE"
+	case status&0x400 != 0:
+		return "BLOCKED"
+	case status&0x10 != 0:
+		return "WAITING"
+	case status&0x20 != 0:
+		return "TIMED_WAITING"
+	case status&0x2 != 0:
+		return "TERMINATED"
+	case status&0x1 == 0:
+		return "NEW"
+	}
+	return "RUNNABLE"
+}
+
+// MonitorFields returns where a thread points to the ObjectMonitor that it is
+// entering, and to the one in which it called Object.wait.
+func (v *VM) MonitorFields(thread uint64) (entering, waiting uint64) {
+	return thread + v.thread.Pending.At, thread + v.thread.Waiting.At
+}
+
+// MonitorObject returns the object of an ObjectMonitor.
+func (r *Reader) MonitorObject(monitor uint64) Object {
+	f := r.thread.MonitorObject
+	f.handle = r.Release >= 16 // a WeakHandle, exported without its type
+	return r.root(monitor, f)
+}
+
+// MonitorOwner tells who holds an ObjectMonitor: one of threads, or from 24 on
+// the thread of a given Thread.tid, which may be virtual.
+func (r *Reader) MonitorOwner(monitor uint64, threads []Thread) (thread, id uint64) {
+	l := &r.thread
+	owner := r.Get(monitor, l.MonitorOwner)
+	anonymous := owner == l.Anonymous
+	switch {
+	case owner == 0:
+		return 0, 0
+	case anonymous && r.Get(monitor, l.StackLocker) != 0:
+		owner, anonymous = r.Get(monitor, l.StackLocker), false
+	case !anonymous && l.OwnerID.OK:
+		return 0, owner
+	}
+	// A lock that another thread inflated is still known only by its place on
+	// the owner's stack, or in the owner's lock stack.
+	object := r.MonitorObject(monitor)
+	for _, t := range threads {
+		if owner == t.Addr || t.Stack.Contains(owner) || anonymous && r.inLockStack(t.Addr, object) {
+			return t.Addr, 0
+		}
+	}
+	return 0, 0
+}
+
+func (r *Reader) inLockStack(thread uint64, object Object) (found bool) {
+	const capacity = 8
+	l := &r.thread
+	_ = r.Try(func() { // a thread that has just ended holds nothing
+		stack := thread + l.LockStack.At
+		base, top := stack+l.LockBase.At, thread+r.Get(stack, l.LockTop)
+		for at := base; at < min(top, base+capacity*Word) && !found; at += Word {
+			found = r.LockedOnStack(r.Word(at)) == object
+		}
+	})
+	return found
+}
+
+// ExclusiveOwner returns the java.lang.Thread that holds a java.util.concurrent
+// lock, or null for a blocker that has no owner.
+func (r *Reader) ExclusiveOwner(blocker Object) Object {
+	if lock, ok := r.As(blocker, "java.util.concurrent.locks.AbstractOwnableSynchronizer"); ok {
+		return lock.Ref("exclusiveOwnerThread")
+	}
+	return 0
+}

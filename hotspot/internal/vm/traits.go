@@ -1,0 +1,70 @@
+package vm
+
+// This file holds what differs between releases and is not in the VM's tables.
+
+// InterpreterFrame gives the slots of an interpreter frame, in bytes from its
+// frame pointer (frame_x86.hpp).
+type InterpreterFrame struct {
+	SenderSP, LastSP, Method, Locals, BCP int64
+	// MonitorTop is the last fixed slot. The frame's monitors lie just below it.
+	MonitorTop int64
+}
+
+// InterpreterFrame returns the layout of this VM's interpreter frames.
+func (v *VM) InterpreterFrame() InterpreterFrame {
+	f := InterpreterFrame{SenderSP: -1 * Word, LastSP: -2 * Word, Method: -3 * Word, Locals: -6 * Word}
+	if v.Release >= 9 {
+		f.Locals -= Word // the mirror's slot
+	}
+	f.BCP = f.Locals - Word
+	f.MonitorTop = f.BCP - Word
+	return f
+}
+
+// streamExcess is what a compressed stream adds to each byte: from 20 on it
+// never holds a zero (unsigned5.hpp).
+func (v *VM) streamExcess() uint32 {
+	if v.Release >= 20 {
+		return 1
+	}
+	return 0
+}
+
+// objectsHaveRootMark reports whether a scalar-replaced object's description
+// starts with is_root (debugInfo.cpp).
+func (v *VM) objectsHaveRootMark() bool { return v.Release >= 22 }
+
+// relocationBits returns the widths of a relocation's type and format
+// (relocInfo.hpp, relocInfo_x86.hpp); its offset takes the rest of 16 bits.
+func (v *VM) relocationBits() (kind, format uint) {
+	switch {
+	case v.Release >= 21:
+		return 5, 3
+	case v.Release >= 19:
+		return 5, 2
+	}
+	return 4, 2
+}
+
+// Bits of JVMFlag::_flags (jvmFlag.hpp).
+const (
+	flagOriginMask    = 15
+	flagDiagnostic    = 1 << 6
+	flagExperimental  = 1 << 7
+	flagOnCommandLine = 1 << 17 // in 8, the commercial kind
+)
+
+// flagDevelop selects the flags that are constants in a product build.
+func (v *VM) flagDevelop() uint64 {
+	if v.Release >= 23 {
+		return 1 << 8
+	}
+	return 1<<8 | 1<<9
+}
+
+// flagTypes names JVMFlag::FlagType, which replaced a string in 16.
+var flagTypes = [...]string{"bool", "int", "uint", "intx", "uintx", "uint64_t", "size_t", "double", "ccstr", "ccstrlist"}
+
+// chunkHasBitmap is FLAG_HAS_BITMAP in stackChunkOop.hpp. Such a chunk's frames
+// hold their references as the heap does, compressed if those are.
+const chunkHasBitmap = 1 << 4

@@ -1,0 +1,153 @@
+package vm
+
+import (
+	"bytes"
+	"strings"
+)
+
+const (
+	virtualThread = "java.lang.VirtualThread"
+	continuation  = "jdk.internal.vm.Continuation"
+)
+
+// virtualStates maps VirtualThread's own states, whose numbers are read from the
+// class, to Thread.State. The others are runnable.
+var virtualStates = [...]struct{ constant, state string }{
+	{"NEW", "NEW"}, {"TERMINATED", "TERMINATED"}, {"BLOCKED", "BLOCKED"}, {"BLOCKING", "BLOCKED"},
+	{"PARKED", "WAITING"}, {"PINNED", "WAITING"}, {"WAIT", "WAITING"},
+	{"TIMED_PARKED", "TIMED_WAITING"}, {"TIMED_PINNED", "TIMED_WAITING"}, {"TIMED_WAIT", "TIMED_WAITING"},
+}
+
+func (r *Reader) virtualState(thread Instance) string {
+	statics, state := r.Statics(thread.class), thread.Uint("state", 4)
+	if statics.Has("SUSPENDED") {
+		state &^= statics.Uint("SUSPENDED", 4)
+	}
+	for _, s := range virtualStates {
+		if statics.Has(s.constant) && statics.Uint(s.constant, 4) == state {
+			return s.state
+		}
+	}
+	return "RUNNABLE"
+}
+
+// VirtualThreads lists the virtual threads that have started and not ended. The
+// VM keeps no such list; the JDK's thread containers do, as for jcmd's
+// Thread.dump_to_file. Those in no container are missed if the JVM was started
+// with jdk.trackAllThreads=false, which complete then tells.
+func (r *Reader) VirtualThreads() (threads []Object, complete bool) {
+	if !r.HasVirtualThreads() {
+		return nil, true
+	}
+	object := r.WellKnown("Object")
+	registry := r.Subclass(object, "jdk.internal.vm.ThreadContainers")
+	if !r.Initialized(registry) {
+		return nil, true
+	}
+	statics := r.Statics(registry)
+	containers := []Object{statics.Ref("ROOT_CONTAINER")}
+	for weak := range r.members(statics.Ref("CONTAINER_REGISTRY")) {
+		containers = append(containers, r.Must(weak, "java.lang.ref.Reference").Ref("referent"))
+	}
+	seen := map[Object]bool{0: true}
+	// A structured task scope is known only to the thread that owns it.
+	addOwned := func(thread Object) {
+		previous := func(scope uint64) uint64 {
+			return uint64(r.Must(Object(scope), "jdk.internal.vm.StackableScope").Ref("previous"))
+		}
+		for scope := range r.chain("stack of scopes", uint64(r.Must(thread, "java.lang.Thread").Ref("headStackableScopes")), previous) {
+			containers = append(containers, Object(scope))
+		}
+	}
+	for _, thread := range r.ThreadAddrs() {
+		_ = r.Try(func() { // it may be starting or ending
+			platform, _ := r.ThreadObjects(thread)
+			addOwned(platform)
+		})
+	}
+	for i := 0; i < len(containers) && r.OK(); i++ {
+		if seen[containers[i]] {
+			continue
+		}
+		seen[containers[i]] = true
+		for thread := range r.members(r.threadSet(containers[i])) {
+			if _, virtual := r.As(thread, virtualThread); virtual && !seen[thread] {
+				seen[thread], threads = true, append(threads, thread)
+				addOwned(thread)
+			}
+		}
+	}
+	return threads, statics.Uint("TRACK_ALL_THREADS", 1) != 0
+}
+
+// HasVirtualThreads reports whether the program has ever made one.
+func (r *Reader) HasVirtualThreads() bool {
+	return r.thread.Virtual.OK && r.Initialized(r.Subclass(r.WellKnown("Thread"), "java.lang.BaseVirtualThread", virtualThread))
+}
+
+// threadSet returns the set in which a ThreadContainer keeps virtual threads.
+func (r *Reader) threadSet(container Object) Object {
+	class := r.ClassOf(container)
+	view := Instance{r, container, class}
+	switch {
+	case strings.HasSuffix(class.Name, "$TrackingRootContainer"):
+		return r.Statics(class).Ref("VTHREADS")
+	case view.Has("flock"):
+		return r.Must(view.Ref("flock"), "jdk.internal.misc.ThreadFlock").Ref("threads")
+	case view.Has("virtualThreads"):
+		return view.Ref("virtualThreads")
+	case view.Has("threads"):
+		return view.Ref("threads")
+	}
+	return 0
+}
+
+// A Chunk is a copy of the frames that a continuation keeps in the heap
+// (instanceStackChunkKlass.hpp).
+type Chunk struct {
+	// Data lies at Start, which is two words below the top frame's SP: those
+	// hold its frame pointer and its PC.
+	Start uint64
+	Data  []byte
+	// Bottom is where the frames end.
+	Bottom uint64
+	// HeapRefs is set once the collector has put the frames' references in the
+	// heap's own form.
+	HeapRefs bool
+}
+
+// Continuation returns a virtual thread's continuation, and whether it is mounted.
+func (r *Reader) Continuation(thread Object) (cont Object, mounted bool) {
+	t := r.Must(thread, virtualThread)
+	return t.Ref("cont"), t.Ref("carrierThread") != 0
+}
+
+// Chunks copies the frames of a continuation that are not on a thread's stack,
+// from the youngest chunk to the oldest.
+func (r *Reader) Chunks(cont Object) []Chunk {
+	const class = "jdk.internal.vm.StackChunk"
+	var chunks []Chunk
+	parent := func(chunk uint64) uint64 { return uint64(r.Must(Object(chunk), class).Ref("parent")) }
+	for addr := range r.chain("list of stack chunks", uint64(r.Must(cont, continuation).Ref("tail")), parent) {
+		chunk := r.Must(Object(addr), class)
+		stack, size, sp := addr+chunk.class.Layout.InstanceSize(), chunk.Uint("size", 4), chunk.Uint("sp", 4)
+		var bottom uint64
+		if chunk.Has("bottom") {
+			bottom = chunk.Uint("bottom", 4)
+		} else {
+			bottom = size - chunk.Uint("argsize", 4)
+		}
+		if sp >= bottom {
+			continue // all its frames have been thawed
+		}
+		start := stack + (sp-2)*Word
+		data := r.Read(Range{start, stack + size*Word})
+		chunks = append(chunks, Chunk{start, data, stack + bottom*Word, chunk.Uint("flags", 1)&chunkHasBitmap != 0})
+	}
+	return chunks
+}
+
+// Equal reports whether two copies of a chunk are the same.
+func (c Chunk) Equal(other Chunk) bool {
+	return c.Start == other.Start && c.Bottom == other.Bottom && bytes.Equal(c.Data, other.Data)
+}

@@ -1,0 +1,247 @@
+package vm
+
+import "math/bits"
+
+// ZGC never updates a reference when it moves an object. A reference's colour
+// says whether it may be stale, and a forwarding table has the new address.
+// JDK 21 has both designs, and spells the older one's types with an X.
+type zLayout struct {
+	Globals    Field  `vm:"ZGlobalsForVMStructs::_instance_p"`
+	Heap       Field  `vm:"ZCollectedHeap::_heap"`
+	OffsetMask Field  `vm:"?ZGlobalsForVMStructs::_ZAddressOffsetMask"`
+	Start      Field  `vm:"ZVirtualMemory::_start"`
+	Forwarding Field  `vm:"?ZGranuleMapForForwarding::_map"`
+	Virtual    Field  `vm:"?ZForwarding::_virtual"`
+	Shift      Field  `vm:"?ZForwarding::_object_alignment_shift"`
+	Entries    Field  `vm:"?ZForwarding::_entries"`
+	Size       uint64 `vm:"?sizeof ZForwarding"`
+
+	// With generations.
+	LoadGood      Field `vm:"?ZGlobalsForVMStructs::_ZPointerLoadGoodMask"`
+	PageAllocator Field `vm:"?ZHeap::_page_allocator"`
+	PageTable     Field `vm:"?ZHeap::_page_table"`
+
+	// Without.
+	Good    Field `vm:"?ZGlobalsForVMStructs::_ZAddressGoodMask"`
+	WeakBad Field `vm:"?ZGlobalsForVMStructs::_ZAddressWeakBadMask"`
+	Table   Field `vm:"?ZHeap::_forwarding_table"`
+}
+
+type xLayout struct {
+	Globals    Field  `vm:"XGlobalsForVMStructs::_instance_p"`
+	Heap       Field  `vm:"XCollectedHeap::_heap"`
+	OffsetMask Field  `vm:"XGlobalsForVMStructs::_XAddressOffsetMask"`
+	Start      Field  `vm:"XVirtualMemory::_start"`
+	Forwarding Field  `vm:"XGranuleMapForForwarding::_map"`
+	Virtual    Field  `vm:"XForwarding::_virtual"`
+	Shift      Field  `vm:"XForwarding::_object_alignment_shift"`
+	Entries    Field  `vm:"XForwarding::_entries"`
+	Size       uint64 `vm:"sizeof XForwarding"`
+
+	LoadGood      Field `vm:"?"`
+	PageAllocator Field `vm:"?"`
+	PageTable     Field `vm:"?"`
+
+	Good    Field `vm:"XGlobalsForVMStructs::_XAddressGoodMask"`
+	WeakBad Field `vm:"XGlobalsForVMStructs::_XAddressWeakBadMask"`
+	Table   Field `vm:"XHeap::_forwarding_table"`
+}
+
+// z11Layout is for the first ZGC, which kept a forwarding table in each page.
+type z11Layout struct {
+	PageTable   Field  `vm:"ZHeap::_pagetable"`
+	Map         Field  `vm:"ZAddressRangeMapForPageTable::_map"`
+	Type        Field  `vm:"ZPage::_type"`
+	Virtual     Field  `vm:"ZPage::_virtual"`
+	Forwarding  Field  `vm:"ZPage::_forwarding"`
+	Entries     Field  `vm:"ZForwardingTable::_table"`
+	Size        Field  `vm:"ZForwardingTable::_size"`
+	SmallShift  Field  `vm:"ZGlobalsForVMStructs::_ZObjectAlignmentSmallShift"`
+	Medium      uint64 `vm:"ZPageTypeMedium"`
+	MediumShift uint64 `vm:"ZObjectAlignmentMediumShift"`
+	OffsetMask  uint64 `vm:"ZAddressOffsetMask"`
+}
+
+const zGranuleShift = 21
+
+type zgc struct {
+	r *Reader
+	zLayout
+	first               *z11Layout
+	globals, heap, mask uint64
+	// young and old are the granule maps of forwardings. Without generations,
+	// old is the only one.
+	young, old uint64
+}
+
+// OlderZGC reports whether a VM that has both designs uses the older.
+func (r *Reader) OlderZGC() bool {
+	return r.flags["ZGenerational"] != nil && !r.Enabled("ZGenerational")
+}
+
+func (r *Reader) zgc() *zgc {
+	if r.z != nil {
+		return r.z
+	}
+	z := &zgc{r: r}
+	if r.OlderZGC() {
+		r.Fail(r.Bind((*xLayout)(&z.zLayout)))
+	} else {
+		r.Fail(r.Bind(&z.zLayout))
+	}
+	z.globals, z.heap = r.Static(z.Globals), r.Heap.Addr+z.Heap.At
+	switch {
+	case z.LoadGood.OK:
+		z.mask = z.global(z.OffsetMask)
+		z.findGenerations()
+	case z.Table.OK:
+		z.mask, z.old = z.global(z.OffsetMask), r.Get(z.heap+z.Table.At, z.Forwarding)
+	default:
+		z.first = new(z11Layout)
+		r.Fail(r.Bind(z.first))
+		z.mask = z.first.OffsetMask
+	}
+	if r.OK() {
+		r.z = z
+	}
+	return z
+}
+
+func (z *zgc) global(f Field) uint64 { return z.r.Word(z.r.Get(z.globals, f)) }
+
+// findGenerations finds the two ZGenerations, which are not exported. Each is
+// embedded in the ZHeap and starts with its id, pointers to the heap's page
+// allocator and page table, and its forwarding table (zGeneration.hpp).
+func (z *zgc) findGenerations() {
+	const limit = 1 << 16
+	r := z.r
+	for at := z.heap; at < z.heap+limit && r.OK() && (z.young == 0 || z.old == 0); at += Word {
+		if r.Word(at+Word) != z.heap+z.PageAllocator.At || r.Word(at+2*Word) != z.heap+z.PageTable.At {
+			continue
+		}
+		if table := r.Get(at+3*Word, z.Forwarding); r.Uint(at, 1) == 0 {
+			z.young = table
+		} else {
+			z.old = table
+		}
+	}
+	if z.young == 0 || z.old == 0 {
+		r.Failf("cannot find ZGC's forwarding tables")
+	}
+}
+
+// The colour of a reference with generations, on x86-64 (zAddress.hpp). One of
+// four remapped bits is set, and the address starts just above it. Of that
+// bit's index, the low half flips with each young relocation and the high half
+// with each old one.
+const (
+	zRemappedShift  = 12
+	zRemappedMask   = 0xf << zRemappedShift
+	zRememberedMask = 3 << 4
+)
+
+func (z *zgc) load(ref uint64) Object {
+	if !z.LoadGood.OK {
+		offset := ref & z.mask
+		if ref&z.global(z.WeakBad) != 0 {
+			offset = z.forward(z.old, offset)
+		}
+		return Object(offset | z.global(z.Good))
+	}
+	colour := bits.TrailingZeros64(ref & zRemappedMask)
+	addr := ref >> (colour + 1)
+	if addr == 0 {
+		return 0
+	}
+	offset := addr & z.mask
+	switch stale := colour ^ bits.TrailingZeros64(z.global(z.LoadGood)); {
+	case stale == 0:
+	case stale == 1, stale == 3 && ref&zRememberedMask != zRememberedMask && z.forwarding(z.young, offset) != 0:
+		offset = z.forward(z.young, offset)
+	default:
+		offset = z.forward(z.old, offset)
+	}
+	return Object(addr&^z.mask | offset)
+}
+
+// lockedOnStack resolves a frame's reference. With generations it has no colour,
+// and is left stale until its thread next runs; the lock tells the object that
+// moved from one that has taken its place.
+func (z *zgc) lockedOnStack(ref uint64) Object {
+	if !z.LoadGood.OK || ref > 2*z.mask+1 {
+		return z.load(ref)
+	}
+	for _, table := range [...]uint64{z.young, z.old} {
+		if moved := ref&^z.mask | z.forward(table, ref&z.mask); moved != ref && z.r.Word(moved)&markMask != markUnlocked {
+			return Object(moved)
+		}
+	}
+	return Object(ref)
+}
+
+func (z *zgc) forwarding(table, offset uint64) uint64 {
+	return z.r.Word(table + offset>>zGranuleShift*Word)
+}
+
+// forward returns the new offset of an object, or the same if it has not moved.
+func (z *zgc) forward(table, offset uint64) uint64 {
+	if z.first != nil {
+		return z.forwardInPage(offset)
+	}
+	r := z.r
+	f := z.forwarding(table, offset)
+	if f == 0 {
+		return offset
+	}
+	index := (offset - r.Get(f+z.Virtual.At, z.Start)) >> (r.Get(f, z.Shift) % 64)
+	// An entry is a populated bit, 45 bits of new offset and 18 of index.
+	for entry := range z.probe(f+z.Size, r.Word(f+z.Entries.At), index) {
+		if entry&1 == 0 {
+			break
+		} else if entry>>46 == index {
+			return entry >> 1 & (1<<45 - 1)
+		}
+	}
+	return offset
+}
+
+func (z *zgc) forwardInPage(offset uint64) uint64 {
+	r, l := z.r, z.first
+	entry := z.forwarding(r.Get(z.heap+l.PageTable.At, l.Map), offset)
+	if entry&1 == 0 { // the page is not being relocated
+		return offset
+	}
+	page, shift := entry&^1, l.MediumShift
+	if r.Get(page, l.Type) != l.Medium {
+		shift = r.Uint(r.Get(z.globals, l.SmallShift), 4)
+	}
+	index := (offset - r.Get(page+l.Virtual.At, z.Start)) >> (shift % 64)
+	table := page + l.Forwarding.At
+	// An entry is 42 bits of new offset and 22 of index, or all ones.
+	for entry := range z.probe(r.Get(table, l.Entries), r.Get(table, l.Size), index) {
+		if entry == ^uint64(0) {
+			break
+		} else if entry>>42 == index {
+			return entry & (1<<42 - 1)
+		}
+	}
+	return offset
+}
+
+// probe yields a forwarding table's entries from the place of index on.
+func (z *zgc) probe(entries, size, index uint64) func(func(uint64) bool) {
+	// Thomas Wang's 32-bit integer hash, as in zHash.inline.hpp.
+	hash := ^uint32(index) + uint32(index)<<15
+	hash ^= hash >> 12
+	hash *= 5
+	hash ^= hash >> 4
+	hash *= 2057
+	hash ^= hash >> 16
+	return func(yield func(uint64) bool) {
+		for i := range z.r.Count(size, "ZGC forwarding table") {
+			if entry := z.r.Word(entries + (uint64(hash)+i)&(size-1)*Word); !z.r.OK() || !yield(entry) {
+				return
+			}
+		}
+	}
+}

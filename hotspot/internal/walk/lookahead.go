@@ -1,0 +1,229 @@
+package walk
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+)
+
+// HotSpot has no unwind tables: it walks only threads that are at a safepoint.
+// But from any instruction, the code leads to a place where the frame's shape is
+// known: a safepoint, a return, or a jump to another method. Running it up to
+// there on a copy of the registers finds the caller in a prologue, an epilogue,
+// an adapter or a stub alike, with no pattern for each release's instructions.
+
+const word = vm.Word
+
+// maxLookahead bounds the instructions run for one frame.
+const maxLookahead = 20000
+
+// An ending is how a path leaves the code being run.
+type ending uint8
+
+const (
+	arrived      ending = iota // at a place that was asked for
+	returned                   // at a ret
+	jumpedOut                  // at a direct jump elsewhere
+	jumpedBlind                // at a jump through memory
+	jumpedToSlot               // at a jump through a register
+)
+
+type path struct {
+	*machine
+	ending ending
+	target value // of jumpedToSlot
+}
+
+// paths runs code, which lies at start, from m along every branch, and yields
+// each ending. The branch not taken comes first, since that is the usual one.
+func paths(m machine, start uint64, code []byte, goal func(pc uint64) bool) iter.Seq[path] {
+	return func(yield func(path) bool) {
+		pending, seen := []machine{m}, map[uint64]bool{}
+		inside := vm.Range{Start: start, End: start + uint64(len(code))}
+		var in x86.Inst
+		for len(pending) > 0 {
+			m := pending[len(pending)-1]
+			pending = pending[:len(pending)-1]
+			for going := true; going && !seen[m.pc] && len(seen) < maxLookahead; {
+				seen[m.pc] = true
+				end := path{machine: &m, ending: jumpedOut}
+				switch {
+				case goal(m.pc):
+					end.ending = arrived
+				case !inside.Contains(m.pc):
+				case !in.Scan(code[m.pc-start:]) || in.Flow == x86.Trap:
+					going = false
+					continue
+				case in.Flow == x86.Return:
+					end.ending = returned
+				case in.Flow == x86.IndirectJump && in.RM() == x86.NoReg:
+					end.ending = jumpedBlind
+				case in.Flow == x86.IndirectJump:
+					end.ending, end.target = jumpedToSlot, m.get(in.RM())
+				default:
+					pending = m.step(&in, code[m.pc-start:], pending)
+					continue
+				}
+				if going = false; !yield(end) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// step runs one instruction. A conditional jump adds its other path to pending.
+func (m *machine) step(in *x86.Inst, code []byte, pending []machine) []machine {
+	target, _ := in.Target(code, m.pc)
+	m.pc += uint64(in.Len)
+	switch {
+	case in.Flow == x86.Jump:
+		m.pc = target
+	case in.Flow == x86.CondJump:
+		pending = append(pending, m.fork(target))
+	case in.Flow == x86.Call && target == m.pc: // a way to push the PC
+		m.push(value{m.pc, true})
+	case in.Flow == x86.Call || in.Flow == x86.IndirectCall:
+		m.call()
+	default:
+		m.execute(in, code)
+	}
+	return pending
+}
+
+// A caller is the frame that a step leads to.
+type caller struct {
+	pc, sp uint64
+	fp     value
+	// fpAt is the stack word that fp came from, or zero.
+	fpAt uint64
+}
+
+// above returns the caller of a whole frame that ends at sp.
+func (m *machine) above(sp value) (caller, bool) {
+	pc := m.load(sp.plus(negative(word)))
+	return caller{pc: pc.n, sp: sp.n, fp: m.load(sp.plus(negative(2 * word))), fpAt: sp.n - 2*word}, pc.known
+}
+
+// atCall returns the caller when SP points at the return address.
+func (m *machine) atCall() (caller, bool) {
+	sp := m.regs[x86.RSP]
+	pc := m.load(sp)
+	return caller{pc: pc.n, sp: sp.n + word, fp: m.regs[x86.RBP]}, pc.known
+}
+
+func negative(n uint64) uint64 { return -n }
+
+// plausible reports whether pc can be a return address into generated code. It
+// must be called with the lock held.
+func (c *Code) plausible(pc uint64) bool {
+	if !c.Contains(pc) {
+		return false
+	}
+	s, err := c.siteLocked(pc)
+	return err == nil && s.returnedTo
+}
+
+// forwardsCalls reports whether a jump out of the blob passes a call on, with
+// the return address still on top of the stack. Other stubs jump to exception
+// handlers, and leave no return address at all.
+func forwardsCalls(b *vm.Blob, m *machine) bool {
+	switch b.Kind {
+	case vm.AdapterBlob, vm.NativeWrapperBlob:
+		return true
+	case vm.CompiledBlob:
+		return !b.Code.Contains(m.pc) // a jump through a register or memory is a switch
+	}
+	for _, name := range [...]string{"vtable", "MethodHandles", "InlineCacheBuffer", "resolve_", "wrong_method", "ic_miss"} {
+		if strings.Contains(b.Name, name) {
+			return true
+		}
+	}
+	return false
+}
+
+// ahead finds the caller of a frame in compiled code or a stub that is not at a
+// safepoint. It also gives the scopes that the code is on its way to, if any.
+func (c *Code) ahead(b *vm.Blob, m machine) (to caller, scopes []scope, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	const window = 32 << 10 // a blob of stubs is large, and a stub is not
+	span := vm.Range{Start: max(b.Code.Start, m.pc-window), End: min(b.Code.End, m.pc+window)}
+	if b.NMethod != nil {
+		span = b.Code
+	}
+	found := false
+	err = c.r.Try(func() {
+		code := c.r.Read(span)
+		goal := func(pc uint64) bool {
+			_, safepoint := c.r.OopMapAt(b, pc)
+			// A handler is entered with the frame as it was at the call.
+			return safepoint && b.FrameSize > 0 || b.Kind == vm.CompiledBlob && (pc == b.ExceptionHandler || pc == b.DeoptHandler)
+		}
+		if b.Kind == vm.CompiledBlob && m.pc > min(b.ExceptionHandler, b.DeoptHandler) && b.ExceptionHandler >= b.Stubs {
+			return // within a handler, whose own pushes are behind it
+		}
+		var safepoint uint64
+		to, safepoint, found = c.bestPath(b, m, paths(m, span.Start, code, goal))
+		if b.Kind != vm.CompiledBlob || !found || m.pc < b.FrameComplete {
+			return
+		}
+		if c.everyPC {
+			safepoint = m.pc + 1 // a descriptor follows the instructions it is for
+		}
+		if desc, ok := c.r.PCDescFrom(b, safepoint); ok && (desc.PC == safepoint || c.everyPC) {
+			scopes = c.scopes(b, desc)
+		}
+	})
+	if err == nil && !found {
+		err = fmt.Errorf("cannot tell where the frame of %s ends at %#x", b.Name, m.pc)
+	}
+	return to, scopes, err
+}
+
+// bestPath picks the first path that reaches a safepoint or returns, and else
+// the first that jumps on, provided that it leads to a return address.
+func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best caller, safepoint uint64, found bool) {
+	for p := range all {
+		to, ok := p.atCall()
+		switch {
+		case p.ending == arrived:
+			to, ok = p.above(p.regs[x86.RSP].plus(b.FrameSize))
+			if ok && c.plausible(to.pc) {
+				return to, p.pc, true
+			}
+		case p.ending == returned:
+			// C++ code calls some stubs too.
+			if ok && (c.plausible(to.pc) || b.NMethod == nil && !c.Contains(to.pc)) {
+				return to, 0, true
+			}
+		case found:
+		case forwardsCalls(b, p.machine):
+			if sender := p.regs[x86.R13]; ok && b.Kind == vm.AdapterBlob && p.ending != jumpedOut && c.isCompiled(to.pc) {
+				to.sp, ok = sender.n, sender.known // the adapter has made room below its caller
+			}
+			best, found = to, ok && c.plausible(to.pc)
+		case b.Kind == vm.CompiledBlob && from.pc >= b.FrameComplete:
+			best, ok = p.above(p.regs[x86.RSP].plus(b.FrameSize))
+			found = ok && c.plausible(best.pc)
+		}
+	}
+	if !found && b.Kind == vm.CompiledBlob && b.FrameComplete != 0 && from.pc >= b.FrameComplete {
+		// An endless loop with no safepoint in it.
+		var ok bool
+		best, ok = from.above(from.regs[x86.RSP].plus(b.FrameSize))
+		found = ok && c.plausible(best.pc)
+	}
+	return best, 0, found
+}
+
+func (c *Code) isCompiled(pc uint64) bool {
+	if !c.Contains(pc) {
+		return false
+	}
+	s, err := c.siteLocked(pc)
+	return err == nil && (s.blob.NMethod != nil || s.barrier)
+}

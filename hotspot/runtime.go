@@ -1,0 +1,221 @@
+package hotspot
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/hotspot/internal/walk"
+	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// NewRuntime returns the stack.Runtime for a target's Java frames, threads and
+// locks. It does nothing for a process that has no JVM, until it loads one.
+func NewRuntime(target *process.Target) stack.Runtime { return &runtime{target: target} }
+
+// A runtime reads Java objects while the collector may be moving them. What it
+// needs as of a thread's capture is therefore located first, copied with the
+// stack, and believed only if no collection came between.
+type runtime struct {
+	target *process.Target
+	code   *walk.Code // nil until a JVM is found
+
+	mu      sync.Mutex
+	r       *vm.Reader // for threads and objects
+	threads map[int]*javaThread
+	listed  time.Time
+	// virtual says that the program uses virtual threads.
+	virtual bool
+	// dumping says that stacks come from a capture, and not from samples.
+	dumping bool
+}
+
+// A javaThread is what is known of one JavaThread since the last Prepare.
+type javaThread struct {
+	vm.Thread
+	// java is its java.lang.Thread as read at epoch, or zero if that failed.
+	java      vm.JavaThread
+	epoch     vm.Collections
+	described bool
+	planned   bool     // its ranges were asked for
+	paused    *mounted // what was on it during the pause, if it was stopped
+
+	// The latest walk.
+	walked  *stack.Thread
+	stepper *walk.Stepper
+	mounted *mounted
+}
+
+func (rt *runtime) Prepare() error {
+	if rt.code == nil {
+		if err := rt.open(); errors.Is(err, ErrNoJVM) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("no Java frames: %w", err)
+		}
+	}
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	rt.r.Forget()
+	rt.threads, rt.listed, rt.dumping = nil, time.Time{}, false
+	if !rt.virtual {
+		_ = rt.r.Try(func() { rt.virtual = rt.r.HasVirtualThreads() }) // not yet, in a VM that is starting
+	}
+	return nil
+}
+
+func (rt *runtime) open() error {
+	j, err := Open(rt.target)
+	if err != nil {
+		return err
+	}
+	if rt.target.Arch != arch.AMD64 {
+		return fmt.Errorf("HotSpot's frames are known only on x86-64, not on %s", rt.target.Arch.Name)
+	}
+	r, err := j.reader(vm.Classes, vm.Methods, vm.Objects, vm.Threads, vm.Code)
+	if err != nil {
+		return err
+	}
+	code, err := walk.NewCode(r)
+	if err == nil {
+		rt.code = code
+		rt.r, _ = j.reader()
+	}
+	return err
+}
+
+// list reads the VM's threads, and keeps what is known of those it had before.
+func (rt *runtime) list() {
+	r, earlier := rt.r, rt.threads
+	rt.threads, rt.listed = map[int]*javaThread{}, time.Now()
+	r.Refresh()
+	var addrs []uint64
+	if err := r.Try(func() { addrs = r.ThreadAddrs() }); err != nil {
+		rt.target.Warnf("cannot list the Java threads, so some lack names and locks: %v", err)
+	}
+	for _, addr := range addrs {
+		var thread vm.Thread
+		if r.Try(func() { thread = r.Thread(addr) }) != nil {
+			continue // it has just ended, or is corrupt; its stack is walked all the same
+		}
+		if known := earlier[thread.TID]; known != nil && known.Thread == thread {
+			rt.threads[thread.TID] = known
+		} else {
+			rt.threads[thread.TID] = &javaThread{Thread: thread}
+		}
+	}
+}
+
+// find returns the JavaThread on a kernel thread, or nil. It must be called with the lock held.
+func (rt *runtime) find(thread *process.Thread) *javaThread {
+	const listEvery = 50 * time.Millisecond // the VM's own threads are never found
+	tid := thread.NSTID
+	if tid == 0 {
+		tid = thread.TID
+	}
+	if rt.threads == nil || rt.threads[tid] == nil && !rt.r.Still && time.Since(rt.listed) > listEvery {
+		rt.list()
+	}
+	t := rt.threads[tid]
+	if t != nil && !t.described {
+		t.described = true
+		err := rt.r.Stable(func(epoch vm.Collections) {
+			if platform, _ := rt.r.ThreadObjects(t.Addr); platform != 0 {
+				t.java, t.epoch = rt.r.JavaThread(platform), epoch
+			}
+		})
+		if err != nil {
+			if t.java = (vm.JavaThread{}); rt.r.Still || rt.listedNow(t.Addr) {
+				rt.target.Warnf("thread %d has no Java name or state: %v", thread.TID, err)
+			}
+		}
+	}
+	return t
+}
+
+// listedNow reports whether a thread has not ended.
+func (rt *runtime) listedNow(addr uint64) (listed bool) {
+	_ = rt.r.Try(func() { listed = slices.Contains(rt.r.ThreadAddrs(), addr) })
+	return listed
+}
+
+func span(addr, size uint64) process.Range {
+	return process.Range{Start: process.Addr(addr), End: process.Addr(addr + size)}
+}
+
+func (rt *runtime) Ranges(thread *process.Thread) []process.Range {
+	if rt.code == nil {
+		return nil
+	}
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	if !rt.dumping {
+		rt.dumping = true
+		rt.code.Begin()
+	}
+	t := rt.find(thread)
+	if t == nil {
+		return nil
+	}
+	t.planned = true
+	entering, waiting := rt.r.MonitorFields(t.Addr)
+	first := min(entering, waiting)
+	ranges := []process.Range{span(rt.r.AnchorOf(t.Addr), vm.AnchorSize), span(first, max(entering, waiting)+vm.Word-first)}
+	if t.java.StatusAt != 0 {
+		ranges = append(ranges, span(t.java.StatusAt, 4), span(t.java.BlockerAt, rt.r.Heap.RefSize()))
+	}
+	return ranges
+}
+
+// Capture copies what a running virtual thread has in the heap, which it takes
+// from there as it returns.
+func (rt *runtime) Capture(snapshot *process.Snapshot) {
+	if !rt.virtual || rt.r.Still {
+		return
+	}
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	rt.r.Refresh()
+	for _, thread := range snapshot.Threads {
+		if t := rt.threads[thread.NSTID]; t != nil {
+			if t.paused = nil; thread.Stack != nil && thread.State == process.Running {
+				if m := new(mounted); rt.r.Try(func() { *m = rt.readMounted(t) }) == nil && !rt.r.Collections().Active {
+					t.paused = m
+				}
+			}
+		}
+	}
+}
+
+func (rt *runtime) Stepper(_ *process.Snapshot, thread *stack.Thread) stack.Stepper {
+	if rt.code == nil {
+		return nil
+	}
+	s := rt.code.NewStepper()
+	s.Moved = sync.OnceValue(func() bool { return rt.target.Moved(&thread.Thread) })
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	t := rt.find(&thread.Thread)
+	if t == nil {
+		return s
+	}
+	if t.java.Name != "" {
+		thread.Name, thread.Daemon = t.java.Name, t.java.Daemon
+	}
+	if !t.planned || thread.Stack == nil {
+		return s
+	}
+	copied := process.Reader{Memory: thread.Stack}
+	s.Anchor = rt.r.DecodeAnchor(copied.Bytes(process.Addr(rt.r.AnchorOf(t.Addr)), vm.AnchorSize))
+	t.walked, t.stepper, t.mounted = thread, s, rt.mountedOn(t, thread)
+	if m := t.mounted; m != nil {
+		s.Chunks, s.HasChunks = m.chunks, true
+		thread.Name, thread.Virtual, thread.Daemon = virtualName(m.java), true, true
+	}
+	return s
+}
