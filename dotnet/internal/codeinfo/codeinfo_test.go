@@ -3,9 +3,11 @@ package codeinfo
 import (
 	"encoding/hex"
 	"errors"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/sonde-tools/sonde/code"
 )
 
 // The decoders meet real compiler output in the tests of dotnet/coreclr, which
@@ -91,6 +93,10 @@ func TestILOffset(t *testing.T) {
 	}
 }
 
+func oneBlock() *code.Function {
+	return &code.Function{Blocks: []code.Block{{Bytes: make([]byte, 16)}}}
+}
+
 func FuzzDecoders(f *testing.F) {
 	f.Add(unhex(f, "19 07 03 00 07 42 03 f0 01 50"), 9)
 	f.Add(unhex(f, "81 00 2a 00 d0 08 23 03 00 00"), 9)
@@ -99,22 +105,25 @@ func FuzzDecoders(f *testing.F) {
 		format, _ := ReadyToRunFormat(major)
 		if u, err := ParseUnwindInfo(data); err == nil {
 			u.RuleAt(uint32(major))
-			u.Lines()
+			u.AddFacts(oneBlock(), 0)
 		}
 		EpilogRule(data, 0, uint32(len(data)))
 		if d, err := ParseDebugInfo(data, format); err == nil {
 			bounds, _ := d.Bounds()
 			ILOffset(bounds, uint32(major))
-			_, _ = d.Vars()
+			_ = d.AddFacts(oneBlock(), code.AllFacets, Source{})
 		}
 		g, err := ParseGCInfo(data, format)
 		if err != nil {
 			return
 		}
 		// Raw is all of the info and no more, or a diff would miss or invent changes.
-		again, err := ParseGCInfo(g.Raw, format)
-		if err == nil && !slices.Equal(again.Lines(), g.Lines()) {
-			t.Error("the info depends on bytes past Raw")
+		if again, err := ParseGCInfo(g.Raw, format); err == nil {
+			a, b := oneBlock(), oneBlock()
+			g.AddFacts(a)
+			if again.AddFacts(b); !reflect.DeepEqual(a, b) {
+				t.Error("the info depends on bytes past Raw")
+			}
 		}
 		if _, err := ParseGCInfo(g.Raw[:len(g.Raw)-1], format); !errors.Is(err, ErrShort) {
 			t.Errorf("without its last byte: %v", err)

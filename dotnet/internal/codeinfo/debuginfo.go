@@ -53,27 +53,6 @@ type Bound struct {
 	Call       bool // the instruction at Native is the call that IL makes
 }
 
-func (b Bound) String() string {
-	var s string
-	switch b.IL {
-	case NoMapping:
-		s = "no IL"
-	case Prolog:
-		s = "prolog"
-	case Epilog:
-		s = "epilog"
-	default:
-		s = fmt.Sprintf("IL_%04x", b.IL)
-	}
-	if b.StackEmpty {
-		s += " stack-empty"
-	}
-	if b.Call {
-		s += " call"
-	}
-	return fmt.Sprintf("+%#x %s", b.Native, s)
-}
-
 // Bounds decodes the map from machine code to IL, in the order of the code.
 func (d DebugInfo) Bounds() ([]Bound, error) {
 	if len(d.RawBounds) == 0 {
@@ -138,15 +117,6 @@ type Var struct {
 	// Number counts the arguments and then the locals. Hidden arguments are negative.
 	Number   int32
 	Location string
-}
-
-func (v Var) String() string {
-	name := fmt.Sprintf("V%d", v.Number)
-	hidden := [...]string{"varargs handle", "return buffer", "generic context", "unknown"}
-	if i := -int(v.Number) - 1; i >= 0 && i < len(hidden) {
-		name = hidden[i]
-	}
-	return fmt.Sprintf("+%#x..+%#x %s in %s", v.Start, v.End, name, v.Location)
 }
 
 // lowestVarNumber is ICorDebugInfo::MAX_ILNUM, the bias of variable numbers.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
-	"strings"
 )
 
 // GCInfo says which registers and stack slots hold object references where. The
@@ -337,66 +336,4 @@ func (g *GCInfo) readChanges(sets *liveSets, length uint32) {
 			}
 		}
 	}
-}
-
-func (s gcSlot) String() string {
-	name := registerName(s.base)
-	if !s.register {
-		name = fmt.Sprintf("[%s%+#x]", [...]string{"caller-sp", "rsp", "frame", "?"}[s.base&3], s.offset)
-	}
-	return name + [...]string{"", "(interior)", "(pinned)", "(interior,pinned)"}[s.flags&3]
-}
-
-// Lines renders the info as text, one fact to a line.
-func (g *GCInfo) Lines() []string {
-	lines := g.headerLines()
-	for _, s := range g.slots[g.tracked:] {
-		lines = append(lines, "always live "+s.String())
-	}
-	for _, p := range g.safePoints {
-		var line strings.Builder
-		fmt.Fprintf(&line, "+%#x safe point", p.offset)
-		for _, slot := range p.live {
-			line.WriteString(" " + g.slots[slot].String())
-		}
-		lines = append(lines, line.String())
-	}
-	changes := slices.Clone(g.changes)
-	slices.SortStableFunc(changes, func(a, b liveChange) int { return int(a.offset) - int(b.offset) })
-	var before uint32 // interruptible bytes in earlier ranges
-	for i, r := range g.ranges {
-		lines = append(lines, fmt.Sprintf("+%#x..+%#x interruptible", r.start, r.end))
-		for len(changes) > 0 && (changes[0].offset-before < r.end-r.start || i == len(g.ranges)-1) {
-			c, verb := changes[0], "dead"
-			if c.live {
-				verb = "live"
-			}
-			lines = append(lines, fmt.Sprintf("+%#x %s %s", r.start+c.offset-before, verb, g.slots[c.slot]))
-			changes = changes[1:]
-		}
-		before += r.end - r.start
-	}
-	return lines
-}
-
-func (h *GCHeader) headerLines() []string {
-	lines := []string{fmt.Sprintf("code length %#x", h.CodeLength)}
-	add := func(present bool, format string, args ...any) {
-		if present {
-			lines = append(lines, fmt.Sprintf(format, args...))
-		}
-	}
-	add(h.returnKind != 0, "return kind %d", h.returnKind)
-	add(h.flags&isVarArg != 0, "varargs")
-	add(h.flags&reportsOnlyLeaf != 0, "only the innermost funclet reports")
-	add(h.flags&hasFrameRegister != 0, "frame register %s", registerName(h.frameRegister))
-	add(h.PrologSize != 0, "prolog size %#x", h.PrologSize)
-	add(h.flags&hasCookie != 0, "stack cookie at caller-sp%+#x, epilog size %#x", h.cookieSlot, h.epilogSize)
-	add(h.flags&hasPSPSym != 0, "PSPSym at %+#x", h.pspSlot)
-	add(h.Context != NoContext, "generic context (%s) at caller-sp%+#x",
-		[...]string{"", "type", "method", "this"}[h.Context], h.ContextSlot)
-	add(h.flags&hasEditAndContinue != 0, "edit and continue preserves %#x bytes", h.preservedArea)
-	add(h.flags&hasReversePInvoke != 0, "reverse P/Invoke frame at %+#x", h.reversePInvokeFrame)
-	add(h.outgoingArea != 0, "outgoing arguments %#x bytes", h.outgoingArea)
-	return lines
 }

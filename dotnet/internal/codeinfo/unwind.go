@@ -93,28 +93,6 @@ func operand(r *bitReader, far bool, scale int64) int64 {
 	return int64(r.bits(16)) * scale
 }
 
-// Lines renders the prolog's steps in the order they run.
-func (u UnwindInfo) Lines() []string {
-	lines := []string{fmt.Sprintf("prolog size %#x", u.Raw[1])}
-	for i := len(u.codes) - 1; i >= 0; i-- {
-		c, step := u.codes[i], ""
-		switch name := registerNames[c.register]; c.op {
-		case opPush:
-			step = "push " + name
-		case opAllocSmall:
-			step = fmt.Sprintf("allocate %#x", c.value)
-		case opSetFrame:
-			step = fmt.Sprintf("%s = rsp+%#x", name, c.value)
-		case opSave:
-			step = fmt.Sprintf("save %s at rsp+%#x", name, c.value)
-		case opSaveXMM:
-			step = fmt.Sprintf("save xmm%d at rsp+%#x", c.register, c.value)
-		}
-		lines = append(lines, fmt.Sprintf("+%#x %s", c.end, step))
-	}
-	return lines
-}
-
 // A Rule finds the caller's frame. The caller's stack pointer is the value of the
 // register Base plus Offset, and the return address lies just below it.
 type Rule struct {

@@ -1,0 +1,192 @@
+package codeinfo
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/dotnet/metadata"
+)
+
+// At returns the place at an offset from the start of a method, whose body and
+// funclets must be f's blocks, in order.
+func At(f *code.Function, offset uint32) code.Target {
+	address := f.Blocks[0].Address + uint64(offset)
+	i := len(f.Blocks) - 1
+	for i > 0 && f.Blocks[i].Address > address {
+		i--
+	}
+	return code.At(i, int64(address-f.Blocks[i].Address))
+}
+
+// End is [At] for the end of a range, which belongs to the block before it.
+func End(f *code.Function, offset uint32) code.Target {
+	if offset == 0 {
+		return At(f, 0)
+	}
+	t := At(f, offset-1)
+	t.Offset++
+	return t
+}
+
+// AddFacts describes the prolog of one of f's blocks, in the order that its steps run.
+func (u UnwindInfo) AddFacts(f *code.Function, block int) {
+	for _, c := range slices.Backward(u.codes) {
+		var step string
+		switch name := registerNames[c.register]; c.op {
+		case opPush:
+			step = "push " + name
+		case opAllocSmall:
+			step = fmt.Sprintf("allocate %#x", c.value)
+		case opSetFrame:
+			step = fmt.Sprintf("%s = rsp+%#x", name, c.value)
+		case opSave:
+			step = fmt.Sprintf("save %s at rsp+%#x", name, c.value)
+		case opSaveXMM:
+			step = fmt.Sprintf("save xmm%d at rsp+%#x", c.register, c.value)
+		}
+		f.AddFact(code.EH, "unwind", step, code.At(block, int64(c.end)))
+	}
+	f.AddFact(code.EH, "prolog ends", "", code.At(block, int64(u.Raw[1])))
+}
+
+func (s gcSlot) String() string {
+	name := registerName(s.base)
+	if !s.register {
+		name = fmt.Sprintf("[%s%+#x]", [...]string{"caller-sp", "rsp", "frame", "?"}[s.base&3], s.offset)
+	}
+	return name + [...]string{"", "(interior)", "(pinned)", "(interior,pinned)"}[s.flags&3]
+}
+
+// AddFacts describes the frame, and which slots hold references where.
+func (g *GCInfo) AddFacts(f *code.Function) {
+	g.addHeader(f)
+	names := make([]string, len(g.slots))
+	for i, s := range g.slots {
+		names[i] = s.String()
+	}
+	if g.tracked < len(names) {
+		f.AddFact(code.GC, "always live", strings.Join(names[g.tracked:], " "))
+	}
+	var live []string
+	for _, p := range g.safePoints {
+		live = live[:0]
+		for _, slot := range p.live {
+			live = append(live, names[slot])
+		}
+		f.AddFact(code.GC, "safe point", strings.Join(live, " "), End(f, p.offset))
+	}
+	changes := slices.Clone(g.changes)
+	slices.SortStableFunc(changes, func(a, b liveChange) int { return cmp.Compare(a.offset, b.offset) })
+	var before uint32 // interruptible bytes in earlier ranges
+	for i, r := range g.ranges {
+		f.AddFact(code.GC, "interruptible", "", At(f, r.start), End(f, r.end))
+		for ; len(changes) > 0 && (changes[0].offset-before < r.end-r.start || i == len(g.ranges)-1); changes = changes[1:] {
+			c, verb := changes[0], "dead"
+			if c.live {
+				verb = "live"
+			}
+			f.AddFact(code.GC, verb, names[c.slot], At(f, r.start+c.offset-before))
+		}
+		before += r.end - r.start
+	}
+}
+
+func (h *GCHeader) addHeader(f *code.Function) {
+	add := func(present bool, name, format string, args ...any) {
+		if present {
+			f.AddFact(code.GC, name, fmt.Sprintf(format, args...))
+		}
+	}
+	f.AddFact(code.GC, "covers", "", At(f, 0), End(f, h.CodeLength))
+	add(h.returnKind != 0, "return kind", "%d", h.returnKind)
+	add(h.flags&isVarArg != 0, "varargs", "yes")
+	add(h.flags&reportsOnlyLeaf != 0, "only the innermost funclet reports", "yes")
+	add(h.flags&hasFrameRegister != 0, "frame register", "%s", registerName(h.frameRegister))
+	add(h.PrologSize != 0, "prolog size", "%#x", h.PrologSize)
+	add(h.flags&hasCookie != 0, "stack cookie", "caller-sp%+#x, epilog size %#x", h.cookieSlot, h.epilogSize)
+	add(h.flags&hasPSPSym != 0, "PSPSym", "%+#x", h.pspSlot)
+	add(h.Context != NoContext, "generic context", "%s at caller-sp%+#x", [...]string{"", "type", "method", "this"}[h.Context], h.ContextSlot)
+	add(h.flags&hasEditAndContinue != 0, "edit and continue", "preserves %#x bytes", h.preservedArea)
+	add(h.flags&hasReversePInvoke != 0, "reverse P/Invoke frame", "%+#x", h.reversePInvokeFrame)
+	add(h.outgoingArea != 0, "outgoing arguments", "%#x bytes", h.outgoingArea)
+}
+
+// HasCookie reports whether the method guards its buffers with the stack cookie.
+func (h *GCHeader) HasCookie() bool { return h.flags&hasCookie != 0 }
+
+// Source is what a PDB adds to debug info. The zero Source adds nothing.
+type Source struct {
+	// Line returns the statement that holds an IL offset.
+	Line func(offset uint32) (metadata.SequencePoint, bool)
+	// Variable names an argument or a local by its number, or returns "".
+	Variable func(number int) string
+}
+
+// AddFacts describes the boundaries and the variables, if they are wanted.
+func (d DebugInfo) AddFacts(f *code.Function, want code.Facets, source Source) error {
+	if want.Has(code.Boundaries) {
+		bounds, err := d.Bounds()
+		if err != nil {
+			return err
+		}
+		var last metadata.SequencePoint
+		for _, b := range bounds {
+			f.AddFact(code.Boundaries, "il", b.text(), At(f, b.Native))
+			if b.IL < 0 || source.Line == nil {
+				continue
+			}
+			if point, ok := source.Line(uint32(b.IL)); ok && (point.Line != last.Line || point.File != last.File) {
+				name := point.File[strings.LastIndexAny(point.File, `/\`)+1:]
+				f.AddFact(code.Boundaries, code.SourceLine, fmt.Sprintf("%s:%d", name, point.Line), At(f, b.Native))
+				last = point
+			}
+		}
+	}
+	if want.Has(code.Vars) {
+		vars, err := d.Vars()
+		if err != nil {
+			return err
+		}
+		for _, v := range vars {
+			f.AddFact(code.Vars, v.name(source), v.Location, At(f, v.Start), End(f, v.End))
+		}
+	}
+	return nil
+}
+
+func (b Bound) text() string {
+	var s string
+	switch b.IL {
+	case NoMapping:
+		s = "none"
+	case Prolog:
+		s = "prolog"
+	case Epilog:
+		s = "epilog"
+	default:
+		s = fmt.Sprintf("IL_%04x", b.IL)
+	}
+	if b.StackEmpty {
+		s += " stack-empty"
+	}
+	if b.Call {
+		s += " call"
+	}
+	return s
+}
+
+func (v Var) name(source Source) string {
+	hidden := [...]string{"varargs handle", "return buffer", "generic context", "unknown"}
+	if i := -int(v.Number) - 1; i >= 0 && i < len(hidden) {
+		return hidden[i]
+	}
+	if source.Variable != nil && v.Number >= 0 {
+		if name := source.Variable(int(v.Number)); name != "" {
+			return name
+		}
+	}
+	return fmt.Sprint("V", v.Number)
+}
