@@ -1,0 +1,286 @@
+package coreclr
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sonde-tools/sonde/dotnet/coreclr/internal/vm"
+	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
+	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// runtimeName is the Runtime of a managed frame.
+const runtimeName = "dotnet"
+
+// A stepper walks the managed frames of one thread.
+type stepper struct {
+	*Runtime
+	snapshot *process.Snapshot
+	thread   *vm.Thread // nil if the runtime did not list it
+
+	site   *site    // of the frame that Owns accepted last
+	callee stack.PC // the frame before the one at the cursor
+
+	calls     []vm.NativeCall
+	callsRead bool
+}
+
+// stub is the site of any code that the runtime wrote and that is no method:
+// precodes, dispatch stubs, import thunks and the write barrier.
+var stub = &site{note: "a stub of the runtime"}
+
+// replaced is the site of collectible code that nothing vouches for.
+var replaced = &site{note: "a dynamic method or unloadable code that may have been freed since; its caller may be missing"}
+
+func (s *stepper) Owns(c *stack.Cursor) bool {
+	callee := s.callee
+	s.callee = c.PC
+	if s.target.ModuleAt(c.PC.Lookup()) != nil {
+		return false
+	}
+	if !c.PC.IsExact() && s.isFaultWrapper(callee) {
+		c.PC = stack.Exact(c.PC.Addr())
+	}
+	s.site = s.siteAt(c.PC)
+	switch {
+	case s.site == nil:
+		return false
+	case s.site.stamp != nil && !s.vouched(c):
+		s.site = replaced
+	}
+	return true
+}
+
+// isFaultWrapper reports whether a frame is CallSignalHandlerWrapper, with which the
+// runtime handles a fault on the thread's own stack. Its return address is the
+// faulting instruction, which follows no call. The library is stripped, so the
+// function is known by its code: it steps over the red zone, and calls.
+func (s *stepper) isFaultWrapper(pc stack.PC) bool {
+	if pc.IsExact() || !s.vm.Library.Contains(pc.Addr()) {
+		return false
+	}
+	code := (&process.Reader{Memory: s.snapshot.Memory}).Bytes(pc.Addr()-12, 13)
+	return code != nil && bytes.HasPrefix(code, []byte{0x48, 0x81, 0xec}) && code[3]&^0x18 == 0x80 && string(code[4:8]) == "\x00\x00\x00\xe8"
+}
+
+// siteAt returns the site of a PC, or nil if it is not the runtime's.
+func (s *stepper) siteAt(pc stack.PC) *site {
+	if cached, ok := s.sites.Load(pc); ok {
+		if found := cached.(*site); found.stamp == nil || found.current(s.vm.View(s.snapshot.Memory)) {
+			return found
+		}
+	}
+	found := s.lookUp(s.snapshot.Memory, pc)
+	if s.target.Core == "" && (found == nil || found.method == nil) {
+		// The snapshot may have read a page before the JIT wrote this method into it.
+		found = s.lookUp(s.target.NewCache(), pc)
+	}
+	if found != nil && found.method != nil {
+		s.sites.Store(pc, found)
+	}
+	return found
+}
+
+func (s *stepper) lookUp(memory process.Memory, pc stack.PC) *site {
+	v := s.vm.View(memory)
+	section := v.SectionAt(pc.Lookup())
+	if section != nil {
+		if found := newSite(v, section, pc); found != nil {
+			return found
+		}
+		if section.Collectible && !pc.IsExact() {
+			return replaced
+		}
+	}
+	// Stubs make no calls, and not all of them are in a section.
+	mapping := s.target.MappingAt(pc.Addr())
+	if pc.IsExact() && (section != nil || mapping != nil && strings.HasPrefix(mapping.Path, "/memfd:doublemapper")) {
+		return stub
+	}
+	return nil
+}
+
+// vouched reports whether the collectible code of the current site was there when the stack was copied.
+func (s *stepper) vouched(c *stack.Cursor) bool {
+	if s.target.Core != "" {
+		return true
+	}
+	before := s.witness.older
+	captured := s.captured.Load() == s.snapshot
+	if captured {
+		before = s.witness.newer
+	}
+	return bytes.Equal(s.vm.View(before).Stamp(s.site.code), s.site.stamp) || captured && !s.target.Moved(&c.Thread.Thread)
+}
+
+func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame {
+	f := c.Frame()
+	f.Runtime = runtimeName
+	if declaration := s.pinvoke(c); declaration != nil {
+		call := f
+		call.Inlined, call.Note = true, "P/Invoke"
+		call.Function, call.Signature = declaration.Function(), signature(s.vm.View(s.snapshot.Memory), declaration)
+		frames = append(frames, call)
+	}
+	site := s.site
+	f.Function, f.Signature, f.Tier, f.Note = site.function, site.signature, site.tier, site.note
+	f.File, f.Line = site.file, site.line
+	return append(frames, f)
+}
+
+// nativeCalls returns the thread's notes of its calls into native code, if they were copied with its stack.
+func (s *stepper) nativeCalls(c *stack.Cursor) []vm.NativeCall {
+	if !s.callsRead && s.thread != nil {
+		for call := range s.vm.View(c.Stack).NativeCalls(s.thread) {
+			s.calls = append(s.calls, call)
+		}
+	}
+	s.callsRead = true
+	return s.calls
+}
+
+// pinvoke returns the declaration of the native function that the frame is calling, or nil.
+func (s *stepper) pinvoke(c *stack.Cursor) *vm.Method {
+	for _, call := range s.nativeCalls(c) {
+		// The noted address is that of the call or of what follows it.
+		if call.SP != c.SP() || s.site.code == nil || !s.site.code.Contains(call.PC) || c.PC.IsExact() || call.PC-c.PC.Addr() > longestCall {
+			continue
+		}
+		v := s.vm.View(s.snapshot.Memory)
+		if m := v.Method(call.Method); v.Err == nil && m.Kind == vm.PInvoke && m.Addr != s.site.code.Method && m.Type.Module.Metadata != nil {
+			return m
+		}
+	}
+	return nil
+}
+
+// dwarfNumber maps the registers of the instruction encoding to those of a cursor.
+var dwarfNumber = [16]arch.Reg{
+	arch.RAX, arch.RCX, arch.RDX, arch.RBX, arch.RSP, arch.RBP, arch.RSI, arch.RDI,
+	arch.R8, arch.R9, arch.R10, arch.R11, arch.R12, arch.R13, arch.R14, arch.R15,
+}
+
+func (s *stepper) Step(c *stack.Cursor) error {
+	switch {
+	case s.site == stub:
+		return s.leaveStub(c)
+	case s.site == replaced && !c.PC.IsExact():
+		// The JIT gives a frame pointer to all but the simplest methods that make a call.
+		c.FoundBy = "frame pointer"
+		return s.apply(c, &codeinfo.Rule{Base: codeinfo.RBP, Offset: 16, Saved: [16]int32{codeinfo.RBP: -16}}, 0)
+	case s.site == replaced:
+		return errors.New(replaced.note)
+	case s.site.problem != nil:
+		return s.site.problem
+	case !c.PC.IsExact() && !s.site.afterCall:
+		return fmt.Errorf("the return address %v follows no call", c.PC.Addr())
+	}
+	return s.apply(c, &s.site.rule, c.Arch.CalleeSaved)
+}
+
+// apply steps by a rule. Of the registers that it does not restore, those in keep stay known.
+func (s *stepper) apply(c *stack.Cursor, rule *codeinfo.Rule, keep uint32) error {
+	base, ok := c.Regs.Get(dwarfNumber[rule.Base])
+	if !ok {
+		return fmt.Errorf("the frame at %v is found through its frame pointer, but %w", c.PC.Addr(), stack.ErrNoRegister)
+	}
+	sp := process.Addr(base + uint64(rule.Offset))
+	if sp <= c.SP() {
+		return fmt.Errorf("the frame pointer %#x lies below its frame", base)
+	}
+	r := process.Reader{Memory: c.Stack}
+	c.Regs.Keep(keep)
+	for register, offset := range rule.Saved {
+		if offset != 0 {
+			c.Regs.Set(dwarfNumber[register], r.U64(sp+process.Addr(offset)))
+		}
+	}
+	caller := r.Pointer(sp - 8)
+	if r.Err != nil {
+		return r.Err
+	}
+	if s.vm.Library.Contains(caller) && !s.followsCall(caller) {
+		// To stop a thread for a collection, the runtime swaps a return address for a stub's.
+		if ok = s.thread != nil; ok {
+			caller, ok = s.vm.View(c.Stack).Hijacked(s.thread, sp-8)
+		}
+		if !ok {
+			return errors.New("the runtime has borrowed the return address to stop the thread for a collection")
+		}
+	}
+	c.Regs.Set(arch.RSP, uint64(sp))
+	c.PC = stack.Return(caller)
+	return nil
+}
+
+// leaveStub steps out of a stub. Stubs have no unwind info and build no frame,
+// but some push an argument or two for the helper that they jump to.
+func (s *stepper) leaveStub(c *stack.Cursor) error {
+	const mostPushed = 2
+	r := process.Reader{Memory: c.Stack}
+	for pushed := range process.Addr(mostPushed + 1) {
+		if caller := r.Pointer(c.SP() + 8*pushed); s.isReturnAddress(caller) {
+			rule := codeinfo.LeafRule()
+			rule.Offset += 8 * int64(pushed)
+			return s.apply(c, &rule, c.Arch.CalleeSaved)
+		}
+	}
+	return fmt.Errorf("the stub at %v has no return address at the top of the stack", c.PC.Addr())
+}
+
+func (s *stepper) isReturnAddress(addr process.Addr) bool {
+	if s.target.ModuleAt(addr) != nil {
+		return s.followsCall(addr)
+	}
+	site := s.siteAt(stack.Return(addr))
+	return site != nil && site.afterCall
+}
+
+// followsCall reports whether the native code before addr ends in a call.
+func (s *stepper) followsCall(addr process.Addr) bool {
+	if known, ok := s.returns.Load(addr); ok {
+		return known.(bool)
+	}
+	r := process.Reader{Memory: s.snapshot.Memory}
+	follows := endsInCall(r.Bytes(addr-longestCall, longestCall))
+	if r.Err == nil {
+		s.returns.Store(addr, follows)
+	}
+	return follows
+}
+
+// longestCall is the length of a call through an indexed operand with a prefix.
+const longestCall = 8
+
+func endsInCall(code []byte) bool {
+	var in x86.Inst
+	for start := len(code) - 2; start >= 0; start-- {
+		if in.Scan(code[start:]) && int(in.Len) == len(code)-start && (in.Flow == x86.Call || in.Flow == x86.IndirectCall) {
+			return true
+		}
+	}
+	return false
+}
+
+// Resume implements [stack.Resumer]. It passes native code that cannot be unwound,
+// by the note that managed code left when it called that code.
+func (s *stepper) Resume(c *stack.Cursor) bool {
+	for _, call := range s.nativeCalls(c) {
+		if call.SP <= c.SP() {
+			continue
+		}
+		if site := s.siteAt(stack.Return(call.PC)); site != nil && site.afterCall {
+			c.Regs.Keep(0)
+			c.Regs.Set(arch.RSP, uint64(call.SP))
+			c.Regs.Set(arch.RBP, uint64(call.FP))
+			c.PC, c.FoundBy = stack.Return(call.PC), "P/Invoke frame"
+			return true
+		}
+	}
+	return false
+}
