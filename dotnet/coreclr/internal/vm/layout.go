@@ -34,6 +34,7 @@ type layout struct {
 		ObjectMethodTable                   Addr `net8:"40"`
 		StringMethodTable                   Addr `net8:"43"`
 		SyncTableEntries                    Addr `net8:"79"`
+		StringAllocator                     Addr `net8:"83" net9:"86" net10:"82"`
 		StackCookie                         Addr `net8:"82" net9:"85" net10:"81"`
 	}
 
@@ -111,8 +112,8 @@ type layout struct {
 		UnwindInfos    Addr `all:"36"`
 	}
 	PatchpointInfo struct {
-		SizeOf         Addr `all:"32"`
-		NumberOfLocals Addr `all:"8"`
+		SizeOf         Addr `all:"32" net10:"40"`
+		NumberOfLocals Addr `all:"8" net10:"16"`
 	}
 	ReadyToRunInfo struct {
 		Module                    Addr `all:"0"`
