@@ -76,6 +76,7 @@ func (p *program) readTables() (err error) {
 	if p.symbols, err = p.file.Symbols(p.file.SectionOfType(elf.SHT_SYMTAB)); err != nil {
 		return err
 	}
+	p.placeZeroedSymbols()
 	for _, s := range p.symbols {
 		if s.Section != 0 && s.Section < len(p.sections) {
 			p.sections[s.Section].symbols = append(p.sections[s.Section].symbols, s)

@@ -1,0 +1,231 @@
+package snapshot
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sort"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/binread"
+)
+
+// maxDepth is far more than directories, archives and snapshots ever nest.
+const maxDepth = 64
+
+var decompressor = sync.OnceValue(func() *zstd.Decoder {
+	d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxFrame)) // the options are valid
+	return d
+})
+
+// Open returns the source that the snapshot in data holds, under the given name.
+// data must not change while the source is in use. Functions are decompressed as
+// they are loaded.
+func Open(name string, data []byte) (*code.Source, error) {
+	const headerSize, trailerSize = len(magic) + 4, 4
+	if !Is(data) {
+		return nil, fmt.Errorf("%s is not a snapshot", name)
+	}
+	if len(data) < headerSize+trailerSize {
+		return nil, damaged(name, errors.New("it is truncated"))
+	}
+	// The version comes first, as a later one may be checked in another way.
+	v := binary.LittleEndian.Uint32(data[len(magic):])
+	if v > version {
+		return nil, fmt.Errorf("%s is a version %d snapshot, from a newer sonde; this one reads up to version %d, so upgrade it", name, v, version)
+	}
+	end := len(data) - trailerSize
+	if v == 0 || checksum(0, data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+		return nil, damaged(name, errors.New("it is truncated, or its checksum is wrong"))
+	}
+	return openSource(name, data[headerSize:end], 0)
+}
+
+func damaged(name string, cause error) error {
+	return fmt.Errorf("%s is a damaged snapshot: %w", name, cause)
+}
+
+// A reader holds one source of a snapshot.
+type reader struct {
+	source *code.Source
+	depth  int
+	body   binread.Reader // the chunks, then the members
+	chunks []*chunk
+	count  int // of records in the chunks
+}
+
+type chunk struct {
+	first, count int
+	frame        []byte
+
+	once    sync.Once
+	records [][]byte
+	err     error
+}
+
+func openSource(name string, data []byte, depth int) (*code.Source, error) {
+	end := len(data) - 4
+	if end < 0 || uint64(binary.LittleEndian.Uint32(data[end:])) > uint64(end) || depth > maxDepth {
+		return nil, damaged(name, errors.New("its index is out of bounds"))
+	}
+	start := end - int(binary.LittleEndian.Uint32(data[end:]))
+	r := &reader{source: &code.Source{Name: name}, depth: depth, body: binread.New("its body", data[:start])}
+	r.source.Loader = r.load
+	index, err := decompressor().DecodeAll(data[start:end], nil)
+	r.readIndex(decoder{rest: index, err: &err})
+	if err = cmp.Or(err, r.body.Err()); err == nil && (r.count != len(r.source.Symbols) || r.body.Len() > 0) {
+		err = errors.New("its index does not match its body")
+	}
+	if err != nil {
+		return nil, damaged(name, err)
+	}
+	return r.source, nil
+}
+
+func (r *reader) readIndex(d decoder) {
+	s := r.source
+	count := 0
+	for counter := d; counter.next(); {
+		if counter.field == indexSymbol {
+			count++
+		}
+	}
+	s.Symbols = make([]code.Symbol, 0, count)
+	for d.next() {
+		switch d.field {
+		case indexArch:
+			s.Arch = d.text()
+		case indexPartial:
+			s.Partial = d.number != 0
+		case indexSymbol:
+			if s.Symbols = append(s.Symbols, d.message().symbol()); s.Symbols[0].Alias {
+				*d.err = errors.New("its first symbol is an alias")
+			}
+		case indexChunk:
+			r.readChunk(d.message())
+		case indexMember:
+			r.readMember(d.message())
+		case indexSkip:
+			s.Skipped = append(s.Skipped, d.message().skip())
+		case indexWarning:
+			s.Warnings = append(s.Warnings, d.text())
+		default:
+			d.unknown("source")
+		}
+	}
+}
+
+func (d decoder) symbol() (s code.Symbol) {
+	for d.next() {
+		switch d.field {
+		case symbolName:
+			s.Name = d.text()
+		case symbolKey:
+			s.Key = d.text()
+		case symbolScope:
+			s.Scope = d.text()
+		case symbolAddress:
+			s.Address = d.number
+		case symbolSize:
+			s.Size = d.number
+		case symbolDatum:
+			s.Datum = d.number != 0
+		case symbolAnonymous:
+			s.Anonymous = d.number != 0
+		case symbolAlias:
+			s.Alias = d.number != 0
+		default:
+			d.unknown("symbol")
+		}
+	}
+	return s
+}
+
+func (d decoder) skip() (s code.Skip) {
+	for d.next() {
+		switch d.field {
+		case skipFile:
+			s.File = d.text()
+		case skipName:
+			s.Name = d.text()
+		case skipReason:
+			s.Reason = d.text()
+		case skipHarmless:
+			s.Harmless = d.number != 0
+		default:
+			d.unknown("skip")
+		}
+	}
+	return s
+}
+
+func (r *reader) readChunk(d decoder) {
+	c := &chunk{first: r.count}
+	for d.next() {
+		switch d.field {
+		case chunkSize:
+			c.frame = r.body.Bytes(d.number)
+		case chunkRecords:
+			c.count = int(min(d.number, maxFrame))
+		default:
+			d.unknown("chunk")
+		}
+	}
+	r.chunks, r.count = append(r.chunks, c), r.count+c.count
+}
+
+func (r *reader) readMember(d decoder) {
+	var path, failure string
+	var data []byte
+	for d.next() {
+		switch d.field {
+		case memberPath:
+			path = d.text()
+		case memberSize:
+			data = r.body.Bytes(d.number)
+		case memberError:
+			failure = d.text()
+		default:
+			d.unknown("member")
+		}
+	}
+	r.source.Members = append(r.source.Members, code.Member{Path: path, Open: func() (*code.Source, error) {
+		if failure != "" {
+			return nil, errors.New(failure)
+		}
+		return openSource(r.source.Name+"("+path+")", data, r.depth+1)
+	}})
+}
+
+func (r *reader) load(i int, want code.Facets, f *code.Function) error {
+	c := r.chunks[sort.Search(len(r.chunks), func(n int) bool { return i < r.chunks[n].first+r.chunks[n].count })]
+	c.once.Do(c.decompress)
+	if c.err != nil {
+		return damaged(r.source.Name, c.err)
+	}
+	var err error
+	saved := decoder{rest: c.records[i-c.first], err: &err}.record(want, f)
+	if err != nil {
+		return damaged(r.source.Name, err)
+	}
+	return saved
+}
+
+func (c *chunk) decompress() {
+	c.err = errors.New("it changed while it was being read") // stays if the file's pages vanish
+	data, err := decompressor().DecodeAll(c.frame, nil)
+	c.records = make([][]byte, 0, c.count)
+	for d := (decoder{rest: data, err: &err}); d.next(); {
+		if c.records = append(c.records, d.bytes); d.field != chunkRecord {
+			d.unknown("chunk")
+		}
+	}
+	if err == nil && len(c.records) != c.count {
+		err = fmt.Errorf("a chunk holds %d functions, not %d", len(c.records), c.count)
+	}
+	c.err = err
+}

@@ -1,0 +1,198 @@
+package snapshot
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/parallel"
+)
+
+// A chunk is compressed, and later decompressed, by itself. These sizes keep
+// every processor busy, and looking at one function cheap.
+const (
+	chunkBytes   = 256 << 10
+	chunkSymbols = 1024
+)
+
+// A Snapshot is a source in its stored form, ready to be written.
+type Snapshot struct {
+	// Functions counts those of the source and its members, but not data.
+	Functions int
+
+	// Partial says that the source, or a member, is [code.Source.Partial]: it
+	// came from a process's memory.
+	Partial bool
+
+	// Skipped and Warnings gather those of the source and its members.
+	Skipped  []code.Skip
+	Warnings []string
+
+	pieces [][]byte
+	size   uint64
+}
+
+var compressor = sync.OnceValue(func() *zstd.Encoder {
+	// The options are valid. The file has one checksum, so frames need none.
+	e, _ := zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithWindowSize(1<<20))
+	return e
+})
+
+func compress(data []byte) ([]byte, error) {
+	if len(data) > maxFrame {
+		return nil, errors.New("a function, a datum or the list of symbols is over the limit of 2 GiB")
+	}
+	return compressor().EncodeAll(data, nil), nil
+}
+
+// Take loads all of a source, with every facet and every member. What fails to
+// load is stored as that failure. The same source always gives the same bytes.
+func Take(source *code.Source) (*Snapshot, error) {
+	s := &Snapshot{Partial: source.Partial}
+	s.Skipped, s.Warnings = append(s.Skipped, source.Skipped...), append(s.Warnings, source.Warnings...)
+	var index encoder
+	index.describe(source)
+	if err := s.addChunks(&index, source); err != nil {
+		return nil, err
+	}
+	if err := s.addMembers(&index, source.Members); err != nil {
+		return nil, err
+	}
+	frame, err := compress(index.data)
+	s.add(binary.LittleEndian.AppendUint32(frame, uint32(len(frame))))
+	return s, err
+}
+
+func (s *Snapshot) add(pieces ...[]byte) {
+	for _, piece := range pieces {
+		s.pieces, s.size = append(s.pieces, piece), s.size+uint64(len(piece))
+	}
+}
+
+func (e *encoder) describe(source *code.Source) {
+	e.text(indexArch, source.Arch)
+	e.flag(indexPartial, source.Partial)
+	for i := range source.Symbols {
+		s, start := &source.Symbols[i], e.begin(indexSymbol)
+		e.text(symbolName, s.Name)
+		e.text(symbolKey, s.Key)
+		e.text(symbolScope, s.Scope)
+		e.number(symbolAddress, s.Address)
+		e.number(symbolSize, s.Size)
+		e.flag(symbolDatum, s.Datum)
+		e.flag(symbolAnonymous, s.Anonymous)
+		e.flag(symbolAlias, s.Alias)
+		e.end(start)
+	}
+	for _, s := range source.Skipped {
+		start := e.begin(indexSkip)
+		e.text(skipFile, s.File)
+		e.text(skipName, s.Name)
+		e.text(skipReason, s.Reason)
+		e.flag(skipHarmless, s.Harmless)
+		e.end(start)
+	}
+	for _, warning := range source.Warnings {
+		e.text(indexWarning, warning)
+	}
+}
+
+// chunkRecord is the only field of a chunk, repeated.
+const chunkRecord = 1
+
+func (s *Snapshot) addChunks(index *encoder, source *code.Source) error {
+	starts := []int{0}
+	var size uint64
+	for i, symbol := range source.Symbols {
+		if !symbol.Datum {
+			s.Functions++
+		}
+		size += min(symbol.Size, chunkBytes)
+		if size >= chunkBytes || i+1-starts[len(starts)-1] == chunkSymbols || i+1 == len(source.Symbols) {
+			starts, size = append(starts, i+1), 0
+		}
+	}
+	type scratch struct {
+		encoder
+		loaded code.Function
+	}
+	frames := make([][]byte, len(starts)-1)
+	err := parallel.ForWith(len(frames), func(e *scratch, chunk int) (err error) {
+		e.data = e.data[:0]
+		for i := starts[chunk]; i < starts[chunk+1]; i++ {
+			start := e.begin(chunkRecord)
+			e.record(source, i, &e.loaded)
+			e.end(start)
+		}
+		frames[chunk], err = compress(e.data)
+		return err
+	})
+	for chunk, frame := range frames {
+		start := index.begin(indexChunk)
+		index.number(chunkSize, uint64(len(frame)))
+		index.number(chunkRecords, uint64(starts[chunk+1]-starts[chunk]))
+		index.end(start)
+	}
+	s.add(frames...)
+	return err
+}
+
+func (s *Snapshot) addMembers(index *encoder, members []code.Member) error {
+	taken, failures := make([]*Snapshot, len(members)), make([]string, len(members))
+	err := parallel.For(len(members), func(i int) error {
+		source, err := members[i].Open()
+		if err != nil {
+			failures[i] = cmp.Or(err.Error(), "cannot open it")
+			taken[i] = &Snapshot{Skipped: []code.Skip{{Reason: failures[i]}}}
+			return nil
+		}
+		taken[i], err = Take(source)
+		if err = errors.Join(err, source.Close()); err != nil {
+			return fmt.Errorf("%s: %w", members[i].Path, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for i, member := range taken {
+		start := index.begin(indexMember)
+		index.text(memberPath, members[i].Path)
+		index.number(memberSize, member.size)
+		index.text(memberError, failures[i])
+		index.end(start)
+
+		s.add(member.pieces...)
+		s.Functions, s.Partial, s.Warnings = s.Functions+member.Functions, s.Partial || member.Partial, append(s.Warnings, member.Warnings...)
+		for _, skip := range member.Skipped {
+			skip.File = path.Join(members[i].Path, skip.File)
+			s.Skipped = append(s.Skipped, skip)
+		}
+	}
+	return nil
+}
+
+// WriteTo writes the snapshot's file.
+func (s *Snapshot) WriteTo(w io.Writer) (written int64, err error) {
+	var sum uint32
+	write := func(piece []byte) {
+		if err == nil {
+			var n int
+			n, err = w.Write(piece)
+			written, sum = written+int64(n), checksum(sum, piece)
+		}
+	}
+	write(binary.LittleEndian.AppendUint32([]byte(magic), version))
+	for _, piece := range s.pieces {
+		write(piece)
+	}
+	write(binary.LittleEndian.AppendUint32(nil, sum))
+	return written, err
+}
