@@ -3,6 +3,7 @@ package metadata
 import (
 	"encoding/binary"
 	"fmt"
+	"iter"
 
 	"github.com/sonde-tools/sonde/internal/binread"
 )
@@ -198,4 +199,38 @@ func DecodeInstruction(code []byte) (Instruction, bool) {
 		return Instruction{}, false
 	}
 	return Instruction{op, int(end), code[start:end]}, true
+}
+
+// BodyAddress returns the RVA of a method's IL, or zero if it has none.
+func (r *Reader) BodyAddress(method Token) uint32 {
+	const codeType = 0x3 // zero for IL; otherwise native code, or the runtime's own
+	if r.Uint(MethodDefImplFlags, method.Row())&codeType != 0 {
+		return 0
+	}
+	return r.Uint(MethodDefRVA, method.Row())
+}
+
+// Tokens yields each token in the body, with the offset of the IL that uses it.
+// It stops at an instruction that cannot be decoded.
+func (b *Body) Tokens() iter.Seq2[uint32, Token] {
+	return func(yield func(uint32, Token) bool) {
+		for at := 0; ; {
+			in, ok := DecodeInstruction(b.Code[at:])
+			if !ok {
+				break
+			}
+			if in.Opcode.Operand() == OperandToken && !yield(uint32(at), in.Token()) {
+				return
+			}
+			at += in.Len
+		}
+		for _, c := range b.Clauses {
+			if c.Kind == Catch && !yield(c.HandlerStart, c.Class) {
+				return
+			}
+		}
+		if !b.Locals.IsNil() {
+			yield(0, b.Locals)
+		}
+	}
 }

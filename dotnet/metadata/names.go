@@ -6,33 +6,32 @@ import (
 	"strconv"
 )
 
+// nameColumns is zero, which is no name's column, for a table without names.
+var nameColumns = [tableCount]Column{
+	Module: ModuleName, TypeRef: TypeRefName, TypeDef: TypeDefName, Field: FieldName, MethodDef: MethodDefName,
+	Param: ParamName, MemberRef: MemberRefName, Event: EventName, Property: PropertyName, ModuleRef: ModuleRefName,
+	ImplMap: ImplMapName, Assembly: AssemblyName, AssemblyRef: AssemblyRefName, File: FileName,
+	ExportedType: ExportedTypeName, ManifestResource: ManifestResourceName, GenericParam: GenericParamName,
+	LocalVariable: LocalVariableName, LocalConstant: LocalConstantName,
+}
+
 // Name returns the simple name of a row that has one, such as "List`1" or
 // "Add", and otherwise "".
 func (r *Reader) Name(t Token) string {
-	if c, ok := t.Table().namedColumn("Name"); ok {
-		return r.String(c, t.Row())
+	if t.Table() >= tableCount || nameColumns[t.Table()] == 0 {
+		return ""
 	}
-	return ""
+	return r.String(nameColumns[t.Table()], t.Row())
 }
 
 // Namespace returns the namespace of a TypeDef, TypeRef or ExportedType, as it
 // is stored: a nested type has none.
 func (r *Reader) Namespace(t Token) string {
-	if c, ok := t.Table().namedColumn("Namespace"); ok {
-		return r.String(c, t.Row())
+	switch t.Table() {
+	case TypeDef, TypeRef, ExportedType:
+		return r.String(nameColumns[t.Table()]+1, t.Row())
 	}
 	return ""
-}
-
-func (t Table) namedColumn(name string) (Column, bool) {
-	if t < tableCount {
-		for i, c := range schema[t].columns {
-			if c.encoding == str && c.name == name {
-				return Column(t)<<columnBits + Column(i), true
-			}
-		}
-	}
-	return 0, false
 }
 
 // FullName returns the name of a type or member, without its signature:

@@ -110,3 +110,30 @@ func (v *specValidator) visit(t Token, depth int) error {
 	v.buf, v.done[t.Row()] = s, true
 	return nil
 }
+
+// ValidateBody checks that a body's instructions decode, that its tokens name
+// rows, and that its clauses lie within its code.
+func (r *Reader) ValidateBody(b *Body) error {
+	for at := 0; at < len(b.Code); {
+		in, ok := DecodeInstruction(b.Code[at:])
+		if !ok {
+			return fmt.Errorf("there is no instruction at IL offset %#x", at)
+		}
+		at += in.Len
+	}
+	for at, t := range b.Tokens() {
+		if t.Table() == UserString {
+			if _, err := r.UserStringBytes(t); err != nil {
+				return err
+			}
+		} else if !r.Has(t) {
+			return fmt.Errorf("the token %v, used at IL offset %#x, names no row", t, at)
+		}
+	}
+	for _, c := range b.Clauses {
+		if c.TryStart > c.TryEnd || c.HandlerStart > c.HandlerEnd || int64(max(c.TryEnd, c.HandlerEnd, c.FilterStart)) > int64(len(b.Code)) {
+			return fmt.Errorf("a %v clause lies outside the code", c.Kind)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,239 @@
+package dotnet
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/sonde-tools/sonde/dotnet/metadata"
+)
+
+// A memberIndex holds a type's methods and fields, each as the hash of its name
+// above its token, in order.
+type memberIndex []uint64
+
+func nameHash(name string) uint64 { return xxh3.HashString(name) << 32 }
+
+// named returns the entries of a type's members that may have the given name.
+func (m *Module) named(typ metadata.Token, name string) memberIndex {
+	m.indexTypes.Do(m.buildTypeIndex)
+	index := m.members[typ.Row()].Load()
+	if index == nil {
+		index = new(indexMembers(m.Metadata, typ.Row()))
+		m.members[typ.Row()].Store(index)
+	}
+	hash := nameHash(name)
+	first, _ := slices.BinarySearch(*index, hash)
+	end := first
+	for end < len(*index) && (*index)[end]>>32 == hash>>32 {
+		end++
+	}
+	return (*index)[first:end]
+}
+
+func indexMembers(r *metadata.Reader, typ uint32) memberIndex {
+	var index memberIndex
+	for row := range r.List(metadata.TypeDefMethods, typ) {
+		index = append(index, nameHash(r.String(metadata.MethodDefName, row))|uint64(metadata.MethodDef.Token(row)))
+	}
+	for row := range r.List(metadata.TypeDefFields, typ) {
+		index = append(index, nameHash(r.String(metadata.FieldName, row))|uint64(metadata.Field.Token(row)))
+	}
+	slices.Sort(index)
+	return index
+}
+
+// A query is a MemberRef on its way through a type and its bases.
+type query struct {
+	from      *links
+	name      string
+	table     metadata.Table // MethodDef or Field
+	signature metadata.Signature
+}
+
+func (w *walk) member(from *links, t metadata.Token) (Definition, error) {
+	r := from.Metadata
+	parent := r.Ref(metadata.MemberRefClass, t.Row())
+	if parent.Table() == metadata.MethodDef { // a call with variable arguments
+		return Definition{Module: from.Module, Token: parent}, nil
+	}
+	q := query{from: from, name: r.String(metadata.MemberRefName, t.Row()), table: metadata.MethodDef}
+	owner := w.owner(from, parent, q.name)
+	if owner.in == nil {
+		return Definition{RuntimeProvided: owner.err == nil}, owner.err
+	}
+	var err error
+	if q.signature, err = r.Signature(w.wanted, t); err != nil {
+		return Definition{}, fmt.Errorf("%s: %w", from.name(), err)
+	}
+	if w.wanted = q.signature; q.signature[0].Type == metadata.FieldSig {
+		q.table = metadata.Field
+	}
+	for _, lenient := range []bool{false, true} {
+		if found, err := w.search(&q, owner, lenient); found.Module != nil || err != nil {
+			return found, err
+		}
+	}
+	missing := &MissingError{Table: q.table, In: owner.in.name(), assembly: owner.in.Assembly}
+	if missing.Reference, err = r.Describe(t); err != nil {
+		return Definition{}, fmt.Errorf("%s: %w", from.name(), err)
+	}
+	for _, entry := range owner.in.named(owner.token, q.name) {
+		if text, err := owner.in.Metadata.Describe(metadata.Token(entry)); err == nil {
+			missing.Similar = append(missing.Similar, text)
+		}
+	}
+	return Definition{}, missing
+}
+
+// owner returns the type in which the search for a member starts.
+func (w *walk) owner(from *links, parent metadata.Token, member string) typeLink {
+	if parent.Table() == metadata.ModuleRef {
+		module := w.scope(from, parent)
+		if module.err != nil {
+			return typeLink{err: module.err}
+		}
+		return w.typ(module.in, metadata.TypeDef.Token(1)) // <Module> holds the globals
+	}
+	found := w.typ(from, parent)
+	if found == (typeLink{}) && (w.parent[0].Type == metadata.Array || w.parent[0].Type == metadata.SZArray) {
+		if member != "Get" && member != "Set" && member != "Address" && member != ".ctor" {
+			return w.coreType(from, "Array")
+		}
+	}
+	return found
+}
+
+// search looks in a type and then in its bases. It returns zero if none has the member.
+func (w *walk) search(q *query, typ typeLink, lenient bool) (Definition, error) {
+	var arguments *instantiation
+	for depth := range metadata.MaxDepth {
+		r := typ.in.Metadata
+		for _, entry := range typ.in.named(typ.token, q.name) {
+			t := metadata.Token(entry)
+			if t.Table() != q.table || r.Name(t) != q.name {
+				continue
+			}
+			candidate, err := r.Signature(w.candidate, t)
+			if err != nil {
+				return Definition{}, fmt.Errorf("%s: %w", typ.in.name(), err)
+			}
+			w.candidate = candidate
+			if w.sameMember(view{q.signature, q.from, nil}, view{candidate, typ.in, arguments}, lenient) {
+				return Definition{Module: typ.in.Module, Token: t, Inherited: depth > 0, ModifiersIgnored: lenient}, nil
+			}
+		}
+		base := r.Ref(metadata.TypeDefExtends, typ.token.Row())
+		if base.IsNil() || q.name == ".ctor" { // constructors are not inherited
+			return Definition{}, nil
+		}
+		arguments = instantiate(typ.in, base, arguments)
+		if typ = w.typ(typ.in, base); typ.in == nil {
+			return Definition{}, typ.err
+		}
+	}
+	return Definition{}, fmt.Errorf("%s: the type %q derives from itself", typ.in.name(), typ.in.Metadata.Name(typ.token))
+}
+
+// A view is part of a signature, with all that gives it meaning.
+type view struct {
+	metadata.Signature
+	in        *links
+	arguments *instantiation // for its type's parameters; nil leaves them as they are
+}
+
+// An instantiation is the arguments that a derived type gives its generic base.
+type instantiation []view
+
+func instantiate(derived *links, base metadata.Token, outer *instantiation) *instantiation {
+	var arguments instantiation
+	if base.Table() == metadata.TypeSpec {
+		if s, err := derived.Metadata.Signature(nil, base); err == nil && s[0].Type == metadata.GenericInst {
+			for i, part := range s.Parts() {
+				if i > 0 {
+					arguments = append(arguments, view{part, derived, outer})
+				}
+			}
+		}
+	}
+	return &arguments
+}
+
+// next splits off the element at the front, with its parts.
+func (v *view) next() view {
+	first := *v
+	first.Signature, v.Signature = v.Signature[:v.Signature[0].Size], v.Signature[v.Signature[0].Size:]
+	return first
+}
+
+// sameMember compares a reference's signature with a definition's.
+func (w *walk) sameMember(wanted, candidate view, lenient bool) bool {
+	a, b := wanted.Signature[0], candidate.Signature[0]
+	if a.Type != b.Type || a.Convention != b.Convention || a.Value != b.Value {
+		return false
+	}
+	wanted.Signature, candidate.Signature = wanted.Signature[1:], candidate.Signature[1:]
+	for isParameter := false; ; isParameter = true {
+		// What follows a sentinel belongs to the call, not to the method.
+		ended := len(wanted.Signature) == 0 || wanted.Signature[0].Type == metadata.Sentinel
+		if ended || len(candidate.Signature) == 0 {
+			return ended && len(candidate.Signature) == 0
+		}
+		if !w.sameType(wanted.next(), candidate.next(), lenient && isParameter) {
+			return false
+		}
+	}
+}
+
+// sameType compares as the runtime does: modifiers count, and a named type is
+// the definition that it resolves to. Only b has type arguments.
+func (w *walk) sameType(a, b view, lenient bool) bool {
+	for lenient && a.Signature[0].Type == metadata.ModReq {
+		a.Signature = a.First()
+	}
+	for {
+		if e := b.Signature[0]; lenient && e.Type == metadata.ModReq {
+			b.Signature = b.First()
+		} else if e.Type == metadata.Var && b.arguments != nil && int(e.Value) < len(*b.arguments) {
+			b = (*b.arguments)[e.Value]
+		} else {
+			break
+		}
+	}
+	x, y := a.Signature[0], b.Signature[0]
+	switch {
+	case x.Type != y.Type || x.Convention != y.Convention:
+		return false
+	case x.Token() != 0:
+		if !w.sameNamedType(a.in, x.Token(), b.in, y.Token()) {
+			return false
+		}
+	case x.Value != y.Value:
+		return false
+	}
+	a.Signature, b.Signature = a.Signature[1:], b.Signature[1:]
+	for len(a.Signature) > 0 && len(b.Signature) > 0 {
+		if !w.sameType(a.next(), b.next(), lenient) {
+			return false
+		}
+	}
+	return len(a.Signature) == len(b.Signature)
+}
+
+func (w *walk) sameNamedType(inA *links, a metadata.Token, inB *links, b metadata.Token) bool {
+	if inA == inB && a == b {
+		return true
+	}
+	x, y := w.typ(inA, a), w.typ(inB, b)
+	if x.in != nil && y.in != nil && a.Table() != metadata.TypeSpec && b.Table() != metadata.TypeSpec {
+		// One file may be loaded twice: by the caller, and by the resolver.
+		return x.token == y.token && (x.in == y.in || x.in.Assembly == y.in.Assembly && x.in.mvid() == y.in.mvid())
+	}
+	// A type that is missing is a problem of its own; here its name has to do.
+	nameA, errA := inA.Metadata.FullName(a)
+	nameB, errB := inB.Metadata.FullName(b)
+	return nameA == nameB && errA == nil && errB == nil
+}
+
+func (m *Module) mvid() metadata.GUID { return m.Metadata.GUID(metadata.ModuleMVID, 1) }

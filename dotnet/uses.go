@@ -1,0 +1,175 @@
+package dotnet
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sonde-tools/sonde/dotnet/internal/pdb"
+	"github.com/sonde-tools/sonde/dotnet/metadata"
+)
+
+// A useFinder fills in who needs each failed reference of one module.
+type useFinder struct {
+	*Module
+	failed   map[metadata.Token]int
+	problems []Problem
+
+	needs   [metadata.MethodSpec + 1][]need // by table and row
+	seen    map[seenUse]bool
+	symbols Symbols
+
+	complete bool // every method body could be read
+	warnings []string
+}
+
+// A need is the problems that a token runs into, through all it mentions.
+type need struct {
+	known    bool
+	problems []int
+}
+
+type seenUse struct {
+	problem int
+	user    metadata.Token
+	line    int // zero stands for any
+}
+
+func newUseFinder(m *Module, failed map[metadata.Token]int, problems []Problem) *useFinder {
+	f := &useFinder{Module: m, failed: failed, problems: problems, seen: map[seenUse]bool{}, complete: true}
+	for _, t := range []metadata.Table{metadata.TypeRef, metadata.TypeSpec, metadata.MemberRef, metadata.MethodSpec, metadata.StandAloneSig} {
+		f.needs[t] = make([]need, m.Metadata.Rows(t)+1)
+	}
+	var err error
+	if f.symbols, err = m.findSymbols(Options{Symbols: true}); err != nil && !errors.Is(err, pdb.ErrNone) {
+		f.warnings = append(f.warnings, fmt.Sprintf("%s has no symbols: %v", m.Path, err))
+	}
+	return f
+}
+
+func (f *useFinder) needsOf(t metadata.Token) []int {
+	if int(t.Table()) >= len(f.needs) || t.IsNil() || int(t.Row()) >= len(f.needs[t.Table()]) {
+		return nil
+	}
+	n := &f.needs[t.Table()][t.Row()]
+	if n.known {
+		return n.problems
+	}
+	n.known = true
+	if problem, ok := f.failed[t]; ok {
+		n.problems = []int{problem}
+	}
+	if t.Table() == metadata.MemberRef || t.Table() == metadata.MethodSpec {
+		n.problems = union(n.problems, f.needsOf(f.Metadata.Parent(t)))
+	}
+	if t.Table() != metadata.TypeRef {
+		n.problems = union(n.problems, f.signatureNeeds(t))
+	}
+	return n.problems
+}
+
+func (f *useFinder) signatureNeeds(t metadata.Token) (problems []int) {
+	var buf [16]metadata.Element
+	s, err := f.Metadata.Signature(buf[:], t)
+	f.complete = f.complete && err == nil
+	for _, e := range s {
+		problems = union(problems, f.needsOf(e.Token()))
+	}
+	return problems
+}
+
+func union(set, more []int) []int {
+	for _, n := range more {
+		if !slices.Contains(set, n) {
+			set = append(set, n)
+		}
+	}
+	return set
+}
+
+// declarations pairs each column that can name another assembly's type or member
+// with the one that says whose declaration it is part of.
+var declarations = [...]struct{ reference, owner metadata.Column }{
+	{metadata.TypeDefExtends, 0},
+	{metadata.EventType, 0},
+	{metadata.InterfaceImplInterface, metadata.InterfaceImplClass},
+	{metadata.MethodImplDeclaration, metadata.MethodImplBody},
+	{metadata.GenericParamConstraintType, metadata.GenericParamConstraintOwner},
+	{metadata.CustomAttributeConstructor, metadata.CustomAttributeParent},
+}
+
+func (f *useFinder) run() {
+	r := f.Metadata
+	for row := range r.Rows(metadata.MethodDef) {
+		f.scanBody(metadata.MethodDef.Token(row + 1))
+	}
+	for _, table := range []metadata.Table{metadata.MethodDef, metadata.Field} {
+		for row := range r.Rows(table) {
+			f.record(f.signatureNeeds(table.Token(row+1)), table.Token(row+1), 0, false)
+		}
+	}
+	for _, d := range declarations {
+		for row := uint32(1); row <= r.Rows(d.reference.Table()); row++ {
+			problems := f.needsOf(r.Ref(d.reference, row))
+			if owner := d.reference.Table().Token(row); d.owner == 0 {
+				f.record(problems, owner, 0, false)
+			} else if len(problems) > 0 {
+				f.record(problems, r.Ref(d.owner, row), 0, false)
+			}
+		}
+	}
+}
+
+func (f *useFinder) scanBody(method metadata.Token) {
+	body, err := f.Body(method)
+	if err != nil && f.complete {
+		f.complete = false
+		f.warnings = append(f.warnings, fmt.Sprintf("%s: method %v: %v", f.Path, method, err))
+	}
+	if body == nil {
+		return
+	}
+	for offset, t := range body.Tokens() {
+		f.record(f.needsOf(t), method, offset, t != body.Locals)
+	}
+}
+
+// record notes a use. One that is not at a statement adds nothing to those that are.
+func (f *useFinder) record(problems []int, user metadata.Token, offset uint32, atStatement bool) {
+	if len(problems) == 0 {
+		return
+	}
+	user = f.declarer(user)
+	var point metadata.SequencePoint
+	if f.symbols != nil && user.Table() == metadata.MethodDef {
+		points, _ := f.symbols.SequencePoints(user)
+		point, _ = pdb.Line(points, offset)
+	}
+	for _, problem := range problems {
+		anywhere, here := seenUse{problem, user, 0}, seenUse{problem, user, point.Line}
+		if f.seen[here] || !atStatement && f.seen[anywhere] {
+			continue
+		}
+		f.seen[anywhere], f.seen[here] = true, true
+		use := Use{File: point.File, Line: point.Line}
+		if name, _ := f.Metadata.FullName(user); user.Table() == metadata.MethodDef {
+			use.Method = name
+		} else {
+			use.Declaration = name
+		}
+		f.problems[problem].UsedBy = append(f.problems[problem].UsedBy, use)
+	}
+}
+
+// declarer goes up from a row that a reader would not know by name.
+func (f *useFinder) declarer(t metadata.Token) metadata.Token {
+	switch t.Table() {
+	case metadata.InterfaceImpl:
+		return f.Metadata.Ref(metadata.InterfaceImplClass, t.Row())
+	case metadata.GenericParamConstraint:
+		return f.Metadata.Parent(f.Metadata.Ref(metadata.GenericParamConstraintOwner, t.Row()))
+	case metadata.Param, metadata.GenericParam:
+		return f.Metadata.Parent(t)
+	}
+	return t
+}
