@@ -32,7 +32,7 @@ func SaveSnapshot(name, file string, options SourceOptions) (*snapshot.Snapshot,
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	mode := atomicfile.Public
-	if _, isProcess, _ := parsePID(name); isProcess || s.Partial || process.IsCore(name) {
+	if s.Partial || isRunning(name) {
 		mode = atomicfile.Private
 	}
 	return s, atomicfile.Write(file, mode, func(w io.Writer) error {
@@ -45,4 +45,16 @@ func sameFile(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && infoA.Mode().IsRegular() && os.SameFile(infoA, infoB)
+}
+
+// isRunning reports whether a source's name is that of a process or a core.
+func isRunning(name string) bool {
+	_, isProcess, _ := parsePID(name)
+	return isProcess || process.IsCore(name)
+}
+
+// FromMemory reports whether either side is a process, a core, or a snapshot of
+// JIT code. What is written of such a comparison may hold secrets.
+func (c *Comparison) FromMemory() bool {
+	return isRunning(c.NameA) || isRunning(c.NameB) || c.a != nil && c.a.Partial || c.b != nil && c.b.Partial
 }

@@ -1,9 +1,22 @@
 package cli
 
 import (
-	"errors"
+	"io"
 
+	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/diff"
+	"github.com/sonde-tools/sonde/internal/atomicfile"
+	"github.com/sonde-tools/sonde/internal/report"
 )
 
-func writeDiffPage(string, *diff.Result) error { return errors.New("this build has no HTML page") }
+func writeDiffPage(file string, r *diff.Result) error {
+	return savePage(file, &sonde.Comparison{Result: r})
+}
+
+func savePage(file string, c *sonde.Comparison) error {
+	mode := atomicfile.Public
+	if c.FromMemory() {
+		mode = atomicfile.Private
+	}
+	return atomicfile.Write(file, mode, func(w io.Writer) error { return report.DiffHTML(w, c.Result) })
+}

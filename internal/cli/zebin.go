@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os/exec"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/report"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/dump"
+	"github.com/sonde-tools/sonde/zebin/zecode"
 )
 
 func init() { register(newZebinCommand) }
@@ -45,9 +47,20 @@ func addDeviceFlag(cmd *cobra.Command, device *zebin.Device) {
 	cmd.Flags().Var((*deviceFlag)(device), "device", "the device, as ocloc names it, for a file whose notes do not")
 }
 
+const assemblerHelp = "the `PATH` of iga64, for Intel GPU code, if it is not on PATH"
+
+// addAssemblerFlag is for the commands that print any source's instructions.
+func addAssemblerFlag(cmd *cobra.Command) {
+	cmd.Flags().Func("iga", assemblerHelp, func(path string) error {
+		zecode.UseAssembler(path)
+		_, err := exec.LookPath(path)
+		return err
+	})
+}
+
 func addDumpFlags(cmd *cobra.Command, options *dump.Options, output *string, what string) {
 	addDeviceFlag(cmd, &options.Device)
-	cmd.Flags().StringVar(&options.Assembler, "iga", "", "the `PATH` of iga64, if it is not on PATH")
+	cmd.Flags().StringVar(&options.Assembler, "iga", "", assemblerHelp)
 	cmd.Flags().StringVarP(output, "output", "o", "", what)
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if *output == "" {

@@ -1,0 +1,185 @@
+package report
+
+import (
+	"bytes"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"html"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/sonde-tools/sonde/diff"
+	"github.com/sonde-tools/sonde/internal/parallel"
+)
+
+var (
+	//go:embed diffpage.html
+	diffPageHTML string
+	//go:embed diffpage.css
+	diffPageStyle string
+	//go:embed diffpage.js
+	diffPageScript string
+)
+
+// Listings are compressed in batches, which the page unpacks when one is looked
+// at. So it opens as fast with ten thousand changes as with ten.
+const pageBatch = 32
+
+// keptContext is how many equal rows the page keeps on each side of a change.
+// Only large data has more.
+const keptContext = 1000
+
+type pageSummary struct {
+	Batch    int          `json:"batch"`
+	Changes  []pageChange `json:"changes"`
+	Skipped  []string     `json:"skipped"`
+	Warnings []string     `json:"warnings"`
+}
+
+type pageChange struct {
+	Name   string      `json:"name"`
+	Symbol string      `json:"symbol,omitempty"`
+	Datum  bool        `json:"datum,omitempty"`
+	Status diff.Status `json:"status"`
+	Facets []string    `json:"facets,omitempty"`
+	Note   string      `json:"note,omitempty"`
+	SizeA  uint64      `json:"a"`
+	SizeB  uint64      `json:"b"`
+}
+
+// DiffHTML writes a comparison as one page that needs no other file. The
+// comparison must have been made with details.
+func DiffHTML(w io.Writer, r *diff.Result) error {
+	all := slices.Concat(r.Functions, r.Data)
+	summary, err := json.Marshal(summarise(r, all)) // escapes < and >, so no name can end its element
+	if err != nil {
+		return err
+	}
+	batches := make([]string, (len(all)+pageBatch-1)/pageBatch)
+	err = parallel.ForWith(len(batches), func(p *listingPacker, i int) (err error) {
+		batches[i], err = p.pack(all[i*pageBatch : min(len(all), (i+1)*pageBatch)])
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	verdict, class := "Nothing changed", "same"
+	if slices.ContainsFunc(all, func(c diff.Change) bool { return c.Status != diff.Unknown }) {
+		verdict, class = "Changed", "changed"
+	} else if r.Differs() {
+		verdict, class = "Cannot tell", "unknown"
+	}
+	// A browser hashes a script after turning its line ends into LF.
+	script := strings.ReplaceAll(diffPageScript, "\r", "")
+	scriptHash := sha256.Sum256([]byte(script))
+	text := func(s string) string { return html.EscapeString(Safe(s)) }
+	_, err = strings.NewReplacer(
+		"{{a}}", text(r.NameA),
+		"{{b}}", text(r.NameB),
+		"{{verdict}}", verdict,
+		"{{class}}", class,
+		"{{totals}}", text(strings.TrimSpace(string(appendTotals(nil, r, false)))),
+		"{{style}}", diffPageStyle,
+		"{{script}}", script,
+		"{{script hash}}", base64.StdEncoding.EncodeToString(scriptHash[:]),
+		"{{summary}}", string(summary),
+		"{{listings}}", strings.Join(batches, ""),
+	).WriteString(w, diffPageHTML)
+	return err
+}
+
+func summarise(r *diff.Result, all []diff.Change) pageSummary {
+	s := pageSummary{pageBatch, make([]pageChange, len(all)), []string{}, []string{}}
+	for i := range all {
+		c := &all[i]
+		note := c.Reason
+		if note == "" {
+			note = strings.Join(c.Headlines, ", ")
+		}
+		s.Changes[i] = pageChange{changeTitle(c), Safe(c.Symbol), i >= len(r.Functions), c.Status, c.Facets.Names(), Safe(note), c.SizeA, c.SizeB}
+	}
+	for _, skip := range r.Skipped {
+		s.Skipped = append(s.Skipped, Safe(strings.Join(slices.DeleteFunc([]string{skip.File, skip.Name, skip.Reason}, func(s string) bool { return s == "" }), ": ")))
+	}
+	for _, warning := range r.Warnings {
+		s.Warnings = append(s.Warnings, Safe(warning))
+	}
+	return s
+}
+
+// A listingPacker writes listings as lines of fields between tabs, neither of
+// which survives [Safe]. The first field says what the line is:
+//
+//	f NOTE            starts a change
+//	s FACET           starts a section
+//	g COUNT           equal rows that are left out
+//	0-3 SIDE SIDE     a row, by its diff.Op; a side is address, label, text, source
+type listingPacker struct {
+	text       []byte
+	compressed bytes.Buffer
+	compressor *gzip.Writer
+}
+
+func (p *listingPacker) pack(changes []diff.Change) (string, error) {
+	p.text = p.text[:0]
+	for i := range changes {
+		detail, err := changes[i].Detail()
+		if err != nil {
+			return "", err
+		}
+		p.text = fmt.Appendf(p.text, "f\t%s\n", Safe(detail.Note))
+		for _, section := range detail.Sections {
+			p.text = fmt.Appendf(p.text, "s\t%s\n", section.Facet)
+			p.addRows(section.Rows)
+		}
+	}
+	if p.compressor == nil {
+		p.compressor, _ = gzip.NewWriterLevel(nil, 4) // a valid level
+	}
+	p.compressed.Reset()
+	p.compressor.Reset(&p.compressed)
+	if _, err := p.compressor.Write(p.text); err != nil {
+		return "", err
+	}
+	err := p.compressor.Close()
+	return `<script type="text/plain" class="listings">` + base64.StdEncoding.EncodeToString(p.compressed.Bytes()) + "</script>\n", err
+}
+
+func (p *listingPacker) addRows(rows []diff.Row) {
+	for len(rows) > 0 {
+		equal := slices.IndexFunc(rows, func(r diff.Row) bool { return r.Op != diff.Equal })
+		if equal < 0 {
+			equal = len(rows)
+		}
+		run := rows[:max(equal, 1)]
+		if rows = rows[len(run):]; len(run) > 2*keptContext {
+			p.addEach(run[:keptContext])
+			p.text = fmt.Appendf(p.text, "g\t%d\n", len(run)-2*keptContext)
+			run = run[len(run)-keptContext:]
+		}
+		p.addEach(run)
+	}
+}
+
+func (p *listingPacker) addEach(rows []diff.Row) {
+	for i := range rows {
+		p.text = append(p.text, '0'+byte(rows[i].Op))
+		for _, line := range [2]*diff.Line{&rows[i].A, &rows[i].B} {
+			if p.text = append(p.text, '\t'); line.Address != 0 {
+				p.text = strconv.AppendUint(p.text, line.Address, 16)
+			}
+			for _, field := range [3]string{line.Label, line.Text, line.Source} {
+				p.text = append(append(p.text, '\t'), Safe(field)...)
+			}
+		}
+		p.text = append(p.text, '\n')
+	}
+}

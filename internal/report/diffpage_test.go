@@ -1,0 +1,148 @@
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/diff"
+	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/internal/testbed/browser"
+)
+
+// pageFunction is `mov eax, value`, then pushes, then `ret`.
+func pageFunction(name string, value, pushes int) *code.Function {
+	f := &code.Function{Name: name, Arch: code.AMD64}
+	text := []byte{0xb8, byte(value), byte(value >> 8), 0, 0}
+	f.AddBlock("", 0x1000, append(append(text, bytes.Repeat([]byte{0x50}, pushes)...), 0xc3))
+	return f
+}
+
+func openDiffPage(t *testing.T, a, b *code.Source) (*browser.Page, *diff.Result) {
+	t.Helper()
+	r, err := diff.Sources(a, b, diff.Options{Details: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var page strings.Builder
+	if err := DiffHTML(&page, r); err != nil {
+		t.Fatal(err)
+	}
+	return browser.Open(t, testbed.Write(t, t.TempDir(), "diff.html", page.String())), r
+}
+
+func expectOnPage[T any](t *testing.T, p *browser.Page, expression string, want T) {
+	t.Helper()
+	if got := browser.Eval[T](p, expression); !reflect.DeepEqual(got, want) {
+		t.Errorf("%s is %#v, want %#v", expression, got, want)
+	}
+}
+
+func textsOf(selector string) string {
+	return fmt.Sprintf("[...document.querySelectorAll(%q)].map(e => e.textContent)", selector)
+}
+
+func awaitListing(p *browser.Page, name string) {
+	quoted, _ := json.Marshal(name)
+	p.Wait(`detail.dataset.shows && document.querySelector("h2").textContent == ` + string(quoted))
+}
+
+func TestDiffPage(t *testing.T) {
+	const markup = `</script><img src=x onerror="document.title='ran'"><!--{{script}}`
+	doubt := pageFunction("doubt", 5, 0)
+	doubt.Unknown = "cannot tell <b>why</b>"
+	table := func(middle byte) *code.Function {
+		data := make([]byte, 1<<20)
+		data[len(data)/2] = middle
+		return &code.Function{Name: "table", Blocks: []code.Block{{Bytes: data}}}
+	}
+	a := code.NewSource("<i>old</i>", code.AMD64, pageFunction("same", 1, 0), pageFunction("parse", 2, 30), pageFunction(markup, 3, 9),
+		pageFunction("legacy", 4, 1), doubt, table(1))
+	b := code.NewSource("new", code.AMD64, pageFunction("same", 1, 0), pageFunction("parse", 0x77, 50), pageFunction(markup, 3, 0),
+		pageFunction("fresh\u202e", 6, 2), doubt, table(2))
+	a.Warnings, b.Skipped = []string{"<u>careful</u>"}, []code.Skip{{File: "x.o", Reason: "damaged"}}
+	p, r := openDiffPage(t, a, b)
+	awaitListing(p, "parse")
+	p.Screenshot("diff-light")
+
+	// The verdict is that of the text and of the JSON.
+	var text, document bytes.Buffer
+	var parsed struct {
+		Functions, Data []struct{ Name, Status string }
+	}
+	if DiffText(&text, r, false, false) != nil || DiffJSON(&document, r) != nil || json.Unmarshal(document.Bytes(), &parsed) != nil {
+		t.Fatal("cannot write the other reports")
+	}
+	var names, statuses []string
+	for _, c := range append(parsed.Functions, parsed.Data...) {
+		names, statuses = append(names, Safe(c.Name)), append(statuses, c.Status)
+	}
+	if totals := browser.Eval[string](p, "totals.textContent"); len(names) != 6 || !strings.HasSuffix(text.String(), "\n"+totals+"\n") {
+		t.Errorf("the page says %q, and the text:\n%s", totals, &text)
+	}
+	expectOnPage(t, p, "verdict.textContent", "Changed")
+	expectOnPage(t, p, textsOf(".entry .name"), names)
+	expectOnPage(t, p, textsOf(".entry .status"), statuses)
+	expectOnPage(t, p, textsOf("details pre"), []string{"x.o: damaged", Safe(r.Warnings[0])})
+
+	// Side by side, with the changed word marked and equal lines folded.
+	expectOnPage(t, p, textsOf("mark"), []string{"0x2", "0x77"})
+	expectOnPage(t, p, `document.querySelectorAll("td.text.absent").length`, 20)
+	p.Click(".fold button")
+	expectOnPage(t, p, `document.querySelectorAll("tbody tr").length`, 52)
+
+	// The chart has a bar for each change in size, to scale, and selects.
+	expectOnPage(t, p, `[...document.querySelectorAll(".bar")].map(b => Math.round(b.offsetHeight * 29 / chart.offsetHeight))`, []int{20, 8, 7, 9})
+	p.Click(".column:last-child")
+	awaitListing(p, markup)
+	expectOnPage(t, p, `document.querySelectorAll("img, i, b, u").length`, 0)
+	expectOnPage(t, p, "document.title", "sonde diff: <i>old</i> → new")
+
+	p.Type("#search", "TAB")
+	awaitListing(p, "table")
+	expectOnPage(t, p, textsOf(".entry .name"), []string{"table"})
+	expectOnPage(t, p, `document.querySelectorAll("tbody tr").length < 20 && document.querySelectorAll("td.text.old").length == 1`, true)
+
+	const background = "getComputedStyle(document.body).backgroundColor"
+	p.Prefer("dark")
+	expectOnPage(t, p, background, "rgb(20, 23, 28)")
+	p.Click("#theme")
+	expectOnPage(t, p, background, "rgb(255, 255, 255)")
+}
+
+func TestDiffPageOfNoChange(t *testing.T) {
+	source := code.NewSource("a", code.AMD64, pageFunction("f", 1, 0))
+	p, _ := openDiffPage(t, source, source)
+	expectOnPage(t, p, textsOf("#verdict, #totals, #detail"), []string{"Nothing changed", "functions: 1 same", "There is no change to show."})
+}
+
+func TestDiffPageOfManyChanges(t *testing.T) {
+	var a, b []*code.Function
+	for i := range 10000 {
+		name := fmt.Sprintf("function_%04d", i)
+		a, b = append(a, pageFunction(name, i, i%37)), append(b, pageFunction(name, i+1, i%23))
+	}
+	p, r := openDiffPage(t, code.NewSource("a", code.AMD64, a...), code.NewSource("b", code.AMD64, b...))
+	awaitListing(p, r.Functions[0].Name)
+	expectOnPage(t, p, "count.textContent", "10,000 of 10,000")
+	expectOnPage(t, p, `document.querySelectorAll("main *, figure *").length < 1500`, true)
+
+	browser.Eval[int](p, "list.scrollTop = list.scrollHeight")
+	last := r.Functions[len(r.Functions)-1].Name
+	p.Wait(fmt.Sprintf(`entries.lastChild.title == %q`, last))
+	p.Click(".entry:last-child")
+	awaitListing(p, last)
+	p.Do(chromedp.KeyEvent(kb.ArrowUp))
+	awaitListing(p, r.Functions[len(r.Functions)-2].Name)
+
+	p.Type("#search", "n_4095")
+	awaitListing(p, "function_4095")
+	expectOnPage(t, p, textsOf("mark"), []string{"0xfff", "0x1000"})
+}
