@@ -1,5 +1,10 @@
 package process
 
+import "errors"
+
+// ErrExited is wrapped by the error for a process that has ended.
+var ErrExited = errors.New("has exited")
+
 // Live is a running process: a Target whose address space changes.
 type Live struct {
 	*Target

@@ -193,7 +193,7 @@ func (t *Target) setMappings(mappings []Mapping) {
 	// Only files with code are looked at: reading any other could wait on a slow device.
 	hasCode := map[string]bool{}
 	for _, m := range mappings {
-		hasCode[m.Path] = hasCode[m.Path] || m.Executable || m.unknownMode
+		hasCode[m.Path] = hasCode[m.Path] || m.MayHoldCode()
 	}
 	next := &layout{mappings: mappings}
 	for i, first := range mappings {
@@ -272,7 +272,7 @@ func (m *Module) claim(mappings []Mapping) bool {
 				continue
 			}
 			inPlace := sameFile && mapping.Start-Addr(mapping.Offset) == start-Addr(s.Offset)
-			isCode := s.Flags&stdelf.PF_X != 0 && (mapping.Executable || mapping.unknownMode)
+			isCode := s.Flags&stdelf.PF_X != 0 && mapping.MayHoldCode()
 			// Programs that move their text to huge pages leave it in an anonymous mapping.
 			if inPlace || isCode && mapping.inode == 0 && mapping.Path == "" && len(own) > 0 {
 				own, hasCode = append(own, mapping), hasCode || isCode

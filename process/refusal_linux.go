@@ -30,9 +30,9 @@ func (p *proc) explainEmpty() error {
 	case ok && s.kernel:
 		return fmt.Errorf("cannot inspect %d: it is a kernel thread; its stack is in /proc/%d/stack", pid, pid)
 	case ok && s.state == Zombie:
-		return fmt.Errorf("process %d has exited, and its parent (%d) has not yet collected it", pid, s.parent)
+		return fmt.Errorf("process %d %w, and its parent (%d) has not yet collected it", pid, ErrExited, s.parent)
 	}
-	return fmt.Errorf("process %d has exited", pid)
+	return fmt.Errorf("process %d %w", pid, ErrExited)
 }
 
 // access is what decides whether one process may trace another (ptrace(2), "Ptrace access mode checking").

@@ -81,6 +81,9 @@ type Mapping struct {
 	unknownMode bool // a core names the mapping but has no segment for it
 }
 
+// MayHoldCode reports whether the mapping is executable, or is one whose mode a core does not give.
+func (m *Mapping) MayHoldCode() bool { return m != nil && (m.Executable || m.unknownMode) }
+
 // Mappings returns the address space, in order. The caller must not change it.
 func (t *Target) Mappings() []Mapping { return t.layout.Load().mappings }
 

@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -11,12 +12,15 @@ import (
 
 // Dump captures and walks every thread, and finds locks and deadlocks. MaxPause is as in process.Plan.
 func (w *Walker) Dump(maxPause time.Duration) (*Dump, error) {
-	dump := &Dump{Target: w.target}
+	dump := &Dump{Target: w.target, Looks: 1}
 	err := mapfile.Guard(func() error {
 		w.Prepare()
 		snapshot, threads, err := w.Look(process.Plan{MaxPause: maxPause})
 		if err != nil {
 			return err
+		}
+		if len(threads) > 0 && !slices.ContainsFunc(threads, func(t *Thread) bool { return len(t.Frames) > 0 }) {
+			return fmt.Errorf("no thread of process %d could be read: %s", w.target.PID, threads[len(threads)-1].Truncated)
 		}
 		dump.Threads, dump.Pause = threads, snapshot.Pause
 		for _, runtime := range w.active {
@@ -117,41 +121,4 @@ func (w *Walker) walkAll(snapshot *process.Snapshot) ([]attempt, error) {
 		attempts[i].stale = len(from.Late()) > 0 && w.target.Moved(from)
 		return nil
 	})
-}
-
-// MarkUnmoved compares dumps of one process, the oldest first. In the last, it
-// marks the threads whose stack was the same in all of them, and gives each
-// thread the CPU time that it used since the first.
-func MarkUnmoved(dumps []*Dump) {
-	type key struct {
-		tid  int
-		name string // tells apart the threads that have no TID
-	}
-	keyOf := func(t *Thread) key {
-		if t.TID != 0 {
-			return key{tid: t.TID}
-		}
-		return key{name: t.Name}
-	}
-	last := dumps[len(dumps)-1]
-	for _, thread := range last.Threads {
-		thread.Unmoved = len(dumps) > 1 && len(thread.Frames) > 0
-	}
-	for _, dump := range slices.Backward(dumps[:len(dumps)-1]) {
-		earlier := map[key][]*Thread{}
-		for _, thread := range dump.Threads {
-			earlier[keyOf(thread)] = append(earlier[keyOf(thread)], thread)
-		}
-		for _, thread := range last.Threads {
-			before := earlier[keyOf(thread)]
-			if len(before) > 0 {
-				thread.CPUSince = max(thread.CPU-before[0].CPU, 0)
-			}
-			thread.Unmoved = thread.Unmoved && slices.ContainsFunc(before, func(b *Thread) bool {
-				return slices.EqualFunc(b.Frames, thread.Frames, func(x, y Frame) bool {
-					return x.PC == y.PC && x.SP == y.SP && x.Line == y.Line
-				})
-			})
-		}
-	}
 }

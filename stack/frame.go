@@ -122,7 +122,8 @@ type Thread struct {
 	// Truncated says why the walk did not reach the stack's bottom. It is empty if it did.
 	Truncated string
 
-	// Unmoved is set by MarkUnmoved, and CPUSince with it.
+	// Unmoved says that the stack was the same in each of several looks, and
+	// CPUSince is the CPU time used since the first. Dump.Follow sets them.
 	Unmoved  bool
 	CPUSince time.Duration
 
@@ -138,6 +139,8 @@ type Dump struct {
 	// Deadlocks are cycles of TIDs in which each waits for the next. Each starts at its lowest.
 	Deadlocks [][]int
 	// Pause is the longest time for which any thread was stopped.
-	Pause    time.Duration
+	Pause time.Duration
+	// Looks counts this dump and those that it follows.
+	Looks    int
 	Warnings []string
 }

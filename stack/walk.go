@@ -89,7 +89,7 @@ func unwind(c *Cursor, steppers []Stepper, frames []Frame) ([]Frame, error) {
 			c.FoundBy, c.Synthesized = "", false
 			err = steppers[i].Step(c)
 		} else {
-			err = fmt.Errorf("no runtime knows the code at %v", c.PC.Addr())
+			err = fmt.Errorf("the return address %v is not in code; the stack may be overwritten", c.PC.Addr())
 		}
 		if err != nil {
 			c.Thread.wantsRegisters = c.Thread.wantsRegisters || errors.Is(err, ErrNoRegister)

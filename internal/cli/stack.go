@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/internal/child"
+	"github.com/sonde-tools/sonde/internal/report"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+func init() {
+	register(newStackCommand)
+	register(newPSCommand)
+}
+
+type stackCommand struct {
+	*env
+	options    *sonde.Options
+	how        sonde.StackOptions
+	after      time.Duration
+	kill, full bool
+	outputPath string
+}
+
+func newStackCommand(e *env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "stack {PID | CORE | --after D -- COMMAND...}",
+		Short: "Show what every thread of a process or a core is doing",
+		Long: `Show every thread's stack, with inlined calls, files and lines, across native, Java
+and .NET code. Threads with the same stack are shown once; a crash and deadlocks come first.
+
+A blocked thread is read without being stopped. A running one is stopped while its stack is copied.
+
+With a COMMAND, sonde is a watchdog: it dumps the command and its descendants if it is
+still running after D, and exits as the command does (124 after --kill, 125 on its own trouble).`,
+		Example: `  sonde stack 4121
+  sonde stack --repeat 5 --every 1s 4121
+  sonde stack --sysroot ./image core.4121.zst
+  sonde stack --after 10m --kill -- make test`,
+	}
+	s := &stackCommand{env: e, options: targetFlags(cmd)}
+	flags := cmd.Flags()
+	flags.BoolVar(&s.how.Tree, "tree", false, "take the process's descendants too")
+	flags.IntVar(&s.how.Repeat, "repeat", 1, "look `N` times, and mark the threads that did not move")
+	flags.DurationVar(&s.how.Every, "every", time.Second, "wait `D` between looks")
+	flags.DurationVar(&s.how.MaxPause, "max-pause", process.DefaultMaxPause, "wait at most `D` for a running thread to stop")
+	flags.DurationVar(&s.after, "after", 0, "dump COMMAND if it still runs after `D`")
+	flags.BoolVar(&s.kill, "kill", false, "end COMMAND and its descendants after the dump")
+	flags.BoolVar(&s.full, "full", false, "show each thread by itself, with every frame, address and path")
+	flags.StringVarP(&s.outputPath, "output", "o", "", "write the result to `FILE`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		own, command := splitCommand(cmd, args)
+		watchdog := flags.Changed("after")
+		var problem string
+		switch {
+		case s.how.Repeat < 1 || s.how.Every < 0 || s.how.MaxPause <= 0 || s.after < 0:
+			problem = "--repeat and --max-pause must be positive, and no time negative"
+		case flags.Changed("every") && !flags.Changed("repeat"):
+			problem = "--every needs --repeat"
+		case watchdog && (len(command) == 0 || len(own) > 0):
+			problem = "--after takes a command, as in: sonde stack --after 30s -- make test"
+		case watchdog:
+			return s.watch(cmd.Context(), command)
+		case s.kill || len(command) > 1:
+			problem = "a command and --kill need --after"
+		case len(args) != 1:
+			problem = "give one PID or core file"
+		default:
+			ctx := cmd.Context()
+			if s.how.Repeat > 1 {
+				ctx = e.untilInterrupt(ctx)
+			}
+			return s.dump(ctx, args[0])
+		}
+		if len(command) > 0 {
+			return exit{exitOwnTrouble, usage(cmd, problem)}
+		}
+		return usage(cmd, problem)
+	}
+	return cmd
+}
+
+func (s *stackCommand) dump(ctx context.Context, name string) error {
+	dumps, err := sonde.Stacks(ctx, name, *s.options, s.how)
+	if err != nil {
+		return err
+	}
+	return s.print(dumps)
+}
+
+func (s *stackCommand) print(dumps []*stack.Dump) error {
+	for _, dump := range dumps {
+		s.warn(dump.Warnings...)
+	}
+	return s.output(s.outputPath, func(w io.Writer, style report.Style) error {
+		if s.json {
+			return report.StacksJSON(w, dumps, s.showSecrets)
+		}
+		return report.StacksText(w, dumps, report.StackView{Style: style, Full: s.full, ShowSecrets: s.showSecrets})
+	})
+}
+
+func (s *stackCommand) watch(ctx context.Context, command []string) error {
+	c, err := child.Start(child.Command(command, s.commandStdout(s.outputPath)))
+	if err != nil {
+		return exit{exitOwnTrouble, err}
+	}
+	s.forwardSignals(c)
+	select {
+	case <-c.Exited:
+		if s.json {
+			err = s.print(nil)
+		}
+	case <-time.After(s.after):
+		s.how.Tree = true
+		if err = s.dump(ctx, fmt.Sprintf("pid:%d", c.PID)); errors.Is(err, process.ErrExited) {
+			return exit{code: c.Wait()}
+		}
+		if s.kill {
+			c.KillTree(process.Descendants)
+			c.Wait()
+			return exit{exitKilled, err}
+		}
+	}
+	if code := c.Wait(); err == nil {
+		return exit{code: code}
+	}
+	return exit{exitOwnTrouble, err}
+}
+
+func newPSCommand(e *env) *cobra.Command {
+	return &cobra.Command{
+		Use:     "ps",
+		Short:   "List the processes that can be inspected, with their runtimes",
+		Example: "  sonde ps\n  sonde ps --json | jq '.processes[] | select(.runtime == \"jvm\")'",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			listings, others, err := sonde.Processes()
+			if err != nil {
+				return err
+			}
+			rows := make([]report.ProcessRow, len(listings))
+			for i, l := range listings {
+				rows[i] = report.ProcessRow{PID: l.PID, Runtime: l.Runtime, Version: l.Version, Threads: l.Threads, Command: e.mask(l.Command)}
+			}
+			if e.json {
+				return report.ProcessesJSON(e.out, rows)
+			}
+			return report.ProcessesText(e.out, rows, others, e.style)
+		},
+	}
+}

@@ -1,0 +1,214 @@
+package native
+
+import (
+	stdelf "debug/elf"
+	"slices"
+	"strings"
+
+	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// This file steps through code that has no unwind tables, as musl and lld's PLT have none.
+
+// ruleWithoutTables reads the instructions, and turns to the fallback if they do not lead to a caller.
+func (r *Runtime) ruleWithoutTables(at *site, fallback rule) rule {
+	m, addr := at.module, at.fileAddr()
+	if pushed, ok := inPLT(m.file(), addr); ok && at.pc.IsExact() {
+		return func(s *stepper, c *stack.Cursor) error { return s.stepFrameless(c, pushed) }
+	}
+	start, size, named := m.names().Function(addr)
+	if named && start == m.file().Entry {
+		return fail(stack.ErrBottom)
+	}
+	if r.target.Arch != arch.AMD64 {
+		return fallback
+	}
+	var l layout
+	if named {
+		l = m.layoutAt(start, start+size, at)
+	} else {
+		for _, function := range m.entries().around(addr) {
+			if l = m.layoutAt(function[0], function[1], at); l.reached {
+				break
+			}
+		}
+	}
+	switch {
+	case l.outermost:
+		return fail(stack.ErrBottom)
+	case l.depth == 0 && l.fp == 0:
+		return fallback
+	}
+	return func(s *stepper, c *stack.Cursor) error {
+		if caller := *c; s.stepByLayout(&caller, &l) {
+			*c = caller
+			return nil
+		}
+		return fallback(s, c)
+	}
+}
+
+// layoutAt analyses the function between two addresses of the file.
+func (m *module) layoutAt(start, end uint64, at *site) layout {
+	if m.file() == nil {
+		return layout{}
+	}
+	text := m.file().From(start)
+	return follow(text[:min(uint64(len(text)), end-start)], int(uint64(at.pc.Addr()-m.Bias)-start), !at.pc.IsExact())
+}
+
+// calleeSaved pairs the numbers of registers in instructions with those in DWARF.
+var calleeSaved = map[x86.Reg]arch.Reg{x86.RBX: arch.RBX, x86.RBP: arch.RBP, x86.R12: arch.R12, x86.R13: arch.R13, x86.R14: arch.R14, x86.R15: arch.R15}
+
+func (s *stepper) stepByLayout(c *stack.Cursor, l *layout) bool {
+	cfa, foundBy := c.SP()+process.Addr(l.depth), foundByAnalysis
+	if fp, known := c.FP(); known && l.fp != 0 {
+		cfa, foundBy = fp+process.Addr(l.fp), foundByFramePointer
+	} else if l.depth == 0 {
+		return false
+	}
+	if cfa <= c.SP() {
+		return false
+	}
+	r := process.Reader{Memory: c.Stack}
+	returnAddress := r.U64(cfa - 8)
+	c.Regs.Keep(c.Arch.CalleeSaved)
+	for encoded, reg := range calleeSaved {
+		if distance := l.saved[encoded]; distance != 0 {
+			c.Regs.Set(reg, r.U64(cfa-process.Addr(distance)))
+		}
+	}
+	c.FoundBy = foundBy
+	return r.Err == nil && s.returnTo(c, returnAddress, cfa) == nil && s.isReturnAddress(c.PC.Addr())
+}
+
+// recoverFP works out rbp in a frame whose callees never saved it, so that a
+// blocked thread need not be stopped for it. Entry is the function's address.
+func (s *stepper) recoverFP(c *stack.Cursor, l layout, entry process.Addr) bool {
+	if l.fp != 0 && l.depth != 0 {
+		cfa := c.SP() + process.Addr(l.depth)
+		if returnAddress, err := word(c, cfa-8); err == nil && s.isReturnAddress(process.Addr(returnAddress)) {
+			c.Regs.Set(arch.RBP, uint64(cfa)-uint64(l.fp))
+			return true
+		}
+	}
+	// The frame's size depends on data. If no stop can tell, look for the call of this very function.
+	const farthest = 1 << 20
+	if c.Thread.NoStop == "" || l.fp != 16 {
+		return false
+	}
+	for fp := c.SP(); fp < c.SP()+farthest; fp += 8 {
+		value, err := word(c, fp+8)
+		if err != nil {
+			break
+		}
+		if addr := process.Addr(value); s.target.MappingAt(addr).MayHoldCode() && s.calls(addr, entry) {
+			c.Regs.Set(arch.RBP, uint64(fp))
+			c.FoundBy = foundByScan
+			return true
+		}
+	}
+	return false
+}
+
+// inPLT reports whether an address is in a PLT, and how much the stub has pushed there.
+func inPLT(f *elf.File, addr uint64) (pushed process.Addr, ok bool) {
+	i := slices.IndexFunc(f.Sections, func(s elf.Section) bool {
+		return addr-s.Addr < uint64(len(s.Data)) && (strings.HasPrefix(s.Name, ".plt") || s.Name == ".iplt")
+	})
+	if i < 0 {
+		return 0, false
+	}
+	const entrySize = 16
+	plt, offset := &f.Sections[i], addr-f.Sections[i].Addr
+	if f.Machine == elf.MachineARM64 {
+		// The first 32 bytes, which call the resolver, start by pushing two registers.
+		if plt.Name == ".plt" && offset > 0 && offset < 2*entrySize && f.Segment(stdelf.PT_DYNAMIC) != nil {
+			return 16, true
+		}
+		return 0, true
+	}
+	l := layout{depth: 8}
+	var in x86.Inst
+	for at := offset &^ (entrySize - 1); at < offset; at += uint64(in.Len) {
+		in.Scan(plt.Data[at:])
+		l.apply(&in, plt.Data[at:])
+	}
+	// The first entry calls the resolver. It starts with a push, and is entered with one word pushed.
+	if offset < entrySize && strings.HasPrefix(string(plt.Data[:min(2, len(plt.Data))]), "\xff\x35") {
+		l.grow(8)
+	}
+	return process.Addr(l.depth - 8), l.depth != 0
+}
+
+// entries are the places where functions seem to start, in a module without symbols.
+type entries struct {
+	// called are called, or have their address taken. Orphans follow the end of other code and no branch names them.
+	called, orphans []uint64
+}
+
+// findEntries scans all of a small x86-64 module's code.
+func findEntries(f *elf.File) *entries {
+	const largest = 8 << 20
+	e := &entries{called: []uint64{f.Entry}}
+	var branched []uint64
+	for i, segment := range f.Segments {
+		text := f.SegmentData(&f.Segments[i])
+		if segment.Type != stdelf.PT_LOAD || segment.Flags&stdelf.PF_X == 0 || len(text) > largest {
+			continue
+		}
+		e.called = append(e.called, segment.Addr, segment.Addr+uint64(len(text)))
+		var in x86.Inst
+		for at, ended := 0, false; at < len(text); at += int(in.Len) {
+			in.Scan(text[at:])
+			addr := segment.Addr + uint64(at)
+			target, _ := in.Target(text[at:], addr)
+			switch {
+			case in.Flow == x86.Call, in.RIPRelative && in.Is(x86.Map1Byte, 0x8d):
+				e.called = append(e.called, target)
+			case in.Relative:
+				branched = append(branched, target)
+			}
+			if !in.IsPadding() {
+				if ended {
+					e.orphans = append(e.orphans, addr)
+				}
+				ended = !in.Flow.FallsThrough()
+			}
+		}
+	}
+	exports := f.DynamicSymbols()
+	for i := range exports.Len() {
+		if symbol := exports.At(i); symbol.Defined() && symbol.Type() == stdelf.STT_FUNC {
+			e.called = append(e.called, symbol.Value)
+		}
+	}
+	slices.Sort(e.called)
+	slices.Sort(e.orphans)
+	slices.Sort(branched)
+	e.called = slices.Compact(e.called)
+	e.orphans = slices.DeleteFunc(e.orphans, func(addr uint64) bool {
+		_, found := slices.BinarySearch(branched, addr)
+		return found
+	})
+	return e
+}
+
+// around lists the extents that the function at an address may have, the likeliest first.
+func (e *entries) around(addr uint64) (extents [][2]uint64) {
+	next, _ := slices.BinarySearch(e.called, addr+1)
+	if next == 0 || next == len(e.called) {
+		return nil
+	}
+	start, end := e.called[next-1], e.called[next]
+	extents = append(extents, [2]uint64{start, end})
+	const mostOrphans = 16
+	for i, _ := slices.BinarySearch(e.orphans, addr+1); i > 0 && e.orphans[i-1] > start && len(extents) <= mostOrphans; i-- {
+		extents = append(extents, [2]uint64{e.orphans[i-1], end})
+	}
+	return extents
+}

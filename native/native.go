@@ -1,0 +1,105 @@
+// Package native is the stack.Runtime for machine code in ELF modules: C, C++,
+// Rust and Go. It also takes any frame that no other runtime owns.
+//
+// A frame is stepped by the first of these that applies: the kernel's signal
+// frame, Go's tables, call frame information, an analysis of the function's
+// instructions, and the frame pointer. The last two are marked in Frame.FoundBy.
+package native
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/sonde-tools/sonde/internal/symbols"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// Options say where to look for debug files, besides the target's own /usr/lib/debug.
+type Options struct {
+	// DebugDirs are directories on the caller's side.
+	DebugDirs []string
+	// Debuginfod holds the URLs of servers. If it is empty, the network is not used.
+	Debuginfod []string
+}
+
+// A Runtime walks and names the native frames of one target.
+type Runtime struct {
+	target *process.Target
+	search symbols.Search
+
+	mu      sync.RWMutex
+	modules map[*process.Module]*module
+	sites   map[stack.PC]*site
+
+	perfMap     func() *symbols.PerfMap // read at most once after each Prepare
+	perfNames   *symbols.PerfMap
+	perfMapSize int64
+}
+
+// New returns the runtime of a target. Close it before the target.
+func New(target *process.Target, options Options) *Runtime {
+	return &Runtime{
+		target:  target,
+		search:  symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod},
+		modules: map[*process.Module]*module{},
+		sites:   map[stack.PC]*site{},
+	}
+}
+
+// Close releases the debug files.
+func (r *Runtime) Close() {
+	for _, m := range r.modules {
+		m.close()
+	}
+}
+
+// Prepare implements stack.Runtime. It forgets the code that may have been replaced since the last time.
+func (r *Runtime) Prepare() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for pc, s := range r.sites {
+		if s.loaded == nil || s.loaded != r.target.ModuleAt(pc.Lookup()) {
+			delete(r.sites, pc)
+		}
+	}
+	r.perfMap = sync.OnceValue(r.readPerfMap)
+	return nil
+}
+
+// readPerfMap reads the names that a JIT compiler publishes for perf, unless they are as before.
+func (r *Runtime) readPerfMap() *symbols.PerfMap {
+	f, err := r.target.Open(fmt.Sprintf("/tmp/perf-%d.map", r.target.NSPID))
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.Size() != r.perfMapSize {
+		r.perfMapSize = info.Size()
+		if r.perfNames, err = symbols.ParsePerfMap(f); err != nil {
+			r.target.Warnf("%s: %v", f.Name(), err)
+		}
+	}
+	return r.perfNames
+}
+
+// Ranges implements stack.Runtime. Native frames need only the stack.
+func (r *Runtime) Ranges(*process.Thread) []process.Range { return nil }
+
+// Capture implements stack.Runtime.
+func (r *Runtime) Capture(*process.Snapshot) {}
+
+// Stepper implements stack.Runtime.
+func (r *Runtime) Stepper(*process.Snapshot, *stack.Thread) stack.Stepper {
+	return &stepper{Runtime: r}
+}
+
+// Finish implements stack.Finisher: it finds the owners of pthread mutexes.
+func (r *Runtime) Finish(_ *stack.Walker, _ *process.Snapshot, dump *stack.Dump) {
+	findMutexes(r.target, dump.Threads)
+	for _, m := range r.modules {
+		for _, warning := range m.names().Warnings() {
+			r.target.Warnf("%s", warning)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package native
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/sonde-tools/sonde/internal/cfi"
+	"github.com/sonde-tools/sonde/internal/symbols"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// A site is all that is known of one PC. Thousands of threads share a few
+// dozen PCs, so the rule and the names are found once for each.
+type site struct {
+	pc     stack.PC
+	loaded *process.Module // nil outside any module
+
+	once      sync.Once
+	isCode    bool
+	afterCall bool // a call instruction ends at the PC
+	module    *module
+	kind      stack.Kind
+	named     stack.PC // the PC to name it by
+	rule      rule
+
+	namesOnce sync.Once
+	names     []symbols.Location
+}
+
+// A rule steps from the frames of one site to their callers.
+type rule func(s *stepper, c *stack.Cursor) error
+
+func fail(err error) rule { return func(*stepper, *stack.Cursor) error { return err } }
+
+func (r *Runtime) site(pc stack.PC) *site {
+	r.mu.RLock()
+	s := r.sites[pc]
+	r.mu.RUnlock()
+	if s == nil {
+		r.mu.Lock()
+		if s = r.sites[pc]; s == nil {
+			s = &site{pc: pc, named: pc, loaded: r.target.ModuleAt(pc.Lookup())}
+			r.sites[pc] = s
+		}
+		r.mu.Unlock()
+	}
+	s.once.Do(func() { s.rule = r.findRule(s) })
+	return s
+}
+
+// fileAddr returns the address to look the site up by in its module's tables.
+func (s *site) fileAddr() uint64 { return uint64(s.named.Lookup() - s.loaded.Bias) }
+
+func (r *Runtime) findRule(s *site) rule {
+	code := r.codeAround(s.pc.Addr())
+	s.isCode, s.afterCall = r.target.MappingAt(s.pc.Lookup()).MayHoldCode(), code.followsCall(r.target.Arch)
+	if code.isSignalReturn(r.target.Arch, s.pc.IsExact()) {
+		s.kind, s.isCode = stack.Signal, true
+		return stepSignal
+	}
+	if !s.isCode {
+		// A JIT may have its page writable just now. Otherwise the processor faulted on arriving here.
+		if s.isCode = !s.pc.IsExact() && s.loaded == nil && s.afterCall; !s.isCode {
+			return stepBadCall
+		}
+	}
+	noRule := fmt.Errorf("no unwind rule for %v", s.pc.Addr())
+	if s.loaded == nil {
+		return byFramePointer(noRule, code.frameless(r.target.Arch, s.pc))
+	}
+	m := r.module(s.loaded)
+	s.module = m
+	if table := m.goTable(); table != nil {
+		if fn, ok := table.Find(s.fileAddr()); ok {
+			return goRule(r.target.Arch, fn, s)
+		}
+	}
+	if !s.pc.IsExact() && len(code.before) > 0 && !s.afterCall {
+		// makecontext and its kin plant a function's start as the outermost return address.
+		at := uint64(s.pc.Addr() - m.Bias)
+		if fde, found, _ := m.fde(at); found && fde.Start == at && !fde.CIE.Signal {
+			s.named = stack.Exact(s.pc.Addr())
+			return fail(stack.ErrBottom)
+		}
+	}
+	fde, found, err := m.fde(s.fileAddr())
+	if found {
+		var row cfi.Row
+		if row, err = cfi.RowAt(&fde, s.fileAddr()); err == nil {
+			if fde.CIE.Signal {
+				s.kind = stack.Signal
+			}
+			return cfiRule(s, &fde, &row)
+		}
+	}
+	if _, fileErr := m.File(); fileErr != nil {
+		// Nothing says that this code keeps a frame pointer, and most libraries' does not.
+		return fail(fmt.Errorf("%w: %w", noRule, fileErr))
+	}
+	if err != nil {
+		noRule = fmt.Errorf("%w: %w", noRule, err)
+	}
+	return r.ruleWithoutTables(s, byFramePointer(noRule, code.frameless(r.target.Arch, s.pc)))
+}
+
+func (r *Runtime) names(s *site) []symbols.Location {
+	s.namesOnce.Do(func() {
+		switch {
+		case s.kind == stack.Signal || !s.isCode:
+		case s.module != nil:
+			s.names = s.module.names().Locate(s.fileAddr())
+		default:
+			if name, ok := r.perfMap().Find(uint64(s.pc.Lookup())); ok {
+				s.names = []symbols.Location{{Function: name}}
+			}
+		}
+		if len(s.names) == 0 {
+			s.names = make([]symbols.Location, 1)
+		}
+	})
+	return s.names
+}

@@ -1,0 +1,190 @@
+package sonde
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/native"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// Options say where to find what a target refers to. The zero value suits most.
+type Options struct {
+	// DebugDirs are searched for separate debug files, besides the usual places.
+	DebugDirs []string
+	// Debuginfod holds the URLs of servers to ask for debug files.
+	Debuginfod []string
+	// Exe and Sysroot say where a core's executable and libraries are.
+	Exe, Sysroot string
+}
+
+func (o *Options) check() error {
+	for _, dir := range o.DebugDirs {
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+			return fmt.Errorf("--debug-dir: %s is not a directory", dir)
+		}
+	}
+	return nil
+}
+
+// A runtimeKind is a world's way into a process's stacks. The native runtime is always there, and is asked last.
+type runtimeKind struct {
+	order int
+	name  string // for Processes, if order is orderManaged
+	// detect is cheap. It reports whether the target has this runtime, and its version if that is known.
+	detect func(*process.Target) (version string, ok bool)
+	// open is called once for a target. A result that is an io.Closer is closed with it.
+	open func(*process.Target, *Options) stack.Runtime
+}
+
+// The order in which runtimes are asked whose a frame is.
+const (
+	orderProbe = iota
+	orderManaged
+)
+
+var runtimeKinds []runtimeKind
+
+// registerRuntime adds a runtime. Call it from init, in the world's own file.
+func registerRuntime(kind runtimeKind) {
+	runtimeKinds = append(runtimeKinds, kind)
+	slices.SortStableFunc(runtimeKinds, func(a, b runtimeKind) int { return a.order - b.order })
+}
+
+// A Process is a live process or a core, with the runtimes that it has. Use it from one goroutine at a time.
+type Process struct {
+	*process.Target
+	// Live is nil for a core.
+	Live *process.Live
+
+	options *Options
+	opened  []stack.Runtime // by index in runtimeKinds; nil where not detected
+	native  *native.Runtime
+	dumped  bool
+}
+
+// Open opens a live process ("4121" or "pid:4121") or a core file. It stops nothing. Close it when done.
+func Open(name string, options Options) (*Process, error) {
+	pid, isProcess, err := parsePID(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case isProcess:
+		return OpenPID(pid, options)
+	}
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	core, err := process.OpenCore(name, process.CoreOptions{Exe: options.Exe, Sysroot: options.Sysroot})
+	if err != nil {
+		return nil, err
+	}
+	return &Process{Target: core, options: &options}, nil
+}
+
+// OpenPID opens a live process. It stops nothing. Close it when done.
+func OpenPID(pid int, options Options) (*Process, error) {
+	if options.Exe != "" || options.Sysroot != "" {
+		return nil, errors.New("--exe and --sysroot are for a core; a live process's own files are found without them")
+	}
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	live, err := process.OpenLive(pid)
+	if err != nil {
+		return nil, err
+	}
+	return &Process{Target: live.Target, Live: live, options: &options}, nil
+}
+
+// runtimes returns the runtimes that the process has by now, in the order to ask them.
+func (p *Process) runtimes() []stack.Runtime {
+	if p.native == nil {
+		p.native = native.New(p.Target, native.Options{DebugDirs: p.options.DebugDirs, Debuginfod: p.options.Debuginfod})
+		p.opened = make([]stack.Runtime, len(runtimeKinds))
+	}
+	var all []stack.Runtime
+	for i, kind := range runtimeKinds {
+		if p.opened[i] == nil {
+			if _, ok := kind.detect(p.Target); !ok {
+				continue
+			}
+			p.opened[i] = kind.open(p.Target, p.options)
+		}
+		all = append(all, p.opened[i])
+	}
+	return append(all, p.native)
+}
+
+// Stack returns every thread with its frames. Only threads that are running are
+// stopped, while their stacks are copied; maxPause bounds the wait for one that
+// will not stop, and 0 means process.DefaultMaxPause. The dump outlives the Process.
+func (p *Process) Stack(maxPause time.Duration) (dump *stack.Dump, err error) {
+	if p.Live != nil && p.dumped {
+		if err := p.Live.Refresh(); err != nil {
+			return nil, err
+		}
+	}
+	p.dumped = true
+	err = mapfile.Guard(func() error {
+		dump, err = stack.NewWalker(p.Target, p.runtimes()...).Dump(maxPause)
+		return err
+	})
+	return dump, err
+}
+
+// Close releases the process's files.
+func (p *Process) Close() error {
+	for _, runtime := range p.opened {
+		if closer, ok := runtime.(io.Closer); ok {
+			closer.Close()
+		}
+	}
+	if p.native != nil {
+		p.native.Close()
+	}
+	return p.Target.Close()
+}
+
+// A Listing is a process that can be inspected.
+type Listing struct {
+	process.Summary
+	// Runtime is "native", "jvm" or "dotnet". Version is that of a managed runtime.
+	Runtime, Version string
+}
+
+// Processes lists the processes that the caller may inspect, and counts those that it may not.
+func Processes() (listings []Listing, others int, err error) {
+	all, err := process.List()
+	if err != nil {
+		return nil, 0, err
+	}
+	listings = make([]Listing, len(all))
+	err = parallel.For(len(all), func(i int) error {
+		live, refused := process.OpenLive(all[i].PID)
+		if refused != nil {
+			return nil
+		}
+		defer live.Close()
+		l := &listings[i]
+		for _, kind := range runtimeKinds {
+			if kind.order == orderManaged && l.Runtime == "" {
+				if version, ok := kind.detect(live.Target); ok {
+					l.Runtime, l.Version = kind.name, version
+				}
+			}
+		}
+		l.Summary, l.Runtime = all[i], cmp.Or(l.Runtime, "native")
+		return nil
+	})
+	listings = slices.DeleteFunc(listings, func(l Listing) bool { return l.PID == 0 })
+	return listings, len(all) - len(listings), err
+}

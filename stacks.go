@@ -1,0 +1,108 @@
+package sonde
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// StackOptions say how much Stacks looks at. The zero value takes one dump of one process.
+type StackOptions struct {
+	// Tree takes the process's descendants too.
+	Tree bool
+	// Repeat is the number of looks, Every apart. The last is returned, with its unmoved threads marked.
+	Repeat int
+	Every  time.Duration
+	// MaxPause is as in Process.Stack.
+	MaxPause time.Duration
+}
+
+// Stacks opens a live process or a core as Open does, and dumps it. The
+// process comes first, and its descendants after it. One that cannot be read
+// is a warning of the first dump. Cancelling the context ends the repeats early.
+func Stacks(ctx context.Context, name string, options Options, how StackOptions) ([]*stack.Dump, error) {
+	first, err := Open(name, options)
+	if err != nil {
+		return nil, err
+	}
+	watched := []*watch{{Process: first}}
+	defer func() {
+		for _, w := range watched {
+			w.Close()
+		}
+	}()
+	if first.Live == nil && (how.Tree || how.Repeat > 1) {
+		return nil, errors.New("--tree and --repeat need a live process; a core holds one process at one moment")
+	}
+	var warnings []string
+	if how.Tree {
+		tree, err := process.Descendants(first.PID)
+		if err != nil {
+			return nil, err
+		}
+		for _, pid := range tree[1:] {
+			if p, err := OpenPID(pid, options); err != nil {
+				warnings = append(warnings, err.Error())
+			} else {
+				watched = append(watched, &watch{Process: p})
+			}
+		}
+	}
+	for round := 1; ; round++ {
+		next, alive := time.After(how.Every), false
+		for _, w := range watched {
+			w.look(how.MaxPause)
+			alive = alive || w.err == nil
+		}
+		if round >= how.Repeat || !alive {
+			break
+		}
+		select {
+		case <-next:
+			continue
+		case <-ctx.Done():
+		}
+		break
+	}
+
+	var dumps []*stack.Dump
+	for _, w := range watched {
+		if w.last != nil {
+			dumps = append(dumps, w.last)
+		}
+		if w.err != nil && w.last != nil {
+			warnings = append(warnings, fmt.Sprintf("%v; this is look %d of %d", w.err, w.last.Looks, how.Repeat))
+		} else if w.err != nil {
+			warnings = append(warnings, w.err.Error())
+		}
+	}
+	if len(dumps) == 0 {
+		return nil, watched[0].err
+	}
+	dumps[0].Warnings = append(dumps[0].Warnings, warnings...)
+	return dumps, nil
+}
+
+// A watch is a process that is looked at until it fails.
+type watch struct {
+	*Process
+	last *stack.Dump
+	err  error
+}
+
+func (w *watch) look(maxPause time.Duration) {
+	if w.err != nil {
+		return
+	}
+	var dump *stack.Dump
+	if dump, w.err = w.Stack(maxPause); w.err == nil {
+		if w.last != nil {
+			dump.Follow(w.last)
+		}
+		w.last = dump
+	}
+}
