@@ -2,10 +2,8 @@ package coreclr
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/sonde-tools/sonde/dotnet/coreclr/internal/vm"
-	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -127,52 +125,6 @@ func (f *finisher) addHolds() {
 	for _, p := range f.pairs {
 		if p.WaitingOn != nil && p.WaitingOn.Owner != 0 {
 			hold(owners[p.WaitingOn.Owner], *p.WaitingOn)
-		}
-	}
-}
-
-// addInstantiations replaces System.__Canon in signatures, where a frame has kept
-// the hidden argument that says what it stands for.
-func (f *finisher) addInstantiations() {
-	type frameOf struct {
-		frame *stack.Frame
-		site  *site
-		kind  codeinfo.ContextKind
-		value process.Addr
-	}
-	var frames []frameOf
-	headers := map[*site]codeinfo.GCHeader{}
-	for _, p := range f.pairs {
-		for i := range max(len(p.Frames)-1, 0) {
-			frame := &p.Frames[i]
-			if !strings.Contains(frame.Signature, vm.Canon) {
-				continue
-			}
-			s := f.siteOf(frame)
-			if s == nil || s.part != 0 || frame.PC.IsExact() {
-				continue
-			}
-			h, ok := headers[s]
-			if !ok {
-				h = f.vm.View(f.snapshot.Memory).GCHeader(s.code)
-				headers[s] = h
-			}
-			if h.Context != codeinfo.NoContext && frame.PC.Lookup() >= s.code.Start+process.Addr(h.PrologSize) {
-				slot := p.Frames[i+1].SP + process.Addr(h.ContextSlot)
-				frames = append(frames, frameOf{frame, s, h.Context, (&process.Reader{Memory: p.Stack}).Pointer(slot)})
-			}
-		}
-	}
-	signatures, settled := vm.Steady(f.vm, len(frames), func(v *vm.View, i int) string {
-		v = v.Fork()
-		if m := v.Instantiate(frames[i].site.method, frames[i].kind, frames[i].value); v.Err == nil {
-			return signature(v, m)
-		}
-		return ""
-	})
-	for i, at := range frames {
-		if settled[i] && signatures[i] != "" {
-			at.frame.Signature = signatures[i]
 		}
 	}
 }

@@ -50,6 +50,7 @@ func newSite(v *vm.View, section *vm.Section, pc stack.PC) *site {
 	}
 	// A frame without a name still leads to its callers.
 	names := v.Fork()
+	names.Lenient = v.Target.Core != ""
 	if s.method = names.Method(s.code.Method); names.Err != nil {
 		s.method, s.note = nil, "the method is unknown: "+names.Err.Error()
 		return s

@@ -59,13 +59,13 @@ func (s *stepper) Owns(c *stack.Cursor) bool {
 // isFaultWrapper reports whether a frame is CallSignalHandlerWrapper, with which the
 // runtime handles a fault on the thread's own stack. Its return address is the
 // faulting instruction, which follows no call. The library is stripped, so the
-// function is known by its code: it steps over the red zone, and calls.
+// function is known by its code, which is all of: push rbp; call; pop rbp; ret.
 func (s *stepper) isFaultWrapper(pc stack.PC) bool {
 	if pc.IsExact() || !s.vm.Library.Contains(pc.Addr()) {
 		return false
 	}
-	code := (&process.Reader{Memory: s.snapshot.Memory}).Bytes(pc.Addr()-12, 13)
-	return code != nil && bytes.HasPrefix(code, []byte{0x48, 0x81, 0xec}) && code[3]&^0x18 == 0x80 && string(code[4:8]) == "\x00\x00\x00\xe8"
+	code := (&process.Reader{Memory: s.snapshot.Memory}).Bytes(pc.Addr()-6, 8)
+	return bytes.HasPrefix(code, []byte{0x55, 0xe8}) && bytes.HasSuffix(code, []byte{0x5d, 0xc3})
 }
 
 // siteAt returns the site of a PC, or nil if it is not the runtime's.

@@ -117,7 +117,13 @@ type Var struct {
 	// Number counts the arguments and then the locals. Hidden arguments are negative.
 	Number   int32
 	Location string
+	// InFrame says that the location is the slot at Offset from the frame pointer.
+	InFrame bool
+	Offset  int32
 }
+
+// GenericContext is the number of the hidden argument that says what shared generic code is working on.
+const GenericContext = -3
 
 // lowestVarNumber is ICorDebugInfo::MAX_ILNUM, the bias of variable numbers.
 const lowestVarNumber = -4
@@ -134,7 +140,7 @@ func (d DebugInfo) Vars() ([]Var, error) {
 		v.Start = r.nibbles()
 		v.End = v.Start + r.nibbles()
 		v.Number = int32(r.nibbles()) + lowestVarNumber
-		v.Location = location(&r)
+		v.Location = v.readLocation(&r)
 	}
 	if r.err != nil {
 		return nil, fmt.Errorf("debug info variables: %w", r.err)
@@ -142,8 +148,8 @@ func (d DebugInfo) Vars() ([]Var, error) {
 	return vars, nil
 }
 
-// location decodes an ICorDebugInfo::VarLoc.
-func location(r *bitReader) string {
+// readLocation decodes an ICorDebugInfo::VarLoc.
+func (v *Var) readLocation(r *bitReader) string {
 	const ambientSP = 17 // the stack pointer as the prolog leaves it
 	register := func() string { return registerName(r.nibbles()) }
 	base := func() string {
@@ -161,7 +167,9 @@ func location(r *bitReader) string {
 	case 2: // VLT_REG_FP
 		return fmt.Sprintf("float register %d", r.nibbles())
 	case 3: // VLT_STK
-		return slot()
+		from := base()
+		v.InFrame, v.Offset = from == registerNames[RBP], r.signedNibbles()
+		return fmt.Sprintf("[%s%+#x]", from, v.Offset)
 	case 4: // VLT_STK_BYREF
 		return "[" + slot() + "]"
 	case 5: // VLT_REG_REG

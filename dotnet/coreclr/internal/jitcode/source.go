@@ -47,7 +47,9 @@ func Open(runtime *vm.VM) (*code.Source, error) {
 	s := &source{vm: runtime, memory: runtime.Target.NewCache()}
 	s.helpers, s.index = sync.OnceValue(s.readHelpers), sync.OnceValue(s.readIndex)
 	bodies, err := s.list()
-	if err != nil {
+	if err != nil && runtime.Target.Core != "" {
+		return nil, fmt.Errorf("cannot list the JIT's code: %w; the dump must have the heap, as createdump --withheap writes it", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot list the JIT's code: %w", err)
 	}
 	if err := parallel.For(len(bodies), func(i int) error { s.identify(&bodies[i]); return nil }); err != nil {

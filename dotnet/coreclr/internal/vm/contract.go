@@ -34,6 +34,20 @@ var knownContracts = []struct {
 	{"Thread", []string{"1"}},
 }
 
+// contract reads the descriptor, from the library's file if a core leaves it out, as createdump's do.
+func (v *View) contract(descriptor Addr) (*contract, error) {
+	loaded := v.Fork()
+	c, err := readContract(&loaded.Reader, descriptor)
+	if loaded.Err == nil {
+		return c, err
+	}
+	file := v.readTables(v.Library)
+	if v.Err != nil {
+		return nil, v.Err
+	}
+	return readContract(&process.Reader{Memory: &file}, descriptor)
+}
+
 func readContract(r *process.Reader, descriptor Addr) (*contract, error) {
 	const magic, maxText, maxPointers = "DNCCDAC\x00", 1 << 20, 1 << 12
 	size, count := r.U32(descriptor+12), r.U32(descriptor+24)

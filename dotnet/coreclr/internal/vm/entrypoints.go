@@ -1,16 +1,11 @@
 package vm
 
 import (
-	"bytes"
-	"cmp"
 	stdelf "debug/elf"
 	"encoding/binary"
 	"path"
-	"slices"
 	"strings"
 
-	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/elf"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -35,12 +30,13 @@ func (v *View) Helpers() (functions, slots map[Addr]string) {
 		}
 	}
 	const maxHelpers = 1024
+	table := process.Reader{Memory: &runtime}
 	names := jit.find("CORINFO_HELP_UNDEF")
 	if names == 0 {
 		v.failf("the JIT has no table of its helpers")
 	}
 	for i := uint64(1); v.Err == nil && strings.HasPrefix(jit.text(names+8*i), "CORINFO_HELP_"); i++ {
-		name, entry := strings.Clone(jit.text(names+8*i)), v.Pointer(v.l.Global.JitHelpers+8*Addr(i))
+		name, entry := strings.Clone(jit.text(names+8*i)), table.Pointer(v.l.Global.JitHelpers+8*Addr(i))
 		if entry > 0 && entry < maxHelpers { // one more than its place among those chosen at start-up
 			slot := v.l.Global.DynamicJitHelpers + 8*(entry-1)
 			slots[slot], entry = name, v.Pointer(slot)
@@ -64,71 +60,6 @@ func (vm *VM) Extent() process.Range {
 		}
 	}
 	return extent
-}
-
-// tables reads the constant tables of a library from its file, where each pointer
-// is a relocation. A small dump does not have them in memory.
-type tables struct {
-	file     *elf.File
-	pointers []pointer // by slot
-}
-
-type pointer struct{ slot, value uint64 }
-
-func (v *View) readTables(m *process.Module) (t tables) {
-	var err error
-	if t.file, err = m.File(); err != nil {
-		v.failf("%w", err)
-		return t
-	}
-	section := t.file.Section(".rela.dyn")
-	if section == nil {
-		v.failf("%s has no relocations", m.Path)
-		return t
-	}
-	const entrySize = 24
-	data := t.file.From(section.Addr)
-	for data = data[:min(section.Size, uint64(len(data)))]; len(data) >= entrySize; data = data[entrySize:] {
-		if binary.LittleEndian.Uint64(data[8:]) == uint64(stdelf.R_X86_64_RELATIVE) {
-			t.pointers = append(t.pointers, pointer{binary.LittleEndian.Uint64(data), binary.LittleEndian.Uint64(data[16:])})
-		}
-	}
-	slices.SortFunc(t.pointers, func(a, b pointer) int { return cmp.Compare(a.slot, b.slot) })
-	return t
-}
-
-// pointer returns the pointer in a slot, or 0.
-func (t *tables) pointer(slot uint64) uint64 {
-	if i, ok := slices.BinarySearchFunc(t.pointers, slot, func(p pointer, slot uint64) int { return cmp.Compare(p.slot, slot) }); ok {
-		return t.pointers[i].value
-	}
-	return 0
-}
-
-// text returns the identifier that a slot points to, or "". It refers to the file.
-func (t *tables) text(slot uint64) string {
-	const longest = 128
-	data := t.file.From(t.pointer(slot))
-	name, _, ended := bytes.Cut(data[:min(len(data), longest)], []byte{0})
-	if !ended || bytes.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return ""
-	}
-	return binread.View(name)
-}
-
-// find returns the first slot that points to a string, or 0.
-func (t *tables) find(text string) uint64 {
-	wanted := []byte(text + "\x00")
-	for i := range t.file.Segments {
-		segment := &t.file.Segments[i]
-		if at := bytes.Index(t.file.SegmentData(segment), wanted); at >= 0 {
-			if p := slices.IndexFunc(t.pointers, func(p pointer) bool { return p.value == segment.Addr+uint64(at) }); p >= 0 {
-				return t.pointers[p].slot
-			}
-			break
-		}
-	}
-	return 0
 }
 
 // qcalls lists the table of vm/qcallentrypoints.cpp: pairs of a name and a function.

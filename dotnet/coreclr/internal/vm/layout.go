@@ -68,9 +68,9 @@ type layout struct {
 	}
 	InlinedCallFrame struct {
 		Datum               Addr `all:"16"`
-		CallSiteSP          Addr `all:"24"`
-		CallerReturnAddress Addr `all:"32"`
-		CalleeSavedFP       Addr `all:"40"`
+		CallSiteSP          Addr `net8:"32" all:"24"`
+		CallerReturnAddress Addr `net8:"40" all:"32"`
+		CalleeSavedFP       Addr `net8:"48" all:"40"`
 	}
 	ExceptionInfo struct {
 		ThrownObject Addr `net8:"64"`

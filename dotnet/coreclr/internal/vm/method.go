@@ -133,9 +133,9 @@ func (m *Method) Function() string {
 // Instantiated returns Function with the arguments of the type and of the method.
 func (m *Method) Instantiated() string {
 	if len(m.Type.Arguments) == 0 {
-		return m.Function() + ArgumentList(m.Arguments)
+		return m.Function() + argumentList(m.Arguments)
 	}
-	return m.Type.Name + "." + m.Name + ArgumentList(m.Arguments)
+	return m.Type.Name + "." + m.Name + argumentList(m.Arguments)
 }
 
 // Signature returns the parameter list and the return type, with generic arguments filled in.
@@ -192,4 +192,16 @@ func (v *View) Instantiate(shared *Method, kind codeinfo.ContextKind, context Ad
 	}
 	exact.Type = v.ancestor(exact.Type, func(t *Type) bool { return t.class == shared.Type.class })
 	return &exact
+}
+
+// ContextKind returns how a method of shared code is told its generic arguments.
+func (m *Method) ContextKind() codeinfo.ContextKind {
+	const static = 0x10
+	switch r := m.Type.Module.Metadata; {
+	case len(m.Arguments) > 0:
+		return codeinfo.MethodDescContext
+	case m.Type.IsValueType() || r.Uint(metadata.MethodDefFlags, m.Token.Row())&static != 0 || m.Type.flags&categoryMask == interfaceKind:
+		return codeinfo.MethodTableContext
+	}
+	return codeinfo.ThisContext
 }

@@ -55,7 +55,9 @@ func (v *View) Module(addr Addr) *Module {
 		if m.Name = strings.TrimSuffix(path.Base(m.path), ".dll"); m.path == "" {
 			m.Name = "the assembly at " + addr.String()
 		}
-		v.Target.Warnf("the methods of %s have no names: %v", m.Name, m.Problem)
+		if m.stamp == nil && v.coreLib != nil { // most emitted modules hold only dynamic methods
+			v.Target.Warnf("the methods of %s have no names: %v", m.Name, m.Problem)
+		}
 	}
 	if m.stamp == nil && v.coreLib != nil && m.allocator != v.coreLib.allocator {
 		m.stamp = []byte{}

@@ -1,11 +1,14 @@
 package vm
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/sonde-tools/sonde/dotnet/metadata"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // A Type is what a TypeHandle stands for.
@@ -24,7 +27,7 @@ type Type struct {
 
 	class       Addr // the EEClass, which instantiations that share code have in common
 	flags       uint32
-	collectible bool
+	collectible bool // or for another reason not to be remembered
 }
 
 // Bits of MethodTable.MTFlags.
@@ -34,6 +37,7 @@ const (
 	categoryMask     = 0xc0000
 	categoryArray    = 0x80000
 	vectorArray      = 0x20000
+	interfaceKind    = 0xc0000
 	valueTypeKind    = 0x40000
 )
 
@@ -110,7 +114,7 @@ func (v *View) readMethodTable(t *Type, depth int) {
 	}
 	if t.flags&categoryMask == categoryArray {
 		t.Element = v.typeAt(v.Pointer(t.Addr+l.PerInstInfo), depth+1)
-		t.Name = t.Element.Name + "[]"
+		t.Name, t.collectible = t.Element.Name+"[]", t.collectible || t.Element.collectible
 		if t.flags&vectorArray == 0 {
 			// An array's header has a length and a lower bound for each dimension.
 			const vectorSize, maxRank = 24, 32
@@ -137,7 +141,8 @@ func (v *View) readMethodTable(t *Type, depth int) {
 		dictionaries := v.Pointer(t.Addr + l.PerInstInfo)
 		last := dictionaries + 8*Addr(v.U16(dictionaries-4)-1)
 		t.Arguments = v.typeList(v.Pointer(last), v.U16(dictionaries-2), depth)
-		t.Name += ArgumentList(t.Arguments)
+		t.Name += argumentList(t.Arguments)
+		t.collectible = t.collectible || slices.ContainsFunc(t.Arguments, func(a *Type) bool { return a.collectible })
 	}
 }
 
@@ -170,6 +175,9 @@ func (v *View) typeList(at Addr, count uint16, depth int) (types []*Type) {
 	length := 0
 	for i := Addr(0); i < Addr(count) && v.Err == nil; i++ {
 		t := v.typeAt(v.Pointer(at+8*i), depth+1)
+		if _, leftOut := errors.AsType[*process.UnreadableError](v.Err); leftOut && v.Lenient {
+			t, v.Err = &Type{Name: "?", collectible: true}, nil
+		}
 		if length += len(t.Name); length > maxNameLength {
 			v.failf("the type arguments at %v are longer than %d bytes", at, maxNameLength)
 		}
@@ -195,14 +203,14 @@ func (v *View) readTypeDesc(t *Type, depth int) {
 			t.Name = "!" + m.simpleName(metadata.Token(v.U32(desc+l.Token)))
 		}
 	case metadata.FnPtr:
-		t.Name = "method" + ArgumentList(v.typeList(desc+l.Signature, v.U16(desc+l.ParameterCount)+1, depth))
+		t.Name = "method" + argumentList(v.typeList(desc+l.Signature, v.U16(desc+l.ParameterCount)+1, depth))
 	default:
 		v.failf("no type is at %v", desc)
 	}
 }
 
-// ArgumentList returns "<a,b>", or nothing for no types.
-func ArgumentList(types []*Type) string {
+// argumentList returns "<a,b>", or nothing for no types.
+func argumentList(types []*Type) string {
 	if len(types) == 0 {
 		return ""
 	}

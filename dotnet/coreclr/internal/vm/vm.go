@@ -116,7 +116,7 @@ func (vm *VM) open(version string) error {
 	var c *contract
 	if descriptor, ok := vm.Library.Lookup("DotNetRuntimeContractDescriptor"); ok {
 		var err error
-		if c, err = readContract(&v.Reader, descriptor); err != nil {
+		if c, err = v.contract(descriptor); err != nil {
 			return err
 		}
 	}
@@ -132,15 +132,19 @@ func (vm *VM) open(version string) error {
 
 // check follows the layouts to answers that are known beforehand.
 func (v *View) check() error {
-	for name, global := range map[string]Addr{"object": v.l.Global.ObjectMethodTable, "string": v.l.Global.StringMethodTable} {
-		t := v.Type(v.Pointer(global))
-		if v.Err != nil {
-			return v.Err
-		}
-		if t.Name != name {
-			return fmt.Errorf("its layouts are not those sonde knows: the type %s reads as %s", name, t.Name)
-		}
-		v.coreLib = t.Module
+	object := v.Type(v.Pointer(v.l.Global.ObjectMethodTable))
+	switch {
+	case v.Err != nil:
+		return v.Err
+	case object.Module != nil && object.Module.Problem != nil:
+		return object.Module.Problem
+	case object.Name != "object":
+		return fmt.Errorf("its layouts are not those sonde knows: System.Object reads as %s", object.Name)
+	}
+	v.coreLib = object.Module
+	// The smallest dumps leave this one out.
+	if text := v.Type(v.Pointer(v.l.Global.StringMethodTable)); text.Name != "string" && (v.Err == nil || v.Target.Core == "") {
+		return errors.New("its layouts are not those sonde knows: System.String is not where it should be")
 	}
 	if !v.Library.Contains(v.l.Global.ExecutionManagerCodeRangeMapAddress) {
 		return errors.New("its layouts are not those sonde knows: the code map is not among its globals")
@@ -157,11 +161,13 @@ func (vm *VM) Close() { vm.files.close() }
 type View struct {
 	*VM
 	process.Reader
+	// Lenient makes a type argument that cannot be read "?" and no error, for a small dump.
+	Lenient bool
 }
 
 // View returns a view through memory.
 func (vm *VM) View(memory process.Memory) *View {
-	return &View{vm, process.Reader{Memory: memory}}
+	return &View{VM: vm, Reader: process.Reader{Memory: memory}}
 }
 
 // Fork returns a view through the same memory with an error of its own, for what
