@@ -19,22 +19,17 @@ import (
 	"github.com/sonde-tools/sonde/process"
 )
 
-// SourceOptions say where to find what a source refers to. The zero value suits most.
-type SourceOptions struct {
-	// DebugDirs are searched for separate debug files, before the usual places.
-	DebugDirs []string
-
-	// Exe and Sysroot say where a core's executable and libraries are.
-	Exe, Sysroot string
-}
+// SourceOptions is the former name of Options.
+type SourceOptions = Options
 
 // An input is the bytes of a file or an archive's member. They stay valid until
 // the source that is opened from them is closed.
 type input struct {
-	name    string // for the user
-	path    string // on disk, for finding its siblings; empty inside an archive
-	data    []byte
-	options *SourceOptions
+	name     string // for the user
+	path     string // on disk, for finding its siblings; empty inside an archive
+	data     []byte
+	isMember bool // of a directory or archive
+	options  *Options
 }
 
 // A format is a kind of file that a world can open as code.
@@ -62,16 +57,16 @@ var errNotCode = errors.New("sonde reads ELF files, archives, cores, .NET assemb
 // OpenSource opens the code of a process ("4121" or "pid:4121"), a core, an ELF
 // file or archive, a .NET assembly, a zebin, a snapshot, or a directory of such
 // files. Files are told apart by content. Close the source when done.
-func OpenSource(name string, options SourceOptions) (*code.Source, error) {
+func OpenSource(name string, options Options) (*code.Source, error) {
 	if name == os.DevNull { // git's stand-in for the missing side of a new file
 		return &code.Source{Name: name}, nil
 	}
-	pid, isProcess, err := parsePID(name)
-	switch {
+	_, isProcess, err := parsePID(name)
+	switch err = cmp.Or(err, options.check()); {
 	case err != nil:
 		return nil, err
 	case isProcess:
-		return openLiveCode(pid, &options)
+		return openRunning(name, options)
 	}
 	info, err := os.Stat(name)
 	if err != nil {
@@ -81,7 +76,7 @@ func OpenSource(name string, options SourceOptions) (*code.Source, error) {
 		return openDirectory(name, []fs.FileInfo{info}, &options)
 	}
 	if process.IsCore(name) {
-		return openCoreCode(name, &options)
+		return openRunning(name, options)
 	}
 	return openFile(name, &options, openCode)
 }
@@ -103,7 +98,7 @@ func parsePID(name string) (pid int, ok bool, err error) {
 }
 
 // openFile maps a file for as long as the source that open makes of it.
-func openFile(path string, options *SourceOptions, open func(input) (*code.Source, error)) (s *code.Source, err error) {
+func openFile(path string, options *Options, open func(input) (*code.Source, error)) (s *code.Source, err error) {
 	file, err := mapfile.Open(path)
 	if err != nil {
 		return nil, err
@@ -167,7 +162,7 @@ func unrecognised(in input) error {
 }
 
 // Diff opens two sources and compares them. Close the comparison when done.
-func Diff(nameA, nameB string, sourceOptions SourceOptions, options diff.Options) (*Comparison, error) {
+func Diff(nameA, nameB string, sourceOptions Options, options diff.Options) (*Comparison, error) {
 	c := new(Comparison)
 	var errA, errB error
 	err := parallel.Do(

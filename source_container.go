@@ -17,6 +17,7 @@ import (
 
 // openMember opens a file in a container: as code if it can, and else as bytes.
 func openMember(in input) (*code.Source, error) {
+	in.isMember = true
 	s, err := openCode(in)
 	if err != nil {
 		s = bytesSource(in.name, "contents", in.data)
@@ -33,7 +34,7 @@ func bytesSource(name, what string, data []byte) *code.Source {
 
 // openDirectory lists every file below dir. above holds dir and the directories
 // from which links led to it.
-func openDirectory(dir string, above []fs.FileInfo, options *SourceOptions) (*code.Source, error) {
+func openDirectory(dir string, above []fs.FileInfo, options *Options) (*code.Source, error) {
 	s := &code.Source{Name: dir}
 	var walk func(relative string) error
 	walk = func(relative string) error {
@@ -67,7 +68,7 @@ func openDirectory(dir string, above []fs.FileInfo, options *SourceOptions) (*co
 
 // openLink follows a link that leaves the directory, as those of a build cache
 // do. Any other is compared by its text, since what it names is compared anyway.
-func openLink(path, inner string, above []fs.FileInfo, options *SourceOptions) (*code.Source, error) {
+func openLink(path, inner string, above []fs.FileInfo, options *Options) (*code.Source, error) {
 	text, err := os.Readlink(path)
 	if err != nil {
 		return nil, err

@@ -5,45 +5,30 @@ import (
 	"fmt"
 
 	"github.com/sonde-tools/sonde/code"
-	"github.com/sonde-tools/sonde/process"
 )
 
-// A running is a live process or a core, to be opened as code. It stays open
-// until the source that is made from it is closed.
-type running struct {
-	*process.Target
-	live    *process.Live // nil for a core
-	options *SourceOptions
-}
+type running = *Process
 
 // A jit opens the code that a runtime has compiled. It returns nil, and no
-// error, for a process that does not have its runtime. It need not set the
-// source's Name, nor pass on the target's warnings.
-type jit func(running) (*code.Source, error)
+// error, for a process that does not have its runtime. The process stays
+// open until the source is closed. It need not set the source's Name, nor pass
+// on the target's warnings.
+type jit func(*Process) (*code.Source, error)
 
 var jits []jit
 
 // registerJIT adds a runtime. Call it from init, in the world's own file.
 func registerJIT(open jit) { jits = append(jits, open) }
 
-func openLiveCode(pid int, options *SourceOptions) (*code.Source, error) {
-	live, err := process.OpenLive(pid)
+// openRunning opens what the JIT of a process or core has compiled, or else its executable.
+func openRunning(name string, options Options) (s *code.Source, err error) {
+	r, err := Open(name, options)
 	if err != nil {
 		return nil, err
 	}
-	return openRunning(fmt.Sprintf("pid:%d", pid), running{live.Target, live, options})
-}
-
-func openCoreCode(path string, options *SourceOptions) (*code.Source, error) {
-	core, err := process.OpenCore(path, process.CoreOptions{Exe: options.Exe, Sysroot: options.Sysroot})
-	if err != nil {
-		return nil, err
+	if r.Live != nil {
+		name = fmt.Sprintf("pid:%d", r.PID)
 	}
-	return openRunning(path, running{core, nil, options})
-}
-
-// openRunning opens what a process's JIT has compiled, or else its executable.
-func openRunning(name string, r running) (s *code.Source, err error) {
 	for i := 0; i < len(jits) && s == nil && err == nil; i++ {
 		s, err = jits[i](r)
 	}
@@ -58,7 +43,7 @@ func openRunning(name string, r running) (s *code.Source, err error) {
 	return s, nil
 }
 
-func openExecutable(name string, r running) (*code.Source, error) {
+func openExecutable(name string, r *Process) (*code.Source, error) {
 	for _, m := range r.Modules() {
 		if m.Path != r.Exe {
 			continue

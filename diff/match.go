@@ -56,7 +56,9 @@ func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
 	// From the best evidence to the least. Each new pair may explain others.
 	m.converge()
 	for _, step := range []func() bool{
-		func() bool { return p.joinUnique(func(s *code.Symbol) name { return name{s.PairKey(), s.Name, s.Datum} }) },
+		func() bool {
+			return p.joinUnique(func(s *code.Symbol) name { return name{s.PairKey(), s.Name, s.Datum} })
+		},
 		func() bool { m.rename = !partial; return m.rename },
 		m.byOrderAmongEquals,
 		m.byOutline,

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/code"
-	"github.com/sonde-tools/sonde/internal/listing"
 	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/internal/symbols"
 )
 
 // compareSymbols pairs the functions and data of two sources, and adds the verdicts to r.
@@ -168,10 +168,10 @@ func (e *entry) judge(p *pairing, outcomes []outcome) {
 			return
 		}
 		if otherName {
-			c.NameB = listing.Demangle(b.Name)
+			c.NameB = symbols.Demangle(b.Name)
 		}
 	}
-	if c.Name = listing.Demangle(a.Name); c.Name != a.Name {
+	if c.Name = symbols.Demangle(a.Name); c.Name != a.Name {
 		c.Symbol = a.Name
 	}
 	e.change = new(c)

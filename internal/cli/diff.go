@@ -23,14 +23,7 @@ func init() {
 const sourceHelp = `A SOURCE is a PID, a core, an ELF file or archive, a .NET assembly, a zebin, a
 snapshot, or a directory of such files.`
 
-// sourceFlags adds the flags of every command that takes a SOURCE.
-func sourceFlags(cmd *cobra.Command) *sonde.SourceOptions {
-	options := new(sonde.SourceOptions)
-	cmd.Flags().StringArrayVar(&options.DebugDirs, "debug-dir", nil, "look in `DIR` for separate debug files")
-	cmd.Flags().StringVar(&options.Exe, "exe", "", "a core's executable `FILE`, if it has moved")
-	cmd.Flags().StringVar(&options.Sysroot, "sysroot", "", "look under `DIR` for a core's files")
-	return options
-}
+var sourceFlags = targetFlags
 
 // facetsFlag is a flag.Value for a list of facets.
 type facetsFlag struct{ code.Facets }
@@ -83,7 +76,8 @@ With --max-growth, 1 means that the code grew by more than that, or a file was s
   sonde diff --html report.html old/ new/`,
 		Args: cobra.ExactArgs(2),
 	}
-	sourceOptions := sourceFlags(cmd)
+	sourceOptions := targetFlags(cmd)
+	addAssemblerFlag(cmd)
 	flags := cmd.Flags()
 	flags.Var(&facets, "facets", "what to compare: all, or some of "+code.AllFacets.String())
 	flags.StringArrayVar(&options.Only, "only", nil, "compare only names or files that match `GLOB`")
@@ -102,7 +96,7 @@ With --max-growth, 1 means that the code grew by more than that, or a file was s
 		defer c.Close()
 		e.warn(c.Warnings...)
 		if html != "" {
-			if err := writeDiffPage(html, c.Result); err != nil {
+			if err := savePage(html, c); err != nil {
 				return err
 			}
 		}
@@ -132,7 +126,7 @@ func newFuncsCommand(e *env) *cobra.Command {
 		Example: "  sonde funcs libfoo.so\n  sonde funcs --json 4121",
 		Args:    cobra.ExactArgs(1),
 	}
-	options := sourceFlags(cmd)
+	options := targetFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return e.listCode(args[0], options, nil, 0) }
 	return cmd
 }
@@ -149,7 +143,8 @@ constants. A FUNCTION is a name or a glob, and may name a variable too.
 		Example: "  sonde disasm libfoo.so parse 'lex_*'\n  sonde disasm --facets code,eh a.o",
 		Args:    cobra.MinimumNArgs(1),
 	}
-	options := sourceFlags(cmd)
+	options := targetFlags(cmd)
+	addAssemblerFlag(cmd)
 	cmd.Flags().Var(&facets, "facets", "what to print: all, or some of "+code.AllFacets.String())
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		switch {
@@ -164,7 +159,7 @@ constants. A FUNCTION is a name or a glob, and may name a variable too.
 	return cmd
 }
 
-func (e *env) listCode(name string, options *sonde.SourceOptions, only []string, facets code.Facets) error {
+func (e *env) listCode(name string, options *sonde.Options, only []string, facets code.Facets) error {
 	source, err := sonde.OpenSource(name, *options)
 	if err != nil {
 		return err

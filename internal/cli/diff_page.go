@@ -4,14 +4,9 @@ import (
 	"io"
 
 	"github.com/sonde-tools/sonde"
-	"github.com/sonde-tools/sonde/diff"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/internal/report"
 )
-
-func writeDiffPage(file string, r *diff.Result) error {
-	return savePage(file, &sonde.Comparison{Result: r})
-}
 
 func savePage(file string, c *sonde.Comparison) error {
 	mode := atomicfile.Public

@@ -116,8 +116,7 @@ func textLen(data []byte) int {
 	if n > 0 && n < len(data) && data[n] == 0 {
 		n++
 	}
-	isString := n == len(data) && n > 0 && data[n-1] == 0
-	if n > minTextLen || isString || n > 0 && data[n-1] == '\n' && n == len(data) {
+	if n > minTextLen || n == len(data) {
 		return n
 	}
 	return 0

@@ -8,13 +8,10 @@ import (
 	"sync/atomic"
 
 	"github.com/gobwas/glob"
-	"github.com/ianlancetaylor/demangle"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/symbols"
 )
-
-// Demangle returns a symbol's name as its language writes it.
-func Demangle(name string) string { return demangle.Filter(name) }
 
 // Names demangles each of a source's symbols once. It is safe for concurrent use.
 type Names struct {
@@ -31,7 +28,7 @@ func NewNames(s *code.Source) *Names {
 func (n *Names) Of(i int) string {
 	name := n.cache[i].Load()
 	if name == nil {
-		name = new(Demangle(n.symbols[i].Name))
+		name = new(symbols.Demangle(n.symbols[i].Name))
 		n.cache[i].Store(name)
 	}
 	return *name
@@ -77,7 +74,7 @@ func (ps Patterns) Match(file, symbol string) bool {
 	if ps.matchText(symbol) || ps.MatchFile(file) {
 		return true
 	}
-	name := Demangle(symbol)
+	name := symbols.Demangle(symbol)
 	if name != symbol && ps.matchText(name) {
 		return true
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/symbols"
 )
 
 // A Writer appends the text of one function's lines.
@@ -123,7 +124,7 @@ func (w *Writer) targetText(t *code.Target) string {
 	case code.Defined:
 		name = w.Names.Of(int(t.Index))
 	default:
-		name = Demangle(t.Name)
+		name = symbols.Demangle(t.Name)
 	}
 	if t.Offset == 0 {
 		return name
@@ -159,9 +160,9 @@ func appendPreview(dst []byte, b *code.Block) []byte {
 	const longest = 40
 	n := textLen(b.Bytes)
 	switch {
-	case len(b.Refs) == 0 && n > 0:
+	case len(b.Refs) == 0 && (n > 0 || len(b.Bytes) == 0):
 		shown := min(n, longest)
-		if b.Bytes[shown-1] == 0 {
+		if shown > 0 && b.Bytes[shown-1] == 0 {
 			shown--
 		}
 		if dst = strconv.AppendQuote(dst, string(b.Bytes[:shown])); shown+1 < len(b.Bytes) {

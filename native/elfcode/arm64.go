@@ -1,0 +1,237 @@
+package elfcode
+
+import (
+	"cmp"
+	stdelf "debug/elf"
+	"encoding/binary"
+	"slices"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/isa/arm64"
+)
+
+// On arm64 an address is built by an adrp and a later add, load or store, which
+// may be in another basic block. A tracker walks the control flow once, and
+// knows which registers and stack slots hold a page or an address.
+//
+// A compiler uses a page only where every path provides it, so the first path
+// that reaches an instruction is as good as any.
+type tracker struct {
+	words  []word // the instructions of all parts
+	values []value
+	work   []route // real edges
+	unsure []route // edges after calls, which may never return
+	tables []route // the state at each indirect jump
+}
+
+type word struct {
+	in       arm64.Inst
+	pc       uint64
+	part     int32
+	site     int32 // one more than its index in the part's sites
+	visited  bool
+	isTarget bool
+	isData   bool
+	resolved bool // its site has its final target
+}
+
+// A value is what an instruction left in a register.
+type value struct {
+	kind    valueKind
+	address uint64
+	origin  int32 // the instruction
+}
+
+type valueKind uint8
+
+const (
+	valuePage valueKind = iota
+	valueAddress
+	valueThreadHigh // the high part of an offset from the thread pointer
+	valueThread     // the thread pointer
+)
+
+// A state holds indexes into the tracker's values, where zero is an unknown one.
+type state struct {
+	regs   [32]int32
+	spills [6]spill
+	oldest uint8
+}
+
+type spill struct {
+	slot  uint32 // the base register and the offset
+	value int32
+}
+
+// A route is a path through the code that is yet to be walked.
+type route struct {
+	at int
+	state
+}
+
+// pageMask covers the bit that tells adrp from adr too, since a linker turns
+// one into the other to avoid Cortex-A53 erratum 843419.
+const pageMask = 0xe0ffffe0
+
+func (s *scanner) scanARM64() {
+	t := &s.tracker
+	t.words, t.values, t.tables = t.words[:0], append(t.values[:0], value{}), t.tables[:0]
+	for part, own := range s.parts {
+		b := s.bytesOf(part)
+		for offset := 0; offset+arm64.Len <= len(b); offset += arm64.Len {
+			t.words = append(t.words, word{in: arm64.At(b[offset:]), pc: own.start + uint64(offset), part: int32(part)})
+		}
+	}
+	if s.findFieldsARM64() {
+		s.trackARM64()
+	}
+	for part := range s.parts {
+		slices.SortStableFunc(s.sites[part], func(a, b site) int { return cmp.Compare(a.offset, b.offset) })
+	}
+}
+
+// indexOf returns the number of the instruction at an address of the function.
+func (s *scanner) indexOf(address uint64) (int, bool) {
+	first := 0
+	for _, part := range s.parts {
+		count := int(part.size() / arm64.Len)
+		if i := (address - part.start) / arm64.Len; i < uint64(count) {
+			return first + int(i), true
+		}
+		first += count
+	}
+	return 0, false
+}
+
+func (s *scanner) addSite(w *word, found site) *site {
+	found.offset = uint32(w.pc - s.parts[w.part].start)
+	s.sites[w.part] = append(s.sites[w.part], found)
+	w.site = int32(len(s.sites[w.part]))
+	return s.siteAt(w)
+}
+
+func (s *scanner) siteAt(w *word) *site { return &s.sites[w.part][w.site-1] }
+
+// findFieldsARM64 adds the sites that one instruction alone shows, and reports
+// whether any address is built in a register.
+func (s *scanner) findFieldsARM64() (builds bool) {
+	words := s.tracker.words
+	for part, own := range s.parts {
+		relocated := s.pointersIn(own)
+		for j := range relocated {
+			p := &relocated[j]
+			i, ok := s.indexOf(p.place)
+			switch {
+			case p.end() > own.end:
+			case !ok || p.place != words[i].pc || words[i].site != 0 || p.kind == code.Absolute || p.width == 8:
+				s.sites[part] = append(s.sites[part], siteOf(p, own.start))
+				s.markData(p.place, int(p.width))
+			default:
+				found := s.addSite(&words[i], siteOf(p, own.start))
+				describeRelocated(found, words[i].in)
+				words[i].resolved, builds = true, true
+			}
+		}
+	}
+	for i := range words {
+		w := &words[i]
+		if w.isData {
+			continue
+		}
+		flow := w.in.Flow()
+		s.jumpsIndirectly = s.jumpsIndirectly || flow == arm64.IndirectJump
+		builds = builds || s.tls.size > 0 && (isThreadPointerRead(w.in) || isHighMove(w.in))
+		form, target := w.in.Relative(w.pc)
+		if form == arm64.None || w.site != 0 {
+			continue
+		}
+		found := site{to: at(target), width: arm64.Len, mask: form.Mask(), use: useOf(w.in, form), size: literalSize(w.in, form)}
+		isOwn := s.parts[w.part].has(target)
+		if form == arm64.ADRP || form == arm64.ADR && target&0xfff == 0 && w.pc&0xfff >= 0xff8 && !isOwn {
+			found.kind, found.mask, isOwn = code.Page, pageMask, false
+		}
+		builds = builds || form == arm64.ADRP || form == arm64.ADR
+		if j, ok := s.indexOf(target); ok && found.use.isFlow() {
+			words[j].isTarget = true
+		}
+		if !isOwn || s.uncut && flow == arm64.Call {
+			s.addSite(w, found)
+			w.resolved = found.kind != code.Page
+		} else if form == arm64.Literal && target > w.pc {
+			s.addLiteral(w, target)
+		}
+	}
+	return builds
+}
+
+// addLiteral notes a literal pool's entry, which may be an address.
+func (s *scanner) addLiteral(load *word, address uint64) {
+	own, size := s.parts[load.part], load.in.LiteralSize()
+	i, ok := s.indexOf(address)
+	if !ok || s.tracker.words[i].isData || address+uint64(size) > own.end {
+		return
+	}
+	s.markData(address, size)
+	if size != 8 || s.Type != stdelf.ET_EXEC || s.tracker.words[i].site != 0 || s.tracker.words[i+1].site != 0 {
+		return
+	}
+	value := binary.LittleEndian.Uint64(s.from(address))
+	if h, ok := s.judgeNumber(value); ok {
+		s.addSite(&s.tracker.words[i], site{to: at(value), kind: code.Absolute, width: 8, hints: h})
+	}
+}
+
+func (s *scanner) markData(address uint64, size int) {
+	for offset := 0; offset < size; offset += arm64.Len {
+		if i, ok := s.indexOf(address + uint64(offset)); ok {
+			s.tracker.words[i].isData, s.tracker.words[i].visited = true, true
+		}
+	}
+}
+
+func useOf(in arm64.Inst, form arm64.Form) use {
+	switch flow := in.Flow(); {
+	case flow == arm64.Call:
+		return useCall
+	case flow == arm64.Jump:
+		return useJump
+	case flow == arm64.CondJump:
+		return useBranch
+	case form == arm64.Literal:
+		return useAccess
+	}
+	return useAddress
+}
+
+func literalSize(in arm64.Inst, form arm64.Form) uint8 {
+	if form != arm64.Literal {
+		return 0
+	}
+	return uint8(in.LiteralSize())
+}
+
+// describeRelocated completes the site of an instruction that has a relocation.
+func describeRelocated(found *site, in arm64.Inst) {
+	form, _ := in.Relative(0)
+	found.use, found.size = useOf(in, form), literalSize(in, form)
+	o, isOffset := in.Offset()
+	switch {
+	case form != arm64.None:
+		found.width, found.mask = arm64.Len, form.Mask()
+	case isOffset:
+		found.width, found.mask = arm64.Len, arm64.OffsetMask
+		if found.kind == code.PageOffset && o.Op != arm64.Add {
+			found.use, found.size = useAccess, o.Size
+		}
+	}
+}
+
+func isThreadPointerRead(in arm64.Inst) bool { return in&^31 == 0xd53bd040 } // mrs Xt, tpidr_el0
+
+func isHighMove(in arm64.Inst) bool { return in&0xffe00000 == 0xd2a00000 } // movz Xd, #imm, lsl 16
+
+func isLowMove(in arm64.Inst) bool { return in&0xffe00000 == 0xf2800000 } // movk Xd, #imm
+
+func isHighAdd(in arm64.Inst) bool { return in&0xffc00000 == 0x91400000 } // add Xd, Xn, #imm, lsl 12
+
+const moveMask = 0x001fffe0

@@ -1,0 +1,230 @@
+package elfcode
+
+import (
+	"cmp"
+	stdelf "debug/elf"
+	"slices"
+	"strings"
+)
+
+// An item is a function or one of its parts, a variable, or a constant.
+type item struct {
+	span
+	firstName, nameCount int32 // in the file's names; a nameless item has none
+	symbol               int32 // in the source: its own, or that of its hot part
+	part                 int32 // of its function; zero for the hot part
+	kind                 itemKind
+}
+
+type itemKind uint8
+
+const (
+	kindFunction itemKind = iota
+	kindDatum
+	kindLiteral  // a constant with a made-up name, until it is known whether anything uses it
+	kindConstant // compared as part of whatever uses it
+	kindIgnored  // describes the layout; referred to by name
+)
+
+// An itemList holds items by address. Only strings overlap, by sharing a tail.
+type itemList struct {
+	all    []item
+	starts []uint64
+}
+
+func newItemList(items []item) itemList {
+	byStart := func(a, b item) int { return cmp.Compare(a.start, b.start) }
+	if !slices.IsSortedFunc(items, byStart) {
+		slices.SortStableFunc(items, byStart)
+	}
+	l := itemList{items, make([]uint64, len(items))}
+	for i := range items {
+		l.starts[i] = items[i].start
+	}
+	return l
+}
+
+// with returns the list with more items, which start where none of its own does.
+func (l *itemList) with(more []item) itemList {
+	if len(more) == 0 {
+		return *l
+	}
+	old, all := l.all, make([]item, 0, len(l.all)+len(more))
+	for _, it := range newItemList(more).all {
+		for ; len(old) > 0 && old[0].start < it.start; old = old[1:] {
+			all = append(all, old[0])
+		}
+		all = append(all, it)
+	}
+	return newItemList(append(all, old...))
+}
+
+// before returns the index of the last item that starts at or before an address.
+func (l *itemList) before(address uint64) int {
+	low, n := 0, len(l.starts)
+	if n == 0 || l.starts[0] > address {
+		return none
+	}
+	for n > 1 { // written so that it needs no branch
+		half := n / 2
+		next := low + half
+		if l.starts[next] > address {
+			next = low
+		}
+		low, n = next, n-half
+	}
+	return low
+}
+
+// at returns the item that holds an address, or nil. An empty item holds its start.
+func (l *itemList) at(address uint64) *item {
+	if i := l.before(address); i >= 0 && (address < l.all[i].end || address == l.all[i].start) {
+		return &l.all[i]
+	}
+	return nil
+}
+
+// gaps calls visit for each part of a region that no item covers.
+func (l *itemList) gaps(r *region, visit func(span)) {
+	from := r.start
+	for i := max(0, l.before(r.start)); i < len(l.all) && l.all[i].start < r.end; i++ {
+		if it := &l.all[i]; it.start >= r.start {
+			if from < it.start {
+				visit(span{from, it.start})
+			}
+			from = max(it.end, it.start+1)
+		}
+	}
+	if from < r.end {
+		visit(span{from, r.end})
+	}
+}
+
+func (f *file) namesOf(it *item) []name { return f.names[it.firstName : it.firstName+it.nameCount] }
+
+// findNamedItems makes an item of each symbol, and of each function that only
+// the unwind table knows.
+func (f *file) findNamedItems() {
+	items := make([]item, 0, max(len(f.names), len(f.unwind.entries)))
+	var open []int // the items that have no size, and reach to the next
+	add := func(it item) {
+		if last := len(items) - 1; last >= 0 && items[last].end > it.start {
+			// A symbol inside another is an entry point, and takes the rest.
+			items[last].end, it.end = it.start, max(it.end, items[last].end)
+		}
+		if it.size() == 0 {
+			open = append(open, len(items))
+		}
+		items = append(items, it)
+	}
+	covered := func(address uint64) bool { return len(items) > 0 && address < items[len(items)-1].end }
+
+	frames := f.unwind.entries
+	addFrames := func(before uint64) {
+		for ; len(frames) > 0 && frames[0].start < before; frames = frames[1:] {
+			isNew := len(items) == 0 || items[len(items)-1].start < frames[0].start
+			if r := f.regionAt(frames[0].start); isNew && !covered(frames[0].start) && r != nil && r.class == classCode {
+				add(item{span: span{frames[0].start, min(frames[0].end, r.end)}})
+			}
+		}
+	}
+	for first := 0; first < len(f.names); {
+		group := sameAddress(f.names[first:])
+		it := f.itemOf(group)
+		it.firstName, first = int32(first), first+len(group)
+		addFrames(it.start)
+		if it.size() == 0 && len(frames) > 0 && frames[0].start == it.start && it.kind == kindFunction {
+			it.end = min(frames[0].end, f.regionAt(it.start).end)
+		}
+		isPublic := slices.ContainsFunc(group, func(n name) bool { return n.exported || f.isObject() && n.bind() != stdelf.STB_LOCAL })
+		if it.size() > 0 || !covered(it.start) || isPublic {
+			add(it)
+		}
+	}
+	addFrames(^uint64(0))
+
+	for _, i := range open {
+		it := &items[i]
+		r := f.regionAt(it.start)
+		if it.end = r.end; i+1 < len(items) {
+			it.end = min(it.end, items[i+1].start)
+		}
+		switch {
+		case it.kind == kindFunction:
+			it.end = it.start + f.solidLen(r.bytes(it.span))
+		case f.names[it.firstName].kind() != stdelf.STT_NOTYPE && f.names[it.firstName].text != "__dso_handle":
+			it.end = it.start // an empty variable
+		default:
+			it.end = f.trimmed(r, it.span).end
+		}
+	}
+	for i := range f.regions {
+		if r := &f.regions[i]; r.class == classWhole && r.size() > 0 {
+			f.names = append(f.names, name{text: r.section.Name, address: r.start, size: r.size()})
+			items = append(items, item{span: r.span, firstName: int32(len(f.names) - 1), nameCount: 1, kind: kindDatum})
+		}
+	}
+	f.named = newItemList(items)
+}
+
+// itemOf makes an item of the names of one address.
+func (f *file) itemOf(group []name) item {
+	it := item{span: span{group[0].address, group[0].address}, nameCount: int32(len(group)), kind: kindDatum}
+	literal := true
+	for i := range group {
+		it.end = max(it.end, it.start+group[i].size)
+		literal = literal && !group[i].exported && isLiteral(group[i].text)
+	}
+	switch r := f.regionAt(it.start); {
+	case f.golang != nil && isGoLayout(group[0].text):
+		it.kind = kindIgnored
+	case r.class == classCode && group[0].kind() != stdelf.STT_OBJECT:
+		it.kind = kindFunction
+	case r.class == classReadOnly && literal:
+		it.kind = kindLiteral
+	}
+	return it
+}
+
+// joinColdParts gives each function the parts that the compiler split off and
+// named after it.
+func (f *file) joinColdParts(hotOf map[uint64]uint64) {
+	wanted := map[string][]*name{}
+	for i := range f.names {
+		if text := f.names[i].text; strings.Contains(text, ".cold") {
+			if hot, ok := hotName(text); ok {
+				wanted[hot] = nil
+			}
+		}
+	}
+	if len(wanted) == 0 {
+		return
+	}
+	for i := range f.names {
+		if candidates, ok := wanted[f.names[i].text]; ok && len(candidates) < maxNamesakes {
+			wanted[f.names[i].text] = append(candidates, &f.names[i])
+		}
+	}
+	for i := range f.named.all {
+		it := &f.named.all[i]
+		if it.kind != kindFunction || it.nameCount != 1 || f.names[it.firstName].exported {
+			continue
+		}
+		cold := &f.names[it.firstName]
+		hot, ok := hotName(cold.text)
+		if !ok {
+			continue
+		}
+		candidates := wanted[hot]
+		if len(candidates) > 1 {
+			candidates = slices.DeleteFunc(slices.Clone(candidates), func(n *name) bool { return n.scope != cold.scope })
+		}
+		if len(candidates) == 1 {
+			hotOf[it.start] = candidates[0].address
+		}
+	}
+}
+
+// maxNamesakes bounds the search among static functions of one name. A cold
+// part that is not placed by name is still placed by who jumps to it.
+const maxNamesakes = 256

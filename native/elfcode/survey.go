@@ -1,0 +1,376 @@
+package elfcode
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"sync"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/parallel"
+)
+
+// A mark is an address of nameless data that something refers to.
+type mark struct {
+	address uint64
+	size    uint32 // of an access that goes no further; zero if that is not known
+	reach   reach
+}
+
+// A reach says how much may be read through a mark.
+type reach uint8
+
+const (
+	reachNone     reach = iota // it is only a boundary
+	reachSize                  // its size
+	reachPointers              // the pointers that follow it
+	reachPiece                 // the bytes up to the next mark
+	reachAny                   // those, and perhaps what lies beyond
+)
+
+// A jump is a transfer to a function that has no name.
+type jump struct {
+	from, to uint64 // the starts of the two items; from is zero for a call or a pointer
+	telling  bool   // it is not how one function passes control to another
+}
+
+// A table is a mark at 32-bit offsets from itself.
+type table struct {
+	address uint64
+	owner   uint64 // the function, if it is a jump table
+}
+
+// findings are what a survey of the code and the pointers turns up.
+type findings struct {
+	marks  []mark
+	tables []table
+	jumps  []jump
+	inGaps []site // references to unclaimed code
+}
+
+func (all *findings) add(more *findings) {
+	all.marks, all.tables = append(all.marks, more.marks...), append(all.tables, more.tables...)
+	all.jumps, all.inGaps = append(all.jumps, more.jumps...), append(all.inGaps, more.inGaps...)
+}
+
+// survey finds every place that the code and the data refer to, and with that
+// the functions that nothing else describes.
+func (f *file) survey() (*findings, error) {
+	unclaimed := f.unclaimedCode()
+	hotOf := map[uint64]uint64{}
+	f.joinColdParts(hotOf)
+	f.setColdParts(hotOf)
+
+	all := new(findings)
+	var functions []item
+	for _, it := range f.named.all {
+		if it.kind == kindFunction && it.part == 0 {
+			functions = append(functions, it)
+		}
+	}
+	var inData findings
+	err := parallel.Do(
+		func() error { f.surveyPointers(&inData); return nil },
+		func() error { return f.surveyCode(all, functions, false) },
+	)
+	if err != nil {
+		return nil, err
+	}
+	all.add(&inData)
+
+	found, err := f.cutUnclaimed(unclaimed, all.inGaps)
+	if err != nil {
+		return nil, err
+	}
+	f.named = f.named.with(found)
+	if err := f.surveyCode(all, slices.DeleteFunc(found, func(it item) bool { return it.kind != kindFunction }), false); err != nil {
+		return nil, err
+	}
+	all.marks = append(all.marks, f.golang.marks()...)
+	all.marks = sortMarks(all.marks)
+	f.readTables(all)
+	f.joinByJumps(all.jumps, hotOf)
+	f.setColdParts(hotOf)
+	return all, nil
+}
+
+func (f *file) surveyCode(all *findings, functions []item, uncut bool) error {
+	const batch = 128
+	type worker struct {
+		scanner
+		findings
+	}
+	var mu sync.Mutex
+	return parallel.ForWith((len(functions)+batch-1)/batch, func(w *worker, b int) error {
+		w.uncut = uncut
+		w.findings = findings{w.marks[:0], w.findings.tables[:0], w.jumps[:0], w.inGaps[:0]}
+		for _, it := range functions[b*batch : min(len(functions), (b+1)*batch)] {
+			w.scan(f, it.span, f.cold[it.start])
+			for part := range w.parts {
+				for i := range w.sites[part] {
+					w.noteSite(&w.findings, &w.sites[part][i])
+				}
+			}
+			w.noteHandlers(&w.findings)
+		}
+		w.marks = sortMarks(w.marks)
+		mu.Lock()
+		defer mu.Unlock()
+		all.add(&w.findings)
+		return nil
+	})
+}
+
+func (s *scanner) noteSite(all *findings, found *site) {
+	if found.to.form == imported {
+		return
+	}
+	s.note(all, found, s.parts[0].start)
+	address := found.to.address()
+	if found.use != useAddress || address%4 != 0 || !s.jumpsIndirectly && found.hints&hintOffsets == 0 || !s.isIn(classReadOnly, address) {
+		return
+	}
+	first, ok := s.tableEntry(address, address)
+	_, isOwn := s.locate(first)
+	if _, isEnd := s.locateEnd(first); ok && s.jumpsIndirectly && (isOwn || isEnd || found.hints&hintOffsets != 0 && s.isIn(classCode, first)) {
+		all.tables = append(all.tables, table{address, s.parts[0].start})
+	} else if found.hints&hintOffsets != 0 {
+		all.tables = append(all.tables, table{address: address})
+	}
+}
+
+// note records what a site tells of the layout. from is the function that it is in, or zero.
+func (f *file) note(all *findings, found *site, from uint64) {
+	address := found.to.address()
+	if found.to.form == anchored && found.use != useAccess {
+		address = found.to.base
+	}
+	switch r := f.regionAt(address); {
+	case r == nil:
+	case r.class == classSlots && found.use != useAddress && f.pointerAt(address) == nil:
+		if value := f.word(address); !f.isIn(classSlots, value) { // the linker filled it in
+			f.note(all, &site{to: at(value)}, 0)
+		}
+	case r.class == classCode && found.hints&hintNumber == 0:
+		if target, ok := f.stubs[address]; ok {
+			address = target
+		}
+		switch it := f.named.at(address); {
+		case it == nil:
+			all.inGaps = append(all.inGaps, site{to: at(address), use: found.use})
+		case it.nameCount > 0 || it.kind != kindFunction || it.start == from:
+		case found.use == useJump || found.use == useBranch:
+			all.jumps = append(all.jumps, jump{from, it.start, found.use == useBranch || address != it.start})
+		case address == it.start:
+			all.jumps = append(all.jumps, jump{to: it.start})
+		}
+	case r.holdsData():
+		if it := f.named.at(address); (it == nil || it.kind == kindLiteral) && !f.isWeak(found, r, address, it) {
+			all.marks = append(all.marks, f.markOf(found, r, address))
+		}
+	}
+}
+
+func (f *file) markOf(found *site, r *region, address uint64) mark {
+	switch {
+	case f.hasExactSize(found, r, address):
+		return mark{address, uint32(found.size), reachSize}
+	case found.use == useAccess:
+		return mark{address: address, reach: reachPiece}
+	case found.hints&hintDispatch != 0 && r.class != classReadOnly:
+		return mark{address: address, reach: reachPointers}
+	}
+	return mark{address: address, reach: reachAny}
+}
+
+// hasExactSize reports whether a site reads some known bytes and no others.
+func (f *file) hasExactSize(found *site, r *region, address uint64) bool {
+	if found.use != useAccess || found.size == 0 || r.end-address < uint64(found.size) {
+		return false
+	}
+	return r.class != classReadOnly || len(f.pointersIn(span{address - min(address, 7), address + uint64(found.size)})) == 0
+}
+
+func (f *file) surveyPointers(all *findings) {
+	var r *region
+	for i := range f.pointers {
+		p := &f.pointers[i]
+		if r == nil || !r.has(p.place) {
+			r = f.regionAt(p.place)
+		}
+		if r == nil || r.class == classCode || r.class == classTable || p.to.form == imported || p.hints&hintCopy != 0 {
+			continue
+		}
+		if p.hints&hintRelative != 0 && f.isIn(classCode, p.to.address()) { // of a jump table, most likely
+			continue
+		}
+		if f.golang != nil {
+			if it := f.named.at(p.place); it != nil && it.kind == kindIgnored {
+				continue
+			}
+		}
+		found := siteOf(p, p.place)
+		f.note(all, &found, 0)
+	}
+	for _, entry := range f.entryPoints() {
+		f.note(all, &site{to: at(entry), use: useCall}, 0)
+	}
+}
+
+// sortMarks sorts marks, and joins those of one address.
+func sortMarks(marks []mark) []mark {
+	slices.SortFunc(marks, func(a, b mark) int { return cmp.Compare(a.address, b.address) })
+	joined := marks[:0]
+	for _, m := range marks {
+		if last := len(joined) - 1; last >= 0 && joined[last].address == m.address {
+			joined[last] = mark{m.address, max(m.size, joined[last].size), max(m.reach, joined[last].reach)}
+		} else {
+			joined = append(joined, m)
+		}
+	}
+	return joined
+}
+
+// maxCutRounds bounds how often unclaimed code is cut and scanned again.
+const maxCutRounds = 8
+
+// cutUnclaimed cuts code that has neither a symbol nor an unwind entry at each
+// place that something refers to, until no new such place turns up.
+func (f *file) cutUnclaimed(spans []span, references []site) (items []item, err error) {
+	for _, s := range spans {
+		items = append(items, item{span: s, kind: kindDatum})
+	}
+	scanned := map[span]bool{}
+	for range maxCutRounds {
+		slices.SortFunc(references, func(a, b site) int { return cmp.Compare(a.to.base, b.to.base) })
+		var cut, fresh []item
+		for _, it := range items {
+			for ; len(references) > 0 && references[0].to.base < it.end; references = references[1:] {
+				address := references[0].to.base
+				if address > it.start && (f.arch == code.AMD64 || address%4 == 0) {
+					head := span{it.start, it.start + f.solidLen(f.from(it.start)[:address-it.start])}
+					cut, it = append(cut, item{span: head, kind: it.kind}), item{span: span{address, it.end}, kind: kindDatum}
+				}
+				if address == it.start && references[0].use.isFlow() {
+					it.kind = kindFunction
+				}
+			}
+			cut = append(cut, it)
+		}
+		for i := range cut {
+			it := &cut[i]
+			if it.kind == kindDatum && f.looksLikeCode(it.span) {
+				it.kind = kindFunction
+			}
+			if it.kind == kindFunction && !scanned[it.span] {
+				scanned[it.span], fresh = true, append(fresh, *it)
+			}
+		}
+		if items = cut; len(fresh) == 0 {
+			break
+		}
+		var found findings
+		if err := f.surveyCode(&found, fresh, true); err != nil {
+			return nil, err
+		}
+		references = found.inGaps
+	}
+	return items, nil
+}
+
+// tableEntry returns what an entry of a table of offsets points at.
+func (f *file) tableEntry(table, place uint64) (uint64, bool) {
+	if p := f.pointerAt(place); p != nil {
+		// In an object it is a relocation, whose addend makes up for its place.
+		return p.to.address() - (place - table), p.hints&hintRelative != 0 && p.width == 4 && p.to.form != imported
+	}
+	b := f.from(place)
+	if len(b) < 4 {
+		return 0, false
+	}
+	offset := int32(binary.LittleEndian.Uint32(b))
+	return table + uint64(offset), offset != 0
+}
+
+// readTables makes a pointer of each entry of the tables of offsets. A table has
+// no size; it ends at the next mark, or at an entry that leads nowhere.
+func (f *file) readTables(all *findings) {
+	slices.SortFunc(all.tables, func(a, b table) int { return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(b.owner, a.owner)) })
+	all.tables = slices.CompactFunc(all.tables, func(a, b table) bool { return a.address == b.address })
+	var entries []pointer
+	var targets findings
+	for i, t := range all.tables {
+		limit := f.regionAt(t.address).end
+		if j, _ := slices.BinarySearchFunc(all.marks, t.address+1, func(m mark, a uint64) int { return cmp.Compare(m.address, a) }); j < len(all.marks) {
+			limit = min(limit, all.marks[j].address)
+		}
+		if i+1 < len(all.tables) {
+			limit = min(limit, all.tables[i+1].address)
+		}
+		if it := f.named.at(t.address); it != nil {
+			limit = min(limit, it.end)
+		} else if next := f.named.before(t.address) + 1; next < len(f.named.all) {
+			limit = min(limit, f.named.starts[next])
+		}
+		for place := t.address; place+4 <= limit; place += 4 {
+			target, ok := f.tableEntry(t.address, place)
+			r := cmp.Or(f.regionAt(target), f.regionAt(target-1))
+			if !ok || r == nil || t.owner != 0 && r.class != classCode || target >= t.address && target <= place {
+				break
+			}
+			if target > place {
+				limit = min(limit, target)
+			}
+			entries = append(entries, pointer{place: place, to: at(target), kind: code.Relative, width: 4})
+			if t.owner != 0 {
+				f.note(&targets, &site{to: at(target), use: useBranch}, t.owner)
+			} else {
+				f.note(&targets, &site{to: at(target)}, 0)
+			}
+		}
+	}
+	f.addPointers(entries)
+	if all.add(&targets); len(targets.marks) > 0 {
+		all.marks = sortMarks(all.marks)
+	}
+}
+
+// joinByJumps finds the cold parts of a stripped file: code that only one
+// function reaches, and in a way that no function is entered.
+func (f *file) joinByJumps(jumps []jump, hotOf map[uint64]uint64) {
+	slices.SortFunc(jumps, func(a, b jump) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.from, b.from)) })
+	for len(jumps) > 0 {
+		first, n, telling := jumps[0], 0, false
+		for ; n < len(jumps) && jumps[n].to == first.to; n++ {
+			telling = telling || jumps[n].telling
+		}
+		sole := first.from != 0 && jumps[n-1].from == first.from
+		// A cold part jumps back into its hot part, which may have no other caller.
+		if jumps = jumps[n:]; sole && f.unwind.startsInFrame(first.from) {
+			continue
+		}
+		if sole && (telling || f.unwind.startsInFrame(first.to)) {
+			hotOf[first.to] = first.from
+		}
+	}
+}
+
+// setColdParts records which items are parts of others. Only one that is no part itself can have parts.
+func (f *file) setColdParts(hotOf map[uint64]uint64) {
+	f.cold = make(map[uint64][]span, len(hotOf))
+	for i := 0; i < len(f.named.all) && len(hotOf) > 0; i++ {
+		it := &f.named.all[i]
+		it.part = 0
+		hot, ok := hotOf[it.start]
+		if _, isPart := hotOf[hot]; !ok || isPart {
+			continue
+		}
+		if owner := f.named.at(hot); owner != nil && owner.start == hot && owner.kind == kindFunction && len(f.cold[hot]) < maxParts {
+			f.cold[hot] = append(f.cold[hot], it.span)
+			it.part = int32(len(f.cold[hot]))
+		}
+	}
+}
+
+// maxParts bounds the cold parts of one function; any more are functions of their own.
+const maxParts = 64

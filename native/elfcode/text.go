@@ -1,0 +1,181 @@
+package elfcode
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/isa/arm64"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+)
+
+// paddingLen returns how much of the start of some code is what linkers and
+// assemblers put between functions.
+func (f *file) paddingLen(b []byte) (n int) {
+	if f.arch == code.ARM64 {
+		for n+arm64.Len <= len(b) && arm64.At(b[n:]).IsPadding() {
+			n += arm64.Len
+		}
+		return n
+	}
+	var in x86.Inst
+	jump, over := none, 0 // gold jumps over a long run of nops
+	for n < len(b) {
+		switch in.Scan(b[n:]); {
+		case b[n] == 0:
+			n++
+		case in.IsPadding():
+			n += int(in.Len)
+		case in.Flow == x86.Jump && n >= over && in.Imm(b[n:]) > 0:
+			jump, over = n, n+int(in.Len)+int(in.Imm(b[n:]))
+			n += int(in.Len)
+		default:
+			b = b[:n]
+		}
+	}
+	if n < over {
+		return jump
+	}
+	return n
+}
+
+// solidLen returns the length of some code without the padding at its end.
+func (f *file) solidLen(b []byte) uint64 {
+	set := code.Lookup(f.arch)
+	for n := 0; ; {
+		padding := f.paddingLen(b[n:])
+		if n+padding == len(b) {
+			return uint64(n)
+		}
+		if padding == 0 || b[n] == 0 && f.arch == code.AMD64 { // a zero may start an instruction
+			padding = set.Scan(b[n:], 0).Len
+			for n+padding+1 < len(b) && b[n+padding] == 0 && b[n+padding+1] == 0 && f.arch == code.AMD64 {
+				padding += 2
+			}
+		}
+		n += padding
+	}
+}
+
+// looksLikeCode tells unnamed code from the tables that assembly keeps beside it.
+func (f *file) looksLikeCode(s span) bool {
+	b, ends := f.from(s.start)[:s.size()], false
+	if f.arch == code.ARM64 {
+		for ; len(b) >= arm64.Len && !ends; b = b[arm64.Len:] {
+			flow := arm64.At(b).Flow()
+			ends = flow == arm64.Return || flow == arm64.IndirectJump || f.isLocalJump(s.end-uint64(len(b)))
+		}
+		return ends
+	}
+	var in x86.Inst
+	for ; len(b) > 0; b = b[in.Len:] {
+		pc := s.end - uint64(len(b))
+		if !in.Scan(b) {
+			return false
+		}
+		if target, ok := in.Target(b, pc); ok && !f.isObject() && f.regionAt(target) == nil && f.regionEndingAt(target) == nil && target != 0 {
+			return false
+		}
+		ends = !in.Flow.FallsThrough() || in.Flow == x86.Call || in.Flow == x86.IndirectCall
+	}
+	return ends
+}
+
+func (f *file) isLocalJump(pc uint64) bool {
+	form, target := arm64.At(f.from(pc)).Relative(pc)
+	return form == arm64.Branch && f.regionAt(target) != nil
+}
+
+// unclaimedCode returns the code that no symbol or unwind entry covers, without
+// padding and veneers.
+func (f *file) unclaimedCode() (spans []span) {
+	f.stubs = map[uint64]uint64{}
+	for i := range f.regions {
+		r := &f.regions[i]
+		if r.class != classCode {
+			continue
+		}
+		original := r.data
+		f.named.gaps(r, func(gap span) {
+			gap.start += uint64(f.paddingLen(r.bytes(gap)))
+			if f.arch == code.ARM64 && !f.isObject() {
+				gap.start = f.readVeneers(r, gap, original)
+			}
+			if gap.end = gap.start + f.solidLen(r.bytes(gap)); gap.size() > 0 {
+				spans = append(spans, gap)
+			}
+		})
+	}
+	return spans
+}
+
+// readVeneers reads the stubs that an arm64 linker put at the start of a gap,
+// and returns where they end. A branch that is out of reach goes through one,
+// and so does a load or store that would meet Cortex-A53 erratum 843419. That
+// instruction is put back, since whether it moves depends on its address alone.
+func (f *file) readVeneers(r *region, gap span, original []byte) uint64 {
+	const (
+		branchX16  = 0xd61f0200
+		loadX16    = 0x58000050 // ldr x16, .+8
+		loadFarX16 = 0x58000090 // ldr x16, .+16; adr x17, .; add x16, x16, x17
+	)
+	for {
+		gap.start += uint64(f.paddingLen(r.bytes(gap)))
+		var in [6]arm64.Inst
+		b := r.bytes(gap)
+		for i := 0; i < len(in) && (i+1)*arm64.Len <= len(b); i++ {
+			in[i] = arm64.At(b[i*arm64.Len:])
+		}
+		form, target := in[0].Relative(gap.start)
+		secondForm, back := in[1].Relative(gap.start + arm64.Len)
+		low, hasLow := in[1].Offset()
+		size := uint64(0)
+		switch {
+		case form == arm64.ADRP && in[0].Rd() == 16 && hasLow && low.Op == arm64.Add && in[2] == branchX16:
+			f.stubs[gap.start], size = target+uint64(low.Value), 12
+		case in[0] == loadX16 && in[1] == branchX16 && len(b) >= 16:
+			f.stubs[gap.start], size = binary.LittleEndian.Uint64(b[8:]), 16
+		case in[0] == loadFarX16 && in[3] == branchX16 && len(b) >= 24:
+			f.stubs[gap.start], size = gap.start+4+binary.LittleEndian.Uint64(b[16:]), 24
+		case form == arm64.Branch && in[0].Flow() == arm64.Jump && (in[1].IsNop() && target > gap.start && target <= gap.end || !f.stripped):
+			f.stubs[gap.start], size = target, 4 // over GNU ld's group of stubs, or lld's short thunk
+		case form == arm64.None && secondForm == arm64.Branch && r.has(back-arm64.Len) && r.has(back-1):
+			moved := r.bytes(span{back - arm64.Len, back})
+			if form, to := arm64.At(moved).Relative(back - arm64.Len); form == arm64.Branch && to == gap.start {
+				if &r.data[0] == &original[0] {
+					r.data = bytes.Clone(original)
+				}
+				copy(r.bytes(span{back - arm64.Len, back}), b)
+			} else if _, isAccess := in[0].Offset(); !isAccess || arm64.At(moved) != in[0] {
+				return gap.start
+			}
+			size = 8
+		default:
+			return gap.start
+		}
+		gap.start += size
+	}
+}
+
+// slotOfStub returns the slot that a PLT entry jumps through.
+func (f *file) slotOfStub(address uint64) (uint64, bool) {
+	const mostInstructions = 3 // a landing mark may come first
+	b, page := f.from(address), uint64(0)
+	for n := 0; n < mostInstructions && len(b) >= arm64.Len; n++ {
+		size := arm64.Len
+		if f.arch == code.AMD64 {
+			var in x86.Inst
+			if in.Scan(b); in.Flow != x86.Next {
+				slot, _ := in.Target(b, address)
+				return slot, in.Flow == x86.IndirectJump && in.RIPRelative
+			}
+			size = int(in.Len)
+		} else if form, target := arm64.At(b).Relative(address); form == arm64.ADRP || form == arm64.ADR {
+			page = target
+		} else if o, ok := arm64.At(b).Offset(); ok {
+			return page + uint64(o.Value), o.Op == arm64.Load && page != 0
+		}
+		b, address = b[size:], address+uint64(size)
+	}
+	return 0, false
+}
