@@ -46,6 +46,14 @@ func Open(target *process.Target) (*JVM, error) {
 	return &JVM{target, library, v}, nil
 }
 
+// Loaded reports whether a target has a JVM of any kind, readable or not.
+func Loaded(target *process.Target) bool {
+	return !errors.Is(mapfile.Guard(func() error {
+		_, err := findLibrary(target)
+		return err
+	}), ErrNoJVM)
+}
+
 // Types reads the type database of the JVM in a target. It needs less than Open,
 // and so works on a JVM that is too new, or has only begun to start.
 func Types(target *process.Target) (*typedb.DB, error) {

@@ -20,6 +20,7 @@ type party struct {
 	current bool
 
 	waitingOn *stack.Lock
+	entering  uint64 // the ObjectMonitor of waitingOn, if it has one
 	owner     *party
 	holds     []heldLock
 }
@@ -37,6 +38,8 @@ type parties struct {
 	byAddr   map[uint64]*party // by JavaThread
 	byLock   map[process.Addr]*party
 	platform []vm.Thread
+
+	deadlocks [][]*party
 }
 
 // Finish adds the Java states, the locks and the parked virtual threads.
@@ -70,6 +73,7 @@ func (rt *runtime) Finish(_ *stack.Walker, _ *process.Snapshot, dump *stack.Dump
 				}
 			}
 		}
+		ps.findDeadlocks()
 		if now.Active {
 			rt.target.Warnf("the JVM is in the middle of a collection, so Java thread names and locks may be missing")
 		}
@@ -106,10 +110,6 @@ func (ps *parties) addPlatform(t *javaThread, now vm.Collections) {
 				if p.java.Blocker = 0; !t.stepper.Moved() {
 					p.java = r.JavaThread(virtual)
 				}
-			}
-			// A virtual thread that blocks while it is pinned says so on its carrier only.
-			if state := vm.ThreadState(copied.U32(process.Addr(t.java.StatusAt))); inPlace && p.java.State == "RUNNABLE" && r.Release < 24 && state == "BLOCKED" {
-				p.java.State = state
 			}
 		case inPlace:
 			p.java.State = vm.ThreadState(copied.U32(process.Addr(t.java.StatusAt)))
@@ -170,19 +170,11 @@ func (ps *parties) findWait(p *party) {
 	}
 	switch {
 	case entering != 0:
-		p.waitingOn = ps.lock(r.MonitorObject(entering))
-		if addr, id := r.MonitorOwner(entering, ps.platform); addr != 0 {
-			p.owner = ps.byAddr[addr]
-		} else if id != 0 {
-			p.owner = ps.byID[id]
-		}
+		p.waitingOn, p.entering, p.owner = ps.lock(r.MonitorObject(entering)), entering, ps.monitorOwner(entering)
 	case waiting != 0:
 		p.waitingOn = ps.lock(r.MonitorObject(waiting))
 	case p.java.Blocker != 0 && strings.HasSuffix(p.java.State, "WAITING"):
-		p.waitingOn = ps.lock(p.java.Blocker)
-		if owner := r.ExclusiveOwner(p.java.Blocker); owner != 0 {
-			p.owner = ps.byID[r.Must(owner, "java.lang.Thread").Uint("tid", 8)]
-		}
+		p.waitingOn, p.owner = ps.lock(p.java.Blocker), ps.exclusiveOwner(p.java.Blocker)
 	case p.platform == nil && p.java.State == "BLOCKED" && len(p.locks) > 0:
 		// An unmounted thread's last lock is the one it has yet to get.
 		p.waitingOn = ps.frameLock(p, p.locks[0])
@@ -190,6 +182,21 @@ func (ps *parties) findWait(p *party) {
 	if p.owner == p && entering != 0 { // it has got the lock since
 		p.owner = nil
 	}
+}
+
+func (ps *parties) monitorOwner(monitor uint64) *party {
+	addr, id := ps.r.MonitorOwner(monitor, ps.platform)
+	if id != 0 {
+		return ps.byID[id]
+	}
+	return ps.byAddr[addr]
+}
+
+func (ps *parties) exclusiveOwner(blocker vm.Object) *party {
+	if owner := ps.r.ExclusiveOwner(blocker); owner != 0 {
+		return ps.byID[ps.r.Must(owner, "java.lang.Thread").Uint("tid", 8)]
+	}
+	return nil
 }
 
 // frameLock returns the object that a frame has locked, or nil if it cannot be told.
@@ -222,9 +229,9 @@ func (ps *parties) findHeld(p *party) {
 	}
 }
 
-// findOwner falls back on the frames for the owner of a monitor.
+// findOwner takes from the frames the owner of a monitor that is known only by its object.
 func (ps *parties) findOwner(p *party) {
-	if p.waitingOn != nil && p.owner == nil && p.java.State == "BLOCKED" {
+	if p.waitingOn != nil && p.entering == 0 && p.java.State == "BLOCKED" {
 		p.owner = ps.byLock[p.waitingOn.Addr]
 	}
 }
@@ -258,27 +265,14 @@ func (ps *parties) publish(dump *stack.Dump) {
 			}
 		}
 	}
-	ps.warnOfVirtualDeadlocks()
-}
-
-// warnOfVirtualDeadlocks reports the cycles that package stack cannot, because
-// a thread in them has no TID.
-func (ps *parties) warnOfVirtualDeadlocks() {
-	reachedFrom := map[*party]*party{}
-	for _, start := range ps.all {
-		p := start
-		for ; p != nil && reachedFrom[p] == nil; p = p.owner {
-			reachedFrom[p] = start
-		}
-		if p == nil || reachedFrom[p] != start {
-			continue
-		}
-		names, unmounted := []string{p.thread.Name}, p.platform == nil
-		for next := p.owner; next != p; next = next.owner {
-			names, unmounted = append(names, next.thread.Name), unmounted || next.platform == nil
-		}
-		if unmounted {
-			ps.target.Warnf("deadlock among virtual threads: %s waits for %s", strings.Join(names, " waits for "), p.thread.Name)
+	for _, cycle := range ps.deadlocks {
+		// Package stack reports only the cycles in which every thread has a TID.
+		if slices.ContainsFunc(cycle, func(p *party) bool { return p.platform == nil }) {
+			var text strings.Builder
+			for _, p := range cycle {
+				text.WriteString(p.thread.Name + " waits for ")
+			}
+			ps.target.Warnf("deadlock among virtual threads: %s%s", &text, cycle[0].thread.Name)
 		}
 	}
 }

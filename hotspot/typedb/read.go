@@ -34,11 +34,10 @@ func read(r *reader) (*DB, error) {
 		r.width = 4
 	}
 	b := builder{r, &DB{
-		PointerSize:   int(r.width),
-		IntConstants:  make(map[string]int32, 512),
-		LongConstants: make(map[string]uint64, 128),
-		declared:      make(map[string]*Type, 1024),
-		mentioned:     make(map[string]*Type, 256),
+		PointerSize: int(r.width),
+		Selection:   Selection{IntConstants: make(map[string]int32, 512), LongConstants: make(map[string]uint64, 128)},
+		declared:    make(map[string]*Type, 1024),
+		mentioned:   make(map[string]*Type, 256),
 	}}
 	b.types()
 	if r.err == nil {

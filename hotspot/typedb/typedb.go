@@ -38,6 +38,18 @@ var ErrNotInitialized = errors.New("the VM's tables are not initialised")
 type DB struct {
 	// PointerSize is the size of void* in the target.
 	PointerSize int
+	Selection
+	// Warnings holds one line for each definition that was repeated.
+	Warnings []string
+
+	declared map[string]*Type
+
+	mu        sync.Mutex
+	mentioned map[string]*Type
+}
+
+// A Selection is some or all of what a VM declares.
+type Selection struct {
 	// Types holds what the VM declares, in the VM's order.
 	Types []*Type
 	// IntConstants and LongConstants hold the constants whose values are known.
@@ -46,13 +58,6 @@ type DB struct {
 	// UnknownConstants names those that only a running VM computes. It is
 	// empty unless the database came from a file.
 	UnknownConstants []string
-	// Warnings holds one line for each definition that was repeated.
-	Warnings []string
-
-	declared map[string]*Type
-
-	mu        sync.Mutex
-	mentioned map[string]*Type
 }
 
 // A Type is a C++ type of the VM.

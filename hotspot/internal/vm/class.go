@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"unicode/utf16"
 )
@@ -39,6 +40,7 @@ type classLayout struct {
 	FieldCount  Field  `vm:"?InstanceKlass::_java_fields_count"`
 	FieldSlots  uint64 `vm:"?FieldInfo::field_slots"`
 	NameSlot    uint64 `vm:"?FieldInfo::name_index_offset"`
+	TypeSlot    uint64 `vm:"?FieldInfo::signature_index_offset"`
 	OffsetSlot  uint64 `vm:"?FieldInfo::low_packed_offset"`
 	FlagsSlot   uint64 `vm:"?FieldInfo::access_flags_offset"`
 	TagBits     uint64 `vm:"?FIELDINFO_TAG_SIZE"`
@@ -67,6 +69,13 @@ type Class struct {
 	fields map[string]JavaField
 }
 
+// Hidden reports whether the class was made at run time and has no name that
+// another class could refer to. JDK 8 shows that only by the names it uses.
+func (c *Class) Hidden() bool {
+	return strings.Contains(c.Name, "/") || strings.Contains(c.Name, "$$Lambda$") ||
+		slices.Contains([]string{"MH", "DMH", "BMH", "NFI"}, strings.TrimPrefix(c.Name, "java.lang.invoke.LambdaForm$")) && strings.Contains(c.Name, ".")
+}
+
 // A LayoutHelper gives the size of a class's objects (Klass::_layout_helper).
 type LayoutHelper int32
 
@@ -81,12 +90,6 @@ func (h LayoutHelper) ArrayHeader() uint64 { return uint64(h>>16) & 0xff }
 
 // ElementShift is the logarithm of an array element's size.
 func (h LayoutHelper) ElementShift() uint64 { return uint64(h) & 0x3f }
-
-// A JavaField is a field of a Java class.
-type JavaField struct {
-	Offset uint64 // in an instance, or in the class's mirror if Static
-	Static bool
-}
 
 // Symbol reads a Symbol.
 func (r *Reader) Symbol(addr uint64) string {
@@ -173,8 +176,8 @@ func TypeName(descriptor string) (name, rest string) {
 	return cmp.Or(primitiveNames[rest[0]&0x7f], rest[:1]) + brackets, rest[1:]
 }
 
-// hierarchy yields a class and then its superclasses.
-func (r *Reader) hierarchy(c *Class) iter.Seq[*Class] {
+// Hierarchy yields a class and then its superclasses.
+func (r *Reader) Hierarchy(c *Class) iter.Seq[*Class] {
 	return func(yield func(*Class) bool) {
 		for depth := 0; r.OK() && c.Addr != 0 && yield(c) && c.super != 0; depth++ {
 			if depth == maxHierarchy {
@@ -187,7 +190,7 @@ func (r *Reader) hierarchy(c *Class) iter.Seq[*Class] {
 
 // Ancestor returns c or its superclass of the given name, or else nil.
 func (r *Reader) Ancestor(c *Class, name string) *Class {
-	for c := range r.hierarchy(c) {
+	for c := range r.Hierarchy(c) {
 		if c.Name == name {
 			return c
 		}
@@ -198,6 +201,16 @@ func (r *Reader) Ancestor(c *Class, name string) *Class {
 // subclasses yields the direct subclasses of a class.
 func (r *Reader) subclasses(addr uint64) iter.Seq[uint64] {
 	return r.chain("list of subclasses", r.Get(addr, r.class.Subclass), func(k uint64) uint64 { return r.Get(k, r.class.Sibling) })
+}
+
+// AllClasses returns the address of every loaded class, without reading their names.
+func (r *Reader) AllClasses() []uint64 {
+	all := []uint64{r.WellKnown("Object").Addr}
+	for i := 0; i < len(all) && r.OK(); i++ {
+		all = slices.AppendSeq(all, r.subclasses(all[i]))
+		r.Count(uint64(len(all)), "class hierarchy")
+	}
+	return all
 }
 
 // Subclass descends from c through direct subclasses of the given names. It
@@ -255,13 +268,17 @@ func (r *Reader) Loader(c *Class) Object {
 // Permanent reports whether a class can never be unloaded: it is not hidden, and
 // belongs to one of the JDK's built-in loaders.
 func (r *Reader) Permanent(c *Class) bool {
-	if strings.Contains(c.Name, "/") || strings.Contains(c.Name, "$$Lambda$") {
+	if c.Hidden() {
 		return false
 	}
 	loader := r.Loader(c)
 	if loader == 0 {
 		return r.OK()
 	}
-	name := r.ClassOf(loader).Name
-	return strings.HasPrefix(name, "jdk.internal.loader.ClassLoaders$") || strings.HasPrefix(name, "sun.misc.Launcher$")
+	return BuiltInLoader(r.ClassOf(loader))
+}
+
+// BuiltInLoader reports whether c is the class of the JDK's platform or application loader.
+func BuiltInLoader(c *Class) bool {
+	return strings.HasPrefix(c.Name, "jdk.internal.loader.ClassLoaders$") || strings.HasPrefix(c.Name, "sun.misc.Launcher$")
 }

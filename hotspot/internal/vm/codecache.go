@@ -175,6 +175,11 @@ func (r *Reader) IsCompiled(addr uint64) (compiled bool) {
 	return compiled
 }
 
+// Unchanged reports whether a compilation is still where it was, past the cache.
+func (r *Reader) Unchanged(b *Blob) bool {
+	return int(r.Fresh(b.Addr, r.code.CompileID)) == b.CompileID && r.Fresh(b.Addr, r.code.State) == 0
+}
+
 // place reads a position in a blob, which is kept as an address or an offset.
 func (r *Reader) place(blob uint64, offset, address Field) uint64 {
 	if address.OK {
@@ -188,10 +193,11 @@ func (r *Reader) place(blob uint64, offset, address Field) uint64 {
 type Codelet struct {
 	Code Range
 	Name string
+
+	bytecode uint64
 }
 
-// CodeletAt returns the piece of the interpreter that has pc.
-func (r *Reader) CodeletAt(pc uint64) Codelet {
+func (r *Reader) allCodelets() []Codelet {
 	l := &r.code
 	if r.codelets == nil {
 		var all []Codelet
@@ -203,14 +209,29 @@ func (r *Reader) CodeletAt(pc uint64) Codelet {
 				r.Failf("corrupt interpreter codelet at %#x", at)
 			}
 			start := (at + l.CodeletHeader + alignment - 1) / alignment * alignment
-			all = append(all, Codelet{Range{start, at + size}, r.CString(r.Get(at, l.CodeletName))})
+			all = append(all, Codelet{Range{start, at + size}, r.CString(r.Get(at, l.CodeletName)), r.Get(at, l.CodeletOp)})
 			at += size
 		}
 		if r.OK() {
 			r.codelets = all
 		}
 	}
-	i := sort.Search(len(r.codelets), func(i int) bool { return r.codelets[i].Code.End > pc })
+	return r.codelets
+}
+
+// bytecodeName names a bytecode by the interpreter's template for it.
+func (r *Reader) bytecodeName(op uint64) string {
+	for _, c := range r.allCodelets() {
+		if c.bytecode == op {
+			return c.Name
+		}
+	}
+	return ""
+}
+
+// CodeletAt returns the piece of the interpreter that has pc.
+func (r *Reader) CodeletAt(pc uint64) Codelet {
+	i := sort.Search(len(r.allCodelets()), func(i int) bool { return r.codelets[i].Code.End > pc })
 	if i == len(r.codelets) || !r.codelets[i].Code.Contains(pc) {
 		r.Failf("the interpreter has no code at %#x", pc)
 		return Codelet{}

@@ -96,6 +96,7 @@ type codeLayout struct {
 	QueueEnd       Field  `vm:"StubQueue::_queue_end"`
 	CodeletSize    Field  `vm:"InterpreterCodelet::_size"`
 	CodeletName    Field  `vm:"InterpreterCodelet::_description"`
+	CodeletOp      Field  `vm:"InterpreterCodelet::_bytecode"`
 	CodeletHeader  uint64 `vm:"sizeof InterpreterCodelet"`
 	CallStubReturn Field  `vm:"StubRoutines::_call_stub_return_address"`
 }

@@ -1,12 +1,35 @@
 package vm
 
-// accStatic is ACC_STATIC (JVMS 4.5).
-const accStatic = 0x8
+// Access flags of a field (JVMS 4.5).
+const (
+	accStatic = 0x8
+	accFinal  = 0x10
+)
+
+// A JavaField is a field of a Java class.
+type JavaField struct {
+	Offset        uint64 // in an instance, or in the class's mirror if Static
+	Static, Final bool
+
+	pool, descriptor uint64 // zero for an injected field
+}
+
+func newJavaField(offset, access, pool, descriptor uint64) JavaField {
+	return JavaField{offset, access&accStatic != 0, access&accFinal != 0, pool, descriptor}
+}
+
+// Descriptor returns a field's type (JVMS 4.3.2), or "" for an injected field.
+func (r *Reader) Descriptor(f JavaField) string {
+	if f.pool == 0 {
+		return ""
+	}
+	return r.poolSymbol(f.pool, f.descriptor)
+}
 
 // JavaField finds a field in a class or its superclasses. The fields that the VM
 // injects are found from 21 on.
 func (r *Reader) JavaField(c *Class, name string) (JavaField, bool) {
-	for c := range r.hierarchy(c) {
+	for c := range r.Hierarchy(c) {
 		if f, ok := r.DeclaredFields(c)[name]; ok {
 			return f, true
 		}
@@ -35,11 +58,8 @@ func (r *Reader) readFieldArray(class uint64, into map[string]JavaField) {
 	l := &r.class
 	pool, entries := r.Get(class, l.Pool), r.Get(class, l.Fields)+l.Shorts.At
 	for i := range r.Get(class, l.FieldCount) {
-		slot := func(n uint64) uint64 { return entries + 2*(i*l.FieldSlots+n) }
-		into[r.poolSymbol(pool, r.Uint(slot(l.NameSlot), 2))] = JavaField{
-			Offset: r.Uint(slot(l.OffsetSlot), 4) >> l.TagBits,
-			Static: r.Uint(slot(l.FlagsSlot), 2)&accStatic != 0,
-		}
+		slot := func(n uint64, size int) uint64 { return r.Uint(entries+2*(i*l.FieldSlots+n), size) }
+		into[r.poolSymbol(pool, slot(l.NameSlot, 2))] = newJavaField(slot(l.OffsetSlot, 4)>>l.TagBits, slot(l.FlagsSlot, 2), pool, slot(l.TypeSlot, 2))
 	}
 }
 
@@ -49,17 +69,16 @@ func (r *Reader) readFieldStream(class uint64, into map[string]JavaField) {
 	pool, array := r.Get(class, l.Pool), r.Get(class, l.FieldStream)
 	s := r.stream("field stream", r.Bytes(array+l.Bytes.At, r.Get(array, l.ArrayLength)), 0)
 	for range s.count() + s.count() { // declared and injected
-		name, _, offset, access, flags := uint64(s.uint()), s.uint(), s.uint(), s.uint(), s.uint()
+		name, descriptor, offset, access, flags := uint64(s.uint()), uint64(s.uint()), uint64(s.uint()), uint64(s.uint()), s.uint()
 		for _, extra := range [...]uint64{l.Initial, l.Generic, l.Contended} {
 			if flags&(1<<extra) != 0 {
 				s.uint()
 			}
 		}
-		f := JavaField{Offset: uint64(offset), Static: access&accStatic != 0}
 		if flags&(1<<l.Injected) == 0 {
-			into[r.poolSymbol(pool, name)] = f
+			into[r.poolSymbol(pool, name)] = newJavaField(offset, access, pool, descriptor)
 		} else if l.VMSymbols.OK {
-			into[r.Symbol(r.Word(l.VMSymbols.At+name*Word))] = f
+			into[r.Symbol(r.Word(l.VMSymbols.At+name*Word))] = newJavaField(offset, access, 0, 0)
 		}
 	}
 	r.Fail(s.Err())

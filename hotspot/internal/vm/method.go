@@ -35,8 +35,8 @@ type Method struct {
 	// Code and CodeSize locate the bytecodes.
 	Code, CodeSize uint64
 
-	constMethod uint64
-	lines       []lineEntry
+	constMethod, pool uint64
+	lines             []lineEntry
 }
 
 type lineEntry struct{ bci, line int }
@@ -56,7 +56,7 @@ func (r *Reader) Method(addr uint64) *Method {
 		pool := r.Get(constMethod, l.Pool)
 		m = &Method{
 			Addr: addr, Class: r.Class(r.Get(pool, l.Holder)), Access: uint16(r.Get(addr, l.Access)),
-			Code: constMethod + l.ConstSize, CodeSize: r.Get(constMethod, l.CodeSize), constMethod: constMethod,
+			Code: constMethod + l.ConstSize, CodeSize: r.Get(constMethod, l.CodeSize), constMethod: constMethod, pool: pool,
 		}
 		m.Name = m.Class.Name + "." + r.poolSymbol(pool, r.Get(constMethod, l.Name))
 		m.Descriptor = r.poolSymbol(pool, r.Get(constMethod, l.Signature))

@@ -236,12 +236,12 @@ func (r *Reader) Values(m OopMap) []OopMapValue {
 	return values
 }
 
-// RegisterName names a VMReg as the VM does.
-func (r *Reader) RegisterName(index uint32) string {
-	if uint64(index) >= r.code.Registers {
-		return ""
+// RegisterNames returns the VM's name for each VMReg that is a register.
+func (r *Reader) RegisterNames() (names []string) {
+	for _, name := range r.Pointers(r.code.RegisterName.At, r.code.Registers, "table of registers") {
+		names = append(names, r.CString(name))
 	}
-	return r.CString(r.Word(r.code.RegisterName.At + uint64(index)*Word))
+	return names
 }
 
 // Int32s reads a table of 32-bit integers.

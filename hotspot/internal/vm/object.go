@@ -181,6 +181,15 @@ func (r *Reader) LockedOnStack(ref uint64) Object {
 	return r.Wide(ref)
 }
 
+// InCode is Wide for a reference in compiled code. It fails where ZGC has left
+// it uncoloured and may have moved the object.
+func (r *Reader) InCode(ref uint64) Object {
+	if ref != 0 && r.Heap.Collector == "ZGC" {
+		return r.zgc().inCode(ref)
+	}
+	return r.Wide(ref)
+}
+
 // RefAt reads the reference in a field or an array element.
 func (r *Reader) RefAt(addr uint64) Object {
 	if r.Heap.CompressedOops {
@@ -281,8 +290,8 @@ func (i Instance) Ref(name string) Object { return i.r.RefAt(i.address(name)) }
 // Uint reads a primitive field of the given size.
 func (i Instance) Uint(name string, size int) uint64 { return i.r.Uint(i.address(name), size) }
 
-// arrayBytes reads the elements of an array.
-func (r *Reader) arrayBytes(array Object) ([]byte, LayoutHelper) {
+// ArrayBytes reads the elements of an array.
+func (r *Reader) ArrayBytes(array Object) ([]byte, LayoutHelper) {
 	layout := r.ClassOf(array).Layout
 	if !layout.IsArray() {
 		r.Failf("the object at %#x is not an array", uint64(array))
@@ -294,7 +303,7 @@ func (r *Reader) arrayBytes(array Object) ([]byte, LayoutHelper) {
 // Elements returns the elements of an object array that are not null.
 func (r *Reader) Elements(array Object) []Object {
 	var elements []Object
-	data, _ := r.arrayBytes(array)
+	data, _ := r.ArrayBytes(array)
 	for size := int(r.Heap.RefSize()); len(data) >= size; data = data[size:] {
 		var o Object
 		if r.Heap.CompressedOops {
@@ -315,7 +324,7 @@ func (r *Reader) String(o Object) string {
 	if s, ok := r.As(o, "java.lang.String"); ok {
 		o, latin1 = s.Ref("value"), s.Has("coder") && s.Uint("coder", 1) == 0
 	}
-	data, _ := r.arrayBytes(o)
+	data, _ := r.ArrayBytes(o)
 	var units []uint16
 	if latin1 {
 		units = make([]uint16, len(data))

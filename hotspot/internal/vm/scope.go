@@ -6,7 +6,8 @@ const maxInlining = 1000
 // A Scope is one method of those that are active at a place in compiled code
 // (scopeDesc.cpp).
 type Scope struct {
-	Method *Method
+	// Method is an index into the nmethod's metadata.
+	Method uint32
 	BCI    int
 	// Locals, Expressions and Monitors are offsets in the scopes data, or zero.
 	Locals, Expressions, Monitors uint32
@@ -19,13 +20,21 @@ func (r *Reader) scopeStream(b *Blob, offset uint32) stream {
 	return r.stream("scopes data", b.scopes, uint64(offset))
 }
 
+// Preload reads all the tables of an nmethod that are otherwise read on demand.
+// Any Reader can then decode them without touching the target.
+func (r *Reader) Preload(b *Blob) {
+	r.PCDescs(b)
+	r.OopMaps(b)
+	r.scopeStream(b, 0)
+}
+
 // Scopes returns the scopes of a descriptor, from the innermost outward.
 func (r *Reader) Scopes(b *Blob, desc PCDesc) []Scope {
 	var scopes []Scope
 	for offset := desc.Scope; offset != 0 && r.OK(); {
 		s := r.scopeStream(b, offset)
 		offset = s.uint()
-		scopes = append(scopes, Scope{r.Method(r.Slot(b.Metadata, s.uint())), int(s.uint()) - 1, s.uint(), s.uint(), s.uint()})
+		scopes = append(scopes, Scope{s.uint(), int(s.uint()) - 1, s.uint(), s.uint(), s.uint()})
 		if r.Fail(s.Err()); len(scopes) > maxInlining {
 			r.Failf("the scopes of the compiled method at %#x form a loop", b.Addr)
 		}
@@ -139,4 +148,13 @@ func (v *VM) value(s *stream, depth int) Value {
 		s.Failf("a value of the unknown kind %d", value.Kind)
 	}
 	return value
+}
+
+// LocationSuffix spells a Location::Type, for the end of a place's name.
+func (v *VM) LocationSuffix(locationType uint8) string {
+	if uint64(locationType) == v.code.LocationNarrow {
+		return ":narrow"
+	}
+	suffixes := [...]string{1: "", 2: ":oop", 3: ":int", 4: ":long", 5: ":float", 6: ":double", 7: ":other", 8: ":address"}
+	return suffixes[min(int(locationType), len(suffixes)-1)]
 }

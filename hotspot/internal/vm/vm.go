@@ -35,6 +35,7 @@ type VM struct {
 	object  objectLayout
 	thread  threadLayout
 	code    codeLayout
+	pool    poolLayout
 	perf    perfLayout
 	missing [numParts]error
 
@@ -52,6 +53,7 @@ const (
 	Objects
 	Threads
 	Code
+	Pools
 	counters
 	numParts
 )
@@ -67,7 +69,7 @@ func Open(db *typedb.DB, mem typedb.Memory) (*VM, error) {
 		return nil, err
 	}
 	for part, layout := range [numParts]any{
-		Classes: &v.class, Methods: &v.method, Objects: &v.object, Threads: &v.thread, Code: &v.code, counters: &v.perf,
+		Classes: &v.class, Methods: &v.method, Objects: &v.object, Threads: &v.thread, Code: &v.code, Pools: &v.pool, counters: &v.perf,
 	} {
 		v.missing[part] = v.Bind(layout)
 	}

@@ -179,6 +179,16 @@ func (z *zgc) lockedOnStack(ref uint64) Object {
 	return Object(ref)
 }
 
+func (z *zgc) inCode(ref uint64) Object {
+	if !z.LoadGood.OK {
+		return z.load(ref)
+	}
+	if offset := ref & z.mask; z.forward(z.young, offset) != offset || z.forward(z.old, offset) != offset {
+		z.r.Failf("ZGC may have moved it")
+	}
+	return Object(ref)
+}
+
 func (z *zgc) forwarding(table, offset uint64) uint64 {
 	return z.r.Word(table + offset>>zGranuleShift*Word)
 }

@@ -235,7 +235,8 @@ func (c *Code) readSite(pc uint64) *site {
 func (c *Code) scopes(b *vm.Blob, desc vm.PCDesc) []scope {
 	var scopes []scope
 	for _, s := range c.r.Scopes(b, desc) {
-		scopes = append(scopes, scope{c.adopt(s.Method), s.Method.Line(s.BCI), c.r.Monitors(b, s.Monitors)})
+		m := c.r.Method(c.r.Slot(b.Metadata, s.Method))
+		scopes = append(scopes, scope{c.adopt(m), m.Line(s.BCI), c.r.Monitors(b, s.Monitors)})
 	}
 	return scopes
 }

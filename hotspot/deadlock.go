@@ -1,0 +1,59 @@
+package hotspot
+
+import (
+	"slices"
+	"time"
+)
+
+// findDeadlocks keeps the cycles of owners that hold still, and undoes the
+// others. Waiters and owners were read at different moments, so among locks that
+// change hands quickly a cycle can appear that never was.
+func (ps *parties) findDeadlocks() {
+	const looks, interval = 3, 200 * time.Microsecond
+	ps.deadlocks = ps.cycles()
+	for look := 0; look < looks && len(ps.deadlocks) > 0 && !ps.r.Still; look++ {
+		if look > 0 {
+			time.Sleep(interval)
+		}
+		ps.r.Refresh()
+		ps.deadlocks = slices.DeleteFunc(ps.deadlocks, func(cycle []*party) bool {
+			passing := slices.ContainsFunc(cycle, func(p *party) bool { return !ps.stillWaits(p) })
+			for i := 0; passing && i < len(cycle); i++ {
+				cycle[i].owner = nil
+			}
+			return passing
+		})
+	}
+}
+
+func (ps *parties) cycles() (cycles [][]*party) {
+	reachedFrom := map[*party]*party{}
+	for _, start := range ps.all {
+		p := start
+		for ; p != nil && p.owner != nil && reachedFrom[p] == nil; p = p.owner {
+			reachedFrom[p] = start
+		}
+		if p != nil && reachedFrom[p] == start {
+			cycle := []*party{p}
+			for next := p.owner; next != p; next = next.owner {
+				cycle = append(cycle, next)
+			}
+			cycles = append(cycles, cycle)
+		}
+	}
+	return cycles
+}
+
+// stillWaits reads again what a thread waits for, and who has that.
+func (ps *parties) stillWaits(p *party) (same bool) {
+	r := ps.r
+	return r.Try(func() {
+		if p.entering != 0 {
+			entering, waiting := r.MonitorFields(p.platform.Addr)
+			same = (r.Word(entering) == p.entering || r.Word(waiting) == p.entering) && ps.monitorOwner(p.entering) == p.owner
+			return
+		}
+		now := r.JavaThread(p.java.Object)
+		same = now.State == p.java.State && now.Blocker == p.java.Blocker && (now.Blocker == 0 || ps.exclusiveOwner(now.Blocker) == p.owner)
+	}) == nil && same
+}

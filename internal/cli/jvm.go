@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/hotspot"
+	"github.com/sonde-tools/sonde/internal/report"
+	"github.com/sonde-tools/sonde/internal/secret"
+)
+
+func init() { register(newJVMCommand) }
+
+func newJVMCommand(e *env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "jvm",
+		Short: "Read a HotSpot JVM's flags, properties, heap and types",
+		Long: `Read a HotSpot JVM from outside, live or in a core. It needs no JDK, and works on a JVM
+that cannot answer jcmd. For Java threads and locks, use 'sonde stack'.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usage(cmd, fmt.Sprintf("unknown view %q", args[0]))
+			}
+			return usage(cmd, "name a view: info, flags, props, histo or types")
+		},
+	}
+	cmd.AddCommand(newJVMInfo(e), newJVMFlags(e), newJVMProps(e), newJVMHisto(e), newJVMTypes(e))
+	return cmd
+}
+
+// jvmCoreFlags adds the flags that say where a core's files are.
+func jvmCoreFlags(cmd *cobra.Command) *sonde.Options {
+	options := new(sonde.Options)
+	cmd.Flags().StringVar(&options.Exe, "exe", "", "a core's executable `FILE`, if it has moved")
+	cmd.Flags().StringVar(&options.Sysroot, "sysroot", "", "look under `DIR` for a core's libraries")
+	return options
+}
+
+// jvmView makes a command that opens one JVM and shows something of it.
+func jvmView(e *env, name, short string, show func(*sonde.Process, *hotspot.JVM) error) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     name + " PID|CORE",
+		Short:   short,
+		Example: fmt.Sprintf("  sonde jvm %s 4121\n  sonde jvm %[1]s core.4121 --json", name),
+	}
+	options := jvmCoreFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return usage(cmd, "give one PID or core")
+		}
+		p, err := sonde.Open(args[0], *options)
+		if err != nil {
+			return err
+		}
+		defer p.Close()
+		jvm, err := p.JVM()
+		if err != nil {
+			return err
+		}
+		e.warn(p.Warnings()...)
+		return show(p, jvm)
+	}
+	return cmd
+}
+
+func newJVMInfo(e *env) *cobra.Command {
+	return jvmView(e, "info", "Show the version, collector, heap use, code cache and uptime", func(_ *sonde.Process, jvm *hotspot.JVM) error {
+		info := jvm.Info()
+		if e.warn(info.Unknown...); e.json {
+			return report.JVMInfoJSON(e.out, info)
+		}
+		report.JVMInfo(e.out, info, e.style)
+		return nil
+	})
+}
+
+func newJVMFlags(e *env) *cobra.Command {
+	var all bool
+	cmd := jvmView(e, "flags", "Show each -XX flag and who set it, the changed ones first", func(_ *sonde.Process, jvm *hotspot.JVM) error {
+		flags, err := jvm.Flags()
+		if err != nil {
+			return err
+		}
+		flags = slices.DeleteFunc(flags, func(f hotspot.Flag) bool { return f.Locked && !all })
+		for i, f := range flags {
+			if strings.HasPrefix(f.Type, "ccstr") && !e.showSecrets {
+				flags[i].Value = secret.Value(f.Name, f.Value)
+			}
+		}
+		if e.json {
+			return report.JVMFlagsJSON(e.out, flags)
+		}
+		report.JVMFlags(e.out, flags, e.style)
+		return nil
+	})
+	cmd.Flags().BoolVar(&all, "all", false, "add the diagnostic and experimental flags that are not unlocked")
+	return cmd
+}
+
+func newJVMProps(e *env) *cobra.Command {
+	return jvmView(e, "props", "Show the system properties", func(_ *sonde.Process, jvm *hotspot.JVM) error {
+		properties, err := jvm.Properties()
+		if err != nil {
+			return err
+		}
+		for name, value := range properties {
+			if name == "sun.java.command" {
+				properties[name] = strings.Join(e.mask(strings.Split(value, " ")), " ")
+			} else if !e.showSecrets {
+				properties[name] = secret.Value(name, value)
+			}
+		}
+		if e.json {
+			return report.JVMPropertiesJSON(e.out, properties)
+		}
+		report.JVMProperties(e.out, properties)
+		return nil
+	})
+}
+
+func newJVMHisto(e *env) *cobra.Command {
+	var pause bool
+	cmd := jvmView(e, "histo", "Count the heap's objects by class, garbage included", func(p *sonde.Process, jvm *hotspot.JVM) error {
+		if p.Live != nil && !pause {
+			return errors.New("a live heap has to stand still to be counted; --pause allows stopping the JVM for that long")
+		}
+		h, err := jvm.Histogram(p.Live)
+		if err != nil {
+			return err
+		}
+		if h.Skipped > 0 {
+			e.warn(fmt.Sprintf("%d bytes of the heap are not counted: they hold objects that were half made, or whose class is unloaded", h.Skipped))
+		}
+		if e.json {
+			return report.JVMHistogramJSON(e.out, h)
+		}
+		report.JVMHistogram(e.out, h, e.style)
+		return nil
+	})
+	cmd.Example = "  sonde jvm histo 4121 --pause\n  sonde jvm histo core.4121 --json"
+	cmd.Flags().BoolVar(&pause, "pause", false, "stop a live JVM while its heap is walked")
+	return cmd
+}
+
+func newJVMTypes(e *env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "types PID|CORE|libjvm.so [NAME...]",
+		Short:   "Show the layouts and constants that the VM exports",
+		Example: "  sonde jvm types 4121 JavaThread nmethod\n  sonde jvm types $JAVA_HOME/lib/server/libjvm.so --json",
+	}
+	options := jvmCoreFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return usage(cmd, "give a PID, a core or a libjvm.so")
+		}
+		db, err := sonde.JVMTypes(args[0], *options)
+		if err != nil {
+			return err
+		}
+		selection, err := db.Select(args[1:]...)
+		if err != nil {
+			return err
+		}
+		if len(args) == 1 { // most JDKs repeat a few definitions, which is no news to one who asks for a type
+			e.warn(db.Warnings...)
+		}
+		if e.json {
+			return report.JVMTypesJSON(e.out, selection, db.PointerSize, db.Warnings)
+		}
+		report.JVMTypes(e.out, selection, e.style)
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,96 @@
+package testbed
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+)
+
+// JDKReleases are the feature releases that sonde is tested on.
+var JDKReleases = []int{8, 11, 17, 21, 25}
+
+// A JDK is an installed Java development kit.
+type JDK struct {
+	Release int
+	Home    string
+	t       T
+}
+
+// Java returns conda-forge's JDK of a feature release.
+func Java(t T, release int) JDK {
+	t.Helper()
+	return jdkOf(t, release, filepath.Join(Toolchain(t, "jdk"+strconv.Itoa(release)), "bin", "java"))
+}
+
+// DebianJava returns Debian's JDK 17. Its jhsdb works, which that of
+// conda-forge's builds from 17 on does not.
+func DebianJava(t T) JDK {
+	t.Helper()
+	return jdkOf(t, 17, NeedFile(t, "/usr/lib/jvm/java-17-openjdk-amd64/bin/jhsdb", "openjdk-17-jdk-headless"))
+}
+
+func jdkOf(t T, release int, tool string) JDK {
+	t.Helper()
+	path, err := filepath.EvalSymlinks(tool)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return JDK{release, filepath.Dir(filepath.Dir(path)), t}
+}
+
+// Tool returns the path of one of the JDK's programs.
+func (j JDK) Tool(name string) string { return filepath.Join(j.Home, "bin", name) }
+
+// Run runs one of the JDK's programs, tuned to start quickly, and returns its output.
+func (j JDK) Run(name string, args ...string) string {
+	j.t.Helper()
+	return Run(j.t, j.Tool(name), append([]string{"-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC"}, args...)...)
+}
+
+// Library returns the path of the JDK's libjvm.so.
+func (j JDK) Library() string {
+	if j.Release == 8 {
+		return filepath.Join(j.Home, "jre", "lib", "amd64", "server", "libjvm.so")
+	}
+	return filepath.Join(j.Home, "lib", "server", "libjvm.so")
+}
+
+// Compile compiles workloads, given by class name, and returns the class path.
+func (j JDK) Compile(classes ...string) string {
+	j.t.Helper()
+	dir := j.t.TempDir()
+	args := []string{"-g", "-encoding", "UTF-8", "-d", dir}
+	for _, class := range classes {
+		args = append(args, Workload(j.t, "hotspot", class+".java"))
+	}
+	j.Run("javac", args...)
+	return dir
+}
+
+// CompileC compiles a workload in C against the JDK's headers.
+func (j JDK) CompileC(source, output string, args ...string) string {
+	j.t.Helper()
+	include := filepath.Join(j.Home, "include")
+	return Compile(j.t, "gcc", output, append([]string{"-g", "-O1", "-I", include, "-I", filepath.Join(include, "linux"), Workload(j.t, "hotspot", source)}, args...)...)
+}
+
+// SmallJVM has the options that keep a JVM's core small. Later options override them.
+var SmallJVM = []string{"-Xmx64m", "-XX:ReservedCodeCacheSize=32m", "-XX:CompressedClassSpaceSize=32m", "-Xss512k"}
+
+// Start runs java with a class path and further arguments, until it prints "ready".
+func (j JDK) Start(classPath string, args ...string) *Program {
+	j.t.Helper()
+	cmd := exec.Command(j.Tool("java"), append(append([]string{"-cp", classPath}, SmallJVM...), args...)...)
+	cmd.Env = append(os.Environ(), "MALLOC_ARENA_MAX=1")
+	p := Launch(j.t, cmd)
+	// A JVM that is killed leaves its counters behind.
+	j.t.Cleanup(func() {
+		files, _ := filepath.Glob("/tmp/hsperfdata_*/" + p.Arg())
+		for _, file := range append(files, "/tmp/.java_pid"+p.Arg()) {
+			_ = os.Remove(file)
+		}
+	})
+	p.Await("ready")
+	return p
+}

@@ -1,0 +1,67 @@
+package sonde
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/hotspot"
+	"github.com/sonde-tools/sonde/hotspot/typedb"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+func init() {
+	registerRuntime(runtimeKind{
+		order: orderManaged,
+		name:  "jvm",
+		detect: func(target *process.Target) (string, bool) {
+			if jvm, err := hotspot.Open(target); err == nil {
+				return jvm.Version(), true
+			}
+			return "", hotspot.Loaded(target)
+		},
+		open: func(target *process.Target, _ *Options) stack.Runtime { return hotspot.NewRuntime(target) },
+	})
+	registerJIT(func(r running) (*code.Source, error) {
+		jvm, err := hotspot.Open(r.Target)
+		if errors.Is(err, hotspot.ErrNoJVM) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		return jvm.Code()
+	})
+}
+
+// JVM returns the process's HotSpot VM, which may be read until the process is closed.
+func (p *Process) JVM() (*hotspot.JVM, error) {
+	jvm, err := hotspot.Open(p.Target)
+	return jvm, p.aboutJVM(err)
+}
+
+func (p *Process) aboutJVM(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, hotspot.ErrStarting) && p.Live != nil:
+		return fmt.Errorf("process %d: %w; try again in a moment", p.PID, err)
+	case p.Live != nil:
+		return fmt.Errorf("process %d: %w", p.PID, err)
+	}
+	return fmt.Errorf("%s: %w", p.Core, err)
+}
+
+// JVMTypes reads HotSpot's type database from a live process, a core or a libjvm.so.
+func JVMTypes(name string, options Options) (*typedb.DB, error) {
+	if _, isProcess, err := parsePID(name); err == nil && !isProcess && !process.IsCore(name) {
+		return typedb.ReadFile(name)
+	}
+	p, err := Open(name, options)
+	if err != nil {
+		return nil, err
+	}
+	defer p.Close()
+	db, err := hotspot.Types(p.Target)
+	return db, p.aboutJVM(err)
+}
