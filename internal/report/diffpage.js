@@ -13,6 +13,7 @@ const ENTRY_HEIGHT = 24; // as in the style sheet
 const CHART_COLUMNS = 80;
 const CONTEXT = 3;
 const ROWS_AT_ONCE = 1000;
+const MOST_WORD_PAIRS = 40000;
 const EQUAL = "0", REPLACE = "1", DELETE = "2", INSERT = "3", GAP = "g";
 
 /** @param {string} id @returns {any} */
@@ -216,16 +217,27 @@ function drawRow(row) {
   return element("tr", "", ...side(row.slice(1, 5), row[7], kind === INSERT, "old"), ...side(row.slice(5), row[3], kind === DELETE, "new"));
 }
 
-/** Marks the words of text that lie between what it shares with other at its start and at its end.
- * @param {string} text @param {string} other */
+/** Marks the words of text that are not in its longest common subsequence with other.
+ * @param {string} text @param {string} other @returns {(Node|string)[]} */
 function highlight(text, other) {
   const [ours, theirs] = [text, other].map(s => s.match(/\w+|\s+|[^]/gu) ?? []);
-  const most = Math.min(ours.length, theirs.length);
-  let head = 0, tail = 0;
-  while (head < most && ours[head] === theirs[head]) head++;
-  while (head + tail < most && ours.at(-1 - tail) === theirs.at(-1 - tail)) tail++;
-  const end = ours.length - tail;
-  return [ours.slice(0, head).join(""), element("mark", "", ours.slice(head, end).join("")), ours.slice(end).join("")];
+  if (ours.length * theirs.length > MOST_WORD_PAIRS) return [text];
+  // common[i][j] is the length of that subsequence from word i and word j on.
+  const common = Array.from({length: ours.length + 1}, () => new Uint16Array(theirs.length + 1));
+  for (let i = ours.length - 1; i >= 0; i--) {
+    for (let j = theirs.length - 1; j >= 0; j--) {
+      common[i][j] = ours[i] === theirs[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
+    }
+  }
+  const runs = [""]; // shared and changed, by turns
+  for (let i = 0, j = 0; i < ours.length; i++) {
+    while (j < theirs.length && ours[i] !== theirs[j] && common[i][j + 1] > common[i + 1][j]) j++;
+    const shared = ours[i] === theirs[j];
+    if (shared) j++;
+    if (shared !== (runs.length % 2 === 1)) runs.push("");
+    runs[runs.length - 1] += ours[i];
+  }
+  return runs.map((run, i) => i % 2 ? element("mark", "", run) : run);
 }
 
 // Start.
