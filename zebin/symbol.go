@@ -3,6 +3,8 @@ package zebin
 import (
 	"debug/elf"
 	"fmt"
+	"slices"
+	"strings"
 )
 
 // A Symbol is an entry of a symbol table.
@@ -62,7 +64,7 @@ func (f *File) Symbols(table *Section) ([]Symbol, error) {
 	if table == nil {
 		return nil, nil
 	}
-	strings, err := f.stringsOf(table)
+	stringTable, err := f.stringsOf(table)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +73,7 @@ func (f *File) Symbols(table *Section) ([]Symbol, error) {
 		return nil, err
 	}
 	symbols := make([]Symbol, count)
-	names := newStringReader(strings.Data, len(strings.Data)+len(table.Data))
+	names := newStringReader(stringTable.Data, len(stringTable.Data)+len(table.Data))
 	c := reading(table.Data, f.Class)
 	for i := range symbols {
 		s := &symbols[i]
@@ -86,14 +88,14 @@ func (f *File) Symbols(table *Section) ([]Symbol, error) {
 // SetSymbols makes symbols the content of a SHT_SYMTAB section, and adds their
 // new names to the string table that it links to.
 func (f *File) SetSymbols(table *Section, symbols []Symbol) error {
-	strings, err := f.stringsOf(table)
+	stringTable, err := f.stringsOf(table)
 	if err != nil {
 		return err
 	}
 	data := make([]byte, len(symbols)*sizesOf(f.Class).symbol)
 	c := writing(data, f.Class)
 	for _, s := range symbols {
-		if s.nameOffset, err = strings.intern(s.Name, s.nameOffset); err != nil {
+		if s.nameOffset, err = stringTable.intern(s.Name, s.nameOffset); err != nil {
 			return err
 		}
 		s.code(c)
@@ -103,6 +105,32 @@ func (f *File) SetSymbols(table *Section, symbols []Symbol) error {
 	}
 	table.Data = data
 	return nil
+}
+
+// Resolve returns a copy of symbols in which each has the section and value that
+// the driver takes it to mean. The compiler writes two kinds otherwise: debug
+// information names a kernel's start by a symbol .text.KERNEL in a debug
+// section, and a variable of .bss.X may be given as past the end of .data.X,
+// which is loaded just before it.
+func (f *File) Resolve(symbols []Symbol) []Symbol {
+	byName := make(map[string]int, len(f.Sections))
+	for i, s := range slices.Backward(f.Sections) {
+		byName[s.Name] = i
+	}
+	symbols = slices.Clone(symbols)
+	for i, s := range symbols {
+		if s.Section <= 0 || s.Section >= len(f.Sections) {
+			continue
+		}
+		in := f.Sections[s.Section]
+		kind, isData := strings.CutPrefix(in.Name, ".data.")
+		if size := uint64(len(in.Data)); isData && s.Value >= size && byName[".bss."+kind] != 0 {
+			symbols[i].Section, symbols[i].Value = byName[".bss."+kind], s.Value-size
+		} else if strings.HasPrefix(in.Name, ".debug_") && strings.HasPrefix(s.Name, TextPrefix) && byName[s.Name] != 0 {
+			symbols[i].Section = byName[s.Name]
+		}
+	}
+	return symbols
 }
 
 func (f *File) stringsOf(table *Section) (*Section, error) {

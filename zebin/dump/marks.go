@@ -38,14 +38,17 @@ func markAll(f *zebin.File, t tables, starts []start, texts map[int][]byte) {
 		}
 	}
 	short := func(name string) string { return plain(name[:min(len(name), 60)]) }
-	for i, section := range f.Sections {
-		for _, s := range t.symbols[i] {
-			place(s.Section, s.Value, "start of "+short(s.Name))
-			if s.Size > 0 {
-				place(s.Section, s.Value+s.Size, "end of "+short(s.Name))
-			}
+	var symbols []zebin.Symbol
+	for _, table := range t.symbols { // there is at most one
+		symbols = f.Resolve(table)
+	}
+	for _, s := range symbols {
+		place(s.Section, s.Value, "start of "+short(s.Name))
+		if s.Size > 0 {
+			place(s.Section, s.Value+s.Size, "end of "+short(s.Name))
 		}
-		symbols := t.symbols[int(section.Link)]
+	}
+	for i, section := range f.Sections {
 		for _, r := range t.relocations[i] {
 			var s zebin.Symbol
 			if int64(r.Symbol) < int64(len(symbols)) {

@@ -11,9 +11,10 @@ import (
 // A symbolRow is a symbol as it is packed, and where it was before code moved.
 type symbolRow struct {
 	zebin.Symbol
-	line     int
-	oldValue uint64
-	follower follower // what moved it, if anything did
+	line      int
+	oldValue  uint64
+	untouched bool     // its value was not edited
+	follower  follower // what moved it, if anything did
 }
 
 func (p *packer) packTables() {
@@ -98,11 +99,14 @@ func (p *packer) packSymbols(part *part) []symbolRow {
 			}
 		}
 		s.Type, s.Binding, s.Other = elf.SymType(kind), elf.SymBind(binding), s.Other&^3|uint8(visibility)
-		untouched := known && s.Value == value || p.manifest == nil
+		s.untouched = known && s.Value == value || p.manifest == nil
 		s.line, s.Value, s.oldValue = r.line, value, value
-		if section != nil && section.follower != nil {
-			if err := s.move(section, untouched); err != nil {
-				p.problem(t.file, r.line, "cannot move the symbol %s: %v", s.Name, err)
+	}
+	p.repairMisread(part.file, symbols)
+	for i, resolved := range p.file.Resolve(plainSymbols(symbols)) {
+		if s, kernel := &symbols[i], p.byIndex[resolved.Section]; kernel != nil && kernel.follower != nil {
+			if err := s.move(kernel); err != nil {
+				p.problem(t.file, s.line, "cannot move the symbol %s: %v", s.Name, err)
 			}
 		}
 	}
@@ -111,9 +115,9 @@ func (p *packer) packSymbols(part *part) []symbolRow {
 }
 
 // move follows a symbol into a kernel's new code, or only checks one whose value was edited.
-func (s *symbolRow) move(kernel *part, untouched bool) (err error) {
+func (s *symbolRow) move(kernel *part) (err error) {
 	start, end := s.Value, s.Value+s.Size
-	if untouched {
+	if s.untouched {
 		if start, err = kernel.follower.place(start); err == nil && s.Size > 0 {
 			end, err = kernel.follower.place(end)
 		}
@@ -130,17 +134,24 @@ func (s *symbolRow) move(kernel *part, untouched bool) (err error) {
 	if s.Value = start; s.Size > 0 {
 		s.Size = min(end, size) - start
 	}
-	if untouched {
+	if s.untouched {
 		s.follower = kernel.follower
 	}
 	return nil
 }
 
-func (p *packer) setSymbols(part *part, old []zebin.Symbol, rows []symbolRow) {
+func plainSymbols(rows []symbolRow) []zebin.Symbol {
 	symbols := make([]zebin.Symbol, len(rows))
-	locals := 0
 	for i := range rows {
-		if symbols[i] = rows[i].Symbol; symbols[i].Binding == elf.STB_LOCAL {
+		symbols[i] = rows[i].Symbol
+	}
+	return symbols
+}
+
+func (p *packer) setSymbols(part *part, old []zebin.Symbol, rows []symbolRow) {
+	symbols, locals := plainSymbols(rows), 0
+	for i := range symbols {
+		if symbols[i].Binding == elf.STB_LOCAL {
 			locals = i + 1
 		}
 	}

@@ -58,22 +58,6 @@ func sortSymbols(symbols []zebin.Symbol) {
 	slices.SortStableFunc(symbols, func(a, b zebin.Symbol) int { return cmp.Or(cmp.Compare(a.Value, b.Value), cmp.Compare(a.Name, b.Name)) })
 }
 
-// placeZeroedSymbols gives .bss.X the symbols that the compiler puts past the end
-// of .data.X, as the driver loads the one right after the other.
-func (p *program) placeZeroedSymbols() {
-	for _, kind := range []string{"global", "const"} {
-		data, zeroed := p.file.Section(".data."+kind), slices.Index(p.file.Sections, p.file.Section(".bss."+kind))
-		if data == nil || zeroed < 0 {
-			continue
-		}
-		for i, s := range p.symbols {
-			if end := uint64(len(data.Data)); s.Section < len(p.sections) && p.file.Sections[s.Section] == data && s.Value >= end {
-				p.symbols[i].Section, p.symbols[i].Value = zeroed, s.Value-end
-			}
-		}
-	}
-}
-
 func (p *program) addData() {
 	whole := p.indivisible()
 	for i := range p.sections {

@@ -10,6 +10,7 @@ import (
 	"debug/elf"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -76,7 +77,7 @@ func (p *program) readTables() (err error) {
 	if p.symbols, err = p.file.Symbols(p.file.SectionOfType(elf.SHT_SYMTAB)); err != nil {
 		return err
 	}
-	p.placeZeroedSymbols()
+	p.symbols = p.file.Resolve(p.symbols)
 	for _, s := range p.symbols {
 		if s.Section != 0 && s.Section < len(p.sections) {
 			p.sections[s.Section].symbols = append(p.sections[s.Section].symbols, s)
@@ -173,6 +174,8 @@ type entry struct {
 	node *zeinfo.Node
 }
 
+var kernelLists = []string{"kernels", "kernels_misc_info", "kernels_cost_info"}
+
 func readMetadata(f *zebin.File) (metadata, error) {
 	m := metadata{kernels: make(map[string][]entry)}
 	s := f.SectionOfType(zebin.SectionZeInfo)
@@ -195,7 +198,7 @@ func readMetadata(f *zebin.File) (metadata, error) {
 		case top == m.version:
 		case top.IsSequence():
 			for item := range top.Children() {
-				if name := item.Get("name").Text(); hasCode[name] && strings.HasPrefix(top.Key, "kernels") {
+				if name := item.Get("name").Text(); hasCode[name] && slices.Contains(kernelLists, top.Key) {
 					m.kernels[name] = append(m.kernels[name], entry{top.Key, item})
 				} else {
 					m.others = append(m.others, entry{top.Key, item})
