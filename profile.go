@@ -1,0 +1,37 @@
+package sonde
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/profile"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// Profile samples the stacks of a live process ("4121" or "pid:4121"), in every
+// runtime that it has. Ending the context ends it early, and still gives a profile.
+func Profile(ctx context.Context, name string, options Options, how profile.Options) (*profile.Profile, error) {
+	pid, isProcess, err := parsePID(name)
+	if err != nil {
+		return nil, err
+	}
+	if !isProcess {
+		if process.IsCore(name) {
+			return nil, errors.New(name + " is a core, which holds one moment; a profile needs a live process (see 'sonde stack')")
+		}
+		return nil, errors.New(name + " is not a PID; to run and profile a command, put -- before it")
+	}
+	return profile.Record(ctx, pid, func(pid int) (profile.Target, error) {
+		p, err := OpenPID(pid, options)
+		if err != nil {
+			return profile.Target{}, err
+		}
+		return profile.Target{Live: p.Live, Runtimes: p.runtimes, Close: func() error {
+			if p.native != nil {
+				p.native.Finish(nil, nil, &stack.Dump{}) // which passes on the warnings about debug files
+			}
+			return p.Close()
+		}}, nil
+	}, how)
+}

@@ -1,0 +1,238 @@
+package profile
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/profile/internal/perf"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+const (
+	// Samples are walked this soon, while the code that they point into is still there.
+	drainEvery = 25 * time.Millisecond
+	// maxQueued bounds the stack bytes that wait while a large debug file is read.
+	maxQueued = 128 << 20
+	// checkEvery is how often the lists of processes and threads are read.
+	checkEvery = 100 * time.Millisecond
+)
+
+// An eventSampler turns the kernel's records into counts.
+type eventSampler struct {
+	*recorder
+	threads map[int]*knownThread
+	// looker counts wall time. It sees the threads that wait, and the kernel's
+	// samples say where those are that it found running.
+	looker *looker
+	taken  int
+
+	queued atomic.Int64
+}
+
+type knownThread struct {
+	process.Thread
+	described bool
+}
+
+func (r *recorder) sampleByPerf(ctx context.Context, session *perf.Session) error {
+	e := &eventSampler{recorder: r, threads: map[int]*knownThread{}}
+	ctx, end := r.begin(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	var used time.Duration
+	batches := make(chan []perf.Record, 4096)
+	go func() {
+		defer close(batches)
+		e.read(ctx, session, batches)
+		used = session.Stop()
+		end()
+		batches <- session.Drain()
+	}()
+	defer func() { // the session must outlive its reader, even after a fault
+		cancel()
+		for range batches { //nolint:revive // Waiting is all there is to do.
+		}
+	}()
+
+	var nextLook <-chan time.Time
+	if r.subject(r.profile.PID); r.Wall {
+		e.looker = newLooker(r, process.StopNone)
+		nextLook = time.After(0)
+	}
+	for checked := time.Now(); ; {
+		select {
+		case <-nextLook:
+			if ctx.Err() == nil {
+				nextLook = time.After(e.looker.round())
+			}
+		case batch, more := <-batches:
+			if !more {
+				e.finish(used, session.UserOnly)
+				return nil
+			}
+			e.handle(batch)
+			if len(batches) == 0 && time.Since(checked) > checkEvery {
+				if checked = time.Now(); !r.dropExited() {
+					cancel()
+				}
+			}
+		}
+	}
+}
+
+// read empties the kernel's buffers on time, however long the walks take.
+func (e *eventSampler) read(ctx context.Context, session *perf.Session, batches chan<- []perf.Record) {
+	ticker := time.NewTicker(min(drainEvery, session.Interval()))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		batch := session.Drain()
+		for i := range batch {
+			if record := &batch[i]; record.Kind == perf.Sampled && e.queued.Load() > maxQueued {
+				*record = perf.Record{Kind: perf.Lost, Count: 1}
+			} else {
+				e.queued.Add(int64(len(record.Stack)))
+			}
+		}
+		if len(batch) > 0 || len(batches) == 0 { // an empty one keeps the walker checking for an exit
+			batches <- batch
+		}
+	}
+}
+
+func (e *eventSampler) handle(batch []perf.Record) {
+	lastExec := map[int]int{}
+	for i := range batch {
+		if batch[i].Kind == perf.Replaced {
+			lastExec[batch[i].PID] = i
+		}
+	}
+	snapshots := map[*subject]*process.Snapshot{}
+	for i := range batch {
+		record := &batch[i]
+		e.queued.Add(-int64(len(record.Stack)))
+		if record.Kind == perf.Lost {
+			e.profile.Lost += record.Count
+		}
+		if record.PID != e.profile.PID && !e.Tree {
+			continue
+		}
+		switch record.Kind {
+		case perf.Sampled:
+			e.taken++
+			e.count(record, i < lastExec[record.PID], snapshots)
+		case perf.Mapped:
+			if s := e.subjects[record.PID]; s != nil {
+				s.remapped = true
+			}
+		case perf.Forked:
+			if parent := e.threads[record.Parent]; parent != nil {
+				e.thread(record.TID).Name = parent.Name
+			}
+		case perf.Replaced:
+			e.drop(record.PID)
+			fallthrough
+		case perf.Named:
+			e.thread(record.TID).Name = record.Name
+		case perf.Exited:
+			delete(e.threads, record.TID)
+		}
+	}
+}
+
+func (e *eventSampler) thread(tid int) *knownThread {
+	if e.threads[tid] == nil {
+		e.threads[tid] = &knownThread{Thread: process.Thread{TID: tid, NSTID: tid}}
+	}
+	return e.threads[tid]
+}
+
+// count walks a sample. One that is outdated was taken before an exec, so
+// nothing more can be learnt of its program.
+func (e *eventSampler) count(record *perf.Record, outdated bool, snapshots map[*subject]*process.Snapshot) {
+	weight := 1
+	if e.looker != nil {
+		if weight = e.looker.settle(record.TID); weight == 0 {
+			return
+		}
+	}
+	s := e.subjects[record.PID]
+	if !outdated {
+		s = e.subject(record.PID)
+	}
+	thread := e.walk(s, record, snapshots)
+	if s != nil && !outdated && s.mayLearn(thread) {
+		delete(snapshots, s)
+		s = e.subject(record.PID)
+		thread = e.walk(s, record, snapshots)
+	}
+	e.tally.entry(record.PID, s, thread, record.InKernel).Count += weight
+}
+
+func (e *eventSampler) walk(s *subject, record *perf.Record, snapshots map[*subject]*process.Snapshot) *stack.Thread {
+	known := e.thread(record.TID)
+	if s == nil || s.walker == nil {
+		return &stack.Thread{Thread: known.Thread, Truncated: "the program had ended before it could be read"}
+	}
+	if !known.described {
+		if thread, ok := s.describe(record.TID); ok {
+			known.Name, known.NSTID = thread.Name, thread.NSTID
+		}
+		known.described = true
+	}
+	if record.Regs == nil {
+		return &stack.Thread{Thread: known.Thread, Truncated: "the thread had no 64-bit user registers"}
+	}
+	from := known.Thread
+	layout, _ := perf.Registers(s.Arch)
+	from.State, from.PC = process.Running, from.Regs.Load(layout, record.Regs)
+	sp, _ := from.Regs.Get(s.Arch.SP)
+	from.Stack = sampledStack{process.Addr(sp), record.Stack}
+	if snapshots[s] == nil {
+		snapshots[s] = &process.Snapshot{Memory: s.NewCache()}
+	}
+	return s.walker.Walk(snapshots[s], &from)
+}
+
+// A sampledStack is what the kernel copied, from the stack pointer up.
+type sampledStack struct {
+	sp   process.Addr
+	data []byte
+}
+
+func (s sampledStack) View(addr process.Addr) ([]byte, error) {
+	offset := uint64(addr - s.sp)
+	if offset < uint64(len(s.data)) {
+		return s.data[offset:], nil
+	}
+	reason := "it is not in the sample"
+	if full := len(s.data) > perf.MaxStack-1024; full && addr > s.sp {
+		reason = "perf events copy only 64 KB of a stack, and --method pause all of it"
+	}
+	return nil, &process.UnreadableError{Addr: addr, Reason: reason}
+}
+
+// finish says how much CPU time no sample stands for, if that is much.
+func (e *eventSampler) finish(used time.Duration, userOnly bool) {
+	if e.looker != nil {
+		e.looker.finish()
+		return
+	}
+	due := int(used / e.profile.Period)
+	missing := due - e.taken - e.profile.Lost
+	if missing < 10 || missing*20 < due {
+		return
+	}
+	where := fmt.Sprintf("threads that ran for less than %v; a higher --rate catches more of them", e.profile.Period.Round(time.Microsecond))
+	if userOnly {
+		where = "the kernel, which kernel.perf_event_paranoid hides from perf events but not from --method pause, or to " + where
+	}
+	e.profile.Lost += missing
+	e.warnf("%d%% of the CPU time was not sampled: it went to %s", 100*missing/due, where)
+}

@@ -1,0 +1,257 @@
+package perf
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxEvents bounds threads times processors. An event that later threads
+// inherit must be tied to one processor, so each thread needs one for each.
+const maxEvents = 1 << 16
+
+// A Session is the events of some processes. They end with sonde, however it ends.
+type Session struct {
+	// UserOnly says that the kernel does not let its own time be sampled.
+	UserOnly bool
+
+	config Config
+	attr   unix.PerfEventAttr
+	events []int
+	rings  []*ring // by processor; nil until it has an event
+	pages  int     // of data in the next ring
+	// doubled says that a thread was found to have inherited events and been given its own too.
+	doubled bool
+}
+
+// A ring is one processor's buffer, which all its events write to.
+type ring struct {
+	fd     int
+	memory []byte
+	// source is the one event whose samples count for each thread.
+	source  map[int]uint64
+	scratch []byte
+}
+
+// Open starts sampling. An error says why the kernel does not allow it.
+func Open(config Config) (*Session, error) {
+	processors, err := possibleProcessors()
+	if err != nil {
+		return nil, err
+	}
+	const inheritThread = 1 << 35
+	_, registers := Registers(config.Arch)
+	s := &Session{config: config, rings: make([]*ring, processors), pages: ringPages(config.Period, processors)}
+	s.attr = unix.PerfEventAttr{
+		Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_CPU_CLOCK,
+		Size:   uint32(unsafe.Sizeof(s.attr)),
+		Sample: uint64(config.Period),
+		Sample_type: unix.PERF_SAMPLE_TID | unix.PERF_SAMPLE_TIME | unix.PERF_SAMPLE_ID |
+			unix.PERF_SAMPLE_REGS_USER | unix.PERF_SAMPLE_STACK_USER,
+		Sample_regs_user: registers, Sample_stack_user: MaxStack,
+		Bits: unix.PerfBitInherit | unix.PerfBitMmap | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask |
+			unix.PerfBitSampleIDAll | unix.PerfBitExcludeHv | unix.PerfBitUseClockID,
+		Clockid: unix.CLOCK_MONOTONIC,
+	}
+	if !config.Children {
+		s.attr.Bits |= inheritThread
+	}
+	for err = s.attach(); err != nil; err = s.attach() {
+		s.Close()
+		switch {
+		case errors.Is(err, unix.EINVAL) && s.attr.Bits&inheritThread != 0: // before Linux 5.13
+			s.attr.Bits &^= inheritThread
+		case errors.Is(err, unix.EACCES) && !s.UserOnly:
+			s.attr.Bits, s.UserOnly = s.attr.Bits|unix.PerfBitExcludeKernel, true
+		case errors.Is(err, errNoRing) && s.pages*os.Getpagesize() > 4*MaxStack+32:
+			s.pages /= 2
+		default:
+			return nil, explain(err)
+		}
+	}
+	return s, nil
+}
+
+var errNoRing = errors.New("too little memory may be locked for their buffers (see ulimit -l and kernel.perf_event_mlock_kb)")
+
+func explain(err error) error {
+	switch {
+	case errors.Is(err, unix.EACCES):
+		level, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid")
+		return fmt.Errorf("the kernel denies them (kernel.perf_event_paranoid is %s; CAP_PERFMON overrides it)", strings.TrimSpace(string(level)))
+	case errors.Is(err, unix.EPERM):
+		return errors.New("a seccomp filter or security module denies them, as in most containers")
+	case errors.Is(err, unix.EMFILE):
+		return errors.New("they need a file descriptor for each thread on each processor (see ulimit -n)")
+	case errors.Is(err, unix.ENOSYS), errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENODEV):
+		return errors.New("this kernel has none")
+	}
+	return err
+}
+
+// possibleProcessors counts the machine's, which may be more than sonde may run on.
+func possibleProcessors() (int, error) {
+	list, err := os.ReadFile("/sys/devices/system/cpu/possible")
+	if err != nil {
+		return 0, err
+	}
+	text := strings.TrimSpace(string(list))
+	last, err := strconv.Atoi(text[strings.LastIndexAny(text, ",-")+1:])
+	return last + 1, err
+}
+
+// ringPages makes room for about a third of a second, within a total for all processors.
+func ringPages(period time.Duration, processors int) int {
+	const smallest, largest, total = 512 << 10, 32 << 20, 256 << 20
+	size := smallest
+	for size < largest && 2*size*processors <= total && time.Duration(size/MaxStack)*period < 300*time.Millisecond {
+		size *= 2
+	}
+	return size / os.Getpagesize()
+}
+
+// attach gives events to every thread. One that starts meanwhile may or may not
+// have inherited some, so it gets its own too, and Drain drops the duplicates.
+func (s *Session) attach() error {
+	const maxPasses = 4
+	attached := map[int]bool{}
+	for pass, before := 0, -1; pass < maxPasses && len(attached) > before; pass++ {
+		before = len(attached)
+		for _, pid := range s.config.Processes() {
+			tasks, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+			if len(tasks)*len(s.rings) > maxEvents {
+				return fmt.Errorf("%d threads on %d processors need more than %d of them", len(tasks), len(s.rings), maxEvents)
+			}
+			for _, task := range tasks {
+				if tid, _ := strconv.Atoi(task.Name()); !attached[tid] {
+					attached[tid] = true
+					if err := s.attachThread(tid); err != nil {
+						return err
+					}
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Session) attachThread(tid int) error {
+	for cpu, r := range s.rings {
+		fd, err := unix.PerfEventOpen(&s.attr, tid, cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
+		switch {
+		case errors.Is(err, unix.ESRCH):
+			return nil
+		case errors.Is(err, unix.ENODEV) && cpu > 0: // it is offline
+			continue
+		case err != nil:
+			return os.NewSyscallError("perf_event_open", err)
+		}
+		s.events = append(s.events, fd)
+		if r != nil {
+			if err := unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_OUTPUT, r.fd); err != nil {
+				return os.NewSyscallError("PERF_EVENT_IOC_SET_OUTPUT", err)
+			}
+			continue
+		}
+		memory, err := unix.Mmap(fd, 0, (1+s.pages)*os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		if errors.Is(err, unix.ENODEV) { // its thread has just exited
+			return nil
+		} else if err != nil {
+			return errNoRing
+		}
+		s.rings[cpu] = &ring{fd: fd, memory: memory, source: map[int]uint64{}}
+	}
+	return nil
+}
+
+// Interval returns how often to call Drain so that no ring fills.
+func (s *Session) Interval() time.Duration {
+	return time.Duration(s.pages*os.Getpagesize()/MaxStack) * s.config.Period / 4
+}
+
+// Drain returns the records written since the last call, in the order of their times.
+func (s *Session) Drain() (records []Record) {
+	layout, _ := Registers(s.config.Arch)
+	for _, r := range s.rings {
+		r.drain(func(data []byte) {
+			record, ok := parse(data, layout.Words)
+			if ok && record.Kind == Sampled {
+				r.source[record.TID] = cmp.Or(r.source[record.TID], record.event)
+				ok = r.source[record.TID] == record.event
+				s.doubled = s.doubled || !ok
+			}
+			if ok {
+				records = append(records, record)
+			}
+		})
+	}
+	for _, record := range records {
+		for _, r := range s.rings {
+			if record.Kind == Exited && r != nil {
+				delete(r.source, record.TID)
+			}
+		}
+	}
+	slices.SortStableFunc(records, func(a, b Record) int { return cmp.Compare(a.Time, b.Time) })
+	return records
+}
+
+func (r *ring) drain(visit func(record []byte)) {
+	if r == nil {
+		return
+	}
+	control, data := (*unix.PerfEventMmapPage)(unsafe.Pointer(&r.memory[0])), r.memory[os.Getpagesize():]
+	head, tail := atomic.LoadUint64(&control.Data_head), control.Data_tail
+	for tail < head {
+		at := int(tail % uint64(len(data)))
+		size := int(binary.LittleEndian.Uint16(data[at+6:])) // a header is aligned, so it never wraps
+		if size < headerSize {
+			break
+		}
+		if at+size <= len(data) {
+			visit(data[at : at+size])
+		} else {
+			r.scratch = append(append(r.scratch[:0], data[at:]...), data[:at+size-len(data)]...)
+			visit(r.scratch)
+		}
+		tail += uint64(size)
+	}
+	atomic.StoreUint64(&control.Data_tail, head)
+}
+
+// Stop ends the sampling, and returns the CPU time that the threads used, or 0
+// if that is not known. It must not run beside Drain.
+func (s *Session) Stop() (used time.Duration) {
+	var count [8]byte
+	for _, fd := range s.events {
+		_ = unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_DISABLE, 0)
+		if n, _ := unix.Read(fd, count[:]); n == len(count) && !s.doubled {
+			used += time.Duration(binary.LittleEndian.Uint64(count[:]))
+		}
+	}
+	return used
+}
+
+// Close releases the events.
+func (s *Session) Close() {
+	for _, r := range s.rings {
+		if r != nil {
+			_ = unix.Munmap(r.memory)
+		}
+	}
+	for _, fd := range s.events {
+		_ = unix.Close(fd)
+	}
+	s.events = nil
+	clear(s.rings)
+}

@@ -1,0 +1,189 @@
+package profile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sonde-tools/sonde/internal/cfi"
+	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/profile/internal/perf"
+)
+
+// Samples a second, for each thread. The default is odd so that it does not
+// fall into step with a program's own timers.
+const (
+	DefaultRate = 99
+	MaxRate     = 10000
+)
+
+// Options say how to sample. The zero value samples the CPU time of one process
+// until it exits or the context ends.
+type Options struct {
+	// Duration ends the profile, unless it is 0.
+	Duration time.Duration
+	// Rate is the samples a second for each thread; 0 means DefaultRate.
+	Rate int
+	// Wall samples threads whether they run or wait.
+	Wall bool
+	// Tree takes the process's descendants too, those that start later included.
+	Tree bool
+	// Method forces a way of sampling. If it is empty, Perf is used where the kernel allows it.
+	Method Method
+}
+
+// Check says what is wrong with the options, if anything.
+func (o Options) Check() error {
+	switch {
+	case o.Rate < 0 || o.Rate > MaxRate:
+		return fmt.Errorf("the rate must be from 1 to %d samples a second", MaxRate)
+	case o.Duration < 0:
+		return errors.New("the duration cannot be negative")
+	case o.Method != "" && o.Method != Perf && o.Method != Pause:
+		return fmt.Errorf("the method must be %s or %s", Perf, Pause)
+	}
+	return nil
+}
+
+// A recorder is one run of Record.
+type recorder struct {
+	Options
+	profile  *Profile
+	open     func(pid int) (Target, error)
+	subjects map[int]*subject // nil for a process that could not be opened
+	tally    *tally
+	warnings map[string]bool
+}
+
+// Record samples a process until the duration is over, the process exits or the
+// context ends; each of those gives a profile and no error. It calls open for
+// the process, for each descendant, and again after either runs another program.
+func Record(ctx context.Context, pid int, open func(pid int) (Target, error), options Options) (*Profile, error) {
+	if err := options.Check(); err != nil {
+		return nil, err
+	}
+	target, err := open(pid)
+	if err != nil {
+		return nil, err
+	}
+	p := Empty(target.PID, options)
+	p.Exe, p.Command = target.Exe, target.Command
+	r := &recorder{options, p, open, map[int]*subject{p.PID: newSubject(target)}, newTally(), map[string]bool{}}
+	err = mapfile.Guard(func() error {
+		defer func() {
+			for pid := range r.subjects {
+				r.drop(pid)
+			}
+		}()
+		return r.run(ctx, target)
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.Warnings = slices.Sorted(maps.Keys(r.warnings))
+	r.tally.fill(p)
+	return p, nil
+}
+
+// Empty returns the profile of a process that ended before it could be opened.
+func Empty(pid int, options Options) *Profile {
+	period := time.Second / time.Duration(cmp.Or(options.Rate, DefaultRate))
+	return &Profile{PID: pid, Start: time.Now(), Period: period, Wall: options.Wall, Method: cmp.Or(options.Method, Perf)}
+}
+
+func newSubject(target Target) *subject {
+	return &subject{Target: target, unwind: map[*process.Module]*cfi.Table{}}
+}
+
+func (r *recorder) run(ctx context.Context, target Target) error {
+	if r.Method != Pause {
+		session, err := perf.Open(perf.Config{Arch: target.Arch, Period: r.profile.Period, Processes: r.processes, Children: r.Tree})
+		if err == nil {
+			defer session.Close()
+			r.profile.Method = Perf
+			return r.sampleByPerf(ctx, session)
+		}
+		if r.Method == Perf {
+			return fmt.Errorf("cannot use perf events: %w", err)
+		}
+		r.warnf("sampling by short pauses, not by perf events: %v", err)
+	}
+	r.profile.Method = Pause
+	return r.sampleByPauses(ctx)
+}
+
+// begin starts the clock. The returned function stops it.
+func (r *recorder) begin(ctx context.Context) (context.Context, func()) {
+	r.profile.Start = time.Now()
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.Duration, 1<<62))
+	return ctx, func() {
+		cancel()
+		r.profile.Duration = time.Since(r.profile.Start)
+	}
+}
+
+// processes lists those that are to be sampled now.
+func (r *recorder) processes() []int {
+	if r.Tree {
+		if tree, err := process.Descendants(r.profile.PID); err == nil {
+			return tree
+		}
+	}
+	return []int{r.profile.PID}
+}
+
+// subject returns a process ready to be walked, or nil if it cannot be read.
+func (r *recorder) subject(pid int) *subject {
+	if s, known := r.subjects[pid]; known && (s == nil || s.update()) {
+		return s
+	}
+	r.drop(pid)
+	target, err := r.open(pid)
+	if err != nil {
+		if r.subjects[pid] = nil; !errors.Is(err, process.ErrExited) {
+			r.warnf("%v", err)
+		}
+		return nil
+	}
+	s := newSubject(target)
+	r.subjects[pid] = s
+	s.update()
+	return s
+}
+
+// drop closes a process that has ended, or now runs another program.
+func (r *recorder) drop(pid int) {
+	if s := r.subjects[pid]; s != nil {
+		_ = s.Close()
+		for _, warning := range s.Warnings() {
+			r.warnf("%s", warning)
+		}
+	}
+	delete(r.subjects, pid)
+}
+
+// dropExited reports whether the first process is still there.
+func (r *recorder) dropExited() (alive bool) {
+	first := r.profile.PID
+	if _, known := r.subjects[first]; !known {
+		r.subject(first)
+	}
+	for pid, s := range r.subjects {
+		if pid != first && (s == nil || s.exited()) {
+			r.drop(pid)
+		}
+	}
+	return r.subjects[first] != nil && !r.subjects[first].exited()
+}
+
+func (r *recorder) warnf(format string, args ...any) {
+	const maxWarnings = 20 // a build may start thousands of processes
+	if len(r.warnings) < maxWarnings {
+		r.warnings[fmt.Sprintf(format, args...)] = true
+	}
+}
