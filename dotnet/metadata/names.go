@@ -83,6 +83,9 @@ func (p *Printer) Err() error {
 	return err
 }
 
+// Failed reports whether Err has an error to return.
+func (p *Printer) Failed() bool { return p.err != nil }
+
 // enter guards each level of recursion. If it returns true, leave must follow.
 func (p *Printer) enter(dst []byte) bool {
 	if p.depth == 0 {

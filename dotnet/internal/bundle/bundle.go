@@ -110,13 +110,20 @@ func couldBeBundle(data []byte) bool {
 	}
 }
 
-// HostSize returns the number of bytes before the first of a bundle's files.
-func HostSize(data []byte, files []File) uint64 {
+// Is reports whether data has a bundle's mark.
+func Is(data []byte) bool { return manifestOffset(data) != 0 }
+
+// Host returns a copy of the native host, as it was before the files were added.
+func Host(data []byte, files []File) []byte {
 	size := manifestOffset(data)
 	for _, f := range files {
 		size = min(size, f.Offset)
 	}
-	return size
+	host := bytes.Clone(data[:size])
+	if at := bytes.Index(host, []byte(signature)); at >= 8 {
+		clear(host[at-8 : at])
+	}
+	return host
 }
 
 // Data returns the file's content: part of the bundle's, unless it is compressed.

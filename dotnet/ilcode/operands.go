@@ -1,0 +1,148 @@
+package ilcode
+
+import (
+	"bytes"
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"sort"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/dotnet/internal/r2r"
+	"github.com/sonde-tools/sonde/dotnet/metadata"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/internal/pe"
+)
+
+// operands yields each field of some machine code that leads out of it, and where to.
+func (c *compiled) operands(text []byte, pc uint64) iter.Seq2[code.Ref, uint64] {
+	if c.Processor == r2r.ARM64 {
+		return arm64Operands(text, pc)
+	}
+	return func(yield func(code.Ref, uint64) bool) {
+		var in x86.Inst
+		for at := 0; at < len(text); at += int(in.Len) {
+			if in.Scan(text[at:]); !in.Relative && !in.RIPRelative {
+				continue
+			}
+			target, _ := in.Target(text[at:], pc+uint64(at))
+			ref := code.Ref{Offset: uint32(at) + uint32(in.DispOff), Width: uint16(in.DispLen)}
+			if in.Relative {
+				ref = code.Ref{Offset: uint32(at) + uint32(in.ImmOff), Width: uint16(in.ImmLen)}
+			}
+			if target-pc >= uint64(len(text)) && !yield(ref, target) {
+				return
+			}
+		}
+	}
+}
+
+func (l *loader) addReferences(*r2r.Method) (err error) {
+	for i := range l.f.Blocks {
+		b := &l.f.Blocks[i]
+		for ref, address := range l.compiled.operands(b.Bytes, b.Address) {
+			if ref.Target, err = l.target(address); err != nil {
+				return err
+			}
+			b.Refs = append(b.Refs, ref)
+		}
+	}
+	return nil
+}
+
+// target names an address. Nearly all are import slots, since the compiler calls
+// even a method of the same image through one.
+func (l *loader) target(address uint64) (code.Target, error) {
+	c, rva := l.compiled, uint32(address)
+	unnamed := code.Target{Kind: code.Address, Offset: int64(address)}
+	if slot, ok := c.SlotAt(rva); ok && uint64(rva) == address {
+		name, err := l.slotName(slot)
+		return code.Name(name), err
+	}
+	if local, ok := l.f.Locate(address); ok {
+		return local, nil
+	}
+	if uint64(rva) != address || l.image.SectionAt(rva) == nil || c.Sections[r2r.DelayLoadMethodCallThunks].Contains(rva) {
+		return unnamed, nil
+	}
+	if function, ok := c.FindFunction(rva); ok && c.extent(function).Contains(rva) {
+		i, found := slices.BinarySearchFunc(c.methods, int32(function), func(m r2r.Method, first int32) int { return cmp.Compare(m.First, first) })
+		if !found {
+			return unnamed, nil
+		}
+		symbol := int32(l.Rows(metadata.MethodDef)+l.Rows(metadata.TypeDef)) + int32(i)
+		return code.Target{Kind: code.Defined, Index: symbol, Offset: int64(rva - c.Function(function).Begin)}, nil
+	}
+	if field, ok := c.fieldAt(rva); ok {
+		target, err := l.operand(field.token)
+		target.Offset = int64(rva - field.RVA)
+		return target, err
+	}
+	for i := range l.f.Constants {
+		if l.f.Constants[i].Address == address {
+			return code.Target{Kind: code.Constant, Index: int32(i)}, nil
+		}
+	}
+	data, err := l.untilNext(rva)
+	return l.f.AddConstant("constant", address, data), err
+}
+
+// untilNext returns something that has no stated size, such as a constant or a
+// jump table. It ends where the next thing starts, less the padding.
+func (l *loader) untilNext(rva uint32) ([]byte, error) {
+	data, err := l.image.From(rva)
+	starts := l.compiled.starts()
+	if next, _ := slices.BinarySearch(starts, rva+1); next < len(starts) {
+		data = data[:min(len(data), int(starts[next]-rva))]
+	}
+	const word = 4
+	size := max(len(bytes.TrimRight(data, "\x00")), 1)
+	return data[:min(len(data), (size+word-1)/word*word)], err
+}
+
+func (a *assembly) findStarts() []uint32 {
+	c := a.compiled
+	var starts []uint32
+	for _, r := range slices.Concat(a.knownRanges(), slices.Collect(maps.Values(c.Sections)), []pe.Range{a.header.NativeHeader}) {
+		starts = append(starts, r.RVA)
+	}
+	for i := range c.Functions() {
+		at := c.extent(i)
+		if c.Processor == r2r.ARM64 || i == 0 {
+			starts = append(starts, at.RVA, c.Function(i).Unwind)
+		}
+		text, _ := a.image.Bytes(at)
+		for _, address := range c.operands(text, uint64(at.RVA)) {
+			if _, isSlot := c.SlotAt(uint32(address)); !isSlot {
+				starts = append(starts, uint32(address))
+			}
+		}
+	}
+	slices.Sort(starts)
+	return starts
+}
+
+// A placedField is a field whose initial value is in the image.
+type placedField struct {
+	pe.Range
+	token metadata.Token
+}
+
+func (a *assembly) placeFields() []placedField {
+	fields := make([]placedField, a.Rows(metadata.FieldRVA))
+	for i := range fields {
+		fields[i].token = a.Ref(metadata.FieldRVAField, uint32(i)+1)
+		fields[i].Range, _ = a.fieldData(fields[i].token)
+	}
+	slices.SortStableFunc(fields, func(a, b placedField) int { return cmp.Or(cmp.Compare(a.RVA, b.RVA), cmp.Compare(a.Size, b.Size)) })
+	return fields
+}
+
+func (c *compiled) fieldAt(rva uint32) (placedField, bool) {
+	i := sort.Search(len(c.fields), func(i int) bool { return c.fields[i].RVA > rva }) - 1
+	if i < 0 || !c.fields[i].Contains(rva) {
+		return placedField{}, false
+	}
+	return c.fields[i], true
+}
