@@ -1,0 +1,261 @@
+package probe
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"math/bits"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/ptrace"
+	"github.com/sonde-tools/sonde/probe/internal/arena"
+	"github.com/sonde-tools/sonde/probe/internal/inject"
+	"github.com/sonde-tools/sonde/probe/internal/plan"
+	"github.com/sonde-tools/sonde/process"
+)
+
+// An installation puts a selection's probes in a process, in two short pauses:
+// one to map memory, and one to patch. The trampolines are built between them.
+//
+// One memory file backs the counters and all the arenas. sonde has it open too,
+// so the counts outlive the process, and its name marks the mappings as ours.
+type installation struct {
+	*selection
+	name   string
+	config arena.Config
+	sites  []site // by group
+
+	file   *os.File
+	shared arena.Shared
+
+	patches []arena.Patch
+	moves   map[uint64]uint64
+}
+
+// A site is where an arena is.
+type site struct{ addr, offset, size uint64 }
+
+func newInstallation(s *selection, options *Options) (*installation, error) {
+	in := &installation{selection: s, name: traceName(), sites: make([]site, len(s.groups))}
+	in.config.Counters = arena.Counters{Functions: len(s.functions), Threads: 2, Timed: !options.CountOnly, Stacks: options.Stacks}
+	for i, g := range s.groups {
+		trial, err := arena.Build(in.config, uint64(g.module.Start), uint64(g.module.Bias), g.probes)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", g.module.Path, err)
+		}
+		in.sites[i].size = pageOf(uint64(len(trial.Bytes)) + plan.PageSize - 1)
+	}
+	return in, nil
+}
+
+// path is how the kernel shows the memory file.
+func (in *installation) path() string { return "/memfd:" + in.name }
+
+func call(number uint64, args ...uint64) inject.Call {
+	c := inject.Call{Number: number}
+	copy(c.Args[:], args)
+	return c
+}
+
+const (
+	readWrite   = unix.PROT_READ | unix.PROT_WRITE
+	readExecute = unix.PROT_READ | unix.PROT_EXEC
+	noFile      = ^uint64(0)
+)
+
+func (in *installation) createCall() inject.Call {
+	c := call(unix.SYS_MEMFD_CREATE, 0, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	c.String = in.name
+	return c
+}
+
+func arenaCall(s site, fd uint64) inject.Call {
+	return call(unix.SYS_MMAP, s.addr, s.size, readExecute, unix.MAP_PRIVATE|unix.MAP_FIXED_NOREPLACE, fd, s.offset)
+}
+
+func (in *installation) countersCall(fd uint64) inject.Call {
+	return call(unix.SYS_MMAP, 0, uint64(in.config.Size()), readWrite, unix.MAP_SHARED|unix.MAP_NORESERVE, fd, 0)
+}
+
+// gateCalls finish the counters' mapping.
+func (in *installation) gateCalls() []inject.Call {
+	gate := in.config.CountersAddr + arena.GateOffset
+	return []inject.Call{
+		call(unix.SYS_MADVISE, in.config.CountersAddr, uint64(in.config.Size()), unix.MADV_DONTDUMP),
+		call(unix.SYS_MMAP, gate, arena.GateSize, readWrite, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_FIXED, noFile, 0),
+		call(unix.SYS_MADVISE, gate, arena.GateSize, unix.MADV_WIPEONFORK),
+	}
+}
+
+// mapMemory is the first pause.
+func (in *installation) mapMemory(h *inject.Halt) (err error) {
+	if strings.Contains(inject.Status(h.Threads[0].TID, "x86_Thread_features"), "shstk") {
+		return fmt.Errorf("process %d runs with a shadow stack, which trampolines would upset", h.Live.PID)
+	}
+	in.config.Threads, in.config.NoTLS = slotsFor(h), !allHaveTLS(h)
+	if in.config.NoTLS && !hasRDFSBASE() {
+		return fmt.Errorf("process %d has a thread without TLS, which sonde can trace from Linux 5.9 on", h.Live.PID)
+	}
+	if err := cmp.Or(h.Live.Refresh(), in.place(h.Live.Mappings())); err != nil {
+		return err
+	}
+	// Find out now, while there is nothing to take back, if any step is forbidden.
+	const someFD = 3
+	if err := h.Check(append(in.gateCalls(), in.createCall(), arenaCall(in.sites[0], someFD), in.countersCall(someFD),
+		call(unix.SYS_CLOSE, someFD), call(unix.SYS_MUNMAP, in.sites[0].addr, in.sites[0].size))...); err != nil {
+		return err
+	}
+
+	fd, err := h.Call(in.createCall())
+	if err != nil {
+		return err
+	}
+	defer func() {
+		_, closing := h.Call(call(unix.SYS_CLOSE, fd))
+		err = cmp.Or(err, closing)
+	}()
+	if in.file, err = os.OpenFile(h.Path(fmt.Sprint("fd/", fd)), os.O_RDWR, 0); err != nil {
+		return err
+	}
+	last := in.sites[len(in.sites)-1]
+	if err := in.file.Truncate(int64(last.offset + last.size)); err != nil {
+		return err
+	}
+	for _, s := range in.sites {
+		if _, err := h.Call(arenaCall(s, fd)); err != nil {
+			return err
+		}
+	}
+	if in.config.CountersAddr, err = h.Call(in.countersCall(fd)); err != nil {
+		return err
+	}
+	for _, c := range in.gateCalls() {
+		if _, err := h.Call(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// allHaveTLS reports whether each thread's pointer leads to itself, as the ABI has it.
+func allHaveTLS(h *inject.Halt) bool {
+	var self [8]byte
+	return !slices.ContainsFunc(h.Threads, func(t *ptrace.Tracee) bool {
+		pointer := t.Word(inject.WordFSBase)
+		return h.Read(self[:], pointer) != nil || binary.LittleEndian.Uint64(self[:]) != pointer
+	})
+}
+
+func hasRDFSBASE() bool {
+	const atHWCap2, fsgsbase = 26, 2
+	auxv, _ := unix.Auxv()
+	return slices.ContainsFunc(auxv, func(entry [2]uintptr) bool { return entry[0] == atHWCap2 && entry[1]&fsgsbase != 0 })
+}
+
+// slotsFor leaves room for many more threads than there are, unless address space costs the process something.
+func slotsFor(h *inject.Halt) int {
+	least, tid := 256, h.Threads[0].TID
+	var limit unix.Rlimit
+	if unix.Prlimit(tid, unix.RLIMIT_AS, nil, &limit) == nil && limit.Cur != unix.RLIM_INFINITY || inject.Status(tid, "VmLck") != "0 kB" {
+		least = 4
+	}
+	return max(least, 1<<bits.Len(uint(2*len(h.Threads))))
+}
+
+func (in *installation) place(mappings []process.Mapping) error {
+	mappings = slices.Clone(mappings)
+	offset := uint64(in.config.Size())
+	for i, g := range in.groups {
+		s := &in.sites[i]
+		addr, ok := arena.Place(mappings, g.module.Range, s.size)
+		if !ok {
+			return fmt.Errorf("there is no free address space within 2 GB of %s for trampolines", g.module.Path)
+		}
+		s.addr, s.offset, offset = uint64(addr), offset, offset+s.size
+		at, _ := slices.BinarySearchFunc(mappings, addr, func(m process.Mapping, addr process.Addr) int { return cmp.Compare(m.Start, addr) })
+		mappings = slices.Insert(mappings, at, process.Mapping{Range: process.Range{Start: addr, End: addr + process.Addr(s.size)}})
+	}
+	return nil
+}
+
+// build writes the arenas through the file, while the process runs.
+func (in *installation) build(tickLength float64) (err error) {
+	// The seal keeps the process from shrinking the file under sonde's mapping.
+	if _, err := unix.FcntlInt(in.file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK); err != nil {
+		return fmt.Errorf("cannot seal the counters: %w", err)
+	}
+	in.shared.Counters = in.config.Counters
+	if in.shared.Memory, err = unix.Mmap(int(in.file.Fd()), 0, in.config.Size(), readWrite, unix.MAP_SHARED|unix.MAP_NORESERVE); err != nil {
+		return fmt.Errorf("cannot map the counters: %w", err)
+	}
+	in.config.TickScale, in.moves = arena.TickScale(tickLength), map[uint64]uint64{}
+	for i, g := range in.groups {
+		image, err := arena.Build(in.config, in.sites[i].addr, uint64(g.module.Bias), g.probes)
+		if err == nil {
+			_, err = in.file.WriteAt(image.Bytes, int64(in.sites[i].offset))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", g.module.Path, err)
+		}
+		in.patches = append(in.patches, image.Patches...)
+		maps.Copy(in.moves, image.Moves)
+	}
+	return nil
+}
+
+// isMapped reports whether the process had the first arena at the last Refresh.
+func (in *installation) isMapped(live *process.Live) bool {
+	m := live.MappingAt(process.Addr(in.sites[0].addr))
+	return m != nil && m.Path == in.path()
+}
+
+// patch is the second pause. Threads leave the windows before any is written.
+func (in *installation) patch(h *inject.Halt) error {
+	if err := h.Live.Refresh(); err != nil {
+		return err
+	}
+	code := readText(h, in.patches)
+	if !in.isMapped(h.Live) || slices.ContainsFunc(in.patches, func(p arena.Patch) bool { return !code.isOriginal(p) }) {
+		return fmt.Errorf("process %d changed its code while sonde was attaching; try again", h.Live.PID)
+	}
+	threadPointers := map[uint64]bool{}
+	for _, t := range h.Threads {
+		threadPointers[t.Word(inject.WordFSBase)] = true
+	}
+	if len(threadPointers) < len(h.Threads) {
+		in.shared.ShareOneSlot()
+		h.Live.Warnf("threads of process %d share a thread pointer, so calls are counted but not timed", h.Live.PID)
+	}
+	err := h.Write(binary.LittleEndian.AppendUint64(nil, in.config.CountersAddr), in.config.CountersAddr+arena.GateOffset)
+	for _, s := range in.sites {
+		// A write to the mapping, not the file, also makes the kernel put it in a core.
+		err = errors.Join(err, h.Write([]byte(arena.Magic), s.addr))
+	}
+	if err == nil {
+		err = redirect(h, h.Interruptions(), in.moves)
+	}
+	if err != nil {
+		return err
+	}
+	return code.apply(in.patches, false)
+}
+
+// release gives up sonde's side, and reports whether any process still maps the counters.
+func (in *installation) release() (stillMapped bool) {
+	if in.file == nil {
+		return false
+	}
+	defer in.file.Close()
+	if in.shared.Memory != nil {
+		_ = unix.Munmap(in.shared.Memory)
+	}
+	// A file cannot be sealed against writing while it has a writable shared mapping.
+	_, err := unix.FcntlInt(in.file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_WRITE)
+	return err != nil
+}

@@ -1,0 +1,88 @@
+package inject
+
+import (
+	stdelf "debug/elf"
+	"errors"
+	"fmt"
+	"os/exec"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/internal/ptrace"
+	"github.com/sonde-tools/sonde/process"
+)
+
+// Start starts a command and calls fn when its libraries are mapped, and none of
+// their code or its own has run. If fn fails, the command is killed, never
+// having begun. The result is open even then, if the command could be started.
+func Start(cmd *exec.Cmd, fn func(*Halt) error) (live *process.Live, err error) {
+	_, err = ptrace.Run(func(tracer *ptrace.Tracer) (err error) {
+		thread, err := tracer.Start(cmd)
+		if cmd.Process == nil {
+			return err
+		}
+		defer func() {
+			if err != nil {
+				_ = cmd.Process.Kill()
+			}
+		}()
+		if err != nil {
+			return err
+		}
+		if live, err = process.OpenLive(thread.TID); err != nil {
+			return err
+		}
+		if err := runLoader(live, thread); errors.Is(err, ptrace.ErrGone) {
+			return fmt.Errorf("%s exited while it was being loaded", cmd.Path)
+		} else if err != nil {
+			return err
+		}
+		return With(live, []*ptrace.Tracee{thread}, fn)
+	})
+	if err != nil && cmd.Process != nil {
+		_ = cmd.Wait()
+	}
+	return live, err
+}
+
+// runLoader follows the dynamic loader by its system calls. It maps every library,
+// and then relocates and protects each in turn, as a rule the C library first.
+// Constructors run after that.
+func runLoader(live *process.Live, t *ptrace.Tracee) error {
+	loader := live.ModuleAt(process.Addr(t.Word(WordPC)))
+	if loader == nil || loader.Path == live.Exe && !isLoader(loader) {
+		return nil // a static program
+	}
+	for {
+		if err := t.NextSyscall(); err != nil {
+			return err
+		}
+		number, protection := t.Word(wordOrigRAX), t.Word(Word(x86.RDX))
+		late := !loader.Contains(process.Addr(t.Word(WordPC)))
+		switch number {
+		case unix.SYS_CLONE, unix.SYS_CLONE3, unix.SYS_FORK, unix.SYS_VFORK, unix.SYS_EXECVE, unix.SYS_IOCTL:
+			late = true // musl's loader is also its C library
+		}
+		if late {
+			return errors.New("the command began to run before sonde could tell that it was loaded; start it first, and trace it by its PID")
+		}
+		if err := t.NextSyscall(); err != nil {
+			return err
+		}
+		if number == unix.SYS_MPROTECT && protection == unix.PROT_READ {
+			return live.Refresh()
+		}
+	}
+}
+
+// isLoader tells a loader that was run by name from a static program.
+func isLoader(m *process.Module) bool {
+	file, err := m.File()
+	if err != nil || file.Segment(stdelf.PT_INTERP) != nil {
+		return false
+	}
+	exports := file.DynamicSymbols()
+	_, ok := exports.Find("_dl_debug_state")
+	return ok
+}

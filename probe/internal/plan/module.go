@@ -1,0 +1,218 @@
+package plan
+
+import (
+	"cmp"
+	stdelf "debug/elf"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sonde-tools/sonde/internal/cfi"
+	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/internal/symbols"
+)
+
+// A Module is what must be known of a whole file to plan for one of its
+// functions: who else reaches into it. It is safe for concurrent use.
+type Module struct {
+	file   *elf.File
+	unwind *cfi.Table
+	// starts are where functions and their parts begin, in order.
+	starts []uint64
+	// cold tells, for the start of each symbol, whether it is a cold part.
+	cold map[uint64]bool
+	// refs lead from one function to the inside of another, in order of target.
+	refs []ref
+	// data are the addresses outside code that code refers to, in order.
+	data []uint64
+	// pinned are the critical sections of restartable sequences, which the kernel knows by address.
+	pinned []Part
+	// indirect leads from an IFUNC's resolver to a slot that the loader fills with its choice.
+	indirect map[uint64]uint64
+}
+
+// A ref is a reference to code. One from 0 is a pointer in data.
+type ref struct{ to, from uint64 }
+
+// NewModule reads all the code of a file, whose functions are given.
+func NewModule(file *elf.File, functions []symbols.Symbol) (*Module, error) {
+	if len(file.Sections) == 0 {
+		return nil, errors.New("its module's file cannot be read, or has no sections")
+	}
+	m := &Module{file: file, unwind: cfi.Loaded(file), cold: make(map[uint64]bool, len(functions)), indirect: map[uint64]uint64{}}
+	for _, f := range functions {
+		m.starts, m.cold[f.Start] = append(m.starts, f.Start), IsColdPart(f.Name)
+	}
+	if m.unwind != nil {
+		for fde, err := range m.unwind.FDEs() {
+			if err == nil {
+				m.starts = append(m.starts, fde.Start)
+			}
+		}
+	}
+	var code []Part
+	for _, s := range file.Sections {
+		if s.Flags&stdelf.SHF_EXECINSTR != 0 {
+			code, m.starts = append(code, Part{s.Addr, s.Data}), append(m.starts, s.Addr, s.Addr+s.Size)
+		}
+	}
+	slices.Sort(m.starts)
+	m.starts = slices.Compact(m.starts)
+	if err := cmp.Or(m.sweep(code), m.readRelocations()); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(m.refs, func(a, b ref) int { return cmp.Compare(a.to, b.to) })
+	slices.Sort(m.data)
+	m.data = slices.Compact(m.data)
+	return m, nil
+}
+
+// IsColdPart reports whether a symbol names the part of a function that gcc or LLVM has set aside.
+func IsColdPart(name string) bool {
+	return strings.HasSuffix(name, ".cold") || strings.Contains(name, ".cold.")
+}
+
+// Choice returns the address of a slot for what an IFUNC's resolver chooses, and what it holds until then.
+func (m *Module) Choice(resolver uint64) (slot, unset uint64, ok bool) {
+	slot, ok = m.indirect[resolver]
+	return slot, m.word(slot), ok
+}
+
+func (m *Module) isCode(addr uint64) bool {
+	for i := range m.file.Segments {
+		if s := &m.file.Segments[i]; s.Flags&stdelf.PF_X != 0 && s.Type == stdelf.PT_LOAD && addr-s.Addr < s.Size {
+			return true
+		}
+	}
+	return false
+}
+
+func (m *Module) isStart(addr uint64) bool {
+	_, found := slices.BinarySearch(m.starts, addr)
+	return found
+}
+
+// address returns the address that an instruction's operand names, if any. In
+// a file that is loaded at a fixed address, that may be a plain number.
+func (m *Module) address(in *x86.Inst, code []byte, pc uint64) (uint64, bool) {
+	switch target, ok := in.Target(code, pc); {
+	case ok || m.file.Type != stdelf.ET_EXEC:
+		return target, ok
+	case in.ImmLen >= 4 && (in.Opcode&^7 == 0xb8 || in.Opcode == 0xc7): // mov
+		return uint64(in.Imm(code)), true
+	}
+	return uint64(in.Disp(code)), in.DispLen >= 4
+}
+
+// sweep scans from each start to the next, so that data between functions derails nothing after it.
+func (m *Module) sweep(sections []Part) error {
+	const startsPerTask = 512
+	type findings struct {
+		refs []ref
+		data []uint64
+	}
+	all := make([]findings, (len(m.starts)+startsPerTask-1)/startsPerTask)
+	err := parallel.For(len(all), func(task int) error {
+		found, whole := &all[task], Function{Parts: sections}
+		var in x86.Inst
+		for i := task * startsPerTask; i < min((task+1)*startsPerTask, len(m.starts)-1); i++ {
+			start, end := m.starts[i], m.starts[i+1]
+			for pc, code := start, whole.CodeAt(start); pc < end && len(code) > 0; pc, code = pc+uint64(in.Len), code[in.Len:] {
+				if in.Scan(code); in.DispLen < 4 && in.ImmLen < 4 && !in.Relative {
+					continue
+				}
+				switch target, ok := m.address(&in, code, pc); {
+				case !ok || start <= target && target < end:
+				case !m.isCode(target):
+					found.data = append(found.data, target)
+				case !m.isStart(target):
+					found.refs = append(found.refs, ref{target, pc})
+				}
+			}
+		}
+		return nil
+	})
+	for _, found := range all {
+		m.refs, m.data = append(m.refs, found.refs...), append(m.data, found.data...)
+	}
+	return err
+}
+
+func (m *Module) readRelocations() error {
+	// A descriptor of a critical section is 32 bytes: version, start, length and abort address.
+	var sequences elf.Section
+	if s := m.file.Section("__rseq_cs"); s != nil {
+		sequences = *s
+	}
+	pointer := func(at, value uint64) {
+		if offset := at - sequences.Addr; offset < sequences.Size && offset%32 == 8 {
+			code := m.file.From(value)
+			m.pinned = append(m.pinned, Part{value, code[:min(m.word(at+8), uint64(len(code)))]})
+		}
+		if m.isCode(value) && !m.isStart(value) {
+			m.refs = append(m.refs, ref{to: value})
+		}
+	}
+	for at := sequences.Addr + 8; m.file.Type == stdelf.ET_EXEC && at < sequences.Addr+uint64(len(sequences.Data)); at += 32 {
+		pointer(at, m.word(at))
+	}
+	for i := range m.file.Sections {
+		switch s := &m.file.Sections[i]; {
+		case s.Flags&stdelf.SHF_ALLOC == 0:
+		case s.Type == elf.SectionRELR:
+			for at := range elf.PackedRelocations(s) {
+				pointer(at, m.word(at))
+			}
+		case s.Type == stdelf.SHT_RELA:
+			for r := range elf.Relocations(s) {
+				switch kind := stdelf.R_X86_64(r.Type); {
+				case m.isCode(r.Offset) && m.file.Segment(stdelf.PT_DYNAMIC) != nil:
+					return errors.New("the loader rewrites its module's code (text relocations)")
+				case kind == stdelf.R_X86_64_RELATIVE:
+					pointer(r.Offset, uint64(r.Addend))
+				case kind == stdelf.R_X86_64_IRELATIVE:
+					m.indirect[uint64(r.Addend)] = r.Offset
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (m *Module) word(addr uint64) uint64 {
+	if data := m.file.From(addr); len(data) >= 8 {
+		return binary.LittleEndian.Uint64(data)
+	}
+	return 0
+}
+
+// refsInto returns the references to the code from start up to end.
+func (m *Module) refsInto(start, end uint64) []ref {
+	byTarget := func(r ref, addr uint64) int { return cmp.Compare(r.to, addr) }
+	low, _ := slices.BinarySearchFunc(m.refs, start, byTarget)
+	high, _ := slices.BinarySearchFunc(m.refs, end, byTarget)
+	return m.refs[low:high]
+}
+
+// next returns the first of some sorted addresses that is above addr.
+func next(sorted []uint64, addr uint64) uint64 {
+	if i, _ := slices.BinarySearch(sorted, addr+1); i < len(sorted) {
+		return sorted[i]
+	}
+	return ^uint64(0)
+}
+
+// inFrame reports whether the unwind rules say that, at pc, the function has
+// more on the stack than its return address.
+func (m *Module) inFrame(pc uint64) bool {
+	const rsp = 7
+	fde, found, _ := m.unwind.Find(pc)
+	if !found {
+		return false
+	}
+	row, err := cfi.RowAt(&fde, pc)
+	return err == nil && (row.CFA.Kind != cfi.InRegister || row.CFA.From != rsp || row.CFA.Offset != 8)
+}

@@ -1,0 +1,160 @@
+// Package plan decides which instructions of a function give way to jumps.
+//
+// A jump takes five bytes, and most sites are shorter, so a probe displaces a
+// window: a run of whole instructions that its trampoline then executes. That
+// is safe only if nothing can land inside the window. A direct branch that does
+// is displaced too, and aimed at the copy. Any other way in (a return address, a
+// jump table, a landing pad, another function) must be a window's first byte.
+//
+// Everything here is read from the module's file, at its own addresses, so a
+// plan can be made before the loader has relocated anything.
+package plan
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+)
+
+// The lengths of the two jumps that a window can start with.
+const (
+	JumpLen      = 5
+	ShortJumpLen = 2
+)
+
+// PageSize is the unit that the kernel writes whole, even if the writer is killed.
+const PageSize = 4096
+
+// A Function is the plan for one function.
+type Function struct {
+	// Parts are its hot code and any cold parts.
+	Parts []Part
+	// Windows are in no order, but that the first holds the entry.
+	Windows []Window
+	// Untimed says why the exits are not probed, though that was asked for.
+	Untimed string
+}
+
+// A Part is a stretch of a function's code.
+type Part struct {
+	Addr uint64
+	Code []byte
+}
+
+// A Window is a run of displaced instructions.
+type Window struct {
+	// Insts are those that can run. Dead padding is left out.
+	Insts      []Inst
+	Start, End uint64
+	// Hop is not zero if the window has room only for a short jump. That leads
+	// here, to a long jump in the spare bytes of another window.
+	Hop uint64
+	// Phase orders the writes: lower phases first, and in reverse to undo them.
+	// The function runs correctly after any number of pages of any phase.
+	Phase, HopPhase uint8
+	// ForEntry says that the entry probe needs the window.
+	ForEntry bool
+}
+
+// An Inst is one instruction of a function.
+type Inst struct {
+	x86.Inst
+	Addr uint64
+	Code []byte
+	// Exit marks a return or a tail jump that is to be probed.
+	Exit bool
+}
+
+// End is the address after the instruction.
+func (in *Inst) End() uint64 { return in.Addr + uint64(in.Len) }
+
+// Target is the address that the instruction names, if it is relative.
+func (in *Inst) Target() (uint64, bool) { return in.Inst.Target(in.Code, in.Addr) }
+
+// Plan makes the plan for the function at start, with or without its exits. A
+// size of 0 is looked up. The error completes "cannot trace f: ".
+func (m *Module) Plan(start, size uint64, exits bool) (*Function, error) {
+	b, err := m.readBody(start, size)
+	if err != nil {
+		return nil, err
+	}
+	l := layout{body: b}
+	if err := l.coverEntry(); err != nil {
+		return nil, err
+	}
+	f := &Function{Parts: b.parts}
+	if exits {
+		timed := l.clone()
+		if err = timed.coverExits(); err == nil {
+			if f.Windows, err = timed.finish(true); err == nil {
+				return f, nil
+			}
+		}
+		f.Untimed = err.Error()
+	}
+	f.Windows, err = l.finish(false)
+	return f, err
+}
+
+func (l *layout) coverEntry() error {
+	b := l.body
+	if crossesPage(b.start(), JumpLen) {
+		return errors.New("its first five bytes lie in two pages, which cannot be written at once")
+	}
+	last := 0
+	for i := 0; i < len(b.insts) && b.insts[i].Addr-b.start() < JumpLen; i++ {
+		in := &b.insts[i]
+		switch offset := in.Addr - b.start(); {
+		case i > 0 && b.insts[i-1].isCall():
+			return fmt.Errorf("a call returns to +%d, inside the jump", offset)
+		case i > 0 && (in.landing || len(in.jumpers) > 0):
+			return fmt.Errorf("it is jumped into at +%d, inside the jump", offset)
+		case !in.movable():
+			return fmt.Errorf("its instruction at +%d cannot run elsewhere", offset)
+		}
+		last = i
+	}
+	l.windows = []window{{first: 0, last: last}}
+	// A loop back to the first instruction is not a call, so it must pass the probe by.
+	for _, jumper := range b.insts[0].jumpers {
+		if !l.cover(jumper) {
+			return errors.New("it is jumped into at +0 by a loop that cannot be told from a call")
+		}
+	}
+	for i := range l.windows {
+		l.windows[i].forEntry = true
+	}
+	return nil
+}
+
+func (l *layout) coverExits() error {
+	b := l.body
+	if b.opaque != "" {
+		return errors.New(b.opaque)
+	}
+	var tight []int
+	for i := range b.insts {
+		if b.insts[i].Exit && !l.cover(i) {
+			tight = append(tight, i)
+		}
+	}
+	for _, i := range tight {
+		if !l.coverWithHop(i) {
+			return fmt.Errorf("its exit at %+#x has no room for a jump", int64(b.insts[i].Addr-b.start()))
+		}
+	}
+	return nil
+}
+
+func crossesPage(addr, size uint64) bool { return addr/PageSize != (addr+size-1)/PageSize }
+
+// CodeAt returns the function's code from an address in one of its parts.
+func (f *Function) CodeAt(addr uint64) []byte {
+	for _, p := range f.Parts {
+		if offset := addr - p.Addr; offset < uint64(len(p.Code)) {
+			return p.Code[offset:]
+		}
+	}
+	return nil
+}

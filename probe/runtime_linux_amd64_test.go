@@ -1,0 +1,199 @@
+package probe_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/internal/ptrace"
+	"github.com/sonde-tools/sonde/native"
+	"github.com/sonde-tools/sonde/probe"
+	"github.com/sonde-tools/sonde/probe/internal/arena"
+	"github.com/sonde-tools/sonde/probe/internal/inject"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// describe writes a stack on one line, with a star on a synthesized frame.
+func describe(thread *stack.Thread) string {
+	var words []string
+	for _, f := range thread.Frames {
+		switch name, _, _ := strings.Cut(f.Function, "("); {
+		case (f.Kind == stack.Trampoline) != (f.Point != nil):
+			words = append(words, "<a point on the wrong kind of frame>")
+		case f.Point != nil:
+			words = append(words, fmt.Sprintf("<%s %s>", f.Point.At, f.Point.Function))
+		case f.Synthesized:
+			words = append(words, "*"+name)
+		default:
+			words = append(words, name)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// TestEveryInstructionOfATrampoline single-steps through all the sites. At each
+// instruction the stack must lead through the function to its true callers, and
+// leaving the trampoline must give the registers that it was entered with.
+func TestEveryInstructionOfATrampoline(t *testing.T) {
+	for _, countOnly := range []bool{false, true} {
+		s := start(t)
+		s.Ask("sites 1") // binds the C library's functions
+		options := inTarget(sites...)
+		options.CountOnly = countOnly
+		trace := s.attach(options)
+		runtime := native.New(s.process.Target, native.Options{})
+		c := &stepCheck{t: t, target: s.process.Target, points: map[string]bool{}, visited: map[uint64]bool{}}
+		c.walker = stack.NewWalker(c.target, probe.NewRuntime(c.target), runtime)
+		c.walker.Prepare()
+		for _, m := range c.target.Mappings() {
+			if m.Executable && arena.Owns(m.Path) {
+				c.where = m.Range
+				c.description, _ = arena.Read(c.target.NewCache(), m.Range)
+			}
+		}
+		if _, err := ptrace.Run(func(tracer *ptrace.Tracer) error { return c.stepThrough(tracer, s) }); err != nil {
+			t.Fatal(err)
+		}
+		s.Await("done")
+		detach(t, trace).expect(t, "site_hop", 8, map[bool]uint64{false: 8}[countOnly])
+		runtime.Close()
+
+		for _, site := range sites {
+			if !c.points["entry "+site] || !countOnly && !c.points["exit "+site] {
+				t.Errorf("%s lacks a point among %v", site, slices.Sorted(maps.Keys(c.points)))
+			}
+		}
+		// The rest are the routines' paths for a full table of threads, and for recursion.
+		rows := len(c.description.Rows)
+		if t.Logf("stepped on %d of %d instructions", len(c.visited), rows); len(c.visited) < rows-40 {
+			t.Error("too few")
+		}
+	}
+}
+
+type stepCheck struct {
+	t           *testing.T
+	target      *process.Target
+	walker      *stack.Walker
+	description *arena.Description
+	where       process.Range
+
+	points  map[string]bool
+	visited map[uint64]bool
+	// entered is the state with which the current original instruction was reached.
+	entered []byte
+	callers string
+}
+
+func (c *stepCheck) stepThrough(tracer *ptrace.Tracer, s *subject) error {
+	threads, err := s.process.Live.StopAll(tracer, 0)
+	if err != nil {
+		return err
+	}
+	thread := threads[0]
+	fmt.Fprintln(s.Stdin, "sites 8")
+	for began := false; !c.t.Failed(); {
+		if err := ptrace.Request(unix.PTRACE_SINGLESTEP, thread.TID, 0, 0); err != nil {
+			return err
+		}
+		if _, err := unix.Wait4(thread.TID, nil, unix.WALL, nil); err != nil {
+			return err
+		}
+		if err := thread.Regset(unix.PTRACE_GETREGSET, 1, thread.Regs); err != nil {
+			return err
+		}
+		memory := c.target.NewCache()
+		from := &process.Thread{TID: thread.TID, Stack: memory}
+		from.PC = from.Regs.Load(arch.AMD64.PRStatus, thread.Regs)
+		walked := c.walker.Walk(&process.Snapshot{Memory: memory}, from)
+		if !began && walked.Frames[0].Function != "run_sites" {
+			continue
+		}
+		if _, callers, _ := strings.Cut(describe(walked), "run_sites "); !began {
+			began, c.callers = true, callers
+		} else if callers == "" && walked.Frames[0].Kind != stack.Trampoline && walked.Truncated == "" {
+			break
+		}
+		c.checkFrames(walked)
+		c.checkRegisters(thread, memory)
+	}
+	// Once it has stepped over popf, the kernel takes the trap flag for the program's own.
+	const trapFlag = 0x100
+	thread.SetWord(inject.WordFlags, thread.Word(inject.WordFlags)&^trapFlag)
+	return thread.StoreRegs()
+}
+
+func (c *stepCheck) checkFrames(walked *stack.Thread) {
+	top, want := walked.Frames[0], ""
+	if top.Point != nil {
+		c.points[top.Point.At+" "+top.Point.Function] = true
+		want = fmt.Sprintf("<%s %s> *%[2]s ", top.Point.At, top.Point.Function)
+		if top.Point.Function == "keeps" {
+			want += "state_survives "
+		}
+		want += "run_sites " + c.callers
+	}
+	got := describe(walked)
+	if (want != "" || c.where.Contains(top.PC.Addr())) && got != want || !strings.HasSuffix(got, "run_sites "+c.callers) || walked.Truncated != "" || top.Thread != walked {
+		c.t.Errorf("at %v the stack is %s %s", top.PC.Addr(), got, walked.Truncated)
+	}
+}
+
+func (c *stepCheck) checkRegisters(thread *ptrace.Tracee, memory process.Memory) {
+	pc := thread.Word(inject.WordPC)
+	if !c.where.Contains(process.Addr(pc)) {
+		c.entered = nil
+		return
+	}
+	c.visited[pc] = true
+	way, err := c.description.Leave(pc, thread.Word(inject.WordSP), memory)
+	left := ptrace.Tracee{Regs: slices.Clone(thread.Regs)}
+	left.SetWord(inject.WordFlags, way.Restore(left.Word(inject.WordFlags), func(r x86.Reg, value uint64) { left.SetWord(inject.Word(r), value) }))
+	left.SetWord(inject.WordSP, way.SP)
+	left.SetWord(inject.WordPC, way.PC)
+	if c.entered == nil || (&ptrace.Tracee{Regs: c.entered}).Word(inject.WordPC) != way.PC {
+		c.entered = left.Regs
+	}
+	if err != nil || !slices.Equal(left.Regs, c.entered) {
+		c.t.Errorf("leaving from %#x gives\n%x, want\n%x; %v", pc, left.Regs, c.entered, err)
+	}
+}
+
+// TestFramesFromOutside looks at a thread inside a trampoline as another sonde does.
+func TestFramesFromOutside(t *testing.T) {
+	for name, source := range map[string]func(*subject) string{
+		"live":   func(s *subject) string { return s.Arg() },
+		"gcore":  func(s *subject) string { return s.Gcore() },
+		"kernel": func(s *subject) string { return s.Crash(syscall.SIGABRT) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t)
+			trace := s.attach(inTarget("step"))
+			defer func() {
+				s.Kill()
+				detach(t, trace)
+			}()
+			s.parkInRoutine()
+			dumps, err := sonde.Stacks(t.Context(), source(s), sonde.Options{}, sonde.StackOptions{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			var all string
+			for _, thread := range dumps[0].Threads {
+				all += describe(thread) + thread.Truncated + "\n"
+			}
+			if !strings.Contains(all, " <entry step> *step run_sites ") || len(dumps[0].Warnings) > 0 {
+				t.Errorf("the stacks are\n%s%v", all, dumps[0].Warnings)
+			}
+		})
+	}
+}

@@ -1,0 +1,246 @@
+package probe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sonde-tools/sonde/internal/listing"
+	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/internal/symbols"
+	"github.com/sonde-tools/sonde/probe/internal/arena"
+	"github.com/sonde-tools/sonde/probe/internal/plan"
+	"github.com/sonde-tools/sonde/process"
+)
+
+// A selection is what the options name, sorted into what can be traced and what cannot.
+type selection struct {
+	groups    []*group
+	functions []Function // by arena.Probe's Index
+	refused   []Refusal
+}
+
+// A group is the probes of one module, which share an arena.
+type group struct {
+	module  *process.Module
+	code    *plan.Module
+	matches []match
+	probes  []arena.Probe
+}
+
+// A match is a function that a pattern names.
+type match struct {
+	symbols.Symbol
+	plan *plan.Function
+	err  error
+}
+
+func selectFunctions(target *process.Target, options *Options) (*selection, error) {
+	patterns, err := listing.Compile(options.Functions)
+	if err != nil {
+		return nil, err
+	}
+	modules, err := listing.Compile(options.Modules)
+	if err != nil {
+		return nil, err
+	}
+	var groups []*group
+	for _, m := range target.Modules() {
+		if m.Path != "[vdso]" && (len(modules) == 0 || modules.MatchFile(m.Path)) {
+			groups = append(groups, &group{module: m})
+		}
+	}
+	if len(groups) == 0 {
+		return nil, fmt.Errorf("process %d has no module that matches %s", target.PID, strings.Join(options.Modules, " or "))
+	}
+	search := &symbols.Search{Open: target.Open, Dirs: options.DebugDirs}
+	if err := parallel.For(len(groups), func(i int) error { return groups[i].find(target, search, patterns) }); err != nil {
+		return nil, err
+	}
+
+	s := new(selection)
+	for i, text := range options.Functions {
+		if !slices.ContainsFunc(groups, func(g *group) bool {
+			return slices.ContainsFunc(g.matches, func(m match) bool { return names(patterns[i:i+1], m.Name) })
+		}) {
+			s.refused = append(s.refused, Refusal{Name: text, Reason: whyNotFound(target)})
+		}
+	}
+	for _, g := range groups {
+		if err := g.plan(target, !options.CountOnly); err != nil {
+			return nil, err
+		}
+		g.refuseOverlaps()
+		s.add(g)
+	}
+	if len(s.functions) == 0 {
+		return nil, nothingToTrace(s.refused)
+	}
+	return s, nil
+}
+
+// names reports whether the patterns name a symbol, or the function that gcc specialised into it.
+func names(patterns listing.Patterns, symbol string) bool {
+	for _, suffix := range []string{".isra.", ".constprop.", ".lto_priv.", ".llvm."} {
+		if original, _, isClone := strings.Cut(symbol, suffix); isClone && patterns.Match("", original) {
+			return true
+		}
+	}
+	return patterns.Match("", symbol)
+}
+
+func whyNotFound(target *process.Target) string {
+	for _, m := range target.Modules() {
+		if name := path.Base(m.Path); name == "libjvm.so" || name == "libcoreclr.so" {
+			return "no native function has that name, and JIT code cannot be traced: its runtime moves and rewrites it"
+		}
+	}
+	return "no loaded module has such a function; it may have been inlined or stripped ('sonde funcs' lists what a file has)"
+}
+
+func nothingToTrace(refused []Refusal) error {
+	const mostShown = 3
+	var reasons []string
+	for _, r := range refused[:min(len(refused), mostShown)] {
+		reasons = append(reasons, fmt.Sprintf("cannot trace %s: %s", r.Name, r.Reason))
+	}
+	if len(refused) > mostShown {
+		reasons = append(reasons, fmt.Sprintf("nor %d more", len(refused)-mostShown))
+	}
+	return errors.New(strings.Join(reasons, "; "))
+}
+
+// find matches the module's functions, under all their names.
+func (g *group) find(target *process.Target, search *symbols.Search, patterns listing.Patterns) error {
+	file, err := g.module.File()
+	if err != nil {
+		return nil //nolint:nilerr // the target has a warning about it
+	}
+	table := symbols.New(file, g.module.Path, search)
+	defer table.Close()
+	all := slices.Collect(table.Functions())
+	for _, symbol := range all {
+		if !plan.IsColdPart(symbol.Name) && names(patterns, symbol.Name) {
+			symbol.Name = strings.Clone(symbol.Name) // it may lie in the debug file
+			g.matches = append(g.matches, match{Symbol: symbol, err: forbidden(g.module, symbol)})
+		}
+	}
+	if !slices.ContainsFunc(g.matches, func(m match) bool { return m.err == nil }) {
+		return nil
+	}
+	code, err := plan.NewModule(file, all)
+	for i := range g.matches {
+		m := &g.matches[i]
+		if m.err = cmp.Or(m.err, err); m.err == nil && m.Indirect {
+			m.err = g.resolve(target, code, table, m)
+		}
+	}
+	// Of a function's names, the plainest comes first.
+	underscores := func(name string) int { return len(name) - len(strings.TrimLeft(name, "_")) }
+	slices.SortFunc(g.matches, func(a, b match) int {
+		return cmp.Or(cmp.Compare(a.Start, b.Start), underscores(a.Name)-underscores(b.Name), len(a.Name)-len(b.Name), cmp.Compare(a.Name, b.Name))
+	})
+	g.code = code
+	return nil
+}
+
+// forbidden says why a function must not be moved, whatever its instructions are.
+func forbidden(module *process.Module, symbol symbols.Symbol) error {
+	if symbol.Go {
+		return errors.New("it is Go code, whose runtime moves stacks and must know every instruction that it interrupts")
+	}
+	// Signal handlers compare the interrupted PC with these, or copy them elsewhere.
+	prefixes := map[string][]string{
+		"libjvm.so":     {"SafeFetch", "_SafeFetch", "_Copy_"},
+		"libcoreclr.so": {"JIT_", "Rhp"},
+	}[path.Base(module.Path)]
+	for _, prefix := range append(prefixes, "__syscall_cancel_arch", "__syscall_cp_asm") {
+		if strings.HasPrefix(symbol.Name, prefix) {
+			return errors.New("its runtime knows its instructions by their addresses")
+		}
+	}
+	return nil
+}
+
+// resolve replaces an IFUNC's resolver with the function that it chose.
+func (g *group) resolve(target *process.Target, code *plan.Module, table *symbols.Table, m *match) error {
+	slot, unset, known := code.Choice(m.Start)
+	r := process.Reader{Memory: target.NewCache()}
+	chosen := r.Pointer(process.Addr(slot) + g.module.Bias)
+	if !known || uint64(chosen) == unset || !g.module.Contains(chosen) {
+		return fmt.Errorf("the loader picks one of several versions of it (IFUNC); name those, as in '*%s_*'", m.Name)
+	}
+	m.Start, m.Size = uint64(chosen-g.module.Bias), 0
+	if start, size, ok := table.Function(m.Start); ok && start == m.Start {
+		m.Size = size
+	}
+	return nil
+}
+
+// plan plans each matched function once, and checks it against the process's memory.
+func (g *group) plan(target *process.Target, exits bool) error {
+	g.matches = slices.CompactFunc(g.matches, func(a, b match) bool { return a.Start == b.Start })
+	return parallel.For(len(g.matches), func(i int) error {
+		m := &g.matches[i]
+		if m.err == nil {
+			m.plan, m.err = g.code.Plan(m.Start, m.Size, exits)
+		}
+		if m.err != nil {
+			return nil
+		}
+		for _, part := range m.plan.Parts {
+			loaded := make([]byte, len(part.Code))
+			if target.Read(loaded, process.Addr(part.Addr)+g.module.Bias) != nil || !slices.Equal(loaded, part.Code) {
+				m.err = errors.New("its code in memory differs from the file's: it has a breakpoint, or another trace's probe ('sonde trace PID --clean' removes that)")
+			}
+		}
+		return nil
+	})
+}
+
+// refuseOverlaps refuses each function that shares displaced code with an earlier one.
+func (g *group) refuseOverlaps() {
+	type claim struct {
+		start, end uint64
+		by         *match
+	}
+	var claims []claim
+	for i := range g.matches {
+		if m := &g.matches[i]; m.err == nil {
+			for _, w := range m.plan.Windows {
+				claims = append(claims, claim{w.Start, w.End, m})
+			}
+		}
+	}
+	slices.SortStableFunc(claims, func(a, b claim) int { return cmp.Compare(a.start, b.start) })
+	var last claim
+	for _, c := range claims {
+		switch {
+		case c.by.err != nil:
+		case c.start < last.end:
+			c.by.err = fmt.Errorf("it shares code with %s", symbols.Demangle(last.by.Name))
+		default:
+			last = c
+		}
+	}
+}
+
+func (s *selection) add(g *group) {
+	for _, m := range g.matches {
+		name := symbols.Demangle(m.Name)
+		if m.err != nil {
+			s.refused = append(s.refused, Refusal{name, g.module.Path, m.err.Error()})
+			continue
+		}
+		g.probes = append(g.probes, arena.Probe{Name: name, Index: len(s.functions), Plan: m.plan})
+		s.functions = append(s.functions, Function{
+			Name: name, Module: g.module.Path, Address: process.Addr(m.Start) + g.module.Bias, Untimed: m.plan.Untimed,
+		})
+	}
+	if len(g.probes) > 0 {
+		s.groups = append(s.groups, g)
+	}
+}

@@ -1,0 +1,118 @@
+package probe
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/sonde-tools/sonde/probe/internal/arena"
+	"github.com/sonde-tools/sonde/probe/internal/inject"
+	"github.com/sonde-tools/sonde/probe/internal/plan"
+	"github.com/sonde-tools/sonde/process"
+)
+
+// A text is a copy of the pages of code that some patches lie in.
+type text struct {
+	halt  *inject.Halt
+	pages map[uint64][]byte // each runs on into the pages that follow it
+}
+
+func pageOf(addr uint64) uint64 { return addr &^ (plan.PageSize - 1) }
+
+// runs calls fn for each run of adjacent pages that hold the patches.
+func runs(patches []arena.Patch, fn func(start, size uint64) error) error {
+	set := map[uint64]bool{}
+	for _, p := range patches {
+		set[pageOf(p.Addr)] = true
+	}
+	for pages := slices.Sorted(maps.Keys(set)); len(pages) > 0; {
+		n := 1
+		for n < len(pages) && pages[n] == pages[n-1]+plan.PageSize {
+			n++
+		}
+		if err := fn(pages[0], uint64(n)*plan.PageSize); err != nil {
+			return err
+		}
+		pages = pages[n:]
+	}
+	return nil
+}
+
+// readText leaves out what is no longer code, as after dlclose.
+func readText(h *inject.Halt, patches []arena.Patch) *text {
+	t := &text{h, map[uint64][]byte{}}
+	inCode := slices.DeleteFunc(slices.Clone(patches), func(p arena.Patch) bool {
+		m := h.Live.MappingAt(process.Addr(p.Addr))
+		return m == nil || !m.Executable
+	})
+	_ = runs(inCode, func(start, size uint64) error {
+		if data := make([]byte, size); h.Read(data, start) == nil {
+			for offset := uint64(0); offset < size; offset += plan.PageSize {
+				t.pages[start+offset] = data[offset:]
+			}
+		}
+		return nil
+	})
+	return t
+}
+
+func (t *text) at(addr uint64) []byte {
+	if page := t.pages[pageOf(addr)]; page != nil {
+		return page[addr%plan.PageSize:]
+	}
+	return nil
+}
+
+func (t *text) isOriginal(p arena.Patch) bool { return bytes.HasPrefix(t.at(p.Addr), p.Old[:p.Len]) }
+
+func (t *text) isPatched(p arena.Patch) bool {
+	if !bytes.HasPrefix(t.at(p.Addr), p.New[:p.Len]) {
+		return false
+	}
+	// Two bytes could be chance, in other code that has taken the module's place.
+	return p.Len == plan.JumpLen || bytes.HasPrefix(t.at(p.Addr+plan.ShortJumpLen+uint64(int8(p.New[1]))), []byte{0xe9})
+}
+
+// apply writes the patches phase by phase, or with undo takes them back in reverse.
+func (t *text) apply(patches []arena.Patch, undo bool) error {
+	patches = slices.SortedFunc(slices.Values(patches), func(a, b arena.Patch) int { return cmp.Compare(a.Phase, b.Phase) })
+	if undo {
+		slices.Reverse(patches)
+	}
+	for len(patches) > 0 {
+		n := 0
+		for ; n < len(patches) && patches[n].Phase == patches[0].Phase; n++ {
+			if p := &patches[n]; undo {
+				copy(t.at(p.Addr), p.Old[:p.Len])
+			} else {
+				copy(t.at(p.Addr), p.New[:p.Len])
+			}
+		}
+		if err := runs(patches[:n], func(start, size uint64) error { return t.halt.Write(t.pages[start][:size], start) }); err != nil {
+			return err
+		}
+		patches = patches[n:]
+	}
+	return nil
+}
+
+// redirect moves every thread that is at one of some instructions, or that a signal handler will return to one.
+func redirect(h *inject.Halt, interruptions []inject.Interruption, moves map[uint64]uint64) error {
+	for _, t := range h.Threads {
+		if to, ok := moves[t.Word(inject.WordPC)]; ok {
+			if err := inject.Move(t, to); err != nil {
+				return err
+			}
+		}
+	}
+	for i := range interruptions {
+		if to, ok := moves[interruptions[i].PC]; ok {
+			if err := h.Redirect(interruptions[i], to); err != nil {
+				return err
+			}
+			interruptions[i].PC = to
+		}
+	}
+	return nil
+}
