@@ -27,16 +27,11 @@ func (r *Runtime) ruleWithoutTables(at *site, fallback rule) rule {
 	if r.target.Arch != arch.AMD64 {
 		return fallback
 	}
-	var l layout
-	if named {
-		l = m.layoutAt(start, start+size, at)
-	} else {
-		for _, function := range m.entries().around(addr) {
-			if l = m.layoutAt(function[0], function[1], at); l.reached {
-				break
-			}
-		}
+	end := start + size
+	if !named {
+		start, end = m.entries().around(addr)
 	}
+	l := m.layoutAt(start, end, !named, at)
 	switch {
 	case l.outermost:
 		return fail(stack.ErrBottom)
@@ -52,13 +47,14 @@ func (r *Runtime) ruleWithoutTables(at *site, fallback rule) rule {
 	}
 }
 
-// layoutAt analyses the function between two addresses of the file.
-func (m *module) layoutAt(start, end uint64, at *site) layout {
-	if m.file() == nil {
+// layoutAt analyses the function between two addresses of the file, or if several is set, the functions.
+func (m *module) layoutAt(start, end uint64, several bool, at *site) layout {
+	if m.file() == nil || start == end {
 		return layout{}
 	}
 	text := m.file().From(start)
-	return follow(text[:min(uint64(len(text)), end-start)], int(uint64(at.pc.Addr()-m.Bias)-start), !at.pc.IsExact())
+	f := flow{text: text[:min(uint64(len(text)), end-start)], offset: int(uint64(at.pc.Addr()-m.Bias) - start), returning: !at.pc.IsExact(), several: several}
+	return f.follow()
 }
 
 // calleeSaved pairs the numbers of registers in instructions with those in DWARF.
@@ -145,70 +141,44 @@ func inPLT(f *elf.File, addr uint64) (pushed process.Addr, ok bool) {
 	return process.Addr(l.depth - 8), l.depth != 0
 }
 
-// entries are the places where functions seem to start, in a module without symbols.
-type entries struct {
-	// called are called, or have their address taken. Orphans follow the end of other code and no branch names them.
-	called, orphans []uint64
-}
+// entries are the places that are called or have their address taken, in order: in a module without symbols, the starts of most functions.
+type entries []uint64
 
 // findEntries scans all of a small x86-64 module's code.
 func findEntries(f *elf.File) *entries {
 	const largest = 8 << 20
-	e := &entries{called: []uint64{f.Entry}}
-	var branched []uint64
+	e := entries{f.Entry}
 	for i, segment := range f.Segments {
 		text := f.SegmentData(&f.Segments[i])
-		if segment.Type != stdelf.PT_LOAD || segment.Flags&stdelf.PF_X == 0 || len(text) > largest {
+		if segment.Type != stdelf.PT_LOAD || segment.Flags&stdelf.PF_X == 0 {
 			continue
 		}
-		e.called = append(e.called, segment.Addr, segment.Addr+uint64(len(text)))
+		if len(text) > largest {
+			return new(entries)
+		}
+		e = append(e, segment.Addr, segment.Addr+uint64(len(text)))
 		var in x86.Inst
-		for at, ended := 0, false; at < len(text); at += int(in.Len) {
-			in.Scan(text[at:])
-			addr := segment.Addr + uint64(at)
-			target, _ := in.Target(text[at:], addr)
-			switch {
-			case in.Flow == x86.Call, in.RIPRelative && in.Is(x86.Map1Byte, 0x8d):
-				e.called = append(e.called, target)
-			case in.Relative:
-				branched = append(branched, target)
-			}
-			if !in.IsPadding() {
-				if ended {
-					e.orphans = append(e.orphans, addr)
-				}
-				ended = !in.Flow.FallsThrough()
+		for at := 0; at < len(text); at += int(in.Len) {
+			if in.Scan(text[at:]); in.Flow == x86.Call || in.RIPRelative && in.Is(x86.Map1Byte, 0x8d) {
+				target, _ := in.Target(text[at:], segment.Addr+uint64(at))
+				e = append(e, target)
 			}
 		}
 	}
 	exports := f.DynamicSymbols()
 	for i := range exports.Len() {
 		if symbol := exports.At(i); symbol.Defined() && symbol.Type() == stdelf.STT_FUNC {
-			e.called = append(e.called, symbol.Value)
+			e = append(e, symbol.Value)
 		}
 	}
-	slices.Sort(e.called)
-	slices.Sort(e.orphans)
-	slices.Sort(branched)
-	e.called = slices.Compact(e.called)
-	e.orphans = slices.DeleteFunc(e.orphans, func(addr uint64) bool {
-		_, found := slices.BinarySearch(branched, addr)
-		return found
-	})
-	return e
+	slices.Sort(e)
+	return &e
 }
 
-// around lists the extents that the function at an address may have, the likeliest first.
-func (e *entries) around(addr uint64) (extents [][2]uint64) {
-	next, _ := slices.BinarySearch(e.called, addr+1)
-	if next == 0 || next == len(e.called) {
-		return nil
+// around returns the entries on either side of an address, or an empty range.
+func (e *entries) around(addr uint64) (start, end uint64) {
+	if next, _ := slices.BinarySearch(*e, addr+1); next > 0 && next < len(*e) {
+		return (*e)[next-1], (*e)[next]
 	}
-	start, end := e.called[next-1], e.called[next]
-	extents = append(extents, [2]uint64{start, end})
-	const mostOrphans = 16
-	for i, _ := slices.BinarySearch(e.orphans, addr+1); i > 0 && e.orphans[i-1] > start && len(extents) <= mostOrphans; i-- {
-		extents = append(extents, [2]uint64{e.orphans[i-1], end})
-	}
-	return extents
+	return 0, 0
 }

@@ -18,7 +18,7 @@ func cfiRule(at *site, fde *cfi.FDE, row *cfi.Row) rule {
 	if returnAddress.Kind == cfi.Undefined {
 		return fail(stack.ErrBottom)
 	}
-	layout := sync.OnceValue(func() layout { return at.module.layoutAt(fde.Start, fde.End, at) })
+	layout := sync.OnceValue(func() layout { return at.module.layoutAt(fde.Start, fde.End, false, at) })
 	return func(s *stepper, c *stack.Cursor) error {
 		cfa, err := s.findCFA(c, row)
 		if _, hasFP := c.FP(); errors.Is(err, stack.ErrNoRegister) && !hasFP && c.Arch == arch.AMD64 {

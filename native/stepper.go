@@ -39,6 +39,9 @@ func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 		frame.Note = "this address holds no code"
 	}
 	names := s.names(s.current)
+	if c.Synthesized { // it stands for the function as a whole
+		names = names[len(names)-1:]
+	}
 	for i, name := range names {
 		frame.Function, frame.File, frame.Line, frame.Inlined = name.Function, name.File, name.Line, i < len(names)-1
 		frames = append(frames, frame)

@@ -1,8 +1,63 @@
 package testbed
 
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
 // NativeTarget builds target.cc, whose stacks are known in advance, optimised and without frame pointers.
 func NativeTarget(t T, compiler string, flags ...string) string {
 	t.Helper()
 	args := []string{"-O2", "-g", "-fomit-frame-pointer", "-pthread", Workload(t, "native", "target.cc")}
 	return Compile(t, compiler, "target", append(args, flags...)...)
+}
+
+// NativeCases builds cases.c, whose first argument picks a situation.
+func NativeCases(t T, compiler string, flags ...string) string {
+	t.Helper()
+	return Compile(t, compiler, "cases", append([]string{"-O2", "-g", "-pthread", Workload(t, "native", "cases.c")}, flags...)...)
+}
+
+// NativeGo builds one of the Go programs, with variables added to the environment.
+func NativeGo(t T, name string, env []string, flags ...string) string {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), name)
+	cmd := exec.Command("go", append(append([]string{"build", "-o", out}, flags...), ".")...)
+	cmd.Dir, cmd.Env = Workload(t, "native", name), append(os.Environ(), env...)
+	Output(t, cmd)
+	return out
+}
+
+// States returns the scheduler's letter for each thread, such as "SSR", the main thread's first.
+func (p *Program) States() (states string) {
+	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", p.PID))
+	for _, file := range files {
+		stat, _ := os.ReadFile(file)
+		end := bytes.LastIndexByte(stat, ')')
+		switch {
+		case end < 0:
+		case filepath.Base(filepath.Dir(file)) == p.Arg():
+			states = string(stat[end+2]) + states
+		default:
+			states += string(stat[end+2])
+		}
+	}
+	return states
+}
+
+// Settle waits until every thread has been asleep in a few looks in a row.
+func (p *Program) Settle() *Program {
+	p.t.Helper()
+	quiet := 0
+	Eventually(p.t, "every thread sleeps", func() bool {
+		if quiet++; strings.Trim(p.States(), "SZ") != "" {
+			quiet = 0
+		}
+		return quiet == 3
+	})
+	return p
 }
