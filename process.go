@@ -39,8 +39,10 @@ func (o *Options) check() error {
 type runtimeKind struct {
 	order int
 	name  string // for Processes, if order is orderManaged
-	// detect is cheap. It reports whether the target has this runtime, and its version if that is known.
+	// detect is cheap. It reports whether the target has this runtime, and its version if that is at hand.
 	detect func(*process.Target) (version string, ok bool)
+	// version, if set, finds a version that costs more than that.
+	version func(*process.Target) string
 	// open is called once for a target. A result that is an io.Closer is closed with it.
 	open func(*process.Target, *Options) stack.Runtime
 }
@@ -178,7 +180,9 @@ func Processes() (listings []Listing, others int, err error) {
 		for _, kind := range runtimeKinds {
 			if kind.order == orderManaged && l.Runtime == "" {
 				if version, ok := kind.detect(live.Target); ok {
-					l.Runtime, l.Version = kind.name, version
+					if l.Runtime, l.Version = kind.name, version; kind.version != nil {
+						l.Version = kind.version(live.Target)
+					}
 				}
 			}
 		}

@@ -27,11 +27,11 @@ func (r *Runtime) ruleWithoutTables(at *site, fallback rule) rule {
 	if r.target.Arch != arch.AMD64 {
 		return fallback
 	}
-	end := start + size
-	if !named {
+	end, unsized := start+size, size <= 1 // a label in assembly covers only its own address
+	if unsized {
 		start, end = m.entries().around(addr)
 	}
-	l := m.layoutAt(start, end, !named, at)
+	l := m.layoutAt(start, end, unsized, at)
 	switch {
 	case l.outermost:
 		return fail(stack.ErrBottom)

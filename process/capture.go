@@ -6,7 +6,7 @@ import (
 )
 
 // DefaultMaxPause is how long a Plan waits for a thread to stop, unless it says otherwise.
-const DefaultMaxPause = 100 * time.Millisecond
+const DefaultMaxPause = time.Second
 
 // A Plan says what Capture copies. The zero Plan takes every thread.
 type Plan struct {
@@ -17,12 +17,13 @@ type Plan struct {
 	// Extra lists more memory to copy at the same moment as a thread's stack.
 	// It is called before the pause, for many threads at once.
 	Extra func(*Thread) []Range
-	// During is called once, while the threads that were running are stopped.
-	// It should do nothing but read through Snapshot.Memory.
+	// During is called while the threads that were running are stopped, and again
+	// for each that was slow to stop; Snapshot.Threads then holds only those newly
+	// copied. It should do nothing but read through Snapshot.Memory.
 	During func(*Snapshot)
 	// Stop says which threads of a live process are stopped.
 	Stop StopPolicy
-	// MaxPause bounds the wait for threads to stop, and so what a thread that will not stop costs the others.
+	// MaxPause bounds the wait for a thread to stop. The others are not held meanwhile.
 	MaxPause time.Duration
 }
 

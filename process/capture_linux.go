@@ -3,7 +3,6 @@ package process
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/parallel"
-	"github.com/sonde-tools/sonde/internal/ptrace"
 )
 
 // How much of a stack is copied unasked. A blocked thread's can be read later
@@ -43,30 +41,35 @@ func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
 	if err != nil {
 		return err
 	}
-	publish := func() {
-		snapshot.Threads = snapshot.Threads[:0]
-		for _, l := range looks {
+	var running, done []*look
+	for i := range looks {
+		if l := &looks[i]; l.stop {
+			running = append(running, l)
+		} else {
+			done = append(done, l)
+		}
+	}
+	during := func(copied []*look) {
+		snapshot.Threads = nil
+		for _, l := range slices.Concat(done, copied) {
 			if !l.gone {
 				snapshot.Threads = append(snapshot.Threads, l.Thread)
 			}
 		}
-	}
-	var running []*look
-	for i := range looks {
-		if looks[i].stop {
-			running = append(running, &looks[i])
-		}
-	}
-	during := func() {
-		publish()
+		done = nil
 		plan.During(snapshot)
 	}
 	if len(running) == 0 {
-		during()
+		during(nil)
 	} else if snapshot.Pause, err = p.pause(running, plan, during); err != nil {
 		return err
 	}
-	publish()
+	snapshot.Threads = nil
+	for _, l := range looks {
+		if !l.gone {
+			snapshot.Threads = append(snapshot.Threads, l.Thread)
+		}
+	}
 	if !slices.ContainsFunc(snapshot.Threads, func(t *Thread) bool { return t.Stack != nil }) && !p.findLiveThread() {
 		return p.explainEmpty()
 	}
@@ -174,99 +177,13 @@ func whyNotStop(t *Thread) string {
 	return "a stop could end its " + t.Syscall.Name + " call early"
 }
 
-func (p *proc) copyStack(l *look, most Addr, room *[]byte) Memory {
+func (p *proc) copyStack(l *look, most Addr, room *[]byte) *stackMemory {
 	sp, _ := l.Regs.Get(p.target.Arch.SP)
 	stack := Range{Addr(sp), Addr(sp) + most}
 	if m := p.target.MappingAt(stack.Start); m != nil {
 		stack = Range{max(stack.Start-Addr(p.target.Arch.RedZone), m.Start), min(stack.End, m.End)}
 	}
 	return &stackMemory{target: p.target, copied: p.target.copyRanges(append([]Range{stack}, l.extra...), room)}
-}
-
-// pause stops threads together, copies them, and calls during before it lets them go.
-func (p *proc) pause(looks []*look, plan *Plan, during func()) (time.Duration, error) {
-	// The space for the copies is touched now, so that the pause takes no page faults.
-	const mostRoom = 16 << 20
-	size := uint64(0)
-	for _, l := range looks {
-		size += stoppedStackBytes + p.target.Arch.RedZone
-		for _, r := range l.extra {
-			size += min(r.Size(), mostRoom)
-		}
-	}
-	room := make([]byte, min(size, mostRoom))
-	for i := 0; i < len(room); i += pageSize {
-		room[i] = 1
-	}
-	var refused []*look
-	pause, err := ptrace.Run(func(tracer *ptrace.Tracer) error {
-		var buffer [4096]byte
-		var held []*look
-		var tracees []*ptrace.Tracee
-		for _, l := range looks {
-			// Since the first look, it may have gone to sleep in a call that a stop would end.
-			if l.Stack == nil && p.copyBlocked(l, buffer[:]) && l.Stack != nil && (plan.Stop == StopRunning || l.NoStop != "") {
-				continue
-			}
-			held, tracees = append(held, l), append(tracees, seize(tracer, l.TID))
-		}
-		tracer.Stop(tracees, plan.MaxPause)
-		for i, l := range held {
-			switch tracee := tracees[i]; {
-			case tracee.Err == nil:
-				p.copyStopped(l, tracee, &room)
-			case errors.Is(tracee.Err, ptrace.ErrGone):
-				l.gone = true
-			case errors.Is(tracee.Err, ptrace.ErrTimeout):
-				l.cannotStop(fmt.Sprintf("it did not stop within %v; --max-pause allows it longer", plan.MaxPause))
-			default:
-				refused = append(refused, l)
-			}
-		}
-		during()
-		return nil
-	})
-	for _, l := range refused {
-		text, _ := p.readFile(l.TID, "stat", nil)
-		if s, ok := parseStat(text); !ok || s.state == Zombie {
-			l.gone = true
-			continue
-		}
-		refusal := p.explainRefusal(l.TID)
-		l.cannotStop(refusal.Error())
-		p.target.Warnf("%v", refusal)
-	}
-	return pause, err
-}
-
-// seize outwaits another tracer that holds the thread only for a moment, as another sonde does.
-func seize(tracer *ptrace.Tracer, tid int) *ptrace.Tracee {
-	const attempts, wait = 5, 400 * time.Microsecond
-	tracee := tracer.Seize(tid)
-	for i := 1; i < attempts && errors.Is(tracee.Err, unix.EPERM); i++ {
-		time.Sleep(wait)
-		tracee = tracer.Seize(tid)
-	}
-	return tracee
-}
-
-func (l *look) cannotStop(reason string) {
-	if l.NoStop = reason; l.Stack == nil {
-		l.Problem, l.Syscall = reason, nil
-	}
-}
-
-func (p *proc) copyStopped(l *look, tracee *ptrace.Tracee, room *[]byte) {
-	asleep := *l.Thread
-	l.loadPRStatus(p.target.Arch, tracee.Regs)
-	// arm64's registers do not show the call, but the stop wound it back by one instruction.
-	if asleep.Stack != nil && l.Syscall == nil && l.PC == asleep.PC-4 {
-		l.Syscall = asleep.Syscall
-	}
-	if asleep.Stack == nil && !tracee.GroupStop {
-		l.State = Running
-	}
-	l.Stack, l.activity, l.NoStop = p.copyStack(l, stoppedStackBytes, room), "", ""
 }
 
 func (p *proc) moved(t *Thread) bool {
@@ -290,60 +207,4 @@ func (p *proc) stillWaits(t *Thread) bool {
 		time.Sleep(wait)
 	}
 	return false
-}
-
-// Freeze stops every thread while fn runs, and returns for how long. It is for
-// work that needs all of memory to stand still; stacks need only Capture. A
-// thread that has not stopped after the patience (0 for the default) is an error,
-// unless it is in uninterruptible sleep, from which it cannot return to user code.
-func (l *Live) Freeze(patience time.Duration, fn func() error) (time.Duration, error) {
-	return ptrace.Run(func(tracer *ptrace.Tracer) error {
-		if _, err := l.StopAll(tracer, patience); err != nil {
-			return err
-		}
-		return fn()
-	})
-}
-
-// StopAll stops every thread, those that start meanwhile too, as Freeze does.
-// A result with Err set is a thread in uninterruptible sleep. It serves sonde's own probes.
-func (l *Live) StopAll(tracer *ptrace.Tracer, patience time.Duration) ([]*ptrace.Tracee, error) {
-	if patience <= 0 {
-		patience = DefaultMaxPause
-	}
-	p := l.proc
-	var held []*ptrace.Tracee
-	for seen := map[int]bool{}; ; {
-		tids, _ := p.tids()
-		var fresh []*ptrace.Tracee
-		for _, tid := range tids {
-			if !seen[tid] {
-				seen[tid], fresh = true, append(fresh, seize(tracer, tid))
-			}
-		}
-		if len(fresh) == 0 {
-			break
-		}
-		tracer.Stop(fresh, patience)
-		for _, tracee := range fresh {
-			if tracee.Err == nil {
-				held = append(held, tracee)
-				continue
-			}
-			text, _ := p.readFile(tracee.TID, "stat", nil)
-			switch s, ok := parseStat(text); {
-			case !ok || s.state == Zombie || errors.Is(tracee.Err, ptrace.ErrGone):
-			case !errors.Is(tracee.Err, ptrace.ErrTimeout):
-				return nil, p.explainRefusal(tracee.TID)
-			case s.state == Uninterruptible:
-				held = append(held, tracee)
-			default:
-				return nil, fmt.Errorf("thread %d of process %d did not stop within %v; try again", tracee.TID, l.PID, patience)
-			}
-		}
-	}
-	if len(held) == 0 {
-		return nil, p.explainEmpty()
-	}
-	return held, nil
 }

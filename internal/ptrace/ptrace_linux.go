@@ -153,34 +153,39 @@ func (t *Tracer) Seize(tid int) *Tracee {
 
 // Stop interrupts seized threads together, and waits until all have stopped or the patience is spent.
 func (t *Tracer) Stop(tracees []*Tracee, patience time.Duration) {
-	var waiting []*Tracee
-	start := time.Now()
 	for _, tracee := range tracees {
-		if !tracee.released && errors.Is(tracee.Err, ErrTimeout) {
+		if tracee.Pending() {
 			tracee.interrupted = time.Now()
 			_ = Request(unix.PTRACE_INTERRUPT, tracee.TID, 0, 0) // an exit shows in the wait
-			waiting = append(waiting, tracee)
 		}
 	}
-	for len(waiting) > 0 {
-		// A thread on another processor stops within microseconds. One on ours needs us to sleep.
-		const spin = 40 * time.Microsecond
-		waited := time.Since(start)
-		if waited > spin {
-			nap := unix.NsecToTimespec(int64(min(waited/4, time.Millisecond)))
-			_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&nap)), 0, 0)
-		}
-		still := waiting[:0]
-		for _, tracee := range waiting {
-			if !tracee.poll() {
-				still = append(still, tracee)
+	t.Await(tracees, len(tracees), patience)
+}
+
+// Await waits until enough of the interrupted threads are no longer Pending, or the patience is spent.
+func (t *Tracer) Await(tracees []*Tracee, enough int, patience time.Duration) {
+	// A thread on another processor stops within microseconds. One on ours needs us to sleep.
+	const spin, longestNap = 40 * time.Microsecond, 100 * time.Microsecond
+	for start := time.Now(); ; {
+		done := 0
+		for _, tracee := range tracees {
+			if !tracee.Pending() || tracee.poll() {
+				done++
 			}
 		}
-		if waiting = still; waited > patience {
+		waited := time.Since(start)
+		if done >= enough || waited > patience {
 			return
+		}
+		if waited > spin {
+			nap := unix.NsecToTimespec(int64(min(waited/4, longestNap)))
+			_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&nap)), 0, 0)
 		}
 	}
 }
+
+// Pending reports whether the thread is seized and has neither stopped nor exited.
+func (t *Tracee) Pending() bool { return !t.released && errors.Is(t.Err, ErrTimeout) }
 
 // An event is the part of a siginfo_t that waitid fills.
 type event struct {
@@ -256,12 +261,21 @@ func (t *Tracee) StoreRegs() error { return t.Regset(unix.PTRACE_SETREGSET, ntPR
 
 // Release lets a stopped thread go, with the signal that it was about to take.
 func (t *Tracee) Release() {
-	if t.released || errors.Is(t.Err, ErrTimeout) && !t.poll() {
+	if t.released || t.Pending() && !t.poll() {
 		return
 	}
 	t.released = Request(unix.PTRACE_DETACH, t.TID, 0, uintptr(t.Signal)) == nil
 	if !t.stopped.IsZero() && !t.GroupStop {
 		t.tracer.longest = max(t.tracer.longest, time.Since(t.stopped))
+	}
+}
+
+// ReleaseStopped lets go of the threads that have been seen to stop.
+func (t *Tracer) ReleaseStopped() {
+	for _, tracee := range t.tracees {
+		if !tracee.Pending() {
+			tracee.Release()
+		}
 	}
 }
 
