@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -203,15 +202,10 @@ type checker struct {
 }
 
 func (c *checker) checkAssembly(w *walk, m *Module, shared bool) error {
-	if m.Assembly.Name == "" {
-		return c.checkModule(w, newLinks(m))
-	}
 	modules, err := m.Modules()
-	if err != nil {
-		c.problems = append(c.problems, Problem{
-			Kind: MissingAssembly, From: m.Path, Reference: "a module of " + m.Assembly.Name,
-			Notes: []string{err.Error()}, Searched: []string{filepath.Dir(m.Path)},
-		})
+	if e, ok := errors.AsType[*ResolveError](err); ok {
+		p, _ := c.classify(m, 0, Definition{}, e)
+		c.problems = append(c.problems, p)
 	}
 	for _, module := range modules {
 		var from *links

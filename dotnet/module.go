@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -282,7 +283,7 @@ func (m *Module) References() []AssemblyName {
 }
 
 // Modules returns m and then the other modules of its assembly, which it loads
-// from m's directory.
+// from m's directory. A failure is a [*ResolveError].
 func (m *Module) Modules() ([]*Module, error) {
 	const noMetadata = 0x1
 	modules := []*Module{m}
@@ -298,13 +299,21 @@ func (m *Module) Modules() ([]*Module, error) {
 	return modules, nil
 }
 
+// sibling loads another module of m's assembly. A failure is a [*ResolveError].
 func (m *Module) sibling(name string) (*Module, error) {
-	if m.Path == "" {
-		return nil, fmt.Errorf("the module %q cannot be found, since the assembly was not loaded from a path", name)
+	failure := &ResolveError{Name: AssemblyName{Name: strings.Clone(name)}}
+	if m.Path == "" || !filepath.IsLocal(name) || filepath.Base(name) != name {
+		return nil, failure
 	}
-	if !filepath.IsLocal(name) || filepath.Base(name) != name {
-		return nil, fmt.Errorf("%s names the module %q, which is not a plain file name", m.Path, name)
+	failure.Searched = []string{filepath.Dir(m.Path)}
+	path, present := m.library.files.Find(filepath.Join(failure.Searched[0], name))
+	if !present {
+		return nil, failure
 	}
-	path, _ := m.library.files.Find(filepath.Join(filepath.Dir(m.Path), name))
-	return m.library.load(path)
+	other, err := m.library.load(path)
+	if err != nil {
+		failure.Rejected = []Rejection{judge(failure.Name, path, nil, err)}
+		return nil, failure
+	}
+	return other, nil
 }

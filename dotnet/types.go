@@ -2,7 +2,6 @@ package dotnet
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -227,13 +226,9 @@ func (w *walk) scope(from *links, scope metadata.Token) assemblyLink {
 	case scope.Table() == metadata.AssemblyRef:
 		return w.assembly(from, scope.Row())
 	}
-	name := from.Metadata.Name(scope)
-	m, err := from.sibling(name)
+	m, err := from.sibling(from.Metadata.Name(scope))
 	if err != nil {
-		return assemblyLink{err: &ResolveError{
-			Name:     AssemblyName{Name: strings.Clone(name), Version: from.Assembly.Version},
-			Searched: []string{filepath.Dir(from.Path)}, Rejected: []Rejection{{Path: strings.Clone(name), Reason: err.Error()}},
-		}}
+		return assemblyLink{err: err}
 	}
 	return assemblyLink{in: w.resolver.linksOf(m)}
 }

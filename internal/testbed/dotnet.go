@@ -126,3 +126,25 @@ func CecilOracle(t T) string {
 	cecil := Write(t, dir, "Mono.Cecil.dll", string(Read(t, installed)))
 	return d.Program(t, filepath.Join(dir, "CecilOracle.dll"), "-r:"+cecil, Workload(t, "dotnet", "CecilOracle.cs"))
 }
+
+// BrokenApp builds one application into two folders under dir, "works" and
+// "broken". The second has another version of each library, or none. The
+// application prints what each of its cases throws.
+func BrokenApp(t T, dir string) (works, broken string) {
+	t.Helper()
+	_, d := DotnetSDK(t)
+	works, broken = filepath.Join(dir, "works"), filepath.Join(dir, "broken")
+	library := func(dir, name string, flags ...string) string {
+		return d.Library(t, filepath.Join(dir, name+".dll"), append(flags, Workload(t, "dotnet", "broken", name+".cs"))...)
+	}
+	first, gone, old := library(works, "Lib"), library(works, "Gone", "-debug:embedded"), library(works, "Old")
+	d.Program(t, filepath.Join(works, "App.dll"), "-r:"+first, "-r:"+gone, "-r:"+old, Workload(t, "dotnet", "broken", "App.cs"))
+	library(broken, "Lib", "-d:SECOND", "-r:"+library(t.TempDir(), "Moved"))
+	library(broken, "Moved", "-d:RING", "-r:"+first)
+	for _, name := range []string{"App.dll", "App.pdb", "App.runtimeconfig.json"} {
+		Write(t, broken, name, string(Read(t, filepath.Join(works, name))))
+	}
+	// The manifest has SHA-1's number and then the version, which becomes 1.0.0.0.
+	Write(t, broken, "Old.dll", strings.Replace(string(Read(t, old)), "\x04\x80\x00\x00\x02\x00", "\x04\x80\x00\x00\x01\x00", 1))
+	return works, broken
+}
