@@ -124,6 +124,9 @@ Exit codes: 0 done; 1 done and the answer is no; 2 trouble.`,
 	return root
 }
 
+// Commands returns the tree of commands, for the manual pages.
+func Commands() *cobra.Command { return newRoot(new(env)) }
+
 // explainUsage makes wrong arguments trouble in every command, with a pointer to its help.
 func explainUsage(cmd *cobra.Command) {
 	if !cmd.Runnable() { // a group of commands

@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-	"sync"
 )
 
 // T is the part of testing.TB that the benchmark runner has too.
@@ -86,19 +84,20 @@ func Rounds(quick, full int) int {
 	return quick
 }
 
-var root = sync.OnceValues(func() (string, error) {
-	mod, err := exec.Command("go", "env", "GOMOD").Output()
-	return filepath.Dir(strings.TrimSpace(string(mod))), err
-})
+// start is where the test began, before any t.Chdir.
+var start, _ = os.Getwd()
 
 // Root returns the directory of sonde's go.mod.
 func Root(t T) string {
 	t.Helper()
-	dir, err := root()
-	if err != nil {
-		t.Fatalf("cannot find the module: %v", err)
+	for dir := start; ; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+		if dir == filepath.Dir(dir) {
+			t.Fatalf("%s is not inside sonde's checkout", start)
+		}
 	}
-	return dir
 }
 
 // Workload returns the path of a test program's source, such as ("native", "target.cc").
