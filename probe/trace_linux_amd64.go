@@ -41,7 +41,7 @@ func Attach(live *process.Live, options Options) (*Trace, error) {
 	}
 	t := &Trace{live: live}
 	err := t.install(&options, clock, func(step func(*inject.Halt) error) error {
-		pause, err := inject.Do(live, patience, step)
+		pause, err := inject.Do(live, patience/4, step) // giving up leaves no harm
 		t.pause = max(t.pause, pause)
 		return err
 	})

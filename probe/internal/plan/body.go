@@ -213,7 +213,9 @@ func (b *body) markWaysIn() {
 			b.land(in.End())
 		}
 		if target, ok := b.address(&in.Inst.Inst, in.Code, in.Addr); ok && !in.isBranch() {
-			b.land(target)
+			if b.land(target); in.isCall() && target == b.morestack {
+				b.land(in.End() + 1)
+			}
 		}
 		in.pinned = in.pinned || slices.ContainsFunc(b.Module.pinned, func(p Part) bool { return in.Addr-p.Addr < uint64(len(p.Code)) })
 	}

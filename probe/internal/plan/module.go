@@ -32,6 +32,8 @@ type Module struct {
 	pinned []Part
 	// indirect leads from an IFUNC's resolver to a slot that the loader fills with its choice.
 	indirect map[uint64]uint64
+	// morestack is the routine of -fsplit-stack, which comes back one byte past its return address.
+	morestack uint64
 }
 
 // A ref is a reference to code. One from 0 is a pointer in data.
@@ -45,6 +47,9 @@ func NewModule(file *elf.File, functions []symbols.Symbol) (*Module, error) {
 	m := &Module{file: file, unwind: cfi.Loaded(file), cold: make(map[uint64]bool, len(functions)), indirect: map[uint64]uint64{}}
 	for _, f := range functions {
 		m.starts, m.cold[f.Start] = append(m.starts, f.Start), IsColdPart(f.Name)
+		if f.Name == "__morestack" {
+			m.morestack = f.Start
+		}
 	}
 	if m.unwind != nil {
 		for fde, err := range m.unwind.FDEs() {

@@ -1,0 +1,113 @@
+package arena
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/probe/internal/plan"
+	"github.com/sonde-tools/sonde/process"
+)
+
+const base = 0x10000
+
+// sample is an arena for "mov $1, %eax; ret".
+func sample(t testing.TB) *Image {
+	code := []byte{0xb8, 1, 0, 0, 0, 0xc3}
+	insts := []plan.Inst{{Addr: 0x400000, Code: code[:5]}, {Addr: 0x400005, Code: code[5:], Exit: true}}
+	for i := range insts {
+		insts[i].Scan(insts[i].Code)
+	}
+	image, err := Build(Config{Counters: Counters{Functions: 1, Threads: 4, Timed: true, Stacks: 1}, CountersAddr: 1 << 40}, base, 0, []Probe{{
+		Name: "one",
+		Plan: &plan.Function{
+			Parts:   []plan.Part{{Addr: 0x400000, Code: code}},
+			Windows: []plan.Window{{Insts: insts, Start: 0x400000, End: 0x400006, ForEntry: true}},
+		},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	copy(image.Bytes, Magic)
+	return image
+}
+
+func read(data []byte) (*Description, error) {
+	return Read(process.Copy(base, data), process.Range{Start: base, End: base + process.Addr(len(data))})
+}
+
+func TestDescriptionComesBack(t *testing.T) {
+	image := sample(t)
+	if d, err := read(image.Bytes); err != nil || !reflect.DeepEqual(*d, image.Description) {
+		t.Fatalf("got %+v, %v", d, err)
+	}
+	for _, row := range image.Rows {
+		var in x86.Inst
+		if !in.Scan(image.Bytes[row.At-base:]) {
+			t.Errorf("the row at %#x is not at an instruction", row.At)
+		}
+	}
+	image.Bytes[strings.IndexByte(Magic, '1')] = '2'
+	if _, err := read(image.Bytes); err == nil || !strings.Contains(err.Error(), "newer sonde") {
+		t.Errorf("a later version gives %v", err)
+	}
+}
+
+// TestVersion1 reads a description as the first release writes it.
+func TestVersion1(t *testing.T) {
+	header := "sonde probes 1\n\x00" + "\x18\x00\x00\x00" + "\x3a\x00\x00\x00"
+	functions := "\x01\x00\x00\x00" + "f\x00"
+	rows := "\x01\x00\x00\x00" + "\x40\x00\x01\x00\x00\x00\x00\x00" + "\x00\x00\x40\x00\x00\x00\x00\x00" + "\x00\x00\x00\x00" + "\x88\x00\x01"
+	patches := "\x01\x00\x00\x00" + "\x00\x00\x40\x00\x00\x00\x00\x00" + "abcde" + "\xe9\x3b\x00\xc1\xff" + "\x05\x02\x00"
+	d, err := read([]byte(header + functions + rows + patches))
+	if err != nil {
+		t.Fatal(err)
+	}
+	way, err := d.Leave(0x10040, 0x7000, nil)
+	if want := (Way{Function: "f", Exit: true, PC: 0x400000, SP: 0x7088}); err != nil || !reflect.DeepEqual(way, want) {
+		t.Errorf("got %+v, %v", way, err)
+	}
+	if p := d.Patches[0]; p.Target() != 0x10040 || string(p.Old[:]) != "abcde" || p.Phase != 2 {
+		t.Errorf("got %+v", p)
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(sample(f).Bytes)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		d, err := read(data)
+		if err != nil {
+			return
+		}
+		for _, row := range d.Rows {
+			if way, err := d.Leave(row.At, base, process.Copy(base, data)); err == nil && len(way.Saved) > len(Saved) {
+				t.Fatalf("%d saved registers", len(way.Saved))
+			}
+		}
+	})
+}
+
+func TestPlace(t *testing.T) {
+	mapping := func(start, end process.Addr, path string) process.Mapping {
+		return process.Mapping{Range: process.Range{Start: start, End: end}, Path: path}
+	}
+	exe, library := mapping(0x400000, 0x500000, "exe"), mapping(0x7f0000000000, 0x7f0000100000, "library")
+	stack := mapping(0x7f0010000000, 0x7f0010100000, "[stack]")
+	crowd := mapping(library.Start-1<<32, library.Start, "")
+	for _, c := range []struct {
+		name     string
+		mappings []process.Mapping
+		module   process.Mapping
+		size     uint64
+		want     process.Addr
+	}{
+		{"just below", []process.Mapping{exe, library, stack}, library, 0x2000, library.Start - 0x2000},
+		{"far above a heap", []process.Mapping{exe, library, stack}, exe, 0x400000, 0x7ff00000},
+		{"never under the stack", []process.Mapping{exe, crowd, library, stack}, library, 0x2000, 0},
+	} {
+		if got, ok := Place(c.mappings, c.module.Range, c.size); got != c.want || ok != (c.want != 0) {
+			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package plan
+
+import (
+	stdelf "debug/elf"
+	"slices"
+	"testing"
+
+	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/internal/symbols"
+	"github.com/sonde-tools/sonde/internal/testbed"
+)
+
+// check holds a plan against the rules that make it safe.
+func check(t *testing.T, name string, f *Function) {
+	displaced := map[uint64]*Window{}
+	for i := range f.Windows {
+		w := &f.Windows[i]
+		for j, in := range w.Insts {
+			displaced[in.Addr] = w
+			if isCall := in.Flow == x86.Call || in.Flow == x86.IndirectCall; isCall && (j != len(w.Insts)-1 || in.End() != w.End) {
+				t.Fatalf("%s: the call at %#x returns into its window", name, in.Addr)
+			}
+		}
+		length := uint64(JumpLen)
+		if w.Hop != 0 {
+			length = ShortJumpLen
+			if !slices.ContainsFunc(f.Windows, func(h Window) bool { return h.Hop == 0 && h.Start+JumpLen <= w.Hop && w.Hop+JumpLen <= h.End }) {
+				t.Fatalf("%s: the hop at %#x is not in spare bytes", name, w.Hop)
+			}
+		}
+		if w.End-w.Start < length || crossesPage(w.Start, length) || i > 1 && f.Windows[i-1].Start < w.End && w.Start < f.Windows[i-1].End {
+			t.Fatalf("%s: the window at %#x has no room of its own", name, w.Start)
+		}
+	}
+	for _, part := range f.Parts {
+		for in := (Inst{Addr: part.Addr}); in.Addr-part.Addr < uint64(len(part.Code)); in.Addr = in.End() {
+			in.Code = part.Code[in.Addr-part.Addr:]
+			in.Scan(in.Code)
+			target, _ := in.Target()
+			for _, w := range f.Windows {
+				if source := displaced[in.Addr]; in.Relative && w.Start < target && target < w.End &&
+					(source == nil || displaced[target] == nil || source.Phase > w.Phase) {
+					t.Fatalf("%s: the branch at %#x leads into the window at %#x", name, in.Addr, w.Start)
+				}
+			}
+		}
+	}
+}
+
+func TestEveryPlanForLibcIsSafe(t *testing.T) {
+	path := testbed.NeedFile(t, "/usr/lib/x86_64-linux-gnu/libc.so.6", "libc6")
+	file, err := elf.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	table := symbols.New(file, path, nil)
+	defer table.Close()
+	functions := slices.Collect(table.Functions())
+	m, err := NewModule(file, functions)
+	if err != nil {
+		t.Fatal(err)
+	}
+	timed := 0
+	for _, symbol := range functions {
+		if f, err := m.Plan(symbol.Start, symbol.Size, true); err == nil {
+			if check(t, symbol.Name, f); f.Untimed == "" {
+				timed++
+			}
+		}
+	}
+	if timed < len(functions)*9/10 {
+		t.Errorf("only %d of %d can be timed", timed, len(functions))
+	}
+}
+
+func FuzzPlan(f *testing.F) {
+	f.Add([]byte("\x55\x48\x89\xe5\x48\x81\xc7\x34\x12\x00\x00\x74\x05\xe8\x00\x10\x00\x00\x5d\xc3"), uint16(4080))
+	f.Add([]byte("\x48\x8d\x15\x09\x00\x00\x00\x85\xff\x75\xf5\xff\xe2\x31\xc0\xc3\xfd\xff\xff\xff"), uint16(0))
+	f.Fuzz(func(t *testing.T, code []byte, offset uint16) {
+		start, size := 0x400000+uint64(offset), uint64(len(code))
+		m, err := NewModule(&elf.File{
+			Data: code, Type: stdelf.ET_EXEC,
+			Segments: []elf.Segment{{Type: stdelf.PT_LOAD, Flags: stdelf.PF_X, Addr: start, FileSize: size, Size: size}},
+			Sections: []elf.Section{{Flags: stdelf.SHF_EXECINSTR, Addr: start, Size: size, Data: code}},
+		}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if plan, err := m.Plan(start, size, true); err == nil {
+			check(t, "the function", plan)
+		}
+	})
+}
