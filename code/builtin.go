@@ -98,8 +98,13 @@ func (arm64Set) AppendText(dst, code []byte, pc uint64, operands []Operand) []by
 	p := arm64Printers.Get().(*arm64.Printer)
 	dst = appendEach(dst, code, func(dst []byte, at int) ([]byte, int) {
 		var name string
-		if len(operands) > 0 && operands[0].Offset == at {
-			name, operands = operands[0].Text, operands[1:]
+		if len(operands) > 0 && operands[0].Offset <= at {
+			if len(code)-at >= arm64.Len && !arm64.At(code[at:]).IsNop() {
+				name = operands[0].Text
+			}
+			if operands[0].Offset+operands[0].Width <= at+arm64.Len && name != "" {
+				operands = operands[1:]
+			}
 		}
 		return p.Append(dst, code[at:], pc+uint64(at), name)
 	})

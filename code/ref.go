@@ -38,6 +38,10 @@ const (
 	Token                      // a metadata token, handle or index
 	Patched                    // bytes that a runtime rewrites as it runs; may span instructions
 
+	// Pair plus a register's number is two instructions that do nothing but put
+	// the address in that register, and that a linker may write in several ways.
+	Pair RefKind = 0x100
+
 	// Relocation plus a relocation's type number is a field that a linker or
 	// loader has yet to fill in.
 	Relocation RefKind = 0x1000

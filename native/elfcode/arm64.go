@@ -54,7 +54,7 @@ const (
 // A state holds indexes into the tracker's values, where zero is an unknown one.
 type state struct {
 	regs   [32]int32
-	spills [6]spill
+	spills [16]spill
 	oldest uint8
 }
 
@@ -87,7 +87,32 @@ func (s *scanner) scanARM64() {
 	}
 	for part := range s.parts {
 		slices.SortStableFunc(s.sites[part], func(a, b site) int { return cmp.Compare(a.offset, b.offset) })
+		if s.relaxesPairs {
+			s.joinPairs(part)
+		}
 	}
+}
+
+// joinPairs makes one site of an adrp and the add after it, and one of the nop
+// and adr that lld turns them into when their target's address allows.
+func (s *scanner) joinPairs(part int) {
+	b, sites := s.bytesOf(part), s.sites[part]
+	joined := sites[:0]
+	for _, found := range sites {
+		if last := len(joined) - 1; found.offset >= arm64.Len && found.mask != 0 && found.use == useAddress {
+			before, in := arm64.At(b[found.offset-arm64.Len:]), arm64.At(b[found.offset:])
+			follows := last >= 0 && joined[last].offset+uint32(joined[last].width) > found.offset-arm64.Len
+			isPair := found.kind == code.PageOffset && follows && joined[last].kind == code.Page && before.Rd() == in.Rd() && in.Rn() == in.Rd()
+			if isPair {
+				joined = joined[:last]
+			}
+			if form, _ := in.Relative(0); isPair || form == arm64.ADR && found.kind == code.Relative && before.IsNop() && !follows {
+				found.offset, found.width, found.mask, found.kind = found.offset-arm64.Len, 2*arm64.Len, 0, code.Pair+code.RefKind(in.Rd())
+			}
+		}
+		joined = append(joined, found)
+	}
+	s.sites[part] = joined
 }
 
 // indexOf returns the number of the instruction at an address of the function.

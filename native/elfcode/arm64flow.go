@@ -70,7 +70,7 @@ func (s *scanner) walk(p *route) {
 		switch flow := w.in.Flow(); flow {
 		case arm64.Next:
 		case arm64.Call, arm64.IndirectCall:
-			p.clobber(arm64.CallerSaved)
+			p.clobber(clobberedByCall)
 			if s.isGo { // which saves no register across a call
 				p.regs = [32]int32{}
 			}
@@ -101,6 +101,10 @@ func (s *scanner) walk(p *route) {
 	}
 }
 
+// clobberedByCall leaves out the registers that a callee may change but returns
+// nothing in: code reads those only if the compiler knew the callee to spare them.
+const clobberedByCall arm64.RegSet = 1<<0 | 1<<1 | 1<<16 | 1<<17 | 1<<arm64.LR
+
 func (st *state) clobber(set arm64.RegSet) {
 	for r := 0; set != 0; r, set = r+1, set>>1 {
 		if set&1 != 0 {
@@ -125,7 +129,7 @@ func (s *scanner) step(p *route, w *word) {
 		case found.kind == code.Page && !w.resolved:
 			result = t.define(valuePage, found.to.base, p.at)
 		case found.use == useAddress && found.to.form != imported && (found.kind == code.Relative || found.kind == code.PageOffset):
-			found.hints |= s.followARM64(p.at)
+			s.followARM64(found, p.at)
 			result = t.define(valueAddress, found.to.address(), p.at)
 		}
 	case isMove && to != from:
@@ -214,7 +218,7 @@ func (s *scanner) complete(p *route, w *word, o arm64.Offset) (result int32) {
 	switch base.kind {
 	case valuePage:
 		if o.Op == arm64.Add {
-			found.hints = s.followARM64(p.at)
+			s.followARM64(&found, p.at)
 			result = t.define(valueAddress, address, p.at)
 		}
 		s.addSite(w, found)
@@ -239,7 +243,7 @@ func (s *scanner) complete(p *route, w *word, o arm64.Offset) (result int32) {
 // resolvePage gives an adrp the target of an instruction that completes it.
 func (s *scanner) resolvePage(page *word, by *site) {
 	found := s.siteAt(page)
-	found.to, found.use, found.size, found.hints, found.reach = by.to, by.use, by.size, by.hints, by.reach
+	found.to, found.use, found.size, found.hints, found.reach, found.length = by.to, by.use, by.size, by.hints, by.reach, by.length
 	page.resolved = true
 }
 
@@ -327,7 +331,7 @@ func (s *scanner) findCompletion(page int) *site {
 			}
 			flow := w.in.Flow()
 			if flow == arm64.Call || flow == arm64.IndirectCall {
-				h.regs &^= arm64.CallerSaved
+				h.regs &^= clobberedByCall
 			} else if _, target := w.in.Relative(w.pc); flow == arm64.Jump || flow == arm64.CondJump {
 				if i, ok := s.indexOf(target); ok {
 					work = append(work, holder{i, h.regs})
@@ -341,69 +345,17 @@ func (s *scanner) findCompletion(page int) *site {
 	return nil
 }
 
-// followARM64 looks at what the instructions after one do with the address that it makes.
-func (s *scanner) followARM64(at int) (h hints) {
-	words := s.tracker.words
-	reg := words[at].in.Rd()
-	words = words[at+1 : min(len(words), at+1+maxLookahead)]
-	soon := func(i int, is func(arm64.Inst) bool) bool {
-		for _, w := range words[i+1 : min(len(words), i+8)] {
-			if is(w.in) {
-				return true
-			}
-		}
-		return false
-	}
-	for i := range words {
-		in := words[i].in
-		switch flow := in.Flow(); {
-		case flow == arm64.Return, flow == arm64.Jump && h != 0, (flow == arm64.Call || flow == arm64.IndirectCall) && arm64.CallerSaved.Has(reg):
-			return h
-		case flow != arm64.Next:
-		case in&0xffe0fc00 == 0xeb000000 && (in.Rn() == reg || in.Rm() == reg): // cmp
-			h = hintEnd
-		case in&0xffe01c00 == 0xb8a01800 && in.Rn() == reg: // ldrsw Xt, [Xn, Rm, #2]
-			adds := func(next arm64.Inst) bool {
-				return next&0xffe0fc00 == 0x8b000000 && (next.Rn() == reg && next.Rm() == in.Rd() || next.Rm() == reg && next.Rn() == in.Rd())
-			}
-			if soon(i, adds) {
-				return hintOffsets
-			}
-			return 0
-		case in&0xffe01c00 == 0xf8601800 && in.Rn() == reg: // ldr Xt, [Xn, Rm, #3]
-			calls := func(next arm64.Inst) bool {
-				return (next.Flow() == arm64.IndirectCall || next.Flow() == arm64.IndirectJump) && next.Rn() == in.Rd()
-			}
-			if soon(i, calls) {
-				return hintDispatch
-			}
-			return 0
-		case reads(in, reg):
-			return 0
-		case in.Writes().Has(reg):
-			return h
-		}
-	}
-	return h
-}
-
-// reads reports whether a common instruction reads a general register.
-func reads(in arm64.Inst, reg arm64.Reg) bool {
-	switch {
-	case in&0x0a000000 == 0x08000000: // loads and stores
-		return in.Rn() == reg || !in.Writes().Has(reg) && in&(1<<26) == 0 && (in.Rd() == reg || in&0x38000000 == 0x28000000 && in.Rt2() == reg)
-	case in&0x0e000000 == 0x0a000000: // data processing, register
-		return in.Rn() == reg || in.Rm() == reg
-	}
-	return in&0x1f000000 == 0x11000000 && in.Rn() == reg // add and sub, immediate
-}
-
 // readCallSites gathers the function's landing pads, which are edges of its control flow.
 func (s *scanner) readCallSites() {
 	s.calls = s.calls[:0]
 	for _, part := range s.parts {
 		for _, e := range s.unwind.overlapping(part) {
 			s.calls, _ = s.appendCallSites(s.calls, &e) // a fault is reported when the table is compared
+		}
+	}
+	for _, call := range s.calls {
+		if i, ok := s.indexOf(call.pad); ok {
+			s.tracker.words[i].isTarget = true
 		}
 	}
 }

@@ -72,6 +72,9 @@ type file struct {
 	// counted says that strings have a length beside them and no terminator.
 	counted bool
 
+	// relaxesPairs says that lld linked the file.
+	relaxesPairs bool
+
 	entries []entry // one for each of the source's symbols
 	extras  []code.Function
 }

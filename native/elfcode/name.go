@@ -48,6 +48,7 @@ func (f *file) readNames() {
 
 	if comment := f.Section(".comment"); comment != nil {
 		f.counted = bytes.Contains(comment.Data, []byte("rustc version"))
+		f.relaxesPairs = bytes.Contains(comment.Data, []byte("LLD")) && !f.isObject()
 	}
 }
 
@@ -106,6 +107,7 @@ func (f *file) addName(n name, s elf.Symbol, loaded bool) {
 	case r.class != classCode && !r.holdsData():
 		f.addExport(&n, "in "+r.section.Name)
 	case r.class == classCode && isVeneer(n.text):
+	case r.class == classReadOnly && n.size == 0 && !n.exported && n.bind() == stdelf.STB_LOCAL: // a label, which the linker may put anything after
 	default:
 		n.size = min(n.size, r.end-n.address)
 		f.names = append(f.names, n)

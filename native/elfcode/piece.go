@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/sonde-tools/sonde/code"
 )
@@ -98,7 +99,9 @@ func (c *cutter) cut(r *region, gap span) {
 		if len(c.marks) > 0 {
 			piece.end = min(piece.end, c.marks[0].address)
 		}
-		covered = max(covered, start+uint64(m.size))
+		if m.reach != reachString && (m.reach <= reachSize || r.class != classReadOnly) {
+			covered = max(covered, start+uint64(m.size))
+		}
 		if r.class == classReadOnly {
 			covered = c.cutConstant(r, piece, m, covered)
 		} else {
@@ -112,7 +115,7 @@ func (c *cutter) cut(r *region, gap span) {
 // cutConstant returns how far the constants so far cover the region. An access
 // of a known size needs no item: it is its own constant.
 func (c *cutter) cutConstant(r *region, piece span, m mark, covered uint64) uint64 {
-	if m.reach <= reachSize {
+	if m.reach <= reachSize && (m.reach != reachIfLoose || piece.start < covered) {
 		c.addOrphan(r, span{min(max(covered, piece.start), piece.end), piece.end})
 		return covered
 	}
@@ -123,8 +126,23 @@ func (c *cutter) cutConstant(r *region, piece span, m mark, covered uint64) uint
 			content.end = end
 		}
 	}
+	rest := span{content.end, content.end}
+	if end, ok := c.stringEnd(r, piece.start); ok && m.reach == reachString && end < content.end && endsHere(r.bytes(content), end-piece.start, m) {
+		content.end, rest.start = end, end
+	}
 	c.pieces = append(c.pieces, item{span: content, kind: kindConstant})
+	c.addOrphan(r, rest)
 	return max(covered, content.end)
+}
+
+// endsHere reports whether what follows a string's terminator is something else.
+// Linkers keep the strings that optimisers left unused, and those follow another
+// string in each build.
+func endsHere(content []byte, length uint64, m mark) bool {
+	const convincing = 4
+	isLength := uint64(m.size) > length+1 && m.size <= uint32(len(content))+1
+	rest := content[length+1:]
+	return !isLength && (length >= convincing || length > 0 && len(rest) >= convincing && isText(rest[:convincing]))
 }
 
 // cutVariable makes a nameless variable. If an address before it was taken, the
@@ -197,10 +215,17 @@ func (f *file) hasPointers(s span) bool {
 	return i < len(f.pointers) && f.pointers[i].place < s.end
 }
 
+// isText reports whether some bytes could be the start of a string.
 func isText(b []byte) bool {
-	for _, c := range b {
-		if c < ' ' && (c < '\a' || c > '\r') && c != 0x1b || c >= 0xf8 {
+	for i := 0; i < len(b); i++ {
+		if c := b[i]; c < ' ' && (c < '\a' || c > '\r') && c != 0x1b {
 			return false
+		} else if c >= utf8.RuneSelf {
+			r, size := utf8.DecodeRune(b[i:])
+			if r == utf8.RuneError && size == 1 {
+				return !utf8.FullRune(b[i:])
+			}
+			i += size - 1
 		}
 	}
 	return true

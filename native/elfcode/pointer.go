@@ -311,18 +311,19 @@ func (f *file) guessPointers() {
 // judgeWord says whether a word that could be an address is taken for one.
 func (f *file) judgeWord(r *region, place, value uint64) (hints, bool) {
 	target := f.regionAt(value)
-	if target != nil && target.class == classCode {
-		if it := f.named.at(value); it == nil || it.start == value {
-			return 0, true
-		}
-		// Only a jump table points into a function, and it has several entries.
-		return 0, f.isIn(classCode, f.word(place-8)) || f.isIn(classCode, f.word(place+8))
+	isCode := target != nil && target.class == classCode
+	if isCode && (f.isIn(classCode, f.word(place-8)) || f.isIn(classCode, f.word(place+8))) {
+		return 0, true // only a table has pointers into a function, and it has several
 	}
 	if r.class == classReadOnly && f.named.at(place) == nil && isText(r.from(place)[:3]) {
 		// A string's last three characters, and the padding after them.
 		if !f.stripped && f.golang == nil || place > r.start && isText(r.from(place - 1)[:1]) {
 			return 0, false
 		}
+	}
+	if isCode {
+		it := f.named.at(value)
+		return 0, it == nil || it.start == value
 	}
 	if f.golang != nil && !f.golang.mayPointAt(f, place, value) {
 		return hintNumber, target != nil

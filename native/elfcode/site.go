@@ -16,6 +16,9 @@ type site struct {
 	// reach is where the code goes from an address that it uses as a base, if
 	// that is backward: gcc's section anchors can lie past everything they serve.
 	reach int16
+
+	// length is the largest small number passed near a string's address, which may be its length.
+	length uint16
 }
 
 // A use is what the code does with an address.
@@ -40,6 +43,7 @@ const (
 	hintEnd                        // it is only compared with, or counted back from
 	hintOffsets                    // it is a table of 32-bit offsets from itself
 	hintDispatch                   // it is a table of functions to call
+	hintPassed                     // it is passed on or stored, and not itself indexed
 	hintModule                     // it asks for the module's thread-local block, not for a variable
 	hintRelative                   // a relocation that counts from its own place
 	hintCopy                       // a variable that the loader copies from a library
@@ -79,6 +83,34 @@ func (s *scanner) scan(f *file, hot span, cold []span) {
 		s.scanARM64()
 	} else {
 		s.scanAMD64()
+	}
+	for part := range s.parts {
+		s.findEnds(s.sites[part])
+	}
+}
+
+// findEnds recognises the end of an array that is passed along with its start.
+func (s *scanner) findEnds(sites []site) {
+	const nearby = 8
+	takes := func(found *site) bool { return found.use == useAddress && found.to.form == bare }
+	for i := range sites {
+		end := sites[i].to.base
+		if !takes(&sites[i]) || sites[i].hints&hintPassed == 0 {
+			continue
+		}
+		for j := max(0, i-nearby); j < min(len(sites), i+nearby); j++ {
+			const largest = 1 << 24
+			start := sites[j].to.base
+			if !takes(&sites[j]) || end-start <= 8 || end-start > largest {
+				continue
+			}
+			if it := s.named.at(start); it == nil || it.kind != kindDatum || it.span != (span{start, end}) {
+				continue
+			}
+			if b := s.from(end); len(b) < 2 || !isText(b[:2]) || s.named.at(end) != nil {
+				sites[i].hints |= hintEnd
+			}
+		}
 	}
 }
 

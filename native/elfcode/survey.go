@@ -3,6 +3,7 @@ package elfcode
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"slices"
 	"sync"
 
@@ -22,7 +23,9 @@ type reach uint8
 
 const (
 	reachNone     reach = iota // it is only a boundary
+	reachIfLoose               // a string, unless it is the tail of another: then it may be a mere number
 	reachSize                  // its size
+	reachString                // the string there, or as many bytes as its size if that can be its length
 	reachPointers              // the pointers that follow it
 	reachPiece                 // the bytes up to the next mark
 	reachAny                   // those, and perhaps what lies beyond
@@ -38,6 +41,9 @@ type jump struct {
 type table struct {
 	address uint64
 	owner   uint64 // the function, if it is a jump table
+
+	// fromEntry says that each offset counts from its own place, as some assembly has it.
+	fromEntry bool
 }
 
 // findings are what a survey of the code and the pointers turns up.
@@ -133,9 +139,11 @@ func (s *scanner) noteSite(all *findings, found *site) {
 	first, ok := s.tableEntry(address, address)
 	_, isOwn := s.locate(first)
 	if _, isEnd := s.locateEnd(first); ok && s.jumpsIndirectly && (isOwn || isEnd || found.hints&hintOffsets != 0 && s.isIn(classCode, first)) {
-		all.tables = append(all.tables, table{address, s.parts[0].start})
+		all.tables = append(all.tables, table{address, s.parts[0].start, false})
 	} else if found.hints&hintOffsets != 0 {
 		all.tables = append(all.tables, table{address: address})
+	} else if second, ok := s.tableEntry(address+4, address+4); ok && s.parts[0].has(second) && !s.isObject() {
+		all.tables = append(all.tables, table{address, s.parts[0].start, true})
 	}
 }
 
@@ -147,9 +155,11 @@ func (f *file) note(all *findings, found *site, from uint64) {
 	}
 	switch r := f.regionAt(address); {
 	case r == nil:
-	case r.class == classSlots && found.use != useAddress && f.pointerAt(address) == nil:
-		if value := f.word(address); !f.isIn(classSlots, value) { // the linker filled it in
-			f.note(all, &site{to: at(value)}, 0)
+	case r.class == classSlots:
+		if found.hints&hintModule == 0 && (found.use == useAccess || f.pointerAt(address) != nil) {
+			if to, _ := f.inSlot(address); to.form != imported && !f.isIn(classSlots, to.address()) && !f.isIn(classSlots, to.base) {
+				f.note(all, &site{to: to}, 0)
+			}
 		}
 	case r.class == classCode && found.hints&hintNumber == 0:
 		if target, ok := f.stubs[address]; ok {
@@ -165,8 +175,12 @@ func (f *file) note(all *findings, found *site, from uint64) {
 			all.jumps = append(all.jumps, jump{to: it.start})
 		}
 	case r.holdsData():
-		if it := f.named.at(address); (it == nil || it.kind == kindLiteral) && !f.isWeak(found, r, address, it) {
+		switch it := f.named.at(address); {
+		case it != nil && it.kind != kindLiteral:
+		case !f.isWeak(found, r, address, it):
 			all.marks = append(all.marks, f.markOf(found, r, address))
+		case it == nil && found.hints&hintNumber != 0 && r.class == classReadOnly && f.isInString(r, address):
+			all.marks = append(all.marks, mark{address: address, reach: reachIfLoose})
 		}
 	}
 }
@@ -179,6 +193,8 @@ func (f *file) markOf(found *site, r *region, address uint64) mark {
 		return mark{address: address, reach: reachPiece}
 	case found.hints&hintDispatch != 0 && r.class != classReadOnly:
 		return mark{address: address, reach: reachPointers}
+	case found.hints&hintPassed != 0 && r.class == classReadOnly && !f.counted:
+		return mark{address, uint32(found.length), reachString}
 	}
 	return mark{address: address, reach: reachAny}
 }
@@ -188,7 +204,8 @@ func (f *file) hasExactSize(found *site, r *region, address uint64) bool {
 	if found.use != useAccess || found.size == 0 || r.end-address < uint64(found.size) {
 		return false
 	}
-	return r.class != classReadOnly || len(f.pointersIn(span{address - min(address, 7), address + uint64(found.size)})) == 0
+	near := f.pointersIn(span{address - min(address, 7), address + uint64(found.size)})
+	return r.class != classReadOnly || len(near) == 0 || near[len(near)-1].end() <= address
 }
 
 func (f *file) surveyPointers(all *findings) {
@@ -201,6 +218,9 @@ func (f *file) surveyPointers(all *findings) {
 		if r == nil || r.class == classCode || r.class == classTable || p.to.form == imported || p.hints&hintCopy != 0 {
 			continue
 		}
+		if r.class == classSlots && p.kind != code.Absolute { // its users say which variable is meant
+			continue
+		}
 		if p.hints&hintRelative != 0 && f.isIn(classCode, p.to.address()) { // of a jump table, most likely
 			continue
 		}
@@ -210,6 +230,13 @@ func (f *file) surveyPointers(all *findings) {
 			}
 		}
 		found := siteOf(p, p.place)
+		if p.place-r.start <= 8 && p.to.address() == p.place { // __dso_handle, which only stands for the file
+			found.use, found.size = useAccess, 8
+		}
+		if next := r.from(min(p.end(), r.end)); p.kind == code.Absolute && len(next) >= 8 && binary.LittleEndian.Uint64(next) <= math.MaxUint16 {
+			found.length = binary.LittleEndian.Uint16(next)
+		}
+		found.hints |= hintPassed
 		f.note(all, &found, 0)
 	}
 	for _, entry := range f.entryPoints() {
@@ -247,6 +274,10 @@ func (f *file) cutUnclaimed(spans []span, references []site) (items []item, err 
 		for _, it := range items {
 			for ; len(references) > 0 && references[0].to.base < it.end; references = references[1:] {
 				address := references[0].to.base
+				const mostPadding = 64
+				if address < it.start && it.start-address <= mostPadding && !references[0].use.isFlow() && f.startsSameGap(address, &it, cut) {
+					it.start = address // a table that starts with what looked like padding
+				}
 				if address > it.start && (f.arch == code.AMD64 || address%4 == 0) {
 					head := span{it.start, it.start + f.solidLen(f.from(it.start)[:address-it.start])}
 					cut, it = append(cut, item{span: head, kind: it.kind}), item{span: span{address, it.end}, kind: kindDatum}
@@ -276,6 +307,11 @@ func (f *file) cutUnclaimed(spans []span, references []site) (items []item, err 
 		references = found.inGaps
 	}
 	return items, nil
+}
+
+// startsSameGap reports whether nothing lies between an address and an item that is being cut.
+func (f *file) startsSameGap(address uint64, it *item, before []item) bool {
+	return f.regionAt(address) == f.regionAt(it.start) && f.named.before(address) == f.named.before(it.start) && (len(before) == 0 || before[len(before)-1].end <= address)
 }
 
 // tableEntry returns what an entry of a table of offsets points at.
@@ -314,6 +350,11 @@ func (f *file) readTables(all *findings) {
 		}
 		for place := t.address; place+4 <= limit; place += 4 {
 			target, ok := f.tableEntry(t.address, place)
+			if t.fromEntry {
+				if target, ok = f.tableEntry(place, place); !ok {
+					continue
+				}
+			}
 			r := cmp.Or(f.regionAt(target), f.regionAt(target-1))
 			if !ok || r == nil || t.owner != 0 && r.class != classCode || target >= t.address && target <= place {
 				break

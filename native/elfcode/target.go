@@ -34,7 +34,7 @@ func (f *file) isWeak(s *site, r *region, address uint64, literal *item) bool {
 	case !s.mayBeBiased():
 		return false
 	case s.hints&hintEnd != 0:
-		return r.class != classReadOnly || r.end-address < 2 || !isText(r.from(address)[:2])
+		return true
 	case literal != nil:
 		return address != literal.start && s.use == useIndexed
 	}
@@ -193,7 +193,11 @@ func (l *loader) read(s *site, block uint64) {
 		l.readBounds(s, r, address, len(l.readings) > first && l.readings[first].Kind == code.Constant)
 	}
 	if len(l.readings) == first {
-		l.readLastResort(s, r, address, block)
+		l.readLastResort(s, r, address)
+	}
+	// Data among the instructions can read as a branch to nowhere, and then it does not move.
+	if s.kind == code.Relative && l.arch == code.AMD64 && !l.isObject() && (r == nil || s.use.isFlow() && r.class != classStubs && (it == nil || it.start != address)) {
+		l.offer(code.Target{Kind: code.Named, Name: "(here)", Offset: int64(address - block - uint64(s.offset))})
 	}
 }
 
@@ -210,6 +214,11 @@ func (l *loader) readData(s *site, r *region, it *item, address uint64) {
 		l.offer(l.constant(span{address, address + uint64(s.size)}))
 		return
 	case !isNamed && weak && s.hints&hintNumber != 0 && r.class == classReadOnly && l.isInString(r, address):
+		if it != nil && it.start == address && it.kind == kindConstant {
+			s.hints &^= hintNumber // nothing else may answer for its content
+			l.offer(l.constant(it.span))
+			return
+		}
 		end, _ := l.stringEnd(r, address)
 		l.offer(l.constant(span{address, end}))
 		return
@@ -272,15 +281,11 @@ func (l *loader) readBounds(s *site, r *region, address uint64, isConstant bool)
 }
 
 // readLastResort offers something for an address that names no item.
-func (l *loader) readLastResort(s *site, r *region, address, block uint64) {
+func (l *loader) readLastResort(s *site, r *region, address uint64) {
 	before := l.items.before(address)
 	switch {
 	case r == nil || r.class == classCode:
 		l.offer(unnamed(address, "nothing is known to be at %#x"))
-		if s.kind == code.Relative && r == nil && s.mask == 0 {
-			// Data among the instructions can read as such an operand, and then it does not move.
-			l.offer(code.Target{Kind: code.Named, Name: "(here)", Offset: int64(address - block - uint64(s.offset))})
-		}
 	case r.holdsData() && before >= 0 && l.items.starts[before] >= r.start:
 		l.offer(l.targetIn(&l.items.all[before], address))
 	case r.class == classTable || r.holdsData() || address == r.start:
