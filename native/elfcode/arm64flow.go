@@ -228,6 +228,9 @@ func (s *scanner) complete(p *route, w *word, o arm64.Offset) (result int32) {
 		}
 	case valueThreadHigh:
 		if isHighAdd(t.words[base.origin].in) {
+			if size := soleAccess(t.words[p.at+1:], w.in.Rd()); o.Op == arm64.Add && size > 0 {
+				found.use, found.size = useAccess, size
+			}
 			s.completeThread(base, w, uint64(o.Value), found)
 		}
 	case valueAddress:

@@ -75,3 +75,24 @@ func computesWith(in arm64.Inst, reg arm64.Reg) bool {
 	}
 	return (isMemory(in) || in&0x1f000000 == 0x11000000) && in.Rn() == reg // or add and sub, immediate
 }
+
+// soleAccess returns the size of the access if straight code does nothing with
+// an address but load and store there, and otherwise zero.
+func soleAccess(words []word, reg arm64.Reg) (size uint8) {
+	for _, w := range words[:min(len(words), maxLookahead)] {
+		switch o, ok := w.in.Offset(); {
+		case stores(w.in, reg):
+			return 0
+		case ok && o.Op != arm64.Add && o.Base == reg && o.Value == 0:
+			size = max(size, o.Size)
+		case w.in.Flow() == arm64.Return && reg != 0:
+			return size
+		case w.in.Flow() != arm64.Next, computesWith(w.in, reg):
+			return 0
+		}
+		if w.in.Writes().Has(reg) {
+			return size
+		}
+	}
+	return 0
+}

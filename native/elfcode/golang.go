@@ -21,7 +21,7 @@ type goProgram struct {
 
 	// From the runtime's moduledata.
 	module, textBase, rodata uint64
-	types                    span
+	types, scalars           span            // the latter is the variables whose types hold no pointer
 	layout                   map[uint64]bool // the starts of tables that only it refers to
 
 	extraMarks []mark
@@ -30,6 +30,7 @@ type goProgram struct {
 // Words of moduledata, from runtime/symtab.go. Go 1.20 added two before gcdata.
 const (
 	moduleText     = 22
+	moduleScalars  = 24
 	moduleGCData   = 33
 	moduleWords    = 69
 	moduleAddition = 2
@@ -123,6 +124,7 @@ func (f *file) readGoModule() {
 			}
 			gcData := moduleGCData + moduleAddition*int(f.from(field(0))[0]&1)
 			g.textBase, g.types, g.rodata = field(moduleText), span{field(gcData + 2), field(gcData + 3)}, field(gcData+4)
+			g.scalars = span{field(moduleScalars), field(moduleScalars + 1)}
 			g.layout[field(gcData)], g.layout[field(gcData+1)] = true, true
 			for i := gcData; i < moduleWords; i++ {
 				if field(i) != g.types.start && f.isIn(classReadOnly, field(i)) {

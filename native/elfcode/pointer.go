@@ -312,6 +312,11 @@ func (f *file) guessPointers() {
 func (f *file) judgeWord(r *region, place, value uint64) (hints, bool) {
 	target := f.regionAt(value)
 	isCode := target != nil && target.class == classCode
+	if f.golang != nil && f.golang.scalars.has(place) {
+		// Only the linker's lists of init functions point anywhere from here.
+		it := f.named.at(value)
+		return hintNumber, isCode && it != nil && it.start == value
+	}
 	if isCode && (f.isIn(classCode, f.word(place-8)) || f.isIn(classCode, f.word(place+8))) {
 		return 0, true // only a table has pointers into a function, and it has several
 	}

@@ -64,7 +64,9 @@ func (f *file) isBetweenNamed(s *site, r *region, address uint64) bool {
 		return !f.isInString(r, address)
 	}
 	_, isString := f.stringEnd(r, address)
-	return s.use == useIndexed && next != r.end && !f.hasPointers(span{address, next}) && (!isString || f.isInString(r, address))
+	const element = 8
+	isIndexed := s.use == useIndexed || f.arch == code.AMD64 && s.kind == code.Relative && s.hints == 0 && next-address <= element
+	return isIndexed && next != r.end && !f.hasPointers(span{address, next}) && (!isString || f.isInString(r, address))
 }
 
 // regionEndingAt returns the region of data or code whose end an address is,
