@@ -1,0 +1,71 @@
+// Ways of running that are hard on a sampler. The argument picks one:
+//
+//   deep   spins under 256 KB of stack
+//   calls  spends its time entering and leaving small functions
+//   churn  does its work on threads that last about a millisecond
+//   epoll  alternates work with epoll_wait, and after a line on standard input
+//          prints how often that failed with EINTR
+#include <alloca.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#define FRAME __attribute__((noipa))
+
+static volatile long sink;
+
+static void ready(void) {
+  puts("ready");
+  fflush(stdout);
+}
+
+FRAME void deep(int left) {
+  volatile char padding[1024];
+  if (left > 0) deep(left - 1);
+  for (ready();;) padding[sink & 1] = 1;
+}
+
+FRAME long leaf(long n) { return n + 1; }
+
+// With alloca, each frame is found through rbp, which its callee saves and restores.
+FRAME long inner(long n) {
+  *(volatile char *)alloca(n & 16) = 0;
+  return leaf(n) + leaf(n);
+}
+
+FRAME void calls(void) {
+  *(volatile char *)alloca(16 + (sink & 16)) = 0;
+  for (ready();;) sink = inner(sink | 16);
+}
+
+FRAME void *brief(void *steps) {
+  for (long i = 0; i < (long)steps; i++) sink++;
+  return NULL;
+}
+
+FRAME void churn(void) {
+  pthread_t thread;
+  for (ready(); pthread_create(&thread, NULL, brief, (void *)500000) == 0;) pthread_join(thread, NULL);
+}
+
+FRAME void event_loop(void) {
+  struct epoll_event event = {.events = EPOLLIN};
+  int poller = epoll_create1(0), interrupted = 0, events = 0;
+  epoll_ctl(poller, EPOLL_CTL_ADD, 0, &event);
+  for (ready(); events <= 0; brief((void *)50000)) {
+    events = epoll_wait(poller, &event, 1, 1);
+    interrupted += events < 0 && errno == EINTR;
+  }
+  printf("interrupted %d\n", interrupted);
+}
+
+int main(int argc, char **argv) {
+  const char *way = argc == 2 ? argv[1] : "";
+  if (strcmp(way, "deep") == 0) deep(256);
+  if (strcmp(way, "calls") == 0) calls();
+  if (strcmp(way, "churn") == 0) churn();
+  if (strcmp(way, "epoll") == 0) event_loop();
+  return 0;
+}

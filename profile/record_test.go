@@ -1,0 +1,244 @@
+package profile_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/profile"
+)
+
+func eachMethod(t *testing.T, test func(*testing.T, profile.Method)) {
+	for _, method := range []profile.Method{profile.Perf, profile.Pause} {
+		t.Run(string(method), func(t *testing.T) { test(t, method) })
+	}
+}
+
+func compile(t *testing.T, source string, flags ...string) string {
+	return testbed.Compile(t, "gcc", strings.TrimSuffix(source, ".c"), append(flags, "-O2", "-g", "-fomit-frame-pointer", "-pthread", testbed.Workload(t, "profile", source))...)
+}
+
+func record(t *testing.T, p *testbed.Program, how profile.Options) *profile.Profile {
+	t.Helper()
+	result, err := sonde.Profile(t.Context(), p.Arg(), sonde.Options{}, how)
+	if err != nil && strings.Contains(err.Error(), "cannot use perf events") {
+		t.Skip(err) // a matter of the kernel's policy, which no package can change
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+// gather profiles until enough samples are under a function, however little of
+// the machine the target gets. It returns those samples.
+func gather(t *testing.T, p *testbed.Program, how profile.Options, under string, enough int) *profile.Profile {
+	t.Helper()
+	all := &profile.Profile{}
+	testbed.Eventually(t, fmt.Sprintf("%d samples are under %s", enough, under), func() bool {
+		one := record(t, p, how)
+		if one.Method != how.Method || how.Method == profile.Perf && !how.Wall && one.Pause != 0 {
+			t.Fatalf("sampled by %s, with a pause of %v", one.Method, one.Pause)
+		}
+		if one.Truncated > 10+one.Samples/20 {
+			t.Errorf("%d of %d samples are truncated: %q", one.Truncated, one.Samples, one.Warnings)
+		}
+		for _, stack := range one.Stacks {
+			if has(stack, under) {
+				all.Stacks, all.Samples = append(all.Stacks, stack), all.Samples+stack.Count
+			}
+		}
+		return all.Samples >= enough
+	})
+	return all
+}
+
+func has(stack profile.Stack, function string) bool {
+	return slices.ContainsFunc(stack.Frames, func(f *profile.Frame) bool { return f.Function == function })
+}
+
+func total(p *profile.Profile, function string) (samples int) {
+	for _, f := range p.Functions() {
+		if f.Name == function {
+			samples += f.Total
+		}
+	}
+	return samples
+}
+
+// startSoon has the workload begin its work once sampling is under way.
+func startSoon(p *testbed.Program) {
+	time.AfterFunc(400*time.Millisecond, func() { fmt.Fprintln(p.Stdin) })
+}
+
+// checkSplit profiles a workload whose three functions take 70%, 20% and 10%.
+func checkSplit(t *testing.T, p *testbed.Program, method profile.Method, work string, parts ...string) *profile.Profile {
+	t.Helper()
+	// The tolerances are over four standard deviations. Pauses are too slow to
+	// take enough samples for 3 points in a quick run.
+	how, enough, tolerance := profile.Options{Method: method, Rate: 4999, Duration: 1500 * time.Millisecond}, 5000, 3.0
+	if method == profile.Pause {
+		how.Rate, enough, tolerance = 299, testbed.Rounds(350, 10000), float64(testbed.Rounds(15, 3))
+	}
+	startSoon(p)
+	result := gather(t, p, how, work, enough)
+	for i, want := range []float64{70, 20, 10} {
+		got := 100 * float64(total(result, parts[i])) / float64(result.Samples)
+		if t.Logf("%s: %.1f%% of %d samples", parts[i], got, result.Samples); math.Abs(got-want) > tolerance {
+			t.Errorf("%s has %.1f%%, want %v%%", parts[i], got, want)
+		}
+	}
+	return result
+}
+
+// checkLatecomer checks the commonest stack's thread, and that it reaches from native code to the runtime's.
+func checkLatecomer(t *testing.T, p *profile.Profile, name, runtime string) {
+	t.Helper()
+	stack := slices.MaxFunc(p.Stacks, func(a, b profile.Stack) int { return a.Count - b.Count })
+	bottom := stack.Frames[len(stack.Frames)-1]
+	if !strings.HasPrefix(stack.Thread.Name, name) || stack.Frames[0].Runtime != runtime || !strings.Contains(bottom.Module, "libc") {
+		t.Errorf("thread %q runs from %+v to %+v", stack.Thread.Name, bottom, stack.Frames[0])
+	}
+}
+
+func TestSplitInLateLibraryOnLateThread(t *testing.T) {
+	program, library := compile(t, "split.c"), compile(t, "split.c", "-shared", "-fPIC")
+	eachMethod(t, func(t *testing.T, method profile.Method) {
+		result := checkSplit(t, testbed.Start(t, program, "late", library), method, "work", "seventy", "twenty", "ten")
+		checkLatecomer(t, result, "latecomer", "native")
+		inlined := func(s profile.Stack) bool {
+			return s.Frames[0].Function == "mix" && s.Frames[0].Inlined && s.Frames[1].Function == "spin" && s.Frames[1].Line > 0
+		}
+		if !slices.ContainsFunc(result.Stacks, inlined) {
+			t.Error("mix is never seen inlined in spin")
+		}
+	})
+}
+
+func TestSplitInJava(t *testing.T) {
+	jdk := testbed.Java(t, 21)
+	classes := jdk.Compile("Split")
+	eachMethod(t, func(t *testing.T, method profile.Method) {
+		result := checkSplit(t, jdk.Start(classes, "Split"), method, "Split.work", "Split.seventy", "Split.twenty", "Split.ten")
+		checkLatecomer(t, result, "a latecomer with a long name", "jvm")
+	})
+}
+
+func TestSplitInDotnet(t *testing.T) {
+	dotnet := testbed.NeedDotnet(t, 10)
+	assembly := dotnet.Program(t, filepath.Join(t.TempDir(), "Split.dll"), testbed.Workload(t, "dotnet", "Split.cs"))
+	eachMethod(t, func(t *testing.T, method profile.Method) {
+		p := testbed.Launch(t, dotnet.Command(assembly))
+		p.Await("ready")
+		checkLatecomer(t, checkSplit(t, p, method, "Split.Work", "Split.Seventy", "Split.Twenty", "Split.Ten"), "a latecomer", "dotnet")
+	})
+}
+
+func TestWallCountsEveryThreadAlike(t *testing.T) {
+	p := testbed.Start(t, compile(t, "split.c"))
+	eachMethod(t, func(t *testing.T, method profile.Method) {
+		if cpu := record(t, p, profile.Options{Method: method, Duration: 200 * time.Millisecond}); total(cpu, "doze") != 0 {
+			t.Error("the sleeping thread has CPU time")
+		}
+		wall := record(t, p, profile.Options{Method: method, Wall: true, Rate: 200, Duration: time.Second})
+		due, dozing, working := int(wall.Duration/wall.Period), total(wall, "doze"), total(wall, "work")
+		if dozing > due+1 || dozing < due/3 || working == 0 || math.Abs(float64(working+wall.Lost-dozing)) > float64(due)/10 {
+			t.Errorf("of %d samples each, doze has %d and work %d, with %d lost", due, dozing, working, wall.Lost)
+		}
+		if method == profile.Perf && wall.Pause != 0 {
+			t.Errorf("a thread was stopped for %v", wall.Pause)
+		}
+	})
+}
+
+func TestFollowsExecAndChildrenToTheEnd(t *testing.T) {
+	program := compile(t, "split.c")
+	eachMethod(t, func(t *testing.T, method profile.Method) {
+		for _, c := range []struct {
+			script     string
+			tree, seen bool
+		}{{`exec "$0" 400`, false, true}, {`"$0" 400; true`, true, true}, {`"$0" 400; true`, false, false}} {
+			p := testbed.Start(t, "sh", "-c", "echo ready; read line; "+c.script, program)
+			startSoon(p)
+			result := record(t, p, profile.Options{Method: method, Tree: c.tree, Rate: 499})
+			if seen := total(result, "seventy") > 0; seen != c.seen {
+				t.Errorf("%s with tree %v: seventy seen = %v; %q", c.script, c.tree, seen, result.Warnings)
+			}
+		}
+	})
+}
+
+func TestStrippedFunctionsAreToldApart(t *testing.T) {
+	p := testbed.Start(t, compile(t, "split.c", "-s"))
+	names := map[string]bool{}
+	testbed.Eventually(t, "six functions are seen", func() bool {
+		for _, f := range record(t, p, profile.Options{Rate: 999, Duration: 200 * time.Millisecond}).Functions() {
+			if strings.HasPrefix(f.Name, "split+0x") && f.Total > 1 {
+				names[f.Name] = true
+			}
+		}
+		return len(names) >= 6
+	})
+	// _start, main, work, the three parts, spin, and perhaps the PLT.
+	if len(names) > 8 {
+		t.Errorf("got %v", names)
+	}
+}
+
+func TestDeepStacks(t *testing.T) {
+	p := testbed.Start(t, compile(t, "awkward.c"), "deep")
+	eachMethod(t, func(t *testing.T, method profile.Method) {
+		var result *profile.Profile
+		testbed.Eventually(t, "there are samples", func() bool {
+			result = record(t, p, profile.Options{Method: method, Duration: 200 * time.Millisecond})
+			return result.Samples > 0
+		})
+		marked, whole := total(result, "[truncated]"), total(result, "main")
+		explained := strings.Contains(strings.Join(result.Warnings, ""), "--method pause")
+		if method == profile.Perf && (marked != result.Samples || result.Truncated != marked || !explained) || method == profile.Pause && whole != result.Samples {
+			t.Errorf("%d samples: %d truncated, %d marked, %d whole; %q", result.Samples, result.Truncated, marked, whole, result.Warnings)
+		}
+	})
+}
+
+func TestEpilogueIsWalked(t *testing.T) {
+	p := testbed.Start(t, compile(t, "awkward.c", "-fno-omit-frame-pointer"), "calls")
+	gather(t, p, profile.Options{Method: profile.Perf, Rate: 4999, Duration: 200 * time.Millisecond}, "main", 1000)
+}
+
+func TestShortThreadsAreNotLostInSilence(t *testing.T) {
+	p := testbed.Start(t, compile(t, "awkward.c"), "churn")
+	testbed.Eventually(t, "the missed time is reported", func() bool {
+		result := record(t, p, profile.Options{Method: profile.Perf, Duration: 500 * time.Millisecond})
+		return result.Lost > 0 && strings.Contains(strings.Join(result.Warnings, ""), "was not sampled") || total(result, "brief") > 20
+	})
+}
+
+func TestEventLoopOutlivesPauses(t *testing.T) {
+	p := testbed.Start(t, compile(t, "awkward.c"), "epoll")
+	for _, wall := range []bool{false, true} {
+		record(t, p, profile.Options{Method: profile.Pause, Wall: wall, Rate: 2000, Duration: time.Duration(testbed.Rounds(1, 20)) * time.Second})
+	}
+	fmt.Fprintln(p.Stdin)
+	if got := p.Await("interrupted"); got != "0" {
+		t.Errorf("epoll_wait failed with EINTR %s times", got)
+	}
+}
+
+func TestEndedContextStillGivesProfile(t *testing.T) {
+	p := testbed.Launch(t, exec.Command("sleep", "1000"))
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	result, err := sonde.Profile(ctx, p.Arg(), sonde.Options{}, profile.Options{})
+	if err != nil || result.PID != p.PID {
+		t.Errorf("got %+v, %v", result, err)
+	}
+}
