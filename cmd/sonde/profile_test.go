@@ -29,3 +29,14 @@ func TestProfileEndsOnInterruptWithResult(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestProfileOpensInGoToolPprof(t *testing.T) {
+	testbed.Soak(t) // the go command first compiles pprof
+	program := testbed.Compile(t, "gcc", "split", "-O2", "-g", "-pthread", testbed.Workload(t, "profile", "split.c"))
+	out := filepath.Join(t.TempDir(), "out.pprof")
+	testbed.Run(t, "sonde", "profile", "--wall", "-o", out, "--", program, "500")
+	top := testbed.Run(t, "go", "tool", "pprof", "-top", "-tagignore", "thread=sleeper", out)
+	if !strings.Contains(top, "Type: wall") || !strings.Contains(top, " mix (inline)\n") || strings.Contains(top, "doze") {
+		t.Errorf("got %s", top)
+	}
+}
