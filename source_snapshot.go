@@ -18,7 +18,7 @@ func init() {
 // SaveSnapshot opens a source as [OpenSource] does, and saves it in a file that
 // appears whole or not at all. If it was made from a process or a core, only its
 // owner can read it.
-func SaveSnapshot(name, file string, options SourceOptions) (*snapshot.Snapshot, error) {
+func SaveSnapshot(name, file string, options Options) (*snapshot.Snapshot, error) {
 	if sameFile(name, file) {
 		return nil, fmt.Errorf("%s is the source itself; give the snapshot another name", file)
 	}

@@ -15,7 +15,14 @@ func benchZebin(b *bench) {
 	testbed.Need(b, "ocloc")
 	testbed.Need(b, "iga64")
 	b.part(benchZebinFolder)
-	b.part(benchZebinEdit)
+	b.part(func(b *bench) { benchZebinEdit(b, "50 small kernels", testbed.ManyKernels(50)) })
+	b.part(func(b *bench) {
+		var source string
+		for i := range 50 {
+			source += strings.Replace(string(testbed.Read(b, testbed.Workload(b, "zebin", "matmul.cl"))), "matmul(", fmt.Sprintf("k%d(", i), 1)
+		}
+		benchZebinEdit(b, "50 matrix products", source)
+	})
 	b.part(benchSmallZebin)
 }
 
@@ -63,14 +70,14 @@ func benchZebinFolder(b *bench) {
 	b.compare("zebin info, "+label, b.self("zebin", "info", folder))
 }
 
-func benchZebinEdit(b *bench) {
+func benchZebinEdit(b *bench, label, source string) {
 	dir := b.TempDir()
-	file := testbed.Write(b, dir, "in", string(testbed.CompileOpenCL(b, testbed.ManyKernels(50), "tgllp")))
+	file := testbed.Write(b, dir, "in", string(testbed.CompileOpenCL(b, source, "tgllp")))
 	dump := filepath.Join(dir, "dump")
 	testbed.Run(b, b.sonde, "zebin", "unpack", file, "-o", dump)
 	const kernel = ".text.k25.asm"
 	testbed.Write(b, dump, kernel, strings.Replace(string(testbed.Read(b, filepath.Join(dump, kernel))), "L0:\n", "L0:\nnop\n", 1))
-	b.compare("zebin pack, one kernel of 50 edited", b.self("zebin", "pack", dump, "-o", filepath.Join(dir, "out")),
+	b.compare("zebin pack, one edited of "+label, b.self("zebin", "pack", dump, "-o", filepath.Join(dir, "out")),
 		runner{name: "ocloc asm", argv: []string{"ocloc", "asm", "-file", "out", "-dump", dump + "/"}, goal: 3})
 }
 

@@ -25,7 +25,7 @@ disasm take that file in place of the source, in this release and every later on
   sonde diff before.snap build/`,
 		Args: cobra.ExactArgs(1),
 	}
-	options := sourceFlags(cmd)
+	options := targetFlags(cmd)
 	cmd.Flags().StringVarP(&file, "output", "o", "", "the `FILE` to write")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if file == "" {

@@ -62,7 +62,7 @@ func writeFiles(dir string, outputs []output) error {
 		err = os.MkdirAll(dir, 0o777)
 	}
 	for i := 0; i < len(outputs) && err == nil; i++ {
-		err = os.WriteFile(filepath.Join(dir, outputs[i].Name), outputs[i].data, atomicfile.Public)
+		err = createFile(filepath.Join(dir, outputs[i].Name), outputs[i].data)
 	}
 	return err
 }

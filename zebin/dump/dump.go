@@ -9,7 +9,9 @@ package dump
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -73,14 +75,17 @@ func (p Problems) Error() string {
 
 // decode returns a text file's content without a byte order mark.
 func decode(data []byte) []byte {
+	if len(data) == 0 || data[0] < utf8.RuneSelf { // it has none, and needs no copy
+		return data
+	}
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // no decoder here fails
 	return text
 }
 
-// canonical returns text without what an editor may add in saving it: carriage
+// appendCanonical appends text without what an editor may add in saving it: carriage
 // returns, trailing spaces and blank lines.
-func canonical(text []byte) []byte {
-	out := make([]byte, 0, len(text)+1)
+func appendCanonical(out, text []byte) []byte {
+	out = slices.Grow(out, len(text)+1)
 	for line := range bytes.Lines(text) {
 		end := len(line)
 		for end > 0 && (line[end-1] == '\n' || line[end-1] == '\r' || line[end-1] == ' ' || line[end-1] == '\t') {

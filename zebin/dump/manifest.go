@@ -1,17 +1,18 @@
 package dump
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
+	"sync"
 
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/internal/zeinfo"
 )
@@ -22,6 +23,8 @@ const manifestVersion = 1
 
 // maxSize bounds each file of a directory. A zebin may have half of that.
 const maxSize = 1 << 30
+
+var errTooLarge = errors.New("it is over the limit of 1 GiB")
 
 // A manifest is the content of sonde.json, which docs/zebin.md describes.
 type manifest struct {
@@ -72,18 +75,21 @@ func startsOf(f *zebin.File) []start {
 	return starts
 }
 
-func hash(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
+func hash(data []byte, isText bool) string {
+	if !isText {
+		sum := sha256.Sum256(data)
+		return hex.EncodeToString(sum[:])
+	}
+	buffer := textBuffers.Get().(*[]byte)
+	defer textBuffers.Put(buffer)
+	*buffer = appendCanonical((*buffer)[:0], decode(data))
+	return hash(*buffer, false)
 }
 
+var textBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // matches reports whether data is the file as it was written.
-func (e *entry) matches(data []byte) bool {
-	if e.Text {
-		data = canonical(decode(data))
-	}
-	return hash(data) == e.SHA256
-}
+func (e *entry) matches(data []byte) bool { return hash(data, e.Text) == e.SHA256 }
 
 // readManifest returns nil for a directory that has none, as ocloc's do not.
 func readManifest(dir string) (*manifest, error) {
@@ -96,7 +102,10 @@ func readManifest(dir string) (*manifest, error) {
 	// A value of the wrong type does not stop the others being read, so a newer
 	// version is recognised whatever else it has changed.
 	m := new(manifest)
-	err = json.Unmarshal(decode(data), m)
+	data, rest := cutRest(decode(data))
+	if err = json.Unmarshal(data, m); err == nil && rest != nil {
+		m.Rest, err = base64.StdEncoding.AppendDecode(nil, rest)
+	}
 	switch {
 	case m.Version > manifestVersion:
 		return nil, fmt.Errorf("it is version %d, from a newer sonde; this one reads up to version %d", m.Version, manifestVersion)
@@ -113,22 +122,36 @@ func readManifest(dir string) (*manifest, error) {
 	return m, nil
 }
 
+// cutRest takes the value of "rest" out of a manifest that is as Unpack wrote it.
+// That is most of the file, and encoding/json would pass over it three times.
+func cutRest(data []byte) (others, rest []byte) {
+	const key = `,"rest":"`
+	others, rest, found := bytes.Cut(data, []byte(key))
+	rest, isLast := bytes.CutSuffix(rest, []byte("\"}\n"))
+	if !found || !isLast || bytes.IndexByte(rest, '"') >= 0 || bytes.IndexByte(rest, '\\') >= 0 {
+		return data, nil
+	}
+	return append(others, '}'), rest
+}
+
 func damaged(cause error) error {
 	return fmt.Errorf("it is damaged (%w); unpack again, or delete it to pack as ocloc would", cause)
 }
 
 // original returns the zebin that was unpacked, with zeros in the omitted ranges.
 func (m *manifest) original() (*zebin.File, error) {
-	var image []byte
-	rest := m.Rest
+	var end, omitted uint64
 	for _, r := range m.Omitted {
 		offset, size := r[0], r[1]
-		kept := offset - uint64(len(image))
-		if offset < uint64(len(image)) || kept > uint64(len(rest)) || size > maxSize || offset+size > maxSize/2 {
+		if offset < end || offset-omitted > uint64(len(m.Rest)) || size > maxSize || offset+size > maxSize/2 {
 			return nil, damaged(fmt.Errorf("the range at offset %d does not fit", offset))
 		}
-		image = append(append(image, rest[:kept]...), make([]byte, size)...)
-		rest = rest[kept:]
+		end, omitted = offset+size, omitted+size
+	}
+	image, rest := make([]byte, 0, uint64(len(m.Rest))+omitted), m.Rest
+	for _, r := range m.Omitted {
+		kept := r[0] - uint64(len(image))
+		image, rest = append(image, rest[:kept]...)[:r[0]+r[1]], rest[kept:]
 	}
 	f, err := zebin.Parse(append(image, rest...))
 	if err != nil {
@@ -142,23 +165,4 @@ func (m *manifest) original() (*zebin.File, error) {
 		seen[e.Section] = true
 	}
 	return f, nil
-}
-
-// readFile reads a regular file, and so does not wait on a pipe.
-func readFile(path string) ([]byte, error) {
-	f, err := mapfile.OpenRegular(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if info.Size() > maxSize {
-		return nil, errors.New("it is over the limit of 1 GiB")
-	}
-	data := make([]byte, info.Size())
-	_, err = io.ReadFull(f, data)
-	return data, err
 }

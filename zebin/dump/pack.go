@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/zebin"
+	"github.com/sonde-tools/sonde/zebin/internal/zeinfo"
 )
 
 // A part is a line of sections.txt: a section, and the file that holds it.
@@ -30,7 +31,11 @@ type part struct {
 
 	file   string // name, or name with textSuffix; empty if it could not be read
 	data   []byte
-	edited bool // or not known to be as it was unpacked
+	edited bool  // or not known to be as it was unpacked
+	err    error // from reading it
+
+	info    *zeinfo.Node // of .ze_info
+	infoErr error
 
 	follower follower // of an edited kernel, once it has its new code
 	offsets  []int    // of that code's instructions
@@ -76,8 +81,9 @@ func Pack(ctx context.Context, dir string, options Options) (data []byte, warnin
 	p := &packer{Options: options, dir: dir, byName: make(map[string]*part), byIndex: make(map[int]*part)}
 	if class := p.readSections(); p.readOriginal(class) && class != elf.ELFCLASSNONE {
 		p.arrange()
-		p.readFiles()
-		p.packKernels(ctx)
+		if err := p.readAndAssemble(ctx); err != nil {
+			return nil, nil, err
+		}
 		p.packTables()
 		p.packZeInfo()
 	}
@@ -261,55 +267,5 @@ func (p *packer) describeNew(part *part, symbolTable int) {
 		s.Flags = uint64(elf.SHF_ALLOC | elf.SHF_WRITE)
 	case strings.HasPrefix(s.Name, ".data.") || strings.HasPrefix(s.Name, ".bss."):
 		s.Flags = uint64(elf.SHF_ALLOC)
-	}
-}
-
-func (p *packer) readFiles() {
-	for _, part := range p.parts {
-		file, data, err := p.readPart(part)
-		if errors.Is(err, fs.ErrNotExist) {
-			p.problem(sectionsFile, part.line, "the file %s is missing", cmp.Or(part.recorded.Name, file))
-			continue
-		} else if err != nil {
-			p.problem(file, 0, "%v", reason(err))
-			continue
-		}
-		part.file, part.data = file, data
-		part.edited = file != part.recorded.Name || !part.recorded.matches(data)
-
-		switch s := part.section; {
-		case s.IsKernel() || p.file.EntrySize(s.Type) != 0 || s.Type == zebin.SectionZeInfo:
-		case s.Type == elf.SHT_NOBITS || s.Type == elf.SHT_NULL:
-			p.sizeZeroSection(part)
-		default:
-			s.Data = data
-		}
-	}
-}
-
-func (p *packer) readPart(part *part) (file string, data []byte, err error) {
-	path := filepath.Join(p.dir, part.name)
-	if part.section.IsKernel() {
-		if data, err = readFile(path + textSuffix); !errors.Is(err, fs.ErrNotExist) {
-			if _, err := os.Lstat(path); err == nil {
-				p.warn("both %s and %[1]s%s exist; the text is used, as ocloc does", part.name, textSuffix)
-			}
-			return part.name + textSuffix, data, err
-		}
-	}
-	data, err = readFile(path)
-	return part.name, data, err
-}
-
-// sizeZeroSection sizes a section such as .bss.global. Its file is empty, unless
-// it was filled with zeros to give the size.
-func (p *packer) sizeZeroSection(part *part) {
-	switch {
-	case !isZero(part.data):
-		p.problem(part.file, 0, "a section of type %d takes no room in a zebin, so it can hold only zeros", uint32(part.section.Type))
-	case len(part.data) > 0:
-		part.section.ZeroSize = uint64(len(part.data))
-	case part.origin == 0:
-		p.warn("ocloc does not dump the size of %s, so it is packed as empty; to give it one, fill the file with that many zero bytes", part.name)
 	}
 }

@@ -24,20 +24,18 @@ func (p *packer) packZeInfo() {
 		if part.section.Type != zebin.SectionZeInfo || part.file == "" {
 			continue
 		}
-		text, moved := decode(part.data), false
+		text, moved := part.data, false
 		if part.edited || mayBeStale {
-			if root := p.checkZeInfo(part.file, text, kernels); root != nil {
-				text, moved = p.moveStarts(part.file, text, root, kernels)
-			}
+			p.checkZeInfo(part.file, part.info, part.infoErr, kernels)
+			text, moved = p.moveStarts(part.file, text, part.info, kernels)
 		}
 		if part.edited || moved || part.omitted {
-			part.section.Data = canonical(text)
+			part.section.Data = appendCanonical(nil, text)
 		}
 	}
 }
 
-func (p *packer) checkZeInfo(file string, text []byte, kernels map[string]*part) *zeinfo.Node {
-	root, err := zeinfo.Parse(string(text))
+func (p *packer) checkZeInfo(file string, root *zeinfo.Node, err error, kernels map[string]*part) {
 	for _, err := range append(zeinfo.Check(root), err) {
 		if e, ok := errors.AsType[*zeinfo.Error](err); ok {
 			p.problem(file, e.Line, "%s", e.Message)
@@ -51,7 +49,6 @@ func (p *packer) checkZeInfo(file string, text []byte, kernels map[string]*part)
 			p.problem(file, n.Line, "the kernel %q has no section in %s", name, sectionsFile)
 		}
 	}
-	return root
 }
 
 // moveStarts rewrites the offsets at which a thread may start in an edited kernel.
@@ -81,5 +78,8 @@ func (p *packer) moveStarts(file string, text []byte, root *zeinfo.Node, kernels
 			copied, moved = n.At+len(n.Value), true
 		}
 	}
-	return append(out, text[copied:]...), moved
+	if !moved {
+		return text, false
+	}
+	return append(out, text[copied:]...), true
 }

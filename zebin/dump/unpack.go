@@ -52,6 +52,7 @@ func Unpack(ctx context.Context, data []byte, dir string, options Options) (warn
 	outputs := m.addFiles(f, t, texts)
 	slices.SortFunc(m.Omitted, func(a, b [2]uint64) int { return cmp.Compare(a[0], b[0]) })
 	var at uint64
+	m.Rest = make([]byte, 0, len(data)/2)
 	for _, r := range m.Omitted {
 		m.Rest, at = append(m.Rest, data[at:r[0]]...), r[0]+r[1]
 	}
@@ -66,14 +67,9 @@ func Unpack(ctx context.Context, data []byte, dir string, options Options) (warn
 
 // addFiles returns the files of ocloc's format, sections.txt first, and records them.
 func (m *manifest) addFiles(f *zebin.File, t tables, texts map[int][]byte) (outputs []output) {
-	add := func(name string, section int, isText bool, data []byte) (verbatim bool) {
-		hashed := data
-		if isText {
-			hashed = canonical(decode(data))
-		}
-		e := entry{Name: name, Section: section, Text: isText, SHA256: hash(hashed)}
+	add := func(name string, section int, isText bool, data []byte) {
+		e := entry{Name: name, Section: section, Text: isText, SHA256: hash(data, isText)}
 		m.Files, outputs = append(m.Files, e), append(outputs, output{e, data})
-		return bytes.Equal(hashed, data)
 	}
 	names := fileNames(f)
 	add(sectionsFile, 0, true, formatSections(f, names))
@@ -87,8 +83,11 @@ func (m *manifest) addFiles(f *zebin.File, t tables, texts map[int][]byte) (outp
 		case s.IsRelocations():
 			add(names[i], i, true, formatRelocations(s, t.relocations[i]))
 		default:
-			// Pack needs a kernel's old bytes to follow an edit of them.
-			if add(names[i], i, s.Type == zebin.SectionZeInfo, s.Data) && !s.IsKernel() && len(s.Data) > 0 {
+			isText := s.Type == zebin.SectionZeInfo
+			add(names[i], i, isText, s.Data)
+			// Pack needs a kernel's old bytes to follow an edit of them, and of a
+			// text it recovers only the canonical form.
+			if !s.IsKernel() && len(s.Data) > 0 && (!isText || hash(s.Data, false) == m.Files[len(m.Files)-1].SHA256) {
 				m.Omitted = append(m.Omitted, [2]uint64{s.Offset(), uint64(len(s.Data))})
 			}
 		}

@@ -7,15 +7,21 @@ package iga
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sonde-tools/sonde/internal/atomicfile"
+	"github.com/sonde-tools/sonde/internal/parallel"
 )
 
 // timeout is far more than the largest kernels need.
@@ -67,82 +73,97 @@ type Result struct {
 // Disassemble returns the text of each kernel. None may be empty.
 func (t Tool) Disassemble(ctx context.Context, platform string, kernels [][]byte) []Result {
 	const firstLabel = "L0:"
-	return t.translate(ctx, "-d", platform, kernels, func(output []byte) [][]byte {
-		var texts [][]byte
-		for len(output) > 0 {
-			end := bytes.Index(output, []byte("\n"+firstLabel)) + 1
-			if end == 0 {
-				end = len(output)
-			}
-			texts, output = append(texts, output[:end]), output[end:]
+	return t.translate(ctx, "-d", platform, kernels, func(output []byte, _ int) int {
+		if end := bytes.Index(output, []byte("\n"+firstLabel)); end >= 0 {
+			return end + 1
 		}
-		return texts
+		return len(output)
 	})
 }
 
 // Assemble returns the code of each text, given how many instructions each has.
 // The errors in a text are [SyntaxErrors].
 func (t Tool) Assemble(ctx context.Context, platform string, texts [][]byte, instructions []int) []Result {
-	return t.translate(ctx, "-a", platform, texts, func(output []byte) [][]byte {
-		var kernels [][]byte
-		for _, count := range instructions {
-			end := 0
-			for ; count > 0 && end < len(output); count-- {
-				end += InstructionSize(output[end:])
+	return t.translate(ctx, "-a", platform, texts, func(output []byte, i int) (end int) {
+		for count := instructions[i]; count > 0; count-- {
+			if end == len(output) {
+				return 0
 			}
-			if count > 0 {
-				return nil
-			}
-			kernels, output = append(kernels, output[:end:end]), output[end:]
+			end += InstructionSize(output[end:])
 		}
-		if len(output) > 0 {
-			return nil
-		}
-		return kernels
+		return end
 	})
 }
 
-// translate runs iga64 once for all inputs, and has split divide what it prints.
-// If that fails it runs once for each, to tell which input is at fault.
-func (t Tool) translate(ctx context.Context, mode, platform string, inputs [][]byte, split func([]byte) [][]byte) []Result {
+// A measure returns how much of the start of output came of input i.
+type measure func(output []byte, i int) int
+
+// translate shares the inputs among the processors, if there is work enough for
+// more than one start of iga64.
+func (t Tool) translate(ctx context.Context, mode, platform string, inputs [][]byte, length measure) []Result {
+	const batchSize = 32
 	results := make([]Result, len(inputs))
-	if len(inputs) == 0 {
-		return results
+	err := parallel.For((len(inputs)+batchSize-1)/batchSize, func(batch int) error {
+		from, to := batch*batchSize, min((batch+1)*batchSize, len(inputs))
+		t.translateBatch(ctx, mode, platform, inputs[from:to], results[from:to], func(output []byte, i int) int { return length(output, from+i) })
+		return nil
+	})
+	for i := range results {
+		results[i].Err = cmp.Or(err, results[i].Err)
 	}
-	dir, files, err := writeInputs(inputs)
-	defer os.RemoveAll(dir)
+	return results
+}
+
+// translateBatch runs iga64 once for all inputs, and divides what it prints. If
+// that fails it runs once for each, to tell which input is at fault.
+func (t Tool) translateBatch(ctx context.Context, mode, platform string, inputs [][]byte, results []Result, length measure) {
+	files, done, err := writeInputs(inputs)
+	defer done()
 	if err == nil && len(inputs) > 1 {
 		var output []byte
 		output, err = t.run(ctx, mode, platform, files...)
-		if outputs := split(output); err == nil && len(outputs) == len(inputs) {
-			for i := range results {
-				results[i].Output = outputs[i]
-			}
-			return results
+		whole := err == nil
+		for i := 0; i < len(results) && whole; i++ {
+			n := length(output, i)
+			results[i].Output, output, whole = output[:n:n], output[n:], n > 0
+		}
+		if whole && len(output) == 0 {
+			return
 		}
 		if !errors.Is(err, errPlatform) && !errors.Is(err, context.DeadlineExceeded) {
 			err = nil
 		}
 	}
 	for i := range results {
-		if results[i].Err = err; err == nil {
+		if results[i] = (Result{Err: err}); err == nil {
 			results[i].Output, results[i].Err = t.runOne(ctx, mode, platform, files[i])
 		}
 	}
-	return results
 }
 
-func writeInputs(inputs [][]byte) (dir string, files []string, err error) {
-	if dir, err = os.MkdirTemp("", "sonde-iga-"); err != nil {
-		return "", nil, err
-	}
-	for i, input := range inputs {
-		files = append(files, filepath.Join(dir, strconv.Itoa(i)))
-		if err := os.WriteFile(files[i], input, 0o600); err != nil {
-			return dir, nil, err
+// writeInputs makes files of the inputs, as iga64 reads no pipe. Making them on
+// a disk takes half as long as running it, so memory is tried first.
+func writeInputs(inputs [][]byte) (files []string, done func(), err error) {
+	if runtime.GOOS == "linux" && os.Getenv("TMPDIR") == "" {
+		if files, done, err = writeInputsIn("/dev/shm", inputs, 1<<20); err == nil {
+			return files, done, nil
 		}
+		done()
 	}
-	return dir, files, nil
+	return writeInputsIn(os.TempDir(), inputs, math.MaxInt)
+}
+
+func writeInputsIn(parent string, inputs [][]byte, room int) (files []string, done func(), err error) {
+	dir, done := atomicfile.Stage(filepath.Join(parent, "iga"))
+	err = os.Mkdir(dir, 0o700)
+	for i := 0; i < len(inputs) && err == nil; i++ {
+		if room -= len(inputs[i]); room < 0 { // containers have little
+			return nil, done, errors.New("no room")
+		}
+		files = append(files, filepath.Join(dir, strconv.Itoa(i)))
+		err = os.WriteFile(files[i], inputs[i], 0o600)
+	}
+	return files, done, err
 }
 
 func (t Tool) runOne(ctx context.Context, mode, platform, file string) ([]byte, error) {
