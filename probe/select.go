@@ -157,7 +157,7 @@ func forbidden(module *process.Module, symbol symbols.Symbol) error {
 		"libjvm.so":     {"SafeFetch", "_SafeFetch", "_Copy_"},
 		"libcoreclr.so": {"JIT_", "Rhp"},
 	}[path.Base(module.Path)]
-	for _, prefix := range append(prefixes, "__syscall_cancel_arch", "__syscall_cp_asm") {
+	for _, prefix := range append(prefixes, "__syscall_cancel_arch", "__syscall_cp_asm", "Builtins_" /* V8 */) {
 		if strings.HasPrefix(symbol.Name, prefix) {
 			return errors.New("its runtime knows its instructions by their addresses")
 		}

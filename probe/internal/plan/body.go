@@ -303,7 +303,11 @@ func (b *body) markBranches() {
 }
 
 func (b *body) fallsOffItsEnd() string {
-	if last := &b.insts[b.firsts[1]-1]; last.reached && last.Flow == x86.Next && !last.IsPadding() && !last.pinned {
+	i := b.firsts[1] - 1
+	for i > 0 && b.insts[i].IsNop() { // gcc puts one after a call that never returns
+		i--
+	}
+	if last := &b.insts[i]; last.reached && last.Flow.FallsThrough() && !last.isCall() && !last.pinned {
 		return "it runs on into the code after it"
 	}
 	return ""
