@@ -23,7 +23,7 @@ func init() {
 		},
 		open: func(target *process.Target, _ *Options) stack.Runtime { return hotspot.NewRuntime(target) },
 	})
-	registerJIT(func(r running) (*code.Source, error) {
+	registerJIT(func(r *Process) (*code.Source, error) {
 		jvm, err := hotspot.Open(r.Target)
 		if errors.Is(err, hotspot.ErrNoJVM) {
 			return nil, nil

@@ -50,7 +50,8 @@ func (ps *parties) stillWaits(p *party) (same bool) {
 	return r.Try(func() {
 		if p.entering != 0 {
 			entering, waiting := r.MonitorFields(p.platform.Addr)
-			same = (r.Word(entering) == p.entering || r.Word(waiting) == p.entering) && ps.monitorOwner(p.entering) == p.owner
+			owner := ps.monitorOwner(p.entering)
+			same = (r.Word(entering) == p.entering || r.Word(waiting) == p.entering) && (owner == p.owner || owner == nil && p.owner.platform == nil)
 			return
 		}
 		now := r.JavaThread(p.java.Object)

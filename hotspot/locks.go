@@ -229,10 +229,15 @@ func (ps *parties) findHeld(p *party) {
 	}
 }
 
-// findOwner takes from the frames the owner of a monitor that is known only by its object.
+// findOwner takes a monitor's owner from the frames where an unmounted virtual
+// thread is involved: such a waiter knows only the object, and such an owner may
+// have taken its lock stack with it.
 func (ps *parties) findOwner(p *party) {
-	if p.waitingOn != nil && p.entering == 0 && p.java.State == "BLOCKED" {
-		p.owner = ps.byLock[p.waitingOn.Addr]
+	if p.waitingOn == nil || p.owner != nil || p.java.State != "BLOCKED" {
+		return
+	}
+	if holder := ps.byLock[p.waitingOn.Addr]; holder != nil && (p.platform == nil || holder.platform == nil) {
+		p.owner = holder
 	}
 }
 

@@ -207,7 +207,7 @@ func (rt *runtime) Stepper(_ *process.Snapshot, thread *stack.Thread) stack.Step
 	if t.java.Name != "" {
 		thread.Name, thread.Daemon = t.java.Name, t.java.Daemon
 	}
-	if !t.planned || thread.Stack == nil {
+	if !t.planned && !rt.r.Still || thread.Stack == nil {
 		return s
 	}
 	copied := process.Reader{Memory: thread.Stack}

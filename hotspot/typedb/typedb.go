@@ -8,6 +8,7 @@
 package typedb
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -164,10 +165,7 @@ func (db *DB) growableArray(name, elem string) *Type {
 	if model == nil {
 		return t
 	}
-	t.Size, t.Super = model.Size, model.Super
-	if t.Super == nil {
-		t.Super = db.declared["GrowableArrayBase"]
-	}
+	t.Size, t.Super = model.Size, cmp.Or(model.Super, db.declared["GrowableArrayBase"], db.declared["GenericGrowableArray"])
 	if data := model.Field("_data"); data != nil {
 		f := *data
 		f.Owner, f.TypeName = t, elem+"*"

@@ -9,7 +9,7 @@ import (
 
 const (
 	// headerSize is how much of an object may be needed to tell its size.
-	headerSize = 128
+	headerSize = 256
 	// windowSize is how much of the heap is read at a time: it stays in the processor's cache.
 	windowSize = 128 << 10
 )
@@ -74,7 +74,8 @@ func (w *worker) tally(c *census, key uint64, learn bool) *tally {
 
 // walk counts the objects of one run. Where there is none, as when a thread was
 // stopped before it wrote a header or a dead object's class is unloaded, it
-// searches on for an unlocked object of a class that has been met.
+// searches on for an unlocked object. Only a mark with no hash in it is worth
+// looking up a class that has not been met.
 func (w *worker) walk(c *census, run vm.Range) error {
 	if w.window == nil {
 		w.window = make([]byte, windowSize+headerSize)
@@ -82,7 +83,7 @@ func (w *worker) walk(c *census, run vm.Range) error {
 		c.workers = append(c.workers, w)
 		c.mu.Unlock()
 	}
-	const markMask, unlocked = 3, 1
+	const markMask, unlocked, ageMask = 3, 1, 0x78
 	lost := false
 	for at := run.Start; at < run.End; {
 		base, n := at, min(run.End-at, windowSize+headerSize)
@@ -92,7 +93,7 @@ func (w *worker) walk(c *census, run vm.Range) error {
 		for end := base + min(n, windowSize); at < end; {
 			header := w.window[at-base:]
 			if !lost || header[0]&markMask == unlocked {
-				if t, size := w.measure(c, header, !lost); t != nil && size > 0 && size <= run.End-at {
+				if t, size := w.measure(c, header, !lost || binary.LittleEndian.Uint32(header)&^ageMask == unlocked); t != nil && size > 0 && size <= run.End-at {
 					t.instances++
 					t.bytes += size
 					at, lost = at+size, false

@@ -88,6 +88,10 @@ func (n *addressNames) search(addr uint64) []code.Target {
 	if m := n.target.ModuleAt(process.Addr(addr)); m != nil {
 		return []code.Target{n.inModule(m, addr)}
 	}
+	// The variables that start as zero lie past the end of the library's file.
+	if target, ok := n.symbolsOf(n.library).find(addr - uint64(n.library.Bias)); ok {
+		return []code.Target{target}
+	}
 	if !slices.ContainsFunc(r.CodeRanges(), func(cache vm.Range) bool { return cache.Contains(addr) }) {
 		// JDK 8 polls at an offset in a page.
 		const page = 4096

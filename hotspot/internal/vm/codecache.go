@@ -131,6 +131,12 @@ type Blob struct {
 	oopMaps   []OopMap
 }
 
+// Deoptimizes reports whether the blob is one of the two that replace a compiled
+// frame with interpreter frames.
+func (b *Blob) Deoptimizes() bool {
+	return b.Name == "DeoptimizationBlob" || b.Name == "UncommonTrapBlob"
+}
+
 // Blob reads the blob at addr. One that was read before is kept only if the same
 // compilation is still there.
 func (r *Reader) Blob(addr uint64) *Blob {

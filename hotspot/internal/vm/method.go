@@ -60,8 +60,10 @@ func (r *Reader) Method(addr uint64) *Method {
 		}
 		m.Name = m.Class.Name + "." + r.poolSymbol(pool, r.Get(constMethod, l.Name))
 		m.Descriptor = r.poolSymbol(pool, r.Get(constMethod, l.Signature))
-		if source := r.Get(pool, l.PoolSource) | r.Get(m.Class.Addr, l.ClassSource); source != 0 {
-			m.File = r.poolSymbol(pool, source)
+		// A method handle's intrinsic has a pool of its own, with only its name.
+		classPool := r.Get(m.Class.Addr, r.class.Pool)
+		if source := r.Get(classPool, l.PoolSource) | r.Get(m.Class.Addr, l.ClassSource); source != 0 {
+			m.File = r.poolSymbol(classPool, source)
 		}
 		if r.Get(constMethod, l.Flags)&l.HasLines != 0 {
 			m.lines = r.readLines(m.Code+m.CodeSize, constMethod+r.Get(constMethod, l.Words)*Word)

@@ -142,7 +142,7 @@ func (r *Reader) OopMaps(b *Blob) []OopMap {
 	l, set := &r.code, b.oopMapSet
 	count := r.Count(r.Get(set, l.MapCount), "oop map set")
 	maps := []OopMap{}
-	if l.MapList.OK {
+	if l.MapSetSize == 0 { // JDK 8 keeps an array of pointers
 		for _, m := range r.Pointers(r.Get(set, l.MapList), count, "oop map set") {
 			data := r.Bytes(r.Get(m, l.MapData), r.Get(m, l.MapDataSize))
 			maps = append(maps, OopMap{b.Code.Start + r.Get(m, l.MapPC), r.Get(m, l.MapValues), data})

@@ -24,7 +24,7 @@ type codeletShape struct {
 // frameStart is how generate_fixed_frame begins: push rax; push rbp; mov rbp, rsp.
 const frameStart = "\x50\x55\x48\x8b\xec"
 
-func (s *codeletShape) isEntry() bool { return strings.HasPrefix(s.Name, "method entry point") }
+func (s *codeletShape) isEntry() bool { return strings.Contains(s.Name, "method entry point") }
 
 // frameless reports whether there is no frame at pc: not yet, or no longer.
 func (s *codeletShape) frameless(pc uint64) bool {
@@ -72,11 +72,10 @@ func (c *Code) outsideFrame(s *codeletShape, m machine) (to caller, entering boo
 		case p.ending == arrived:
 			to, ok = p.above(sp.plus(2 * word))
 			to.sp, to.fpAt, ok = sender.n, 0, ok && sender.known
+		case p.ending == jumpedToSlot && strings.Contains(s.Name, "exception"):
+			to, ok = p.atHandler()
 		case p.ending == jumpedToSlot:
 			to.pc, to.sp, ok = p.target.n, sp.n, p.target.known && sp.known
-			if thrownAt := p.regs[x86.RDX]; strings.HasPrefix(s.Name, "throw exception") {
-				to.pc, ok = thrownAt.n, thrownAt.known && sp.known // the jump is to the caller's handler
-			}
 		case onWayIn:
 			to.sp, ok = sender.n, ok && sender.known
 		}

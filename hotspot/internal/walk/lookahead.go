@@ -100,6 +100,8 @@ type caller struct {
 	fp     value
 	// fpAt is the stack word that fp came from, or zero.
 	fpAt uint64
+	// rbx and r13 are known if a stub has kept them. The interpreter needs them.
+	rbx, r13 value
 }
 
 // above returns the caller of a whole frame that ends at sp.
@@ -113,6 +115,13 @@ func (m *machine) atCall() (caller, bool) {
 	sp := m.regs[x86.RSP]
 	pc := m.load(sp)
 	return caller{pc: pc.n, sp: sp.n + word, fp: m.regs[x86.RBP]}, pc.known
+}
+
+// atHandler returns the frame that is about to handle an exception. Such a jump
+// has the return address that it passed over in RDX.
+func (m *machine) atHandler() (caller, bool) {
+	pc, sp := m.regs[x86.RDX], m.regs[x86.RSP]
+	return caller{pc: pc.n, sp: sp.n, fp: m.regs[x86.RBP]}, pc.known && sp.known
 }
 
 func negative(n uint64) uint64 { return -n }
@@ -196,6 +205,9 @@ func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best call
 				return to, p.pc, true
 			}
 		case p.ending == returned:
+			if b.NMethod == nil {
+				to.rbx, to.r13 = p.regs[x86.RBX], p.regs[x86.R13]
+			}
 			// C++ code calls some stubs too.
 			if ok && (c.plausible(to.pc) || b.NMethod == nil && !c.Contains(to.pc)) {
 				return to, 0, true
@@ -206,16 +218,26 @@ func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best call
 				to.sp, ok = sender.n, sender.known // the adapter has made room below its caller
 			}
 			best, found = to, ok && c.plausible(to.pc)
+		case b.NMethod == nil && p.ending == jumpedToSlot:
+			best, ok = p.atHandler()
+			found = ok && c.plausible(best.pc)
 		case b.Kind == vm.CompiledBlob && from.pc >= b.FrameComplete:
 			best, ok = p.above(p.regs[x86.RSP].plus(b.FrameSize))
 			found = ok && c.plausible(best.pc)
 		}
 	}
-	if !found && b.Kind == vm.CompiledBlob && b.FrameComplete != 0 && from.pc >= b.FrameComplete {
-		// An endless loop with no safepoint in it.
-		var ok bool
-		best, ok = from.above(from.regs[x86.RSP].plus(b.FrameSize))
-		found = ok && c.plausible(best.pc)
+	// No path tells in a loop without a safepoint, nor in a stub that goes on to an
+	// exception's handler. If the latter is at a call, it may have aligned SP.
+	var slacks []uint64
+	if b.NMethod != nil && b.FrameComplete != 0 && from.pc >= b.FrameComplete {
+		slacks = []uint64{0}
+	} else if b.NMethod == nil && !b.Deoptimizes() && c.plausible(from.pc) {
+		slacks = []uint64{0, word}
+	}
+	for _, slack := range slacks {
+		if to, ok := from.above(from.regs[x86.RSP].plus(b.FrameSize + slack)); !found && b.FrameSize > 0 && ok && c.plausible(to.pc) {
+			best, found = to, true
+		}
 	}
 	return best, 0, found
 }

@@ -3,7 +3,6 @@ package walk
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/internal/arch"
@@ -157,6 +156,12 @@ func (s *Stepper) describe(c *stack.Cursor, a *activation, frame stack.Frame, fr
 		s.inJava = false
 		return append(frames, stubFrame(frame, b.Name)), err
 	}
+	// Neither of these is a call of the method whose code it is part of.
+	if a.pc < b.VerifiedEntry {
+		return append(frames, stubFrame(frame, "inline cache check")), err
+	} else if b.Kind == vm.CompiledBlob && a.pc >= b.Stubs && a.pc < min(b.ExceptionHandler, b.DeoptHandler) {
+		return append(frames, stubFrame(frame, "call to the interpreter")), err
+	}
 	frames, nameErr := s.betweenSafepoints(a, scopes, frame, frames)
 	return frames, errors.Join(err, nameErr)
 }
@@ -179,9 +184,12 @@ func (s *Stepper) Step(c *stack.Cursor) error {
 	c.PC = stack.Return(process.Addr(s.next.pc))
 	c.Regs.Keep(0)
 	c.Regs.Set(arch.RSP, s.next.sp)
-	if s.fpAt = s.next.fpAt; s.next.fp.known {
-		c.Regs.Set(arch.RBP, s.next.fp.n)
+	for reg, v := range [...]value{arch.RBP: s.next.fp, arch.RBX: s.next.rbx, arch.R13: s.next.r13} {
+		if v.known {
+			c.Regs.Set(arch.Reg(reg), v.n)
+		}
 	}
+	s.fpAt = s.next.fpAt
 	return nil
 }
 
@@ -257,7 +265,7 @@ func (s *Stepper) readAnchor(a *activation, addr uint64) {
 // checkUnpacking ends a walk at interpreter frames that deoptimisation has made
 // room for and not yet filled in.
 func (s *Stepper) checkUnpacking(a *activation) error {
-	if name := a.blob.Name; !strings.Contains(name, "Deoptimization") && !strings.Contains(name, "UncommonTrap") {
+	if !a.blob.Deoptimizes() {
 		return nil
 	}
 	if site, err := s.code.site(s.next.pc); err == nil && site.blob.Kind == vm.InterpreterBlob {

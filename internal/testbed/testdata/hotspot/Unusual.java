@@ -16,7 +16,7 @@ public class Unusual {
     static final CountDownLatch placed = new CountDownLatch(6);
     static final Object outerLock = new StringBuilder();
     static volatile boolean warming = true;
-    static volatile long spins;
+    static volatile long spins, laps;
 
     static native void throughC();
 
@@ -44,10 +44,11 @@ public class Unusual {
     }
 
     static void loop(long rounds) {
+        // A branch that is first taken at the end would send the loop back to the interpreter.
+        Thread[] woken = {Thread.currentThread(), new Thread()};
         for (long i = 0; ; i++) {
-            if (i < rounds) {
-                LockSupport.unpark(Thread.currentThread());
-            }
+            laps = i;
+            LockSupport.unpark(woken[(int) ((rounds - i) >>> 63)]);
             LockSupport.park();
         }
     }
@@ -101,7 +102,11 @@ public class Unusual {
         Class.forName("Unusual$Late").getDeclaredConstructor().newInstance();
         settle(start("holder", Unusual::holds));
         settle(start("callback", Unusual::throughC));
-        settle(start("osr", () -> loop(200000)));
+        Thread osr = start("osr", () -> loop(200000));
+        while (laps <= 200000) {
+            Thread.sleep(5);
+        }
+        settle(osr);
         settle(start(LONG_NAME, Unusual::rest));
         placed.await();
         start("signalled", () -> {
