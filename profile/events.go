@@ -193,17 +193,20 @@ func (e *eventSampler) walk(s *subject, record *perf.Record, snapshots map[*subj
 	layout, _ := perf.Registers(s.Arch)
 	from.State, from.PC = process.Running, from.Regs.Load(layout, record.Regs)
 	sp, _ := from.Regs.Get(s.Arch.SP)
-	from.Stack = sampledStack{process.Addr(sp), record.Stack}
+	from.Stack = sampledStack{s.Live.Target, process.Addr(sp), record.Stack}
 	if snapshots[s] == nil {
 		snapshots[s] = &process.Snapshot{Memory: s.NewCache()}
 	}
-	return s.walker.Walk(snapshots[s], &from)
+	thread := s.walker.Walk(snapshots[s], &from)
+	s.crossToGoroutine(snapshots[s], thread, record.Chain)
+	return thread
 }
 
 // A sampledStack is what the kernel copied, from the stack pointer up.
 type sampledStack struct {
-	sp   process.Addr
-	data []byte
+	target *process.Target
+	sp     process.Addr
+	data   []byte
 }
 
 func (s sampledStack) View(addr process.Addr) ([]byte, error) {
@@ -212,7 +215,11 @@ func (s sampledStack) View(addr process.Addr) ([]byte, error) {
 		return s.data[offset:], nil
 	}
 	reason := "it is not in the sample"
-	if full := len(s.data) > perf.MaxStack-1024; full && addr > s.sp {
+	switch holder := s.target.MappingAt(addr); {
+	case holder == nil:
+	case holder != s.target.MappingAt(s.sp):
+		reason = "perf events copy only the stack that a thread is on, and --method pause the others too"
+	case addr > s.sp:
 		reason = "perf events copy only 64 KB of a stack, and --method pause all of it"
 	}
 	return nil, &process.UnreadableError{Addr: addr, Reason: reason}

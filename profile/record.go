@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sonde-tools/sonde/internal/cfi"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/profile/internal/perf"
@@ -97,7 +96,7 @@ func Empty(pid int, options Options) *Profile {
 }
 
 func newSubject(target Target) *subject {
-	return &subject{Target: target, unwind: map[*process.Module]*cfi.Table{}}
+	return &subject{Target: target, tables: map[*process.Module]tables{}}
 }
 
 func (r *recorder) run(ctx context.Context, target Target) error {
@@ -159,8 +158,7 @@ func (r *recorder) subject(pid int) *subject {
 // drop closes a process that has ended, or now runs another program.
 func (r *recorder) drop(pid int) {
 	if s := r.subjects[pid]; s != nil {
-		_ = s.Close()
-		for _, warning := range s.Warnings() {
+		for _, warning := range s.close() {
 			r.warnf("%s", warning)
 		}
 	}

@@ -209,6 +209,21 @@ func TestDeepStacks(t *testing.T) {
 	})
 }
 
+func TestGoAllocationReachesItsGoroutine(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "allocate")
+	testbed.Run(t, "go", "build", "-ldflags=-s -w", "-o", program, testbed.Workload(t, "profile", "allocate.go"))
+	p := testbed.Start(t, program)
+	testbed.Eventually(t, "a sample on the system stack reaches the goroutine's bottom", func() bool {
+		return slices.ContainsFunc(record(t, p, profile.Options{Method: profile.Perf, Rate: 999, Duration: 200 * time.Millisecond}).Stacks, func(s profile.Stack) bool {
+			var names []string
+			for _, frame := range s.Frames {
+				names = append(names, frame.Function)
+			}
+			return has(s, "runtime.systemstack") && strings.HasSuffix(strings.Join(names, " "), " runtime.makeslice main.grow main.main runtime.main runtime.goexit")
+		})
+	})
+}
+
 func TestEpilogueIsWalked(t *testing.T) {
 	p := testbed.Start(t, compile(t, "awkward.c", "-fno-omit-frame-pointer"), "calls")
 	gather(t, p, profile.Options{Method: profile.Perf, Rate: 4999, Duration: 200 * time.Millisecond}, "main", 1000)

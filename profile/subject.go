@@ -2,9 +2,11 @@ package profile
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/cfi"
+	"github.com/sonde-tools/sonde/internal/pclntab"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -29,7 +31,9 @@ type subject struct {
 	// rest is the least time between two attempts to learn more for a sample.
 	rest     time.Duration
 	remapped bool
-	unwind   map[*process.Module]*cfi.Table
+	tables   map[*process.Module]tables
+	// warned holds the warnings from before the process was last seen alive.
+	warned []string
 }
 
 // Runtimes are prepared at least this often, for what no sample shows the need
@@ -84,16 +88,27 @@ func isIncomplete(thread *stack.Thread) bool {
 	return thread.Stack != nil && (thread.Truncated != "" || slices.ContainsFunc(thread.Frames, unnamed))
 }
 
-// functionStart finds where a function with no symbol starts, by its unwind entry.
-func (s *subject) functionStart(module *process.Module, pc process.Addr) (uint64, bool) {
-	table, known := s.unwind[module]
+// tables are those of a module's that a profile reads itself. Each may be nil.
+type tables struct {
+	unwind *cfi.Table
+	golang *pclntab.Table
+}
+
+func (s *subject) tablesOf(module *process.Module) tables {
+	t, known := s.tables[module]
 	if !known {
 		if file, err := module.File(); err == nil {
-			table = cfi.Loaded(file)
+			t.unwind = cfi.Loaded(file)
+			t.golang, _ = pclntab.Open(file) // the runtime reports a fault
 		}
-		s.unwind[module] = table
+		s.tables[module] = t
 	}
-	fde, found, _ := table.Find(uint64(pc - module.Bias))
+	return t
+}
+
+// functionStart finds where a function with no symbol starts, by its unwind entry.
+func (s *subject) functionStart(module *process.Module, pc process.Addr) (uint64, bool) {
+	fde, found, _ := s.tablesOf(module).unwind.Find(uint64(pc - module.Bias))
 	return fde.Start, found
 }
 
@@ -107,6 +122,20 @@ func (s *subject) describe(tid int) (thread process.Thread, ok bool) {
 }
 
 func (s *subject) exited() bool {
-	_, err := s.Capture(process.Plan{TIDs: []int{}})
-	return err != nil
+	warnings := s.Warnings()
+	if _, err := s.Capture(process.Plan{TIDs: []int{}}); err != nil {
+		return true
+	}
+	s.warned = warnings
+	return false
+}
+
+// close returns the warnings, but for those that only say that memory went
+// away under the last samples.
+func (s *subject) close() []string {
+	exited := s.exited()
+	_ = s.Close()
+	return slices.DeleteFunc(s.Warnings(), func(warning string) bool {
+		return exited && strings.Contains(warning, "cannot read 0x") && !slices.Contains(s.warned, warning)
+	})
 }

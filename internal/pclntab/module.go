@@ -121,8 +121,8 @@ func relocations(f *elf.File) iter.Seq2[uint64, uint64] {
 		if s == nil {
 			return
 		}
-		for r := binread.New(s.Name, s.Data); r.Len() > 0; {
-			if place, _, addend := r.U64(), r.U64(), r.U64(); !yield(place, addend) {
+		for r := range elf.Relocations(s) {
+			if !yield(r.Offset, uint64(r.Addend)) {
 				return
 			}
 		}

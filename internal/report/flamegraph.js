@@ -13,6 +13,7 @@
  */
 
 const ROW = 20;
+const CHARACTER = 7.5;
 const MIXED = -1;
 const HINT = "Click a box to zoom in, and press Escape to zoom out. Names in italics are inlined.";
 /** @type {Record<string, number>} */
@@ -106,6 +107,12 @@ function describe({ label, total, children }) {
   return `${label.name}\n${facts.filter(Boolean).join("  ·  ")}`;
 }
 
+/** Drops the package from a managed name that does not fit. @type {(label: Label, pixels: number) => string} */
+function caption({ name, runtime }, pixels) {
+  const fits = name.length * CHARACTER < pixels;
+  return fits || (runtime !== "jvm" && runtime !== "dotnet") ? name : name.replace(/^[\w.]+\.(?=[^.]+\.+[^.]+$)/, "");
+}
+
 function draw() {
   const graph = element("graph");
   const width = graph.clientWidth;
@@ -119,7 +126,7 @@ function draw() {
     div.className = `box${box.label.inlined ? " inlined" : ""}${matches.has(box.label) ? " match" : ""}`;
     div.style.cssText = `top:${row * ROW}px;left:${100 * left}%;width:${100 * share}%`;
     if (share * width > 24) {
-      div.textContent = box.label.name;
+      div.textContent = caption(box.label, share * width);
       div.tabIndex = 0;
     }
     const group = groupOf(box);

@@ -45,6 +45,7 @@ type Table struct {
 	debugInfo    func() *dwarf.Data
 	goTable      func() *pclntab.Table
 	symbolTables func() []*symbolTable
+	slotNames    func() map[uint64]string
 
 	ctx        context.Context // ended by Close
 	cancel     context.CancelFunc
@@ -87,6 +88,7 @@ func newTable(file *elf.File, buildID []byte, path string, search *Search) *Tabl
 	t.debugInfo = sync.OnceValue(t.openDebugInfo)
 	t.goTable = sync.OnceValue(t.openGoTable)
 	t.symbolTables = sync.OnceValue(t.openSymbolTables)
+	t.slotNames = sync.OnceValue(t.readSlotNames)
 	return t
 }
 
@@ -95,6 +97,9 @@ func newTable(file *elf.File, buildID []byte, path string, search *Search) *Tabl
 func (t *Table) Locate(address uint64) []Location {
 	if locations := t.locateGo(address); locations != nil {
 		return locations
+	}
+	if name := t.pltName(address); name != "" {
+		return []Location{{Function: Demangle(name)}}
 	}
 	var frames []dwarf.Frame
 	if info := t.debugInfo(); info != nil {

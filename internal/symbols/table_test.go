@@ -65,6 +65,33 @@ func TestSymbolsCoverOnlyTheirOwnCode(t *testing.T) {
 	}
 }
 
+func TestPLTStubsAgreeWithObjdump(t *testing.T) {
+	for _, c := range []struct{ build, objdump string }{
+		{"g++", "objdump"}, {"g++ -fcf-protection -Wl,-z,ibtplt", "objdump"}, {"clang++-19 -fuse-ld=lld", "objdump"},
+		{"aarch64-linux-gnu-g++", "aarch64-linux-gnu-objdump"},
+		{"aarch64-linux-gnu-g++ -no-pie -Wl,-z,force-bti,-z,pac-plt", "aarch64-linux-gnu-objdump"},
+	} {
+		program := buildShapes(t, c.build)
+		table, stubs := openTable(t, program, nil), 0
+		for line := range strings.Lines(testbed.Run(t, c.objdump, "-d", program)) {
+			var start uint64
+			var label string
+			if n, _ := fmt.Sscanf(line, "%x %s", &start, &label); n != 2 || !strings.HasSuffix(label, "@plt>:") {
+				continue
+			}
+			stubs++
+			for _, address := range []uint64{start, start + 4} {
+				if got := table.Locate(address); len(got) != 1 || "<"+got[0].Function+">:" != label {
+					t.Errorf("%s: %#x is %v, want %s", c.build, address, got, label)
+				}
+			}
+		}
+		if stubs < 2 {
+			t.Errorf("%s: only %d stubs", c.build, stubs)
+		}
+	}
+}
+
 func TestDemangle(t *testing.T) {
 	for name, want := range map[string]string{
 		"main":                 "main",

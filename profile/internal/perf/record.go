@@ -41,6 +41,8 @@ type Record struct {
 	// space even InKernel. They are nil if the thread has none, or is 32-bit.
 	InKernel    bool
 	Regs, Stack []byte
+	// Chain is the PC, and the return addresses that frame pointers lead to.
+	Chain []uint64
 
 	event uint64
 }
@@ -56,12 +58,13 @@ func Registers(a *arch.Arch) (arch.Layout, uint64) {
 
 const headerSize = 8
 
-// parse decodes a record of an event that samples TID, TIME, ID, REGS_USER and
-// STACK_USER. It copies what it keeps, and returns false for other kinds.
+// parse decodes a record of an event that samples TID, TIME, ID, CALLCHAIN,
+// REGS_USER and STACK_USER. It copies what it keeps, and returns false for other kinds.
 func parse(data []byte, registerWords int) (Record, bool) {
 	const (
 		modeMask, modeKernel = 7, 1
 		byExec               = 1 << 13
+		firstMark            = 1<<64 - 4095 // PERF_CONTEXT_MAX: what is above says whose addresses follow
 		abi64                = 2
 		trailerSize          = 24 // the IDs and time that end every record but a sample
 	)
@@ -73,6 +76,11 @@ func parse(data []byte, registerWords int) (Record, bool) {
 	case Sampled:
 		record.PID, record.TID, record.Time, record.event = int(r.U32()), int(r.U32()), r.U64(), r.U64()
 		record.InKernel = misc&modeMask == modeKernel
+		for range r.Count(r.U64(), 8) {
+			if address := r.U64(); address < firstMark {
+				record.Chain = append(record.Chain, address)
+			}
+		}
 		if r.U64() == abi64 {
 			record.Regs = bytes.Clone(r.Bytes(8 * uint64(registerWords)))
 			if stack := r.Bytes(r.U64()); len(stack) > 0 {

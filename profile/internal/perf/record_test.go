@@ -17,8 +17,8 @@ func FuzzParse(f *testing.F) {
 		data []byte
 		want Record
 	}{
-		{encode(Sampled, 1, ids, at, 5, 2, 'r', 8, 's', 1),
-			Record{Kind: Sampled, PID: 7, TID: 8, Time: at, event: 5, InKernel: true, Regs: []byte("r\x00\x00\x00\x00\x00\x00\x00"), Stack: []byte("s")}},
+		{encode(Sampled, 1, ids, at, 5, 2, 1<<64-512, 0x1000, 2, 'r', 8, 's', 1),
+			Record{Kind: Sampled, PID: 7, TID: 8, Time: at, event: 5, InKernel: true, Chain: []uint64{0x1000}, Regs: []byte("r\x00\x00\x00\x00\x00\x00\x00"), Stack: []byte("s")}},
 		{encode(Named, 1<<13, ids, 'n', ids, at, 5), Record{Kind: Replaced, PID: 7, TID: 8, Time: at, Name: "n"}},
 		{encode(Forked, 0, 7<<32|7, 6<<32|8, at, ids, at, 5), Record{Kind: Forked, PID: 7, TID: 8, Parent: 6, Time: at}},
 		{encode(Lost, 0, 5, 3, ids, at, 5), Record{Kind: Lost, Count: 3, Time: at, event: 5}},
