@@ -12,5 +12,5 @@ func init() {
 		order: orderManaged, name: "dotnet", detect: coreclr.Version,
 		open: func(target *process.Target, _ *Options) stack.Runtime { return coreclr.NewRuntime(target) },
 	})
-	registerJIT(func(r running) (*code.Source, error) { return coreclr.Code(r.Target) })
+	registerJIT(func(p *Process) (*code.Source, error) { return coreclr.Code(p.Target) })
 }

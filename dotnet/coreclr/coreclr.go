@@ -36,7 +36,7 @@ type Runtime struct {
 	refusal error
 
 	sites   sync.Map // *site by stack.PC
-	returns sync.Map // whether a native address follows a call
+	native  sync.Map // *nativeSite by address
 	threads threadList
 	witness witness
 	// captured is the snapshot that was taken last, after Prepare.

@@ -20,6 +20,8 @@ type site struct {
 	rule   codeinfo.Rule
 	// afterCall says that the bytes before the PC are a call.
 	afterCall bool
+	// hijackStub marks the one native function that is walked here, and has no code or method.
+	hijackStub bool
 
 	function, signature, tier, note string
 	file                            string

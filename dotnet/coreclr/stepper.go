@@ -9,7 +9,6 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/coreclr/internal/vm"
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/internal/arch"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -23,8 +22,8 @@ type stepper struct {
 	snapshot *process.Snapshot
 	thread   *vm.Thread // nil if the runtime did not list it
 
-	site   *site    // of the frame that Owns accepted last
-	callee stack.PC // the frame before the one at the cursor
+	site    *site // of the frame that Owns accepted last
+	faulted bool  // the frame before the one at the cursor handles a fault in it
 
 	calls     []vm.NativeCall
 	callsRead bool
@@ -35,15 +34,19 @@ type stepper struct {
 var stub = &site{note: "a stub of the runtime"}
 
 // replaced is the site of collectible code that nothing vouches for.
-var replaced = &site{note: "a dynamic method or unloadable code that may have been freed since; its caller may be missing"}
+var replaced = &site{note: "a dynamic method or unloadable code that may have been freed since"}
 
 func (s *stepper) Owns(c *stack.Cursor) bool {
-	callee := s.callee
-	s.callee = c.PC
-	if s.target.ModuleAt(c.PC.Lookup()) != nil {
+	interrupted := s.faulted
+	s.faulted = false
+	if module := s.target.ModuleAt(c.PC.Lookup()); module == s.vm.Library {
+		known := s.nativeAt(c.PC.Addr())
+		s.site, s.faulted = known.hijackStub, known.faultWrapper && !c.PC.IsExact()
+		return s.site != nil
+	} else if module != nil {
 		return false
 	}
-	if !c.PC.IsExact() && s.isFaultWrapper(callee) {
+	if interrupted {
 		c.PC = stack.Exact(c.PC.Addr())
 	}
 	s.site = s.siteAt(c.PC)
@@ -54,18 +57,6 @@ func (s *stepper) Owns(c *stack.Cursor) bool {
 		s.site = replaced
 	}
 	return true
-}
-
-// isFaultWrapper reports whether a frame is CallSignalHandlerWrapper, with which the
-// runtime handles a fault on the thread's own stack. Its return address is the
-// faulting instruction, which follows no call. The library is stripped, so the
-// function is known by its code, which is all of: push rbp; call; pop rbp; ret.
-func (s *stepper) isFaultWrapper(pc stack.PC) bool {
-	if pc.IsExact() || !s.vm.Library.Contains(pc.Addr()) {
-		return false
-	}
-	code := (&process.Reader{Memory: s.snapshot.Memory}).Bytes(pc.Addr()-6, 8)
-	return bytes.HasPrefix(code, []byte{0x55, 0xe8}) && bytes.HasSuffix(code, []byte{0x5d, 0xc3})
 }
 
 // siteAt returns the site of a PC, or nil if it is not the runtime's.
@@ -120,7 +111,9 @@ func (s *stepper) vouched(c *stack.Cursor) bool {
 
 func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame {
 	f := c.Frame()
-	f.Runtime = runtimeName
+	if f.Runtime = runtimeName; s.site.hijackStub {
+		f.Runtime, f.Module = "native", s.vm.Library
+	}
 	if declaration := s.pinvoke(c); declaration != nil {
 		call := f
 		call.Inlined, call.Note = true, "P/Invoke"
@@ -170,9 +163,7 @@ func (s *stepper) Step(c *stack.Cursor) error {
 	case s.site == stub:
 		return s.leaveStub(c)
 	case s.site == replaced && !c.PC.IsExact():
-		// The JIT gives a frame pointer to all but the simplest methods that make a call.
-		c.FoundBy = "frame pointer"
-		return s.apply(c, &codeinfo.Rule{Base: codeinfo.RBP, Offset: 16, Saved: [16]int32{codeinfo.RBP: -16}}, 0)
+		return s.leaveByFramePointer(c)
 	case s.site == replaced:
 		return errors.New(replaced.note)
 	case s.site.problem != nil:
@@ -190,7 +181,7 @@ func (s *stepper) apply(c *stack.Cursor, rule *codeinfo.Rule, keep uint32) error
 		return fmt.Errorf("the frame at %v is found through its frame pointer, but %w", c.PC.Addr(), stack.ErrNoRegister)
 	}
 	sp := process.Addr(base + uint64(rule.Offset))
-	if sp <= c.SP() {
+	if sp < c.SP() {
 		return fmt.Errorf("the frame pointer %#x lies below its frame", base)
 	}
 	r := process.Reader{Memory: c.Stack}
@@ -204,18 +195,44 @@ func (s *stepper) apply(c *stack.Cursor, rule *codeinfo.Rule, keep uint32) error
 	if r.Err != nil {
 		return r.Err
 	}
-	if s.vm.Library.Contains(caller) && !s.followsCall(caller) {
-		// To stop a thread for a collection, the runtime swaps a return address for a stub's.
-		if ok = s.thread != nil; ok {
-			caller, ok = s.vm.View(c.Stack).Hijacked(s.thread, sp-8)
-		}
-		if !ok {
+	// To stop a thread for a collection, the runtime swaps a return address for a stub's.
+	swapped := s.vm.Library.Contains(caller) && s.nativeAt(caller).hijackStub != nil
+	if swapped || s.site.hijackStub {
+		if original, ok := s.hijacked(c, sp-8); ok {
+			caller = original
+		} else if swapped || !s.isReturnAddress(caller) {
 			return errors.New("the runtime has borrowed the return address to stop the thread for a collection")
 		}
 	}
 	c.Regs.Set(arch.RSP, uint64(sp))
 	c.PC = stack.Return(caller)
 	return nil
+}
+
+func (s *stepper) hijacked(c *stack.Cursor, slot process.Addr) (process.Addr, bool) {
+	if s.thread == nil {
+		return 0, false
+	}
+	return s.vm.View(c.Stack).Hijacked(s.thread, slot)
+}
+
+// leaveByFramePointer steps out of a method whose unwind info is gone. The JIT gives
+// a frame pointer to all but the smallest frames. In one of those it is still the
+// caller's, which shows in a return address whose own frame ends just there.
+func (s *stepper) leaveByFramePointer(c *stack.Cursor) error {
+	const smallFrame = 64
+	c.FoundBy = "frame pointer"
+	fp, _ := c.FP()
+	r := process.Reader{Memory: c.Stack}
+	for size := process.Addr(16); size <= smallFrame && c.SP()+size <= fp; size += 16 {
+		if address := r.Pointer(c.SP() + size - 8); s.target.ModuleAt(address) == nil {
+			caller := s.siteAt(stack.Return(address))
+			if caller != nil && caller.afterCall && caller.rule.Base == codeinfo.RSP && c.SP()+size+process.Addr(caller.rule.Offset) == fp+16 {
+				return s.apply(c, &codeinfo.Rule{Base: codeinfo.RSP, Offset: int64(size)}, 1<<arch.RBP)
+			}
+		}
+	}
+	return s.apply(c, &codeinfo.Rule{Base: codeinfo.RBP, Offset: 16, Saved: [16]int32{codeinfo.RBP: -16}}, 0)
 }
 
 // leaveStub steps out of a stub. Stubs have no unwind info and build no frame,
@@ -235,36 +252,10 @@ func (s *stepper) leaveStub(c *stack.Cursor) error {
 
 func (s *stepper) isReturnAddress(addr process.Addr) bool {
 	if s.target.ModuleAt(addr) != nil {
-		return s.followsCall(addr)
+		return s.nativeAt(addr).afterCall
 	}
 	site := s.siteAt(stack.Return(addr))
 	return site != nil && site.afterCall
-}
-
-// followsCall reports whether the native code before addr ends in a call.
-func (s *stepper) followsCall(addr process.Addr) bool {
-	if known, ok := s.returns.Load(addr); ok {
-		return known.(bool)
-	}
-	r := process.Reader{Memory: s.snapshot.Memory}
-	follows := endsInCall(r.Bytes(addr-longestCall, longestCall))
-	if r.Err == nil {
-		s.returns.Store(addr, follows)
-	}
-	return follows
-}
-
-// longestCall is the length of a call through an indexed operand with a prefix.
-const longestCall = 8
-
-func endsInCall(code []byte) bool {
-	var in x86.Inst
-	for start := len(code) - 2; start >= 0; start-- {
-		if in.Scan(code[start:]) && int(in.Len) == len(code)-start && (in.Flow == x86.Call || in.Flow == x86.IndirectCall) {
-			return true
-		}
-	}
-	return false
 }
 
 // Resume implements [stack.Resumer]. It passes native code that cannot be unwound,

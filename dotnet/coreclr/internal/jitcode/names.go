@@ -19,8 +19,6 @@ type meaning struct {
 	target code.Target
 	// content is that of a constant, whose target has a name for display and no index yet.
 	content []byte
-	// indirect says that the address is a slot that holds the target's.
-	indirect bool
 }
 
 func named(name string, offset vm.Addr) *meaning {
@@ -31,11 +29,16 @@ func constant(kind string, content []byte, offset vm.Addr) *meaning {
 	return &meaning{target: code.Target{Kind: code.Constant, Name: kind, Offset: int64(offset)}, content: content}
 }
 
+// throughSlot returns the meaning of a slot that holds m's address. That goes in the
+// name and not the reference's kind, so that a slot that one side cannot name reads
+// as unknown rather than changed.
 func (m *meaning) throughSlot() *meaning {
-	if m == nil || m.indirect || m.target.Kind == code.Address {
+	if m == nil || m.target.Kind == code.Address {
 		return nil
 	}
-	return &meaning{m.target, m.content, true}
+	slot := *m
+	slot.target.Name += "@slot"
+	return &slot
 }
 
 type helpers struct {

@@ -124,10 +124,7 @@ func (r *resolver) add(block int, ref code.Ref, addr vm.Addr, in *x86.Inst) stri
 	} else if data := r.body.code.Data(); data.Contains(addr) {
 		r.ownData = append(r.ownData, this)
 	} else {
-		m := r.meaningOf(addr)
-		if ref.Target = r.target(m); m.indirect {
-			ref.Kind = code.Indirect
-		}
+		ref.Target = r.target(r.meaningOf(addr))
 		if ref.Target.Kind == code.Address {
 			r.pending = append(r.pending, this)
 			if in.Is(x86.Map1Byte, 0x83) && in.Digit() == 7 && r.helpers().library.Contains(addr) {

@@ -1,7 +1,8 @@
-// Corners [throw | null | failfast]
+// Corners [throw | null | lost]
 //
 // Parks threads in the places that Target.cs leaves out, prints "ready" and waits
-// to be killed. With an argument, a thread named "crasher" then ends the process.
+// to be killed. With an argument, a thread named "crasher" then ends the process,
+// or with "lost" calls the function of that name in $LOST_LIBRARY.
 // Tests find a line by the word in its trailing comment.
 using System;
 using System.Collections.Generic;
@@ -192,7 +193,8 @@ public static unsafe class Corners
     static int Crash(string how, int[] items)
     {
         if (how == "throw") throw new InvalidDataException("bad frame", new FormatException("not a number")); // throw
-        if (how == "failfast") Environment.FailFast("giving up");
+        if (how == "lost")
+            ((delegate* unmanaged<int>)NativeLibrary.GetExport(NativeLibrary.Load(Environment.GetEnvironmentVariable("LOST_LIBRARY")), "lost"))();
         return items[0]; // null
     }
 }

@@ -1,8 +1,9 @@
-// Jit [ROUNDS]
+// Jit [ROUNDS | busy]
 //
 // Makes the JIT compile code with every kind of reference, on one thread and in a
 // fixed order, prints "ready" and waits to be killed. Built with CHANGED, it
 // differs in one constant, one string, one table and one caught type.
+// With "busy", two threads run it all for ever.
 using System;
 using System.Collections.Concurrent;
 using System.Collections.Generic;
@@ -64,6 +65,12 @@ static unsafe class Jit
 
     static void Main(string[] args)
     {
+        if (args is ["busy"])
+        {
+            for (int i = 0; i < 2; i++) new Thread(Busy).Start();
+            Console.WriteLine("ready");
+            return;
+        }
         long sum = 0;
         for (int round = args.Length > 0 ? int.Parse(args[0]) : 1; round > 0; round--)
         {
@@ -76,11 +83,21 @@ static unsafe class Jit
         Thread.Sleep(Timeout.Infinite);
     }
 
+    static void Busy()
+    {
+        for (int round = 0; ; round++)
+        {
+            Own();
+            for (int i = 0; i < 20; i++) Framework();
+            if (round % 4 == 0) GC.Collect(0);
+        }
+    }
+
     [MethodImpl(NoInlining)]
     static long Own()
     {
         Func<int, int> indirect = Scale;
-        return indirect(1) + Inlines(2) + Calls(3) + Greet().Length + Lookup(4) + Catches() + Statics() + Switch(2) + Native()
+        return indirect(1) + Inlines(2) + Calls(3) + Greet().Length + Inside(101) + Lookup(4) + Catches() + Statics() + Switch(2) + Native()
             + Dispatch(new Square(2)) + Dispatch(new Circle(1)) + Shared("text").Count + Types(label) + Loop(200_000) + Buffer(8);
     }
 
@@ -94,6 +111,9 @@ static unsafe class Jit
 
     [MethodImpl(NoInlining)]
     static string Greet() => Greeting;
+
+    [MethodImpl(NoInlining)]
+    static int Inside(int i) => Greeting.AsSpan().IndexOf((char)i);
 
     [MethodImpl(NoInlining)]
     static int Lookup(int i) => Table[i];

@@ -1,0 +1,69 @@
+package vm
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sonde-tools/sonde/process"
+)
+
+// The readers meet real runtimes in the tests of package coreclr.
+
+const sampleContract = `{"types": {"Thread": {"OSId": 296, "GCHandle": [304, "GCHandle"]}, "MethodDescChunk": {"!": 24, "Size": 16}},
+	"globals": {"ThreadStore": [[1], "pointer"], "AppDomain": [[9], "pointer"]}, "contracts": {"ExecutionManager": 2}}`
+
+func TestContractLookup(t *testing.T) {
+	c, err := parseContract([]byte(sampleContract), []uint64{0, 0x7000})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]uint64{
+		"Thread.OSId": 296, "Thread.GCHandle": 304, "MethodDescChunk.SizeOf": 24, "MethodDescChunk.Size": 16,
+		"Global.ThreadStore": 0x7000, "Format.NibbleMapPointers": 1,
+		"Global.AppDomain": 0, "Thread.State": 0, // an index out of range, and a missing field
+	} {
+		group, field, _ := strings.Cut(name, ".")
+		if got, ok := c.lookup(group, field); got != want || ok != (want != 0) {
+			t.Errorf("%s = %d, %v; want %d", name, got, ok, want)
+		}
+	}
+}
+
+func TestOldestVersionNeedsNoContract(t *testing.T) {
+	if err := new(layout).bind(oldestVersion, nil, func(slot uint64) uint64 { return slot }); err != nil {
+		t.Error(err)
+	}
+}
+
+func FuzzContract(f *testing.F) {
+	f.Add([]byte(sampleContract))
+	f.Fuzz(func(_ *testing.T, text []byte) {
+		if c, err := parseContract(text, []uint64{1, 2}); err == nil {
+			_ = new(layout).bind(oldestVersion, c, func(slot uint64) uint64 { return slot })
+		}
+	})
+}
+
+// FuzzMemory takes its input for the runtime's memory, at an address that small numbers reach.
+func FuzzMemory(f *testing.F) {
+	f.Add([]byte("\x00\x02\x08\x1d\x0e\x15\x21\x08\x00\x00\x00\x00\x00\x00\x00\x01\x13\x00"), uint8(0))
+	f.Add([]byte(strings.Repeat("\x08\x00\x00\x00\x00\x00\x00\x00", 64)), uint8(8))
+	f.Fuzz(func(t *testing.T, data []byte, start uint8) {
+		vm := &VM{Target: new(process.Target), coreLib: new(Module)}
+		if err := vm.l.bind(oldestVersion, nil, func(slot uint64) uint64 { return 8 * slot }); err != nil {
+			t.Fatal(err)
+		}
+		memory, at := process.Copy(0, append(data, make([]byte, 4096)...)), Addr(start)
+		vm.View(memory).internalSignature(at).method(0)
+		vm.View(memory).Threads()
+		vm.View(memory).Sections()
+		vm.View(memory).Precode(at)
+		section := &Section{Range: process.Range{End: 4096}, heap: at + 8}
+		vm.View(memory).CodeAt(section, at)
+		for start := range vm.View(memory).Blocks(section) {
+			if v := vm.View(memory); v.Block(section, start) != nil && v.Err == nil {
+				v.DebugInfo(v.Block(section, start))
+			}
+		}
+	})
+}
