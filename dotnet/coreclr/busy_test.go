@@ -234,7 +234,12 @@ func TestLateSamplesNeverGetAnotherMethodsName(t *testing.T) {
 		defer runtime.Close()
 		defer machine.Close()
 		walker := stack.NewWalker(live.Target, runtime, machine)
-		walker.Prepare()
+		// Only having seen an address reused keeps a method from passing for an identical earlier one.
+		testbed.Eventually(t, "the program has started", func() bool { return len(managed(dump(t, fmt.Sprint(live.PID), sonde.Options{}).Threads[0])) > 0 })
+		for range 20 {
+			walker.Prepare()
+			takeSamples(t, live, 10)
+		}
 		for seen, want := 0, testbed.Rounds(20, 1000); seen < want; {
 			samples := takeSamples(t, live, 10)
 			if err := live.Refresh(); err != nil {

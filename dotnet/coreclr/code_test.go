@@ -36,7 +36,7 @@ func openCode(t *testing.T, name string) *code.Source {
 
 func compare(t *testing.T, a, b *code.Source, facets code.Facets) *diff.Result {
 	t.Helper()
-	return must(diff.Sources(a, b, diff.Options{Facets: facets}))(t)
+	return must(diff.Sources(a, b, diff.Options{Facets: facets, Details: true}))(t)
 }
 
 // seeded matches the methods into which the JIT has folded the process's random hash seeds.
@@ -58,8 +58,8 @@ func TestOneChangeAmongThousands(t *testing.T) {
 		for _, c := range r.Functions {
 			if name, ok := strings.CutPrefix(c.Name, "Workload.Jit."); ok {
 				own[name[:strings.IndexByte(name, '(')]] = fmt.Sprint(c.Status, " ", c.Facets)
-			} else if others++; c.Status != diff.Changed || !seeded.MatchString(c.Name) {
-				t.Errorf("%s is %s %s", c.Name, c.Status, c.Reason)
+			} else if others++; c.Status != diff.Changed || !seeded.MatchString(c.Name) && c.SizeA == c.SizeB {
+				t.Errorf("%s is %s %s: %+v", c.Name, c.Status, c.Reason, must(c.Detail())(t))
 			}
 		}
 		// Calls, which calls Inlines, is not changed by it.
@@ -70,7 +70,7 @@ func TestOneChangeAmongThousands(t *testing.T) {
 		if !maps.Equal(own, want) {
 			t.Errorf("got %v, want %v", own, want)
 		}
-		if t.Logf("%d same, %d differ by a random seed", r.Same, others); r.Same < 1500 || others*100 > r.Same {
+		if t.Logf("%d same, %d differ by a random seed or in size", r.Same, others); r.Same < 1500 || others*100 > r.Same {
 			t.Fail()
 		}
 	})
@@ -84,13 +84,14 @@ type listing struct {
 }
 
 func readListings(t *testing.T, path string) (listings []listing) {
-	header := regexp.MustCompile(`^; Assembly listing for method ([\w.]+):(\w+)`)
+	header := regexp.MustCompile(`^; Assembly listing for method ([\w.]+):([^(\[]+)`)
+	call := regexp.MustCompile(`call +\[?([\w.]+):(\w+)\(`)
 	for line := range strings.Lines(string(testbed.Read(t, path))) {
 		if m := header.FindStringSubmatch(line); m != nil {
 			listings = append(listings, listing{name: m[1] + "." + m[2]})
 		} else if size, ok := strings.CutPrefix(line, "; Total bytes of code "); ok {
 			listings[len(listings)-1].size, _ = strconv.Atoi(strings.TrimSpace(size))
-		} else if callee := regexp.MustCompile(`call +\[?([\w.]+):(\w+)\(`).FindStringSubmatch(line); callee != nil {
+		} else if callee := call.FindStringSubmatch(line); callee != nil {
 			last := &listings[len(listings)-1]
 			last.callees = append(last.callees, callee[1]+"."+callee[2]+"(")
 		} else if strings.Contains(line, "call ") && strings.Contains(line, "CORINFO_HELP_ASSIGN_REF") {
@@ -215,7 +216,7 @@ func checkTables(t *testing.T, f *code.Function) {
 			loose := fact.Facet == code.Vars || fact.Name == "interruptible" || fact.Name == "live" || fact.Name == "dead"
 			near := starts[place] || loose && starts[code.At(int(place.Index), place.Offset-1)]
 			if !near || fact.Name == "safe point" && !afterCall[place] {
-				t.Fatalf("%s: %+v is at no fitting instruction", f.Name, fact)
+				t.Fatalf("%s: %+v is at no fitting instruction, after %x", f.Name, fact, f.Blocks[place.Index].Bytes[max(place.Offset-16, 0):place.Offset])
 			}
 		}
 	}

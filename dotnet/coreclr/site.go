@@ -8,7 +8,6 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/coreclr/internal/vm"
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/dotnet/internal/pdb"
-	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
 
@@ -143,48 +142,3 @@ func (s *site) current(v *vm.View) bool {
 	return v.Err == nil && m.Name == s.method.Name && m.Type.Name == s.method.Type.Name && m.Token == s.method.Token
 }
 
-// A witness vouches that collectible code was already in its place when a stack was
-// copied. A thread that has run on since may have left a method, which was then freed.
-type witness struct {
-	// Each is a copy of the collectible code heaps, made by one of the last two calls of Prepare.
-	older, newer process.Memory
-}
-
-// maxWitnessed bounds a copy. Code beyond it is named only in threads that have not run since.
-const maxWitnessed = 64 << 20
-
-func (w *witness) renew(runtime *vm.VM) {
-	if runtime.Target.Core != "" {
-		return
-	}
-	v := runtime.View(runtime.Target.NewCache())
-	var heaps copies
-	var total uint64
-	for _, section := range v.Sections() {
-		if !section.Collectible || !section.IsHeap() {
-			continue
-		}
-		used := v.Fork().Used(section)
-		if total += used.Size(); total > maxWitnessed {
-			break
-		}
-		if data := make([]byte, used.Size()); runtime.Target.Read(data, used.Start) == nil {
-			heaps = append(heaps, process.Copy(used.Start, data))
-		}
-	}
-	if w.older, w.newer = w.newer, heaps; w.older == nil {
-		w.older = heaps
-	}
-}
-
-// copies is a Memory made of several.
-type copies []process.Memory
-
-func (c copies) View(addr process.Addr) ([]byte, error) {
-	for _, part := range c {
-		if view, err := part.View(addr); err == nil {
-			return view, nil
-		}
-	}
-	return nil, &process.UnreadableError{Addr: addr, Reason: "it was not copied"}
-}

@@ -1,7 +1,6 @@
 package coreclr
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -101,12 +100,8 @@ func (s *stepper) vouched(c *stack.Cursor) bool {
 	if s.target.Core != "" {
 		return true
 	}
-	before := s.witness.older
 	captured := s.captured.Load() == s.snapshot
-	if captured {
-		before = s.witness.newer
-	}
-	return bytes.Equal(s.vm.View(before).Stamp(s.site.code), s.site.stamp) || captured && !s.target.Moved(&c.Thread.Thread)
+	return s.witness.vouches(s.site, captured) || captured && !s.target.Moved(&c.Thread.Thread)
 }
 
 func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame {
@@ -261,6 +256,15 @@ func (s *stepper) isReturnAddress(addr process.Addr) bool {
 // Resume implements [stack.Resumer]. It passes native code that cannot be unwound,
 // by the note that managed code left when it called that code.
 func (s *stepper) Resume(c *stack.Cursor) bool {
+	// Some of the runtime's assembly routines go on from a stub, and their CFI misses what it pushed.
+	if c.PC.IsExact() && s.vm.Library.Contains(c.PC.Addr()) {
+		before := *c
+		if s.site = stub; s.leaveStub(c) == nil && s.target.ModuleAt(c.PC.Addr()) == nil {
+			c.FoundBy = "stack scan"
+			return true
+		}
+		*c = before
+	}
 	for _, call := range s.nativeCalls(c) {
 		if call.SP <= c.SP() {
 			continue
