@@ -82,7 +82,13 @@ func (s *stepper) findCFA(c *stack.Cursor, row *cfi.Row) (uint64, error) {
 func recoverColumn(c *stack.Cursor, rule *cfi.Rule, cfa uint64) (uint64, error) {
 	switch rule.Kind {
 	case cfi.AtOffset:
-		return word(c, process.Addr(cfa+uint64(rule.Offset)))
+		slot := process.Addr(cfa + uint64(rule.Offset))
+		value, err := word(c, slot)
+		if err != nil && slot < c.SP() && c.PC.IsExact() {
+			// An epilogue has popped it. gcc leaves the rule as it was, and a perf sample has nothing below SP.
+			return frameOf{c}.Register(rule.Column)
+		}
+		return value, err
 	case cfi.IsOffset:
 		return cfa + uint64(rule.Offset), nil
 	case cfi.InRegister:

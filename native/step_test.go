@@ -21,7 +21,7 @@ import (
 // binding, the vDSO and a signal handler. The oracle is a shadow stack: a step
 // that lowers SP by 8 and leaves there the address just after itself was a call.
 func TestEveryInstruction(t *testing.T) {
-	for _, build := range []string{"gcc -Wl,-z,lazy", "clang-19 -fuse-ld=lld -Wl,-z,lazy", "musl-gcc", "musl-gcc -static -s"} {
+	for _, build := range []string{"gcc -Wl,-z,lazy -fno-omit-frame-pointer", "clang-19 -fuse-ld=lld -Wl,-z,lazy", "musl-gcc", "musl-gcc -static -s"} {
 		t.Run(build, func(t *testing.T) {
 			t.Parallel()
 			words := strings.Fields(build)
@@ -60,6 +60,9 @@ func TestEveryInstruction(t *testing.T) {
 				}
 				lastPC, lastSP = from.PC, sp
 
+				if steps%2 == 1 { // as in a perf sample
+					from.Stack = above{from.Stack, sp}
+				}
 				thread := walker.Walk(nil, from)
 				next := len(shadow) - 1
 				for _, f := range thread.Frames {
@@ -85,6 +88,19 @@ func TestEveryInstruction(t *testing.T) {
 			}
 		})
 	}
+}
+
+// above hides the part of a stack below an address.
+type above struct {
+	process.Memory
+	sp process.Addr
+}
+
+func (a above) View(addr process.Addr) ([]byte, error) {
+	if addr < a.sp {
+		return nil, &process.UnreadableError{Addr: addr, Reason: "it is below SP"}
+	}
+	return a.Memory.View(addr)
 }
 
 func check(t *testing.T, err error) {
