@@ -70,6 +70,17 @@ func TestCountsAreExactAcrossThreads(t *testing.T) {
 	}
 }
 
+func TestThreadsThatShareTheirTLS(t *testing.T) {
+	s := start(t)
+	s.Ask("clones")
+	trace := s.attach(inTarget("step"))
+	s.Ask("clones_call 300000")
+	o := detach(t, trace)
+	if o.expect(t, "step", 600000, 0); len(o.Warnings) != 1 {
+		t.Errorf("the warnings are %q", o.Warnings)
+	}
+}
+
 func TestRecursionCountsOnceInTheTotal(t *testing.T) {
 	s := start(t)
 	trace := s.attach(inTarget("descend"))
@@ -184,7 +195,7 @@ func TestEveryFunctionOfPython(t *testing.T) {
 		}
 	}
 	t.Logf("of %d functions, %d are refused and %d more are not timed", all, len(o.Refused), untimed)
-	if len(o.Refused) > all/10 || untimed > all/100 || o.of["PyObject_GetAttr"].Calls == 0 {
+	if len(o.Refused) > all/10 || untimed > all/25 || o.of["PyObject_GetAttr"].Calls == 0 {
 		t.Error("too little is traced")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"syscall"
 	"time"
@@ -26,6 +27,12 @@ func (t *Tracer) Start(cmd *exec.Cmd) (*Tracee, error) {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)
 	}
 	cmd.SysProcAttr.Ptrace = true
+	// The command must not inherit the haste that Run has given this thread.
+	if priority, err := unix.Getpriority(unix.PRIO_PROCESS, os.Getpid()); err == nil {
+		const bias = 20 // the call returns 20 minus the nice value
+		_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), bias-priority)
+	}
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0)
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("cannot run %s: %w", cmd.Args[0], cmp.Or(errors.Unwrap(err), err))
 	}

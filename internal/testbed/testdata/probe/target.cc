@@ -6,6 +6,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -152,6 +153,21 @@ static void park(uintptr_t low, uintptr_t high) {
   while (!parked) usleep(1000);
 }
 
+static std::atomic<uint64_t> clone_calls, clones_done;
+
+// Two threads that have the main thread's TLS, and that call step once they are told how often.
+static void start_clones() {
+  alignas(16) static char stacks[2][1 << 16];
+  for (auto &stack : stacks)
+    clone(
+        [](void *) {
+          while (clone_calls == 0) sched_yield();
+          for (uint64_t i = 0, x = 1; i < clone_calls; i++) x = step(x);
+          return clones_done++, 0;
+        },
+        stack + sizeof stack, CLONE_VM | CLONE_THREAD | CLONE_SIGHAND, nullptr);
+}
+
 static void forbid(uint32_t call) {
   sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
                          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
@@ -168,6 +184,9 @@ static uint64_t obey(const std::string &command, uint64_t a, uint64_t b, char **
   if (command == "descend") return descend(a, b);
   if (command == "progress") return progress();
   if (command == "spin") spin(a);
+  if (command == "clones") start_clones();
+  if (command == "clones_call")
+    for (clone_calls = a; clones_done < 2;) usleep(1000);
   if (command == "forbid") forbid(a);
   if (command == "park") park(a, b);
   if (command == "park_entry") park(uintptr_t(site_branch) + 1, uintptr_t(site_branch) + 5);
