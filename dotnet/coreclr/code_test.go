@@ -197,7 +197,7 @@ func withoutArguments(name string) string {
 }
 
 // checkTables checks the decoders against the code: every place that a table names
-// starts an instruction, and every safe point follows a call.
+// starts an instruction, and every safe point follows a call or a tail call.
 func checkTables(t *testing.T, f *code.Function) {
 	t.Helper()
 	starts, afterCall := map[code.Target]bool{}, map[code.Target]bool{}
@@ -207,7 +207,7 @@ func checkTables(t *testing.T, f *code.Function) {
 		for at := 0; at < len(b.Bytes); {
 			in.Scan(b.Bytes[at:])
 			at += int(in.Len)
-			starts[code.At(i, int64(at))], afterCall[code.At(i, int64(at))] = true, in.Flow == x86.Call || in.Flow == x86.IndirectCall
+			starts[code.At(i, int64(at))], afterCall[code.At(i, int64(at))] = true, in.Flow >= x86.Call && in.Flow <= x86.IndirectJump && in.Flow != x86.CondJump
 		}
 	}
 	for _, fact := range f.Facts {

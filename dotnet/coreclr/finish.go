@@ -14,11 +14,11 @@ func (r *Runtime) Finish(_ *stack.Walker, snapshot *process.Snapshot, dump *stac
 	if r.vm == nil {
 		return
 	}
-	f := finisher{Runtime: r, snapshot: snapshot, byOSID: map[int]int{}}
+	f := finisher{Runtime: r, snapshot: snapshot, byOSID: map[int]pair{}}
 	for _, thread := range dump.Threads {
 		if managed := r.threads.find(&thread.Thread); managed != nil && thread.TID != 0 {
 			f.pairs = append(f.pairs, pair{thread, &managed.Thread})
-			f.byOSID[managed.OSID] = thread.TID
+			f.byOSID[managed.OSID] = pair{thread, &managed.Thread}
 		}
 	}
 	f.addWaits()
@@ -36,7 +36,7 @@ type finisher struct {
 	*Runtime
 	snapshot *process.Snapshot
 	pairs    []pair
-	byOSID   map[int]int // TIDs
+	byOSID   map[int]pair
 }
 
 // still reports whether what was just read of a thread belongs with its frames.
@@ -45,17 +45,39 @@ func (f *finisher) still(p pair) bool {
 }
 
 func (f *finisher) addWaits() {
-	exceptions, known := vm.Steady(f.vm, len(f.pairs), func(v *vm.View, i int) string { return v.Exception(f.pairs[i].managed) })
-	monitors, settled := vm.Steady(f.vm, len(f.pairs), func(v *vm.View, i int) vm.Monitor { return v.Entering(f.pairs[i].managed) })
-	for i, p := range f.pairs {
-		if known[i] && exceptions[i] != "" && f.still(p) {
-			p.Exception = exceptions[i]
+	type wait struct {
+		exception string
+		monitor   vm.Monitor
+		unread    bool // it may be entering a monitor
+	}
+	waits, settled := vm.Steady(f.vm, len(f.pairs), func(v *vm.View, i int) (w wait) {
+		thrown, entering := v.Fork(), v.Fork()
+		if text := thrown.Exception(f.pairs[i].managed); thrown.Err == nil {
+			w.exception = text
 		}
-		if !settled[i] && f.still(p) && p.managed.Waiting {
+		if m := entering.Entering(f.pairs[i].managed); entering.Err == nil {
+			w.monitor = m
+		}
+		w.unread = entering.Err != nil
+		return w
+	})
+	for i, p := range f.pairs {
+		w := waits[i]
+		if w == (wait{}) || !f.still(p) {
+			continue
+		}
+		if (w.unread || !settled[i]) && p.managed.Waiting {
 			f.target.Warnf("cannot tell whether some threads wait for a monitor, so a deadlock may be missed")
 		}
-		if m := monitors[i]; settled[i] && m.Object != 0 && f.still(p) {
-			p.WaitingOn = &stack.Lock{Addr: m.Object, Class: m.Class, Owner: f.byOSID[m.OwnerOSID]}
+		if settled[i] {
+			p.Exception = w.exception
+		}
+		if m := w.monitor; settled[i] && m.Object != 0 {
+			p.WaitingOn = &stack.Lock{Addr: m.Object, Class: m.Class}
+			if owner, ok := f.byOSID[m.OwnerOSID]; ok {
+				p.WaitingOn.Owner = owner.TID
+				owner.hold(m)
+			}
 		}
 	}
 }
@@ -78,7 +100,6 @@ func (f *finisher) addHolds() {
 	const largestFrame = 4096
 	type candidate struct {
 		pair
-		frame  *stack.Frame
 		object process.Addr
 	}
 	var candidates []candidate
@@ -91,40 +112,30 @@ func (f *finisher) addHolds() {
 				continue
 			}
 			end := p.Frames[i+1].SP
-			for at := max(frame.SP, end-largestFrame); at < end; at += 8 {
+			for at := max(frame.SP, end-largestFrame); at < end && words.Err == nil; at += 8 {
 				if word := words.Pointer(at); word%8 == 0 && heap.InHeap(word) {
-					candidates = append(candidates, candidate{p, frame, word})
+					candidates = append(candidates, candidate{p, word})
 				}
 			}
 		}
 	}
-	monitors, _ := vm.Steady(f.vm, len(candidates), func(v *vm.View, i int) vm.Monitor {
+	monitors, settled := vm.Steady(f.vm, len(candidates), func(v *vm.View, i int) vm.Monitor {
 		v = v.Fork() // a word that is no object is simply no monitor
-		if m := v.Monitor(candidates[i].object); v.Err == nil {
+		owner := candidates[i].managed
+		if m := v.Monitor(candidates[i].object); v.Err == nil && (m.OwnerOSID == owner.OSID || m.OwnerID == owner.ID) {
 			return m
 		}
 		return vm.Monitor{}
 	})
-	owners := map[int]pair{}
-	hold := func(p pair, lock stack.Lock) bool {
-		isNew := !slices.ContainsFunc(p.Holds, func(l stack.Lock) bool { return l.Addr == lock.Addr })
-		if isNew {
-			p.Holds = append(p.Holds, lock)
-		}
-		return isNew
-	}
 	for i, c := range candidates {
-		m := monitors[i]
-		if m.Object != 0 && (m.OwnerOSID == c.managed.OSID || m.OwnerID == c.managed.ID) && f.still(c.pair) {
-			hold(c.pair, stack.Lock{Addr: m.Object, Class: m.Class, Owner: c.TID})
+		if settled[i] && monitors[i].Object != 0 && f.still(c.pair) {
+			c.hold(monitors[i])
 		}
 	}
-	for _, p := range f.pairs {
-		owners[p.TID] = p
-	}
-	for _, p := range f.pairs {
-		if p.WaitingOn != nil && p.WaitingOn.Owner != 0 {
-			hold(owners[p.WaitingOn.Owner], *p.WaitingOn)
-		}
+}
+
+func (p pair) hold(m vm.Monitor) {
+	if !slices.ContainsFunc(p.Holds, func(l stack.Lock) bool { return l.Addr == m.Object }) {
+		p.Holds = append(p.Holds, stack.Lock{Addr: m.Object, Class: m.Class, Owner: p.TID})
 	}
 }

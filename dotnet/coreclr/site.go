@@ -141,4 +141,3 @@ func (s *site) current(v *vm.View) bool {
 	m := v.Method(now.Method)
 	return v.Err == nil && m.Name == s.method.Name && m.Type.Name == s.method.Type.Name && m.Token == s.method.Token
 }
-

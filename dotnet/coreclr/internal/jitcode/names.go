@@ -1,12 +1,10 @@
 package jitcode
 
 import (
-	"bytes"
 	"fmt"
 	"path"
+	"strings"
 	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/dotnet/coreclr/internal/vm"
@@ -216,8 +214,14 @@ func asLiteral(v *vm.View, object vm.Addr, t *vm.Type, offset vm.Addr) *meaning 
 	const longest = 1 << 20
 	switch t.Name {
 	case "string":
-		if units, length := v.Chars(object, longest); length <= longest {
-			return constant("string", readable(units), offset)
+		text, whole := v.Text(object, longest)
+		if strings.ContainsRune(text, utf8.RuneError) {
+			// UTF-8 cannot hold an unpaired surrogate, so the UTF-16 is kept, after a mark that no UTF-8 has.
+			units, _ := v.Chars(object, longest)
+			text = "\xff\xfe" + string(units)
+		}
+		if whole {
+			return constant("string", []byte(text), offset)
 		}
 	case "System.RuntimeType":
 		reflected := v.Reflected(object)
@@ -262,16 +266,6 @@ func (s *source) movingLiteral(handle vm.Addr) *meaning {
 		return nil
 	}
 	return &meaning{target: readings[0].target, content: []byte(readings[0].content)}
-}
-
-// readable turns UTF-16 into UTF-8. An unpaired surrogate, which UTF-8 cannot hold,
-// leaves it as it is, after a mark that no UTF-8 has.
-func readable(units []byte) []byte {
-	text, _ := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder().Bytes(units)
-	if bytes.ContainsRune(text, utf8.RuneError) {
-		return append([]byte{0xff, 0xfe}, units...)
-	}
-	return text
 }
 
 // asThunk takes a stub that only moves arguments about, as a delegate's does, for its bytes.

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -131,7 +132,9 @@ func (v *View) load(m *Module) (err error) {
 		return v.notTheFile(m, err)
 	}
 	vm := v.VM
-	m.symbols = sync.OnceValue(func() pdb.Symbols { return vm.findSymbols(m, modified) })
+	// An assembly that was inflated from a single-file application has no path of its own.
+	beside := cmp.Or(m.path, v.recordedPath(m), v.Target.Exe)
+	m.symbols = sync.OnceValue(func() pdb.Symbols { return vm.findSymbols(m, path.Dir(beside), modified) })
 	return nil
 }
 
@@ -212,13 +215,22 @@ func isFile(m *process.Mapping) bool {
 	return strings.HasPrefix(m.Path, "/") && !strings.HasPrefix(m.Path, "/dev/zero") && !strings.HasPrefix(m.Path, "/memfd:")
 }
 
-func (vm *VM) findSymbols(m *Module, modified time.Time) pdb.Symbols {
-	beside := m.path
-	if beside == "" { // inflated from a single-file application, perhaps
-		beside = vm.Target.Exe
+// recordedPath reads the SString that a PEImage starts with. It serves for an assembly
+// that was loaded after the target's mappings were listed.
+func (v *View) recordedPath(m *Module) string {
+	const representation, utf16, longest = 7, 4, 8192
+	v = v.Fork()
+	text := v.peImage(m.Addr)
+	size := v.U32(text)
+	if size < 2 || size > longest || v.U32(text+8)&representation != utf16 {
+		return ""
 	}
+	return decodeUTF16(v.Bytes(v.Pointer(text+16), int(size-2)))
+}
+
+func (vm *VM) findSymbols(m *Module, dir string, modified time.Time) pdb.Symbols {
 	symbols, err := pdb.Find(m.Image, m.Name+".dll", func(name string) ([]byte, error) {
-		f, err := vm.Target.Open(path.Join(path.Dir(beside), name))
+		f, err := vm.Target.Open(path.Join(dir, name))
 		if err != nil {
 			return nil, err
 		}

@@ -1,9 +1,9 @@
 package vm
 
 import (
-	"encoding/binary"
 	"iter"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 )
@@ -16,11 +16,12 @@ func (v *View) TypeOf(object Addr) *Type {
 // Text reads up to limit characters of a string object, and says whether that was all of it.
 func (v *View) Text(object Addr, limit int) (text string, whole bool) {
 	units, length := v.Chars(object, limit)
-	chars := make([]uint16, len(units)/2)
-	for i := range chars {
-		chars[i] = binary.LittleEndian.Uint16(units[2*i:])
-	}
-	return string(utf16.Decode(chars)), length <= limit
+	return decodeUTF16(units), length <= limit
+}
+
+func decodeUTF16(units []byte) string {
+	text, _ := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder().Bytes(units)
+	return string(text)
 }
 
 // Chars returns the UTF-16 of up to limit characters of a string object, and its whole length.

@@ -14,6 +14,8 @@ type Thread struct {
 	Stack    process.Range
 	// Background threads do not keep the process alive. Waiting ones sleep, wait or join.
 	Background, Waiting bool
+
+	object Addr // the handle of its System.Threading.Thread
 }
 
 // Bits of Thread.State.
@@ -39,7 +41,7 @@ func (v *View) Threads() (threads []Thread) {
 		t := Thread{
 			Addr: at, OSID: int(v.U32(at + l.OSId)), ID: int(v.U32(at + l.Id)),
 			Stack:      process.Range{Start: v.Pointer(at + l.StackLimit), End: v.Pointer(at + l.StackBase)},
-			Background: state&background != 0, Waiting: state&interruptible != 0,
+			Background: state&background != 0, Waiting: state&interruptible != 0, object: v.Pointer(at + l.GCHandle),
 		}
 		if v.Err == nil && state&(unstarted|dead) == 0 {
 			threads = append(threads, t)
@@ -59,7 +61,10 @@ func (v *View) handle(addr Addr) Addr {
 // ThreadName returns a thread's managed name, or "" if it has none.
 func (v *View) ThreadName(t *Thread) string {
 	const class = "System.Threading.Thread"
-	object := v.handle(t.Addr + v.l.Thread.GCHandle)
+	if t.object == 0 {
+		return ""
+	}
+	object := v.Pointer(t.object)
 	if object == 0 {
 		return ""
 	}

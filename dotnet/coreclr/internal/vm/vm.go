@@ -57,8 +57,11 @@ func Find(target *process.Target) *process.Module {
 		}
 	}
 	if exe != nil {
-		if _, ok := exe.Lookup(dacTable); ok {
-			return exe
+		if f, err := exe.File(); err == nil {
+			exports := f.DynamicSymbols()
+			if _, ok := exports.Find(dacTable); ok {
+				return exe
+			}
 		}
 	}
 	return nil
