@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sonde-tools/sonde/code"
 )
@@ -111,14 +112,34 @@ func nothingCompared(r *Result, filter *filter) error {
 	return fmt.Errorf("nothing was compared: %s and %s hold no code or data", r.NameA, r.NameB)
 }
 
+// sortChanges sorts keys, and then moves each of the large records once.
 func sortChanges(changes []Change) {
-	slices.SortStableFunc(changes, func(x, y Change) int {
-		gx, gy := x.Growth(), y.Growth()
-		if c := cmp.Compare(max(gy, -gy), max(gx, -gx)); c != 0 {
-			return c
+	type key struct {
+		size  int64
+		index int
+	}
+	keys := make([]key, len(changes))
+	for i := range changes {
+		keys[i] = key{max(changes[i].Growth(), -changes[i].Growth()), i}
+	}
+	slices.SortFunc(keys, func(a, b key) int {
+		x, y := &changes[a.index], &changes[b.index]
+		switch {
+		case a.size != b.size:
+			return cmp.Compare(b.size, a.size)
+		case x.File != y.File:
+			return strings.Compare(x.File, y.File)
 		}
-		return cmp.Or(cmp.Compare(x.File, y.File), cmp.Compare(x.Name, y.Name))
+		return cmp.Or(strings.Compare(x.Name, y.Name), a.index-b.index)
 	})
+	for i := range keys {
+		for at := i; keys[at].index != at; {
+			from := keys[at].index
+			if keys[at].index = at; from != i {
+				changes[at], changes[from], at = changes[from], changes[at], from
+			}
+		}
+	}
 }
 
 func distinct(skips []code.Skip) []code.Skip {

@@ -28,6 +28,13 @@ type matcher struct {
 	rename bool   // symbols with different names may pair
 	fresh  []link // not counted yet
 	weak   []link // between symbols whose content differs
+
+	classes map[uint64]class // by colour
+}
+
+type class struct {
+	count [2]int32
+	last  int32
 }
 
 type node struct {
@@ -43,6 +50,7 @@ func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
 	if len(m.left[0]) == 0 || len(m.left[1]) == 0 {
 		return nil
 	}
+	m.classes = make(map[uint64]class, len(m.left[0]))
 	partial := p.a.source.Partial || p.b.source.Partial
 	for i := range m.sides {
 		if err := m.load(i, facets); err != nil {
@@ -184,13 +192,11 @@ func (m *matcher) paint(withKey bool) {
 	}
 }
 
-// deepen mixes into each colour those of the unpaired symbols that it refers
-// to, and returns the number of colours.
-func (m *matcher) deepen() int {
-	colours := map[uint64]struct{}{}
+// deepen mixes into the colours of some nodes those of the unpaired symbols that they refer to.
+func (m *matcher) deepen(lists [2][]int32) {
 	for i, s := range m.sides {
-		deeper := make([]uint64, len(m.left[i]))
-		for j, at := range m.left[i] {
+		deeper := make([]uint64, len(lists[i]))
+		for j, at := range lists[i] {
 			deeper[j] = m.nodes[i][at].colour
 			for _, edge := range m.nodes[i][at].edges {
 				if callee := m.nodes[i][edge]; callee != nil && s.idOf(edge) == none {
@@ -198,25 +204,47 @@ func (m *matcher) deepen() int {
 				}
 			}
 		}
-		for j, at := range m.left[i] {
+		for j, at := range lists[i] {
 			m.nodes[i][at].colour = deeper[j]
-			colours[deeper[j]] = struct{}{}
 		}
 	}
-	return len(colours)
 }
 
 // byColour pairs the nodes whose colour is unique, at the least depth where any is.
-func (m *matcher) byColour() bool {
+func (m *matcher) byColour() (progress bool) {
 	m.paint(!m.rename)
-	colourOf := func(side int, i int32) (uint64, bool) { return m.nodes[side][i].colour, true }
-	for depth, colours := 0, 0; !joinUnique(m.pairing, m.left[0], m.left[1], colourOf); depth++ {
-		before := colours
-		if colours = m.deepen(); colours == before || depth == maxDepth {
-			return false
+	lists := m.left
+	for depth, colours := 0, 0; ; depth++ {
+		clear(m.classes)
+		for i, list := range lists {
+			for _, at := range list {
+				if c, ok := m.classes[m.nodes[i][at].colour]; ok || i == 0 {
+					c.count[i]++
+					c.last = at
+					m.classes[m.nodes[i][at].colour] = c
+				}
+			}
 		}
+		// Looking deeper can only help those that are alike on both sides so far.
+		var alike [2][]int32
+		for i, list := range lists {
+			for _, at := range list {
+				switch c := m.classes[m.nodes[i][at].colour]; {
+				case c.count == [2]int32{1, 1} && i == 0:
+					m.join(at, c.last)
+					progress = true
+				case c.count[1] > 0 && !progress:
+					alike[i] = append(alike[i], at)
+				}
+			}
+		}
+		isStable := len(m.classes) == colours && len(alike[0])+len(alike[1]) == len(lists[0])+len(lists[1])
+		if progress || isStable || depth == maxDepth || len(alike[0]) == 0 {
+			return progress
+		}
+		lists, colours = alike, len(m.classes)
+		m.deepen(lists)
 	}
-	return true
 }
 
 // byReferrers pairs equal symbols that paired ones refer to from the same

@@ -71,7 +71,7 @@ func (ps Patterns) Match(file, symbol string) bool {
 	if len(ps) == 0 {
 		return false
 	}
-	if ps.matchText(symbol) || ps.MatchFile(file) {
+	if symbol != "" && ps.matchText(symbol) || ps.MatchFile(file) {
 		return true
 	}
 	name := symbols.Demangle(symbol)

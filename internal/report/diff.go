@@ -58,12 +58,18 @@ func DiffJSON(w io.Writer, r *diff.Result) error {
 // DiffText writes the summary of a comparison and, if details is set, the
 // aligned listing of everything that changed.
 func DiffText(w io.Writer, r *diff.Result, style Style, details bool) error {
-	all := slices.Concat(r.Functions, r.Data)
-	err := writeInOrder(w, len(all), func(dst []byte, _ *struct{}, i int) ([]byte, error) {
+	count := len(r.Functions) + len(r.Data)
+	change := func(i int) *diff.Change {
+		if i < len(r.Functions) {
+			return &r.Functions[i]
+		}
+		return &r.Data[i-len(r.Functions)]
+	}
+	err := writeInOrder(w, count, func(dst []byte, _ *struct{}, i int) ([]byte, error) {
 		if i == len(r.Functions) {
 			dst = append(dst, style.Bold("data:")+"\n"...)
 		}
-		return appendSummaryLine(dst, &all[i], style), nil
+		return appendSummaryLine(dst, change(i), style), nil
 	})
 	if err != nil {
 		return err
@@ -71,8 +77,8 @@ func DiffText(w io.Writer, r *diff.Result, style Style, details bool) error {
 	if _, err := w.Write(appendTotals(appendSkips(nil, r.Skipped, style), r, style)); err != nil || !details {
 		return err
 	}
-	return writeInOrder(w, len(all), func(dst []byte, _ *struct{}, i int) ([]byte, error) {
-		if c := &all[i]; c.Status == diff.Changed || c.Status == diff.Unknown {
+	return writeInOrder(w, count, func(dst []byte, _ *struct{}, i int) ([]byte, error) {
+		if c := change(i); c.Status == diff.Changed || c.Status == diff.Unknown {
 			detail, err := c.Detail()
 			if err != nil {
 				return dst, err
@@ -93,11 +99,13 @@ func appendSummaryLine(dst []byte, c *diff.Change, style Style) []byte {
 	case diff.Changed:
 		paint = style.Cyan
 	}
-	growth := "0"
-	if n := c.Growth(); n != 0 {
-		growth = fmt.Sprintf("%+d", n)
+	const columns = 15
+	growth := strconv.FormatInt(c.Growth(), 10)
+	if c.Growth() > 0 {
+		growth = "+" + growth
 	}
-	dst = fmt.Appendf(dst, "%s %7s  %s", paint(fmt.Sprintf("%-7s", c.Status)), growth, changeTitle(c))
+	dst = append(append(dst, paint(string(c.Status))...), padding(columns-len(c.Status)-len(growth))...)
+	dst = append(append(append(dst, growth...), "  "...), changeTitle(c)...)
 	if c.Facets != 0 {
 		dst = append(dst, style.Dim("  ["+c.Facets.String()+"]")...)
 	}

@@ -127,6 +127,9 @@ func (f *file) readGoModule() {
 			g.scalars = span{field(moduleScalars), field(moduleScalars + 1)}
 			g.layout[field(gcData)], g.layout[field(gcData+1)] = true, true
 			for i := gcData; i < moduleWords; i++ {
+				if g.scalars.has(field(i)) { // the list of packages to initialise
+					g.extraMarks = append(g.extraMarks, mark{address: field(i), reach: reachAny})
+				}
 				if field(i) != g.types.start && f.isIn(classReadOnly, field(i)) {
 					g.layout[field(i)] = g.layout[field(i)] || f.word(field(i)) == 0 && f.pointerOrWord(field(i)+16) == g.textBase // textsectionmap
 					m := mark{address: field(i)}

@@ -3,6 +3,7 @@ package elfcode
 import (
 	"cmp"
 	stdelf "debug/elf"
+	"math/bits"
 	"slices"
 	"strings"
 )
@@ -10,9 +11,10 @@ import (
 // An item is a function or one of its parts, a variable, or a constant.
 type item struct {
 	span
-	firstName, nameCount int32 // in the file's names; a nameless item has none
-	symbol               int32 // in the source: its own, or that of its hot part
-	part                 int32 // of its function; zero for the hot part
+	firstName, nameCount int32    // in the file's names; a nameless item has none
+	symbol               int32    // in the source: its own, or that of its hot part
+	sites                siteList // of code
+	part                 uint8    // of its function; zero for the hot part
 	kind                 itemKind
 }
 
@@ -30,6 +32,11 @@ const (
 type itemList struct {
 	all    []item
 	starts []uint64
+
+	// buckets narrows a search: it holds the first item that starts in or after
+	// each stretch of 1<<shift bytes. The last stretch has no end.
+	buckets []int32
+	shift   int
 }
 
 func newItemList(items []item) itemList {
@@ -37,10 +44,25 @@ func newItemList(items []item) itemList {
 	if !slices.IsSortedFunc(items, byStart) {
 		slices.SortStableFunc(items, byStart)
 	}
-	l := itemList{items, make([]uint64, len(items))}
+	l := itemList{all: items, starts: make([]uint64, len(items))}
+	if len(items) == 0 {
+		return l
+	}
+	// The last few may be far from the rest, as thread-local variables are.
+	first, far := items[0].start, len(items)-1
+	for far > 0 && items[far].start-first >= 1<<32 {
+		far--
+	}
+	l.shift = bits.Len64((items[far].start - first) / uint64(len(items)))
+	last := (items[far].start - first) >> l.shift
+	l.buckets = make([]int32, 0, last+2)
 	for i := range items {
 		l.starts[i] = items[i].start
+		for uint64(len(l.buckets)) <= min(last, (items[i].start-first)>>l.shift) {
+			l.buckets = append(l.buckets, int32(i))
+		}
 	}
+	l.buckets = append(l.buckets, int32(len(items)))
 	return l
 }
 
@@ -61,19 +83,19 @@ func (l *itemList) with(more []item) itemList {
 
 // before returns the index of the last item that starts at or before an address.
 func (l *itemList) before(address uint64) int {
-	low, n := 0, len(l.starts)
-	if n == 0 || l.starts[0] > address {
+	if len(l.starts) == 0 || l.starts[0] > address {
 		return none
 	}
-	for n > 1 { // written so that it needs no branch
-		half := n / 2
-		next := low + half
-		if l.starts[next] > address {
-			next = low
+	bucket := min((address-l.starts[0])>>l.shift, uint64(len(l.buckets)-2))
+	low, high := int(l.buckets[bucket]), int(l.buckets[bucket+1])
+	for low < high {
+		if mid := (low + high) / 2; l.starts[mid] <= address {
+			low = mid + 1
+		} else {
+			high = mid
 		}
-		low, n = next, n-half
 	}
-	return low
+	return low - 1
 }
 
 // at returns the item that holds an address, or nil. An empty item holds its start.

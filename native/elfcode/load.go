@@ -161,14 +161,15 @@ func (l *loader) loadEntry(e entry, want code.Facets) {
 func (l *loader) loadFunction(it *item, want code.Facets) {
 	fn := l.function
 	fn.Arch = l.arch
-	l.scan(l.file, it.span, l.cold[it.start])
+	l.start(l.file, it.span, l.cold[it.start])
 	for part, own := range l.parts {
-		name := ""
+		name, holder := "", it
 		if part > 0 {
-			name = "cold"
+			name, holder = "cold", l.items.at(own.start)
 		}
 		fn.AddBlock(name, l.shownAddress(own.start), l.bytesOf(part))
 		refs, end := fn.Blocks[part].Refs, uint32(0)
+		l.sites[part], l.jumpsIndirectly = l.unpackSites(l.sites[part], holder)
 		for _, s := range l.sites[part] {
 			if s.offset < end { // two relocations of one field
 				s.offset, s.width, s.mask = end, 0, 0

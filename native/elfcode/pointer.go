@@ -313,9 +313,11 @@ func (f *file) judgeWord(r *region, place, value uint64) (hints, bool) {
 	target := f.regionAt(value)
 	isCode := target != nil && target.class == classCode
 	if f.golang != nil && f.golang.scalars.has(place) {
-		// Only the linker's lists of init functions point anywhere from here.
-		it := f.named.at(value)
-		return hintNumber, isCode && it != nil && it.start == value
+		// Only the linker's lists of packages and their init functions point anywhere from here.
+		if it := f.named.at(value); it != nil {
+			return hintNumber, it.start == value
+		}
+		return 0, f.stripped && f.golang.scalars.has(value) && value%8 == 0
 	}
 	if isCode && (f.isIn(classCode, f.word(place-8)) || f.isIn(classCode, f.word(place+8))) {
 		return 0, true // only a table has pointers into a function, and it has several
@@ -333,13 +335,16 @@ func (f *file) judgeWord(r *region, place, value uint64) (hints, bool) {
 	if f.golang != nil && !f.golang.mayPointAt(f, place, value) {
 		return hintNumber, target != nil
 	}
+	if f.golang != nil && target != nil && target.holdsData() && f.named.at(value) == nil {
+		return 0, true // however round: Go keeps mere numbers elsewhere
+	}
 	return f.judgeNumber(value)
 }
 
 // judgeNumber says whether a value that may be an address or a plain number is
 // taken for an address, and whether that is in doubt.
 func (f *file) judgeNumber(value uint64) (h hints, ok bool) {
-	if low := value & 0xfff; low == 0 || low == 0xfff || value%1000 == 0 {
+	if low := uint16(value); low == 0 || low == 0xffff || value%100_000 == 0 {
 		h = hintNumber
 	}
 	r, it := f.regionAt(value), f.named.at(value)
@@ -347,6 +352,8 @@ func (f *file) judgeNumber(value uint64) (h hints, ok bool) {
 	case r == nil:
 		return h, f.markers[value] != "" || f.regionEndingAt(value) != nil
 	case r.class == classTable, r.class == classSlots:
+		return hintNumber, true
+	case it != nil && it.start == value && (value&0xfff == 0 || value%1000 == 0):
 		return hintNumber, true
 	case r.class == classCode:
 		return h, it == nil || it.start == value

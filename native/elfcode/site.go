@@ -68,8 +68,8 @@ type scanner struct {
 	calls   []callSite
 }
 
-// scan finds the sites of a function. A branch within its own part is not one.
-func (s *scanner) scan(f *file, hot span, cold []span) {
+// start turns to a function, with no sites yet.
+func (s *scanner) start(f *file, hot span, cold []span) {
 	s.file, s.jumpsIndirectly = f, false
 	s.isGo = f.golang != nil && f.golang.text.has(hot.start)
 	s.parts = append(append(s.parts[:0], hot), cold...)
@@ -79,7 +79,11 @@ func (s *scanner) scan(f *file, hot span, cold []span) {
 	for i := range s.parts {
 		s.sites[i] = s.sites[i][:0]
 	}
-	if f.arch == code.ARM64 {
+}
+
+// scan finds the sites of a function. A branch within its own part is not one.
+func (s *scanner) scan(f *file, hot span, cold []span) {
+	if s.start(f, hot, cold); f.arch == code.ARM64 {
 		s.scanARM64()
 	} else {
 		s.scanAMD64()

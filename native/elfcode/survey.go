@@ -1,6 +1,7 @@
 package elfcode
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"math"
@@ -68,16 +69,10 @@ func (f *file) survey() (*findings, error) {
 	f.setColdParts(hotOf)
 
 	all := new(findings)
-	var functions []item
-	for _, it := range f.named.all {
-		if it.kind == kindFunction && it.part == 0 {
-			functions = append(functions, it)
-		}
-	}
 	var inData findings
 	err := parallel.Do(
 		func() error { f.surveyPointers(&inData); return nil },
-		func() error { return f.surveyCode(all, functions, false) },
+		func() error { return f.surveyCode(all, f.named.all, false) },
 	)
 	if err != nil {
 		return nil, err
@@ -89,7 +84,7 @@ func (f *file) survey() (*findings, error) {
 		return nil, err
 	}
 	f.named = f.named.with(found)
-	if err := f.surveyCode(all, slices.DeleteFunc(found, func(it item) bool { return it.kind != kindFunction }), false); err != nil {
+	if err := f.surveyCode(all, found, false); err != nil {
 		return nil, err
 	}
 	all.marks = append(all.marks, f.golang.marks()...)
@@ -100,31 +95,49 @@ func (f *file) survey() (*findings, error) {
 	return all, nil
 }
 
-func (f *file) surveyCode(all *findings, functions []item, uncut bool) error {
-	const batch = 128
+// surveyCode scans the functions among some items. Unless they are still uncut,
+// they are among the named items, which then keep their sites.
+func (f *file) surveyCode(all *findings, items []item, uncut bool) error {
+	const batch = 256
 	type worker struct {
 		scanner
-		findings
+		found  findings
+		packed []byte
 	}
 	var mu sync.Mutex
-	return parallel.ForWith((len(functions)+batch-1)/batch, func(w *worker, b int) error {
-		w.uncut = uncut
-		w.findings = findings{w.marks[:0], w.findings.tables[:0], w.jumps[:0], w.inGaps[:0]}
-		for _, it := range functions[b*batch : min(len(functions), (b+1)*batch)] {
-			w.scan(f, it.span, f.cold[it.start])
-			for part := range w.parts {
-				for i := range w.sites[part] {
-					w.noteSite(&w.findings, &w.sites[part][i])
+	batches, firstChunk := (len(items)+batch-1)/batch, len(f.siteChunks)
+	f.siteChunks = append(f.siteChunks, make([][]byte, batches)...)
+	marks := make([][]mark, batches+1)
+	err := parallel.ForWith(batches, func(w *worker, b int) error {
+		w.uncut, w.packed = uncut, w.packed[:0]
+		w.found = findings{w.found.marks[:0], w.found.tables[:0], w.found.jumps[:0], w.found.inGaps[:0]}
+		for i := b * batch; i < min(len(items), (b+1)*batch); i++ {
+			if items[i].kind != kindFunction || items[i].part != 0 {
+				continue
+			}
+			w.scan(f, items[i].span, f.cold[items[i].start])
+			for part, own := range w.parts {
+				for j := range w.sites[part] {
+					w.noteSite(&w.found, &w.sites[part][j])
+				}
+				if !uncut {
+					f.named.at(own.start).sites = siteList{uint32(firstChunk + b), uint32(len(w.packed))}
+					w.packed = f.packSites(w.packed, w.sites[part], own.start, w.jumpsIndirectly)
 				}
 			}
-			w.noteHandlers(&w.findings)
+			w.noteHandlers(&w.found)
 		}
-		w.marks = sortMarks(w.marks)
+		f.siteChunks[firstChunk+b], marks[b] = bytes.Clone(w.packed), slices.Clone(sortMarks(w.found.marks))
+		w.found.marks, w.found.jumps = w.found.marks[:0], sortJumps(w.found.jumps)
 		mu.Lock()
 		defer mu.Unlock()
-		all.add(&w.findings)
+		all.add(&w.found)
 		return nil
 	})
+	if marks[batches] = all.marks; batches > 0 {
+		all.marks = slices.Concat(marks...)
+	}
+	return err
 }
 
 func (s *scanner) noteSite(all *findings, found *site) {
@@ -376,11 +389,20 @@ func (f *file) readTables(all *findings) {
 	}
 }
 
+func sortJumps(jumps []jump) []jump {
+	slices.SortFunc(jumps, func(a, b jump) int {
+		if a.to != b.to {
+			return cmp.Compare(a.to, b.to)
+		}
+		return cmp.Compare(a.from, b.from)
+	})
+	return slices.Compact(jumps)
+}
+
 // joinByJumps finds the cold parts of a stripped file: code that only one
 // function reaches, and in a way that no function is entered.
 func (f *file) joinByJumps(jumps []jump, hotOf map[uint64]uint64) {
-	slices.SortFunc(jumps, func(a, b jump) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.from, b.from)) })
-	for len(jumps) > 0 {
+	for jumps = sortJumps(jumps); len(jumps) > 0; {
 		first, n, telling := jumps[0], 0, false
 		for ; n < len(jumps) && jumps[n].to == first.to; n++ {
 			telling = telling || jumps[n].telling
@@ -408,7 +430,7 @@ func (f *file) setColdParts(hotOf map[uint64]uint64) {
 		}
 		if owner := f.named.at(hot); owner != nil && owner.start == hot && owner.kind == kindFunction && len(f.cold[hot]) < maxParts {
 			f.cold[hot] = append(f.cold[hot], it.span)
-			it.part = int32(len(f.cold[hot]))
+			it.part = uint8(len(f.cold[hot]))
 		}
 	}
 }
