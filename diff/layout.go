@@ -50,6 +50,7 @@ func (l *layout) matchInstructions(set code.InstructionSet, a, b *code.Function)
 	l.refs, l.branches = l.refs[:0], l.branches[:0]
 	l.placesA.reset()
 	l.placesB.reset()
+	shifted := false // if nothing did, the bytes were compared rightly already
 	for i := range a.Blocks {
 		ba, bb := &a.Blocks[i], &b.Blocks[i]
 		ca, cb := listing.NewCursor(set, ba, i), listing.NewCursor(set, bb, i)
@@ -69,14 +70,14 @@ func (l *layout) matchInstructions(set code.InstructionSet, a, b *code.Function)
 			if moreA != moreB || moreA && !l.matchInstruction(&ca, &cb) {
 				return false
 			}
-			if !moreA {
+			if shifted = shifted || ca.Offset+ca.Len != cb.Offset+cb.Len; !moreA {
 				break
 			}
 			l.placesA.add(&ca)
 			l.placesB.add(&cb)
 		}
 	}
-	return !slices.ContainsFunc(l.branches, func(pair [2]code.Target) bool {
+	return shifted && !slices.ContainsFunc(l.branches, func(pair [2]code.Target) bool {
 		return l.placesA.find(&pair[0]) != l.placesB.find(&pair[1])
 	})
 }
@@ -122,7 +123,7 @@ func (p *places) add(c *listing.Cursor) {
 	p.ends = append(p.ends, position(c.Index, int64(c.Offset+c.Len)))
 }
 
-// find counts a place in padding as the start of what follows.
+// find counts the start of padding as the start of what follows.
 func (p *places) find(t *code.Target) place {
 	if t.Offset != int64(uint32(t.Offset)) {
 		return place{t.Index, none, t.Offset}
@@ -130,8 +131,13 @@ func (p *places) find(t *code.Target) place {
 	at := position(int(t.Index), t.Offset)
 	i, _ := slices.BinarySearch(p.ends, at+1)
 	found := place{block: t.Index, number: int32(i)}
-	if i < len(p.starts) && p.starts[i] < at {
+	switch {
+	case i < len(p.starts) && p.starts[i] <= at:
 		found.offset = int64(at - p.starts[i])
+	case i > 0 && p.ends[i-1]>>32 == at>>32:
+		found.offset = -int64(at - p.ends[i-1])
+	default:
+		found.offset = -t.Offset
 	}
 	return found
 }

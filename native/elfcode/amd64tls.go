@@ -19,6 +19,7 @@ func (s *scanner) noteModule(found *site, in *x86.Inst) bool {
 		return false
 	}
 	found.hints |= hintModule
+	s.asksForModule = true
 	return true
 }
 
@@ -85,7 +86,7 @@ func (s *scanner) threadFieldsAMD64(part int, in *x86.Inst, b []byte, offset int
 	add := func(value int64, field uint8, sure bool, found site) {
 		address, ok := s.threadAddress(value)
 		if value >= 0 {
-			address, ok = threadBase+uint64(value), value < s.tls.size && s.Type == stdelf.ET_DYN && in.Prefixes&x86.FS == 0
+			address, ok = threadBase+uint64(value), value < s.tls.size && s.asksForModule && in.Prefixes&x86.FS == 0
 		}
 		if !sure {
 			found.hints |= hintNumber
@@ -99,7 +100,10 @@ func (s *scanner) threadFieldsAMD64(part int, in *x86.Inst, b []byte, offset int
 		disp := in.Disp(b)
 		// An assembler uses four bytes for a small number only if a relocation asked for them.
 		forced := m.Base != x86.NoReg && disp == int64(int8(disp)) && in.Encoding != x86.EVEX
-		sure := in.Prefixes&x86.FS != 0 || forced || live.has(m.Base) || live.has(m.Index)
+		if m.Base == x86.NoReg && disp >= 0 {
+			return
+		}
+		sure := in.Prefixes&x86.FS != 0 || m.Base == x86.NoReg && m.Index == x86.NoReg || forced || live.has(m.Base) || live.has(m.Index)
 		found := site{use: useAccess, size: accessSize(in, b)}
 		if in.Is(x86.Map1Byte, 0x8d) || m.Index != x86.NoReg || in.Prefixes&x86.FS != 0 && m.Base != x86.NoReg {
 			found = site{use: useAddress}

@@ -58,6 +58,7 @@ type scanner struct {
 
 	// jumpsIndirectly says that the function may have a jump table.
 	jumpsIndirectly bool
+	asksForModule   bool // for its own module's thread-local block
 	isGo            bool
 
 	// uncut says that the code may be several functions, so that a call within
@@ -70,7 +71,7 @@ type scanner struct {
 
 // start turns to a function, with no sites yet.
 func (s *scanner) start(f *file, hot span, cold []span) {
-	s.file, s.jumpsIndirectly = f, false
+	s.file, s.jumpsIndirectly, s.asksForModule = f, false, false
 	s.isGo = f.golang != nil && f.golang.text.has(hot.start)
 	s.parts = append(append(s.parts[:0], hot), cold...)
 	for len(s.sites) < len(s.parts) {

@@ -141,6 +141,10 @@ func (l *loader) passThrough(s *site, ref *code.Ref) {
 // inSlot returns what the loader, or else the linker, puts in a GOT slot.
 func (f *file) inSlot(slot uint64) (location, code.RefKind) {
 	if p := f.pointerAt(slot); p != nil {
+		// A module's slot and the offset in the next name one variable.
+		if next := f.pointerAt(slot + 8); f.roleOf(uint32(p.kind-code.Relocation)) == roleModule && next != nil && next.to != p.to {
+			return next.to, next.kind
+		}
 		return p.to, p.kind
 	}
 	value := f.word(slot)

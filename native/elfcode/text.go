@@ -159,7 +159,10 @@ func (f *file) readVeneers(r *region, gap span, original []byte) uint64 {
 
 // slotOfStub returns the slot that a PLT entry jumps through.
 func (f *file) slotOfStub(address uint64) (uint64, bool) {
-	const mostInstructions = 3 // a landing mark may come first
+	const (
+		mostInstructions = 3
+		landingMark      = 0xd503245f // bti c
+	)
 	b, page := f.from(address), uint64(0)
 	for n := 0; n < mostInstructions && len(b) >= arm64.Len; n++ {
 		size := arm64.Len
@@ -169,11 +172,15 @@ func (f *file) slotOfStub(address uint64) (uint64, bool) {
 				slot, _ := in.Target(b, address)
 				return slot, in.Flow == x86.IndirectJump && in.RIPRelative
 			}
-			size = int(in.Len)
+			if size = int(in.Len); !in.IsEndBranch() && in.Opcode != 0xbb { // mold puts a number in r11
+				break
+			}
 		} else if form, target := arm64.At(b).Relative(address); form == arm64.ADRP || form == arm64.ADR {
 			page = target
 		} else if o, ok := arm64.At(b).Offset(); ok {
 			return page + uint64(o.Value), o.Op == arm64.Load && page != 0
+		} else if arm64.At(b) != landingMark {
+			break
 		}
 		b, address = b[size:], address+uint64(size)
 	}
