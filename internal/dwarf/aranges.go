@@ -29,6 +29,13 @@ func (d *Data) unitFor(pc uint64) (*Unit, error) {
 	return d.unitAt(offset)
 }
 
+// Listed reports whether .debug_aranges has pc. If not, Frames has to look at
+// every unit, and so to inflate all of them.
+func (d *Data) Listed(pc uint64) bool {
+	_, ok := d.byAranges().Find(pc)
+	return ok
+}
+
 // inflateBeside starts inflating the sections that the unit at offset will
 // need, while the caller inflates .debug_info. Their offsets are known only
 // once the unit is read, but linkers keep every section in the same order.

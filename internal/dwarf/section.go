@@ -12,7 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/sonde-tools/sonde/internal/binread"
@@ -155,7 +155,9 @@ func (s *Section) fill(ready []byte, size int) (_ []byte, err error) {
 	if s.stream == nil {
 		switch s.method {
 		case stdelf.COMPRESS_ZLIB:
-			s.stream, err = zlib.NewReader(bytes.NewReader(s.compressed))
+			// The checksum is at the end, which is seldom reached, so only the header is passed over.
+			const zlibHeader = 2
+			s.stream = flate.NewReader(bytes.NewReader(s.compressed[min(zlibHeader, len(s.compressed)):]))
 		case stdelf.COMPRESS_ZSTD:
 			s.stream, err = zstd.NewReader(bytes.NewReader(s.compressed),
 				zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(max(s.size, 8<<20)))

@@ -28,6 +28,9 @@ func (x *Index[T]) Add(low, high uint64, value T) {
 	}
 }
 
+// Grow makes room for n more ranges.
+func (x *Index[T]) Grow(n int) { x.spans = slices.Grow(x.spans, n) }
+
 // Len returns the number of ranges.
 func (x *Index[T]) Len() int { return len(x.spans) }
 

@@ -20,7 +20,7 @@ import (
 
 // scansBeforeSorting is about how many passes over a symbol table cost as much
 // as sorting it. A stack dump mostly asks for fewer addresses than that.
-const scansBeforeSorting = 64
+const scansBeforeSorting = 256
 
 // A symbolTable finds functions in .symtab or .dynsym.
 //
@@ -32,12 +32,20 @@ type symbolTable struct {
 	file     *elf.File
 	complete bool
 
-	scans atomic.Int64
-	index func() *interval.Index[elf.Symbol]
+	extents func() []extent
+	scans   atomic.Int64
+	index   func() *interval.Index[elf.Symbol]
+}
+
+// An extent is the little of a code symbol that a scan looks at.
+type extent struct {
+	start       uint64
+	size, index uint32
 }
 
 func newSymbolTable(file *elf.File, entries elf.SymbolTable, complete bool) *symbolTable {
 	s := &symbolTable{SymbolTable: entries, file: file, complete: complete}
+	s.extents = sync.OnceValue(s.readExtents)
 	s.index = sync.OnceValue(s.sort)
 	return s
 }
@@ -159,15 +167,25 @@ func (s *symbolTable) find(address uint64) (elf.Symbol, bool) {
 	return s.scan(address)
 }
 
+func (s *symbolTable) readExtents() []extent {
+	extents := make([]extent, 0, s.Len())
+	for i := range s.Len() {
+		if symbol := s.At(i); s.isCode(symbol) && symbol.Size <= math.MaxUint32 {
+			extents = append(extents, extent{symbol.Value, uint32(symbol.Size), uint32(i)})
+		}
+	}
+	return extents
+}
+
 func (s *symbolTable) scan(address uint64) (elf.Symbol, bool) {
 	var covering, nearest elf.Symbol
 	next := uint64(math.MaxUint64)
-	for i := range s.Len() {
-		symbol := s.At(i)
-		covers := symbol.Value <= address && address < symbol.Value+symbol.Size
-		if !covers && (symbol.Value < nearest.Value || symbol.Value >= next) || !s.isCode(symbol) {
+	for _, e := range s.extents() {
+		covers := address-e.start < uint64(e.size)
+		if !covers && e.start-nearest.Value >= next-nearest.Value { // one test, which is seldom false
 			continue
 		}
+		symbol := s.At(int(e.index))
 		if symbol.Value > address {
 			next = symbol.Value
 			continue
@@ -212,19 +230,20 @@ func (s *symbolTable) reach(symbol elf.Symbol, next uint64) uint64 {
 
 // sort builds an index that gives the same answers as scan.
 func (s *symbolTable) sort() *interval.Index[elf.Symbol] {
-	var sorted []elf.Symbol
-	for i := s.Len() - 1; i >= 0; i-- {
-		if symbol := s.At(i); s.isCode(symbol) {
-			sorted = append(sorted, symbol)
+	sorted := slices.Clone(s.extents())
+	slices.SortFunc(sorted, func(a, b extent) int {
+		if a.start != b.start {
+			return cmp.Compare(a.start, b.start)
 		}
-	}
-	slices.SortStableFunc(sorted, compareSymbols)
+		return cmp.Or(compareSymbols(s.At(int(a.index)), s.At(int(b.index))), cmp.Compare(b.index, a.index))
+	})
 	index := &interval.Index[elf.Symbol]{}
 	var covered uint64 // the end of the sized symbols so far
-	for i, symbol := range sorted {
-		next := uint64(math.MaxUint64)
+	index.Grow(len(sorted))
+	for i, e := range sorted {
+		symbol, next := s.At(int(e.index)), uint64(math.MaxUint64)
 		if i+1 < len(sorted) {
-			next = sorted[i+1].Value
+			next = sorted[i+1].start
 		}
 		start := symbol.Value
 		if symbol.Size == 0 {

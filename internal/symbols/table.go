@@ -8,6 +8,7 @@ package symbols
 
 import (
 	"context"
+	stdelf "debug/elf"
 	"fmt"
 	"iter"
 	"slices"
@@ -102,7 +103,7 @@ func (t *Table) Locate(address uint64) []Location {
 		return []Location{{Function: Demangle(name)}}
 	}
 	var frames []dwarf.Frame
-	if info := t.debugInfo(); info != nil {
+	if info := t.debugInfo(); info != nil && (info.Listed(address) || !t.isStartup(address)) {
 		var err error
 		if frames, err = info.Frames(address); err != nil {
 			t.warnf("some inlined frames or lines are missing: %v", err)
@@ -130,6 +131,17 @@ func (t *Table) Locate(address uint64) []Location {
 		return nil
 	}
 	return locations
+}
+
+// isStartup reports whether an address is in _start. Every program's main stack
+// has it and its DWARF seldom does, so it is not worth a search of every unit.
+func (t *Table) isStartup(address uint64) bool {
+	const longest = 64
+	if t.file == nil || address-t.file.Entry >= longest || t.file.Segment(stdelf.PT_INTERP) == nil {
+		return false
+	}
+	symbol, _ := t.findSymbol(address)
+	return symbol.Name == "_start"
 }
 
 func (t *Table) locateGo(address uint64) (locations []Location) {

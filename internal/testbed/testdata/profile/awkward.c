@@ -5,12 +5,16 @@
 //   churn  does its work on threads that last about a millisecond
 //   epoll  alternates work with epoll_wait, and after a line on standard input
 //          prints how often that failed with EINTR
+//   stalls spins on the clock, and on SIGUSR1 prints for how many microseconds of
+//          each second it was kept from running since the last time
 #include <alloca.h>
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <time.h>
 
 #define FRAME __attribute__((noipa))
 
@@ -61,11 +65,36 @@ FRAME void event_loop(void) {
   printf("interrupted %d\n", interrupted);
 }
 
+static volatile sig_atomic_t report_wanted;
+
+static void want_report(int signal) { report_wanted = signal; }
+
+static long now_ns(void) {
+  struct timespec t;
+  clock_gettime(CLOCK_MONOTONIC, &t);
+  return t.tv_sec * 1000000000L + t.tv_nsec;
+}
+
+FRAME void stalls(void) {
+  signal(SIGUSR1, want_report);
+  for (ready();; report_wanted = 0) {
+    long start = now_ns(), last = start, stalled = 0;
+    do {
+      long now = now_ns();
+      if (now - last > 500) stalled += now - last;
+      last = now;
+    } while (!report_wanted);
+    printf("stalled %.0f\n", 1e6 * stalled / (last - start));
+    fflush(stdout);
+  }
+}
+
 int main(int argc, char **argv) {
   const char *way = argc == 2 ? argv[1] : "";
   if (strcmp(way, "deep") == 0) deep(256);
   if (strcmp(way, "calls") == 0) calls();
   if (strcmp(way, "churn") == 0) churn();
   if (strcmp(way, "epoll") == 0) event_loop();
+  if (strcmp(way, "stalls") == 0) stalls();
   return 0;
 }

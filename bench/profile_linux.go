@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/sonde-tools/sonde/internal/testbed"
+)
+
+func init() { register("profile", benchProfile) }
+
+func benchProfile(b *bench) {
+	compile := func(name string) string {
+		return testbed.Compile(b, "gcc", name, "-O2", "-g", "-pthread", testbed.Workload(b, "profile", name+".c"))
+	}
+	b.part(func(b *bench) { benchSlowdown(b, testbed.Start(b, compile("awkward"), "stalls")) })
+	b.part(func(b *bench) { benchResult(b, "C", testbed.Start(b, compile("split"))) })
+	b.part(func(b *bench) {
+		const script = `console.log("ready"); for (;;) JSON.parse(JSON.stringify(Array.from({length: 2000}, (_, i) => ({i, s: "x" + i}))))`
+		benchResult(b, "node", testbed.Start(b, testbed.Need(b, "node"), "-e", script))
+	})
+}
+
+// A profiler samples until it is interrupted, and may need a second command to give its result.
+type profiler struct{ record, report []string }
+
+func (b *bench) sondeProfiler(target *testbed.Program, method string) profiler {
+	out := filepath.Join(b.TempDir(), "out.folded")
+	return profiler{record: []string{b.sonde, "profile", target.Arg(), "--duration", "0", "--method", method, "-o", out}}
+}
+
+func (b *bench) perfProfiler(target *testbed.Program) profiler {
+	perf, out := testbed.Need(b, "perf"), filepath.Join(b.TempDir(), "perf.data")
+	return profiler{
+		record: []string{perf, "record", "-q", "--no-buildid-cache", "-e", "cpu-clock", "-F", "99", "--call-graph", "dwarf", "-p", target.Arg(), "-o", out},
+		report: []string{perf, "script", "-i", out},
+	}
+}
+
+// sample runs a profiler around during, and returns how long after that its result is there.
+func (b *bench) sample(p profiler, during func()) time.Duration {
+	recording := testbed.Launch(b, exec.Command(p.record[0], p.record[1:]...))
+	time.Sleep(500 * time.Millisecond) // for it to start
+	during()
+	end := time.Now()
+	recording.Signal(os.Interrupt)
+	// perf ends by raising the signal again.
+	if err := recording.Cmd.Wait(); recording.Cmd.ProcessState.ExitCode() > 0 {
+		b.Fatalf("%s: %v", recording.Cmd, err)
+	}
+	if p.report != nil {
+		b.run(runner{}, p.report)
+	}
+	return time.Since(end)
+}
+
+// medianOfThree is for measures that take seconds each.
+func medianOfThree(measure func() time.Duration) result {
+	runs := []time.Duration{measure(), measure(), measure()}
+	slices.Sort(runs)
+	return result{wall: runs[1]}
+}
+
+func benchResult(b *bench, name string, target *testbed.Program) {
+	measure := func(p profiler) result {
+		return medianOfThree(func() time.Duration { return b.sample(p, func() { time.Sleep(b.budget) }) })
+	}
+	ours := measure(b.sondeProfiler(target, "perf"))
+	b.row("profile of "+name+": from the end to the result", ours, "perf record, perf script", measure(b.perfProfiler(target)), 5)
+}
+
+// benchSlowdown has the target itself add up the moments in which it does not
+// run, since a difference of 1% between two timings is lost in their noise.
+func benchSlowdown(b *bench, target *testbed.Program) {
+	stalled := func() time.Duration {
+		var microseconds int
+		for _, wait := range []time.Duration{0, b.budget} {
+			time.Sleep(wait)
+			target.Signal(syscall.SIGUSR1)
+			microseconds, _ = strconv.Atoi(target.Await("stalled"))
+		}
+		return time.Duration(microseconds) * time.Microsecond
+	}
+	measure := func(p profiler) result {
+		p.report = nil
+		return medianOfThree(func() (extra time.Duration) {
+			alone := stalled()
+			b.sample(p, func() { extra = max(stalled()-alone, time.Microsecond) })
+			return extra
+		})
+	}
+	theirs := measure(b.perfProfiler(target))
+	for _, method := range []string{"perf", "pause"} {
+		ours := measure(b.sondeProfiler(target, method))
+		job := fmt.Sprintf("profile --method %s: time lost in each second by a busy target (%.2f%%; the goal is under 1%%)", method, 100*ours.wall.Seconds())
+		b.row(job, ours, "perf record", theirs, 0)
+	}
+}
