@@ -19,9 +19,9 @@ func benchZebin(b *bench) {
 	b.part(func(b *bench) {
 		var source string
 		for i := range 50 {
-			source += strings.Replace(string(testbed.Read(b, testbed.Workload(b, "zebin", "matmul.cl"))), "matmul(", fmt.Sprintf("k%d(", i), 1)
+			source += strings.Replace(string(testbed.Read(b, testbed.Workload(b, "zebin", "spill.cl"))), "spill(", fmt.Sprintf("k%d(", i), 1)
 		}
-		benchZebinEdit(b, "50 matrix products", source)
+		benchZebinEdit(b, "50 unrolled kernels", "#define LIVE 64\n"+source)
 	})
 	b.part(benchSmallZebin)
 }

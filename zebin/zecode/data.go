@@ -70,6 +70,9 @@ func (p *program) addData() {
 		}
 		if s.objects == nil {
 			s.objects = []*object{{section: s, size: s.size(), name: s.Name, symbols: s.symbols, inData: true}}
+			if s.isConstant() && s.Name != stringsSection && len(s.Data) > 0 {
+				p.buffers = append(p.buffers, s.objects[0])
+			}
 		}
 	}
 	for i := range p.sections {

@@ -97,9 +97,7 @@ func (r *resolver) constant(o *object) code.Target {
 
 // addConstantBuffers gives a kernel that has the buffer's address all that is in it.
 func (r *resolver) addConstantBuffers() {
-	for i := range r.sections {
-		if s := &r.sections[i]; s.isConstant() && s.Name != stringsSection && len(s.objects) == 1 && len(s.Data) > 0 {
-			r.function.AddFact(code.Data, "constant buffer", "", r.constant(s.objects[0]))
-		}
+	for _, buffer := range r.buffers {
+		r.function.AddFact(code.Data, "constant buffer", "", r.constant(buffer))
 	}
 }

@@ -25,6 +25,8 @@ type program struct {
 	arch    string
 	symbols []zebin.Symbol
 	info    metadata
+	parsed  [3]*zebin.Section // the symbol table, .ze_info and the notes
+	buffers []*object         // the constant buffers that are compared whole
 
 	sections []section // by index
 	source   *code.Source
@@ -51,6 +53,7 @@ func Open(data []byte) (*code.Source, error) {
 		return nil, err
 	}
 	p := &program{file: f, arch: archOf(f.Device(zebin.Device{})), sections: make([]section, len(f.Sections))}
+	p.parsed = [...]*zebin.Section{f.SectionOfType(elf.SHT_SYMTAB), f.SectionOfType(zebin.SectionZeInfo), f.Section(zebin.NotesSection)}
 	if err := p.readTables(); err != nil {
 		return nil, err
 	}
@@ -116,12 +119,9 @@ func (p *program) isData(i int) bool {
 		return false
 	case zebin.SectionSPIRV, zebin.SectionVISAAsm, zebin.SectionGTPinInfo:
 		return false
-	case elf.SHT_SYMTAB, zebin.SectionZeInfo:
-		return s.Section != p.file.SectionOfType(s.Type)
-	case elf.SHT_NOTE:
-		return s.Name != ".note.intelgt.metrics" && s.Section != p.file.Section(zebin.NotesSection)
 	default:
-		return !s.IsKernel() && s.Name != ".misc.buildOptions" && !strings.HasPrefix(s.Name, ".debug_")
+		forTools := s.Name == ".misc.buildOptions" || s.Name == ".note.intelgt.metrics" || strings.HasPrefix(s.Name, ".debug_")
+		return !forTools && !s.IsKernel() && !slices.Contains(p.parsed[:], s.Section)
 	}
 }
 
