@@ -51,14 +51,17 @@ var snapshotPairs = map[string]func(t *testing.T) (a, b string){
 	"HotSpot": func(t *testing.T) (a, b string) {
 		jdk := testbed.Java(t, 21)
 		classes := jdk.Compile("Target")
-		return jdk.Start(classes, "-XX:TieredStopAtLevel=1", "Target").Arg(), jdk.Start(classes, "Target").Arg()
+		start := func(inline string) string {
+			return jdk.Start(classes, "-XX:TieredStopAtLevel=1", "-Xbatch", inline, "Target", "1", "1").Arg()
+		}
+		return start("-XX:+Inline"), start("-XX:-Inline")
 	},
 	"CoreCLR": func(t *testing.T) (a, b string) {
 		dotnet := testbed.NeedDotnet(t, 10)
 		assembly := dotnet.Program(t, filepath.Join(t.TempDir(), "Target.dll"), testbed.Workload(t, "coreclr", "Target.cs"))
-		start := func(tiered string) string {
-			cmd := dotnet.Command(assembly)
-			cmd.Env = append(cmd.Environ(), "DOTNET_TieredCompilation="+tiered)
+		start := func(minimal string) string {
+			cmd := dotnet.Command(assembly, "1", "1")
+			cmd.Env = append(cmd.Environ(), "DOTNET_TieredCompilation=0", "DOTNET_JitNoInline="+minimal, "DOTNET_JITMinOpts="+minimal)
 			p := testbed.Launch(t, cmd)
 			p.Await("ready")
 			return p.Arg()

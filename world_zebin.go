@@ -23,6 +23,9 @@ func isForIntelGPU(data []byte) bool {
 
 func openZebin(in input) (*code.Source, error) {
 	s, err := zecode.Open(in.data)
+	if zebin.Identify(in.data) == zebin.SPIRV { // ocloc leaves one beside each zebin
+		err = fmt.Errorf("%w; %w", err, errNotCode)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", in.name, err)
 	}

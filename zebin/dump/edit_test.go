@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -209,6 +210,28 @@ func TestRemoveRelocatedInstruction(t *testing.T) {
 	relocations, _ := f.Relocations(f.Section(lookupTable))
 	if i := slices.IndexFunc(relocations, func(r zebin.Relocation) bool { return r.Offset == 436 }); i < 0 || relocations[i].Type != zebin.RelocAddressHigh {
 		t.Errorf("the next relocation did not move up: %v", relocations)
+	}
+}
+
+// Users of ocloc are used to correcting the tables themselves.
+func TestOffsetsCorrectedByHand(t *testing.T) {
+	testbed.Need(t, "iga64")
+	for _, keep := range []bool{false, true} {
+		dir := copyDir(t, "testdata/v1")
+		edit(t, dir, lookupText, insertBefore(0))
+		edit(t, dir, ".symtab", replacing("lookup, 256,", "lookup, 320,"))
+		edit(t, dir, ".ze_info", replacing("load: 192", "load: 256"))
+		edit(t, dir, lookupTable, func(text string) string {
+			return regexp.MustCompile(`(?m)^\d+`).ReplaceAllStringFunc(text, func(offset string) string {
+				n, _ := strconv.Atoi(offset)
+				return strconv.Itoa(n + 64)
+			})
+		})
+		data, _, err := Pack(t.Context(), dir, Options{KeepOffsets: keep})
+		if err != nil {
+			t.Fatal(err)
+		}
+		checkMoved(t, testbed.StoredZebin(t, "globals.acm-g10"), data, "lookup", func(offset uint64) uint64 { return offset + 64 })
 	}
 }
 

@@ -107,8 +107,6 @@ func (p *packer) setCode(part *part, code []byte, text *outline) {
 	}
 	part.section.Data = code
 	switch {
-	case p.KeepOffsets:
-		part.follower = unmoved{}
 	case part.origin != 0 && text != nil && text.marked:
 		part.follower = &byMarks{*text, part.file, part.old, code, iga.Offsets(part.old), part.offsets}
 	case part.origin != 0:

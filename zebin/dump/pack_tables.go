@@ -11,10 +11,10 @@ import (
 // A symbolRow is a symbol as it is packed, and where it was before code moved.
 type symbolRow struct {
 	zebin.Symbol
-	line      int
-	oldValue  uint64
-	untouched bool     // its value was not edited
-	follower  follower // what moved it, if anything did
+	line             int
+	oldValue, oldEnd uint64
+	untouched        bool     // its value was not edited
+	follower         follower // what moved it, if anything did
 }
 
 func (p *packer) packTables() {
@@ -99,7 +99,7 @@ func (p *packer) packSymbols(part *part) []symbolRow {
 			}
 		}
 		s.Type, s.Binding, s.Other = elf.SymType(kind), elf.SymBind(binding), s.Other&^3|uint8(visibility)
-		s.untouched = known && s.Value == value || p.manifest == nil
+		s.untouched, s.oldEnd = !p.KeepOffsets && (known && s.Value == value || p.manifest == nil), s.Value+s.Size
 		s.line, s.Value, s.oldValue = r.line, value, value
 	}
 	p.repairMisread(part.file, symbols)
@@ -118,8 +118,12 @@ func (p *packer) packSymbols(part *part) []symbolRow {
 func (s *symbolRow) move(kernel *part) (err error) {
 	start, end := s.Value, s.Value+s.Size
 	if s.untouched {
-		if start, err = kernel.follower.place(start); err == nil && s.Size > 0 {
-			end, err = kernel.follower.place(end)
+		start, err = kernel.follower.place(start)
+	}
+	// The table has no column in which the user could have corrected the size.
+	if err == nil && s.Size > 0 && s.oldEnd > 0 {
+		if moved, endErr := kernel.follower.place(s.oldEnd); s.untouched || endErr == nil && moved > start {
+			end, err = moved, endErr
 		}
 	}
 	size := uint64(len(kernel.section.Data))
@@ -221,7 +225,7 @@ func (p *packer) packRelocations(part, symbolTable *part, symbols []symbolRow) {
 			}
 			r.Addend = int64(at - symbol.Value)
 		}
-		if hasTarget && target.follower != nil && sameOffset {
+		if hasTarget && target.follower != nil && sameOffset && !p.KeepOffsets {
 			at, err := target.follower.relocation(r.Offset, r.Type.Width())
 			if err != nil {
 				p.problem(t.file, row.line, "cannot move the relocation of %s at offset %d: %v", symbol.Name, r.Offset, err)

@@ -63,7 +63,7 @@ func (p *packer) moveStarts(file string, text []byte, root *zeinfo.Node, kernels
 	for name, n := range zeinfo.CodeOffsets(root) {
 		kernel := kernels[zebin.TextPrefix+name]
 		offset, err := n.Int()
-		if err != nil || kernel == nil || kernel.follower == nil || p.manifest != nil && !unpacked[start{kernel.origin, n.Key, offset}] {
+		if err != nil || kernel == nil || kernel.follower == nil || p.KeepOffsets || p.manifest != nil && !unpacked[start{kernel.origin, n.Key, offset}] {
 			continue
 		}
 		at, err := kernel.follower.place(uint64(offset))

@@ -152,11 +152,14 @@ func (r *resolver) describe(e entry, want code.Facets) error {
 
 func (r *resolver) addHeadlines(kernel *zeinfo.Node) error {
 	resources, err := zeinfo.ResourcesOf(kernel, r.info.version)
-	for _, headline := range []struct {
-		name  string
-		value int
-	}{{"grf", resources.GRF}, {"simd", resources.SIMD}, {"spill", resources.Spill}, {"slm", resources.SLM}} {
-		r.function.AddFact(code.ABI, headline.name, strconv.Itoa(headline.value))
+	spill := strconv.Itoa(resources.Spill)
+	if resources.SpillIsBound {
+		spill = "<=" + spill
+	}
+	for _, headline := range [][2]string{
+		{"grf", strconv.Itoa(resources.GRF)}, {"simd", strconv.Itoa(resources.SIMD)}, {"spill", spill}, {"slm", strconv.Itoa(resources.SLM)},
+	} {
+		r.function.AddFact(code.ABI, headline[0], headline[1])
 		r.function.Facts[len(r.function.Facts)-1].Headline = true
 	}
 	return err
