@@ -322,6 +322,9 @@ func (c *checker) classify(m *Module, t metadata.Token, d Definition, failure er
 			p.Notes[0] = e.Error()
 		}
 		for _, similar := range e.Similar {
+			if similar == e.Reference {
+				similar += ", but a type in that signature is defined by another assembly"
+			}
 			p.Notes = append(p.Notes, "there is "+similar)
 		}
 		return p, nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -79,10 +80,10 @@ func compareReferences(t *testing.T, listing, root, framework string) {
 			resolvers[dir].add(framework)
 		}
 		reference := metadata.Token(must(strconv.ParseUint(token, 0, 32)))
-		d, err := resolvers[dir].ResolveToken(m, reference)
-		outcome := explainDifference(files, d, err, want)
+		outcome := explainDifference(resolvers[dir], m, reference, want)
 		if outcomes[outcome]++; outcome == "" && outcomes[outcome] < 20 {
-			t.Errorf("%s: %s: got %s, and Cecil %s", m.Path, must(m.Metadata.Describe(reference)), describeOutcome(d, err), want)
+			got := describeOutcome(resolvers[dir].ResolveToken(m, reference))
+			t.Errorf("%s: %s: got %s, and Cecil %s", m.Path, must(m.Metadata.Describe(reference)), got, want)
 		}
 	}
 	if t.Log(outcomes); outcomes["the same"] < 50000 {
@@ -90,15 +91,34 @@ func compareReferences(t *testing.T, listing, root, framework string) {
 	}
 }
 
-func explainDifference(files *library, d Definition, err error, want string) string {
-	got := "-"
-	if d.Module != nil {
-		got = fmt.Sprint(d.Module.Path, " ", d.Token)
+// explainDifference returns "" for a difference from Cecil that is not understood.
+func explainDifference(r *Resolver, m *Module, reference metadata.Token, want string) string {
+	resolve := func(r *Resolver) (string, error) {
+		d, err := r.ResolveToken(m, reference)
+		if d.Module == nil {
+			return "-", err
+		}
+		return fmt.Sprint(d.Module.Path, " ", d.Token), nil
 	}
+	got, err := resolve(r)
 	if got == want {
 		return "the same"
 	}
+	// TestRuntimeThrowsAsPredicted shows that the runtime refuses these two.
+	if e, ok := errors.AsType[*MissingError](err); ok && slices.Contains(e.Similar, e.Reference) {
+		return "Cecil takes two assemblies' types of one name for the same"
+	}
+	if e, ok := errors.AsType[*ResolveError](err); ok && len(e.Rejected) > 0 && e.Rejected[0].TooLow {
+		return "Cecil accepts too low a version"
+	}
+	// The runtime binds a name to one file. Cecil starts again from the folder of
+	// each assembly that it passes through, and so may end in another copy.
+	path := want[:max(strings.LastIndexByte(want, ' '), 0)]
+	preferring := &Resolver{library: r.library}
+	preferring.add(filepath.Dir(path))
+	preferring.add(r.Directories()...)
+	if got, _ := resolve(preferring); got == want && path != "" {
+		return "Cecil ends in another copy"
+	}
 	return ""
 }
-
-var _ = errors.Is

@@ -53,8 +53,7 @@ func (l *loader) addDetails(subject string, t metadata.Token) {
 		l.addFact(factName(subject, "attribute"), l.attribute(row))
 	}
 	for row := range l.Find(metadata.ConstantParent, t) {
-		kind := metadata.ElementType(l.Uint(metadata.ConstantType, row))
-		l.addFact(factName(subject, "value"), constantText(kind, l.Blob(metadata.ConstantValue, row)))
+		l.addFact(factName(subject, "value"), constantText(l.Uint(metadata.ConstantType, row), l.Blob(metadata.ConstantValue, row)))
 	}
 	for row := range l.Find(metadata.FieldMarshalParent, t) {
 		l.addFact(factName(subject, "marshal as"), fmt.Sprintf("%q", l.Blob(metadata.FieldMarshalNativeType, row)))
@@ -121,8 +120,9 @@ func appendNumber(dst []byte, t metadata.ElementType, data []byte) []byte {
 	return strconv.AppendUint(dst, bits, 10)
 }
 
-func constantText(t metadata.ElementType, data []byte) string {
-	switch {
+func constantText(kind uint32, data []byte) string {
+	switch t := metadata.ElementType(kind); {
+	case kind > math.MaxUint8:
 	case t == metadata.String && len(data)%2 == 0:
 		return strconv.Quote(string(appendUTF16(nil, data)))
 	case t == metadata.Class && string(data) == "\x00\x00\x00\x00":
@@ -130,7 +130,7 @@ func constantText(t metadata.ElementType, data []byte) string {
 	case len(data) > 0 && len(data) == primitiveSize(t):
 		return string(appendNumber([]byte(t.Keyword()+" "), t, data))
 	}
-	return fmt.Sprintf("type %#x %q", uint8(t), data)
+	return fmt.Sprintf("type %#x %q", kind, data)
 }
 
 // attribute decodes the arguments as far as this assembly alone allows: the size

@@ -47,7 +47,8 @@ func splitCounter(name string) (before, after string, ok bool) {
 		}
 		for _, mark := range counterMarks {
 			if counter, found := strings.CutPrefix(rest, mark.text); found && counter != "" && counter[0] != '_' {
-				if after = strings.TrimLeft(counter, mark.digits); after != counter {
+				// A hex counter ends the name; "<>m__Finally1" has none.
+				if after = strings.TrimLeft(counter, mark.digits); after != counter && (mark.digits != mono || after == "" || after[0] == '`') {
 					return name[:at+len(mark.text)], after, true
 				}
 			}

@@ -199,13 +199,23 @@ func (p *Printer) Append(dst []byte, t Token) []byte {
 	dst = append(p.AppendSignature(appendConvention(dst, s[0]), s.First()), ' ')
 	dst = p.AppendName(dst, t)
 	if s[0].Type != FieldSig {
-		if t == member {
+		if t == member || p.Exact && s[0].Value != p.countArguments(t) {
 			dst = appendArity(dst, s[0])
 		}
 		dst = p.AppendParameters(dst, s)
 	}
 	p.release(s)
 	return dst
+}
+
+func (p *Printer) countArguments(methodSpec Token) (count uint32) {
+	if s := p.signature(methodSpec); s != nil {
+		for range s.Parts() {
+			count++
+		}
+		p.release(s)
+	}
+	return count
 }
 
 func appendArity(dst []byte, method Element) []byte {
@@ -220,6 +230,16 @@ var conventionNames = [ConventionMask + 1]string{
 }
 
 func appendConvention(dst []byte, root Element) []byte {
+	known := ConventionMask
+	switch root.Type {
+	case MethodSig:
+		known |= HasThis | ExplicitThis | Generic
+	case PropertySig:
+		known |= HasThis | ExplicitThis
+	}
+	if root.Convention&^known != 0 {
+		return fmt.Appendf(dst, "convention %#x ", uint8(root.Convention))
+	}
 	if root.Convention&HasThis != 0 {
 		dst = append(dst, "instance "...)
 	}
@@ -258,6 +278,9 @@ func (p *Printer) AppendSignature(dst []byte, s Signature) []byte {
 		return dst
 	}
 	defer p.leave()
+	if root.Convention != 0 {
+		dst = appendConvention(dst, root)
+	}
 	switch root.Type {
 	case ValueType, Class:
 		if p.Exact && root.Type == ValueType {
@@ -272,8 +295,6 @@ func (p *Printer) AppendSignature(dst []byte, s Signature) []byte {
 		return p.appendParts(dst, s, 0, '<', '>')
 	case LocalsSig:
 		return p.appendParts(dst, s, 0, '(', ')')
-	case MethodSig, PropertySig:
-		dst = appendConvention(dst, root)
 	case FnPtr:
 		dst = append(dst, "method "...)
 	case Sentinel:

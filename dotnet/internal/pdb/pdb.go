@@ -149,7 +149,7 @@ func Find(image *pe.File, name string, sibling func(name string) ([]byte, error)
 func Line(points []metadata.SequencePoint, offset uint32) (metadata.SequencePoint, bool) {
 	for _, p := range slices.Backward(points) {
 		if p.Offset <= offset && !p.Hidden() {
-			return p, true
+			return p, p.File != ""
 		}
 	}
 	return metadata.SequencePoint{}, false

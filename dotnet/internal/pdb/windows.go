@@ -233,10 +233,11 @@ func (w *windowsPDB) SequencePoints(method metadata.Token) ([]metadata.SequenceP
 	var points []metadata.SequencePoint
 	for in.Len() > 0 {
 		entry := binread.At("file table", p.checksums, uint64(in.U32()))
-		file := string(binread.StringAt(w.names, uint64(entry.U32())))
-		if file == "" {
+		name := binread.StringAt(w.names, uint64(entry.U32()))
+		if name == nil || entry.Err() != nil {
 			in.Failf("a block of lines names no file")
 		}
+		file := string(name) // Visual Basic leaves it empty for the code of "My"
 		count := uint64(in.U32())
 		in.Skip(4)
 		first := len(points)

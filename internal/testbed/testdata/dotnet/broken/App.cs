@@ -29,6 +29,7 @@ static class Cases
     public static object ForwardedInCycle() => new Ring();
     public static int MethodRemoved() => Store.Removed();
     public static int ParameterRetyped() => Store.Retyped(1);
+    public static int ParameterOfAnotherAssembly() => Store.Takes(null);
     public static object ConstructorOnlyInBase() => new Store(1);
     public static object InitBecameSet() => new Store { Label = 1 };
     public static int FieldRemoved() => Store.RemovedField;

@@ -2,12 +2,18 @@
 // with the second, which is compiled with SECOND defined.
 using System.Runtime.CompilerServices;
 
+#pragma warning disable CS0436 // the second version has a System.Version of its own
+
 #if SECOND
 [assembly: TypeForwardedTo(typeof(Acme.Traveller))]
 [assembly: TypeForwardedTo(typeof(Acme.Ring))]
 #endif
 
-namespace Acme;
+#if SECOND
+namespace System { public class Version { } }
+#endif
+
+namespace Acme {
 
 public class Base<T>
 {
@@ -27,6 +33,7 @@ public class Store : Middle<string>
     public static int Overloaded(int n) => 1;
     public static int Overloaded(string s) => 2;
     public static int Overloaded<T>(T[,] grid) => 3;
+    public static int Takes(System.Version version) => 1;
     public class Shelf { public class Box { public static int Open() => 1; } }
 #if SECOND
     public static int Retyped(long n) => 1;
@@ -66,3 +73,5 @@ public class RemovedType { }
 public class Traveller { public class Bag { public static int Pack(Traveller owner) => 1; } }
 public class Ring { }
 #endif
+
+}
