@@ -95,9 +95,9 @@ func (p *program) loadKernel(index int, hashes []int, want code.Facets, f *code.
 		}
 	}
 	for _, symbol := range s.symbols {
-		switch {
-		case symbol.Name == s.Name: // debug information counts from it
-		case symbol.Name == f.Name:
+		switch symbol.Name {
+		case s.Name: // debug information counts from it
+		case f.Name:
 			f.AddFact(code.ABI, "symbol", attributes(symbol), code.At(0, int64(symbol.Value)))
 		default:
 			f.AddFact(code.ABI, "symbol "+symbol.Name, attributes(symbol), code.At(0, int64(symbol.Value)))
