@@ -19,9 +19,6 @@ import (
 	"github.com/sonde-tools/sonde/process"
 )
 
-// SourceOptions is the former name of Options.
-type SourceOptions = Options
-
 // An input is the bytes of a file or an archive's member. They stay valid until
 // the source that is opened from them is closed.
 type input struct {
@@ -166,11 +163,11 @@ func Diff(nameA, nameB string, sourceOptions Options, options diff.Options) (*Co
 	c := new(Comparison)
 	var errA, errB error
 	err := parallel.Do(
-		func() error { c.a, errA = OpenSource(nameA, sourceOptions); return nil },
+		func() error { c.a, errA = openBeside(nameA, nameB, sourceOptions); return nil },
 		func() error {
 			// A process cannot be paused twice at once.
 			if _, isProcess, _ := parsePID(nameB); !isProcess {
-				c.b, errB = OpenSource(nameB, sourceOptions)
+				c.b, errB = openBeside(nameB, nameA, sourceOptions)
 			}
 			return nil
 		},

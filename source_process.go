@@ -7,8 +7,6 @@ import (
 	"github.com/sonde-tools/sonde/code"
 )
 
-type running = *Process
-
 // A jit opens the code that a runtime has compiled. It returns nil, and no
 // error, for a process that does not have its runtime. The process stays
 // open until the source is closed. It need not set the source's Name, nor pass

@@ -23,8 +23,6 @@ func init() {
 const sourceHelp = `A SOURCE is a PID, a core, an ELF file or archive, a .NET assembly, a zebin, a
 snapshot, or a directory of such files.`
 
-var sourceFlags = targetFlags
-
 // facetsFlag is a flag.Value for a list of facets.
 type facetsFlag struct{ code.Facets }
 

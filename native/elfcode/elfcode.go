@@ -96,7 +96,7 @@ func Open(name string, data []byte, options Options) (source *code.Source, err e
 		if f.arch, err = archOf(parsed); err != nil {
 			return err
 		}
-		f.debug = symbols.New(parsed, absolute(options.Path), &symbols.Search{Dirs: options.DebugDirs, Debuginfod: options.Debuginfod})
+		f.debug = options.debugTable(parsed)
 		if err := f.read(); err != nil {
 			f.debug.Close()
 			return err
@@ -105,6 +105,25 @@ func Open(name string, data []byte, options Options) (source *code.Source, err e
 		return nil
 	})
 	return source, err
+}
+
+// IsStripped reports whether data is a linked ELF file that has no symbol table,
+// and no debug file that can be found.
+func IsStripped(data []byte, options Options) (stripped bool, err error) {
+	parsed, err := elf.Parse(options.Path, data)
+	if err != nil {
+		return false, err
+	}
+	if _, err := archOf(parsed); err != nil || parsed.Type == stdelf.ET_REL || parsed.SectionOfType(stdelf.SHT_SYMTAB) != nil {
+		return false, err
+	}
+	debug := options.debugTable(parsed)
+	defer debug.Close()
+	return debug.Debug() == nil, nil
+}
+
+func (o *Options) debugTable(f *elf.File) *symbols.Table {
+	return symbols.New(f, absolute(o.Path), &symbols.Search{Dirs: o.DebugDirs, Debuginfod: o.Debuginfod})
 }
 
 // archOf refuses what is ELF but holds no code that sonde can read.

@@ -168,14 +168,21 @@ func (g *goProgram) ignores(f *file, it *item) bool {
 }
 
 // mayPointAt reports whether a word looks like one of Go's pointers to nameless
-// constants: aligned, or the first half of a string.
+// data: aligned, or the first word of a string or slice.
 func (g *goProgram) mayPointAt(f *file, place, value uint64) bool {
 	const longest = 1 << 24
-	if !f.isIn(classReadOnly, value) || f.named.at(value) != nil || g.types.has(place) && f.named.at(place) != nil {
+	r := f.regionAt(value)
+	if r == nil || f.named.at(value) != nil || g.types.has(place) && f.named.at(place) != nil {
 		return true
 	}
-	b, length := f.from(value), f.word(place+8)
-	return length > 0 && length < longest && length <= uint64(len(b)) || value%8 == 0 && !isText(b[:min(len(b), 4)])
+	b, length := r.from(value), f.word(place+8)
+	if length > 0 && length < longest && length <= r.end-value {
+		return true
+	}
+	if r.class != classReadOnly {
+		return value%8 == 0 || g.scalars.has(value) && !f.isIn(classReadOnly, place)
+	}
+	return value%8 == 0 && !isText(b[:min(len(b), 4)])
 }
 
 // markStackObjects marks the masks that stack objects refer to by offset.
