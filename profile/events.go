@@ -59,7 +59,7 @@ func (r *recorder) sampleByPerf(ctx context.Context, session *perf.Session) erro
 	var nextLook <-chan time.Time
 	if r.subject(r.profile.PID); r.Wall {
 		e.looker = newLooker(r, process.StopNone)
-		nextLook = time.After(0)
+		e.looker.counted, nextLook = r.profile.Start, time.After(0)
 	}
 	for checked := time.Now(); ; {
 		select {
@@ -236,10 +236,15 @@ func (e *eventSampler) finish(used time.Duration, userOnly bool) {
 	if missing < 10 || missing*20 < due {
 		return
 	}
-	where := fmt.Sprintf("threads that ran for less than %v; a higher --rate catches more of them", e.profile.Period.Round(time.Microsecond))
-	if userOnly {
-		where = "the kernel, which kernel.perf_event_paranoid hides from perf events but not from --method pause, or to " + where
+	share, brief := 100*missing/due, fmt.Sprintf("threads that ran for less than %v", e.profile.Period.Round(time.Microsecond))
+	if !userOnly {
+		e.profile.Lost += missing
+		e.warnf("%d%% of the CPU time was not sampled: it went to %s; a higher --rate catches more of them", share, brief)
+		return
 	}
-	e.profile.Lost += missing
-	e.warnf("%d%% of the CPU time was not sampled: it went to %s", 100*missing/due, where)
+	// Left out, it would swell the share of everything else.
+	unseen := stack.Thread{Frames: []stack.Frame{{Function: "[kernel or unsampled]", Runtime: "kernel"}}}
+	unseen.Name = "any thread"
+	e.tally.entry(0, nil, &unseen, false).Count += missing
+	e.warnf("%d%% of the CPU time was not sampled: it went to the kernel, or to %s; kernel.perf_event_paranoid hides who calls the kernel from perf events, but not from --method pause", share, brief)
 }

@@ -102,6 +102,11 @@ func newSubject(target Target) *subject {
 func (r *recorder) run(ctx context.Context, target Target) error {
 	if r.Method != Pause {
 		session, err := perf.Open(perf.Config{Arch: target.Arch, Period: r.profile.Period, Processes: r.processes, Children: r.Tree})
+		if err == nil && r.Wall && session.UserOnly {
+			// A thread's time in the kernel would be charged to its next sample outside it.
+			session.Close()
+			err = errors.New("wall time needs samples in the kernel, which kernel.perf_event_paranoid denies")
+		}
 		if err == nil {
 			defer session.Close()
 			r.profile.Method = Perf

@@ -233,7 +233,7 @@ func TestShortThreadsAreNotLostInSilence(t *testing.T) {
 	p := testbed.Start(t, compile(t, "awkward.c"), "churn")
 	testbed.Eventually(t, "the missed time is reported", func() bool {
 		result := record(t, p, profile.Options{Method: profile.Perf, Duration: 500 * time.Millisecond})
-		return result.Lost > 0 && strings.Contains(strings.Join(result.Warnings, ""), "was not sampled") || total(result, "brief") > 20
+		return strings.Contains(strings.Join(result.Warnings, ""), "was not sampled") || total(result, "brief") > 20
 	})
 }
 

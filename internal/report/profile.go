@@ -69,6 +69,8 @@ func ProfileText(w io.Writer, p *profile.Profile, view ProfileView) error {
 	switch {
 	case len(functions) > 0:
 		fmt.Fprintln(out, style.Bold("  Self   Total  Function"))
+	case p.Lost > 0:
+		fmt.Fprintln(out, "Every sample was lost.")
 	case p.Wall || p.Duration < 10*p.Period:
 		fmt.Fprintln(out, "It was over before the first sample.")
 	default:

@@ -34,7 +34,13 @@ type symbolTable struct {
 
 	extents func() []extent
 	scans   atomic.Int64
-	index   func() *interval.Index[elf.Symbol]
+	index   func() *interval.Index[match]
+}
+
+// A match is a symbol that covers an address.
+type match struct {
+	elf.Symbol
+	unsized bool // its size is only the distance to the next symbol
 }
 
 // An extent is the little of a code symbol that a scan looks at.
@@ -106,11 +112,22 @@ func readMiniDebugInfo(compressed []byte) (*elf.File, error) {
 
 func (t *Table) findSymbol(address uint64) (Symbol, bool) {
 	for _, table := range t.symbolTables() {
-		if symbol, ok := table.find(address); ok {
-			return table.export(symbol), true
+		if found, ok := table.find(address); ok && !(found.unsized && t.startsFunction(found.Value, address)) {
+			return table.export(found.Symbol), true
 		}
 	}
 	return Symbol{}, false
+}
+
+// startsFunction reports whether the unwind tables show a function that starts
+// after a symbol and holds address. It came from an object that was stripped
+// before it was linked.
+func (t *Table) startsFunction(after, address uint64) bool {
+	if t.file == nil {
+		return false
+	}
+	fde, found, _ := t.unwindTable().Find(address)
+	return found && fde.Start > after
 }
 
 func (s *symbolTable) export(symbol elf.Symbol) Symbol {
@@ -160,7 +177,7 @@ func rank(symbol elf.Symbol) (rank int) {
 }
 
 // find returns the symbol that covers address, with its size filled in.
-func (s *symbolTable) find(address uint64) (elf.Symbol, bool) {
+func (s *symbolTable) find(address uint64) (match, bool) {
 	if s.scans.Add(1) > scansBeforeSorting {
 		return s.index().Find(address)
 	}
@@ -177,7 +194,7 @@ func (s *symbolTable) readExtents() []extent {
 	return extents
 }
 
-func (s *symbolTable) scan(address uint64) (elf.Symbol, bool) {
+func (s *symbolTable) scan(address uint64) (match, bool) {
 	var covering, nearest elf.Symbol
 	next := uint64(math.MaxUint64)
 	for _, e := range s.extents() {
@@ -198,10 +215,10 @@ func (s *symbolTable) scan(address uint64) (elf.Symbol, bool) {
 		}
 	}
 	if covering.Defined() || !nearest.Defined() || nearest.Size != 0 {
-		return covering, covering.Defined()
+		return match{Symbol: covering}, covering.Defined()
 	}
 	nearest.Size = s.reach(nearest, next)
-	return nearest, address-nearest.Value < nearest.Size
+	return match{nearest, true}, address-nearest.Value < nearest.Size
 }
 
 // compareSymbols puts last the symbol that should name the later one's start.
@@ -229,7 +246,7 @@ func (s *symbolTable) reach(symbol elf.Symbol, next uint64) uint64 {
 }
 
 // sort builds an index that gives the same answers as scan.
-func (s *symbolTable) sort() *interval.Index[elf.Symbol] {
+func (s *symbolTable) sort() *interval.Index[match] {
 	sorted := slices.Clone(s.extents())
 	slices.SortFunc(sorted, func(a, b extent) int {
 		if a.start != b.start {
@@ -237,7 +254,7 @@ func (s *symbolTable) sort() *interval.Index[elf.Symbol] {
 		}
 		return cmp.Or(compareSymbols(s.At(int(a.index)), s.At(int(b.index))), cmp.Compare(b.index, a.index))
 	})
-	index := &interval.Index[elf.Symbol]{}
+	index := &interval.Index[match]{}
 	var covered uint64 // the end of the sized symbols so far
 	index.Grow(len(sorted))
 	for i, e := range sorted {
@@ -245,8 +262,8 @@ func (s *symbolTable) sort() *interval.Index[elf.Symbol] {
 		if i+1 < len(sorted) {
 			next = sorted[i+1].start
 		}
-		start := symbol.Value
-		if symbol.Size == 0 {
+		start, unsized := symbol.Value, symbol.Size == 0
+		if unsized {
 			start, symbol.Size = max(start, covered), s.reach(symbol, next)
 			if next == symbol.Value {
 				continue
@@ -254,7 +271,7 @@ func (s *symbolTable) sort() *interval.Index[elf.Symbol] {
 		} else {
 			covered = max(covered, symbol.Value+symbol.Size)
 		}
-		index.Add(start, symbol.Value+symbol.Size, symbol)
+		index.Add(start, symbol.Value+symbol.Size, match{symbol, unsized})
 	}
 	index.Seal()
 	return index

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/sonde-tools/sonde/internal/cfi"
 	"github.com/sonde-tools/sonde/internal/dwarf"
 	"github.com/sonde-tools/sonde/internal/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
@@ -46,6 +47,7 @@ type Table struct {
 	debugInfo    func() *dwarf.Data
 	goTable      func() *pclntab.Table
 	symbolTables func() []*symbolTable
+	unwindTable  func() *cfi.Table
 	slotNames    func() map[uint64]string
 
 	ctx        context.Context // ended by Close
@@ -89,6 +91,7 @@ func newTable(file *elf.File, buildID []byte, path string, search *Search) *Tabl
 	t.debugInfo = sync.OnceValue(t.openDebugInfo)
 	t.goTable = sync.OnceValue(t.openGoTable)
 	t.symbolTables = sync.OnceValue(t.openSymbolTables)
+	t.unwindTable = sync.OnceValue(func() *cfi.Table { return cfi.Loaded(file) })
 	t.slotNames = sync.OnceValue(t.readSlotNames)
 	return t
 }

@@ -29,6 +29,9 @@ const aliases = `
 	.type bare, @function
 bare:
 	.fill 16, 1, 0
+	.cfi_startproc # a function whose symbol is gone
+	.fill 16, 1, 0
+	.cfi_endproc
 	function private, 16
 	.fill 16, 1, 0
 	function last, 16
@@ -42,9 +45,9 @@ func TestSymbolsCoverOnlyTheirOwnCode(t *testing.T) {
 		strip string
 		want  []string // for each 16 bytes
 	}{
-		{"--strip-debug", []string{"exported", "", "bare", "private", "last"}},
-		{"--discard-all", []string{"exported", "", "", "", "last"}},
-		{"--strip-all", []string{"exported", "", "", "", "last"}},
+		{"--strip-debug", []string{"exported", "", "bare", "", "private", "last"}},
+		{"--discard-all", []string{"exported", "", "", "", "", "last"}},
+		{"--strip-all", []string{"exported", "", "", "", "", "last"}},
 	} {
 		file := filepath.Join(t.TempDir(), "lib.so")
 		testbed.Run(t, "objcopy", c.strip, library, file)
@@ -55,7 +58,7 @@ func TestSymbolsCoverOnlyTheirOwnCode(t *testing.T) {
 			for _, location := range table.Locate(address + 8) {
 				got[i] = location.Function
 			}
-			if start, size, ok := table.Function(address + 8); ok != (got[i] != "") || ok && (start != address || size != 16) {
+			if start, size, ok := table.Function(address + 8); ok != (got[i] != "") || ok && (start != address || size < 16) {
 				t.Errorf("%s: Function(%#x) = %#x, %d, %v", c.strip, address+8, start, size, ok)
 			}
 		}

@@ -7,14 +7,22 @@
 //          prints how often that failed with EINTR
 //   stalls spins on the clock, and on SIGUSR1 prints for how many microseconds of
 //          each second it was kept from running since the last time
+//
+// "awkward noperf COMMAND..." runs a command as a container does: under a
+// seccomp filter that denies perf events.
 #include <alloca.h>
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #define FRAME __attribute__((noipa))
 
@@ -89,7 +97,21 @@ FRAME void stalls(void) {
   }
 }
 
+static int run_without_perf(char **command) {
+  struct sock_filter rules[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),  // the call's number
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  struct sock_fprog filter = {sizeof rules / sizeof rules[0], rules};
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0) execvp(command[0], command);
+  perror("awkward");
+  return 1;
+}
+
 int main(int argc, char **argv) {
+  if (argc > 2 && strcmp(argv[1], "noperf") == 0) return run_without_perf(argv + 2);
   const char *way = argc == 2 ? argv[1] : "";
   if (strcmp(way, "deep") == 0) deep(256);
   if (strcmp(way, "calls") == 0) calls();
