@@ -150,7 +150,7 @@ func (l *linker) linkInstruction(b *code.Block, in *instruction) []code.Ref {
 			}
 			refs = append(refs, in.ref(code.Absolute, l.metadataTarget(reloc, value)))
 		case vm.RelocVirtualCall, vm.RelocDirectCall, vm.RelocStaticCall:
-			refs = append(refs, in.ref(code.Patched, l.callee(reloc, in.end())))
+			refs = append(refs, in.ref(code.Relative, l.callee(reloc, in.end())))
 		default:
 			immediateDone = false
 		}
@@ -167,6 +167,11 @@ func (l *linker) linkInstruction(b *code.Block, in *instruction) []code.Ref {
 				ref = in.ref(code.Relative, code.Target{})
 			}
 			ref.Target, ref.Or = l.address(target)
+			refs = append(refs, ref)
+		}
+	case in.ImmLen == 4 && !immediateDone:
+		// The class space may be placed at random below 4 GB.
+		if ref := in.ref(code.Absolute, code.Target{}); l.base(&ref, uint64(uint32(in.Imm(in.bytes)))) || l.base(&ref, uint64(in.Imm(in.bytes))) {
 			refs = append(refs, ref)
 		}
 	case in.ImmLen == vm.Word && !immediateDone:
@@ -214,8 +219,7 @@ func (l *linker) wideImmediate(ref *code.Ref, value uint64, relocs []vm.Relocati
 			return true
 		}
 	}
-	if name, ok := l.names.bases[value]; ok {
-		ref.Target, ref.Or = code.Name(name), []code.Target{{Kind: code.Address, Offset: int64(value)}}
+	if l.base(ref, value) {
 		return true
 	}
 	// A number as low as the Java heap is nearly always just a number.
@@ -229,6 +233,15 @@ func (l *linker) wideImmediate(ref *code.Ref, value uint64, relocs []vm.Relocati
 		}
 	}
 	return true
+}
+
+// base names an immediate that is one of the VM's bases, or a number that happens to equal one.
+func (l *linker) base(ref *code.Ref, value uint64) bool {
+	name, ok := l.names.bases[value]
+	if ok {
+		ref.Target, ref.Or = code.Name(name), []code.Target{{Kind: code.Address, Offset: int64(value)}}
+	}
+	return ok
 }
 
 // address names a place in this method or anywhere else.

@@ -157,7 +157,7 @@ func (n *objectNames) names(o vm.Object) (names []string) {
 }
 
 // content describes an object whose identity does not matter, by its final
-// fields: a box, a lambda, or a part of a method handle. The compilers fold
+// fields: a box, the value of a string, a lambda, or a part of a method handle. The compilers fold
 // those fields, so such objects are often reached through no constant of their own.
 // It is empty for any other object.
 func (n *objectNames) content(o vm.Object, depth int) string {
@@ -176,7 +176,10 @@ func (n *objectNames) content(o vm.Object, depth int) string {
 			fmt.Fprintln(hash, n.className(r.ClassOf(part)), n.content(part, depth+1))
 		}
 	}
-	if class.Layout.IsArray() {
+	if isText(class) {
+		data, _ := r.ArrayBytes(o)
+		hash.Write(data)
+	} else if class.Layout.IsArray() {
 		for _, element := range r.Elements(o) {
 			add(element)
 		}
@@ -204,9 +207,12 @@ var primitiveSizes = map[string]int{"Z": 1, "B": 1, "C": 2, "S": 2, "I": 4, "F":
 
 var boxes = []string{"Boolean", "Byte", "Character", "Short", "Integer", "Long", "Float", "Double"}
 
+// isText reports whether the class is that of a string's value.
+func isText(class *vm.Class) bool { return class.Name == "byte[]" || class.Name == "char[]" }
+
 func isValue(class *vm.Class, depth int) bool {
 	if class.Layout.IsArray() {
-		return class.Name == "java.lang.Class[]" && depth > 0
+		return isText(class) || class.Name == "java.lang.Class[]" && depth > 0
 	}
 	return class.Hidden() || strings.HasPrefix(class.Name, "java.lang.invoke.") || slices.Contains(boxes, strings.TrimPrefix(class.Name, "java.lang."))
 }

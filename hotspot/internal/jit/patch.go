@@ -18,10 +18,13 @@ func (l *linker) settlePatchSites() {
 	const callLen, recordLen = 5, 5
 	for _, reloc := range l.relocs {
 		at := reloc.Addr - b.Address
-		if at < recordLen || at+2*callLen > uint64(len(b.Bytes)) || b.Bytes[at] != 0xe8 || b.Bytes[at+callLen] != 0xe9 || b.Bytes[at-recordLen] != 0xb8 {
+		if at < recordLen || at+2*callLen > uint64(len(b.Bytes)) || b.Bytes[at] != 0xe8 || b.Bytes[at-recordLen] != 0xb8 {
 			continue
 		}
 		jump := func(at uint64) uint64 {
+			if b.Bytes[at] == 0xeb { // the short form
+				return at + 2 + uint64(int8(b.Bytes[at+1]))
+			}
 			return at + callLen + uint64(int32(binary.LittleEndian.Uint32(b.Bytes[at+1:])))
 		}
 		stub := l.names.find(b.Address + jump(at))[0].Name

@@ -29,6 +29,7 @@ type codeLayout struct {
 	CodeBegin     Field `vm:"?CodeBlob::_code_begin"`
 	CodeEnd       Field `vm:"?CodeBlob::_code_end"`
 	Data          Field `vm:"CodeBlob::_data_offset"`
+	DataEnd       Field `vm:"?CodeBlob::_data_end"`
 	Relocations   Field `vm:"?CodeBlob::_relocation_size"`
 	Mutable       Field `vm:"?CodeBlob::_mutable_data"`
 	MutableSize   Field `vm:"?CodeBlob::_mutable_data_size"`
@@ -113,7 +114,7 @@ func (l *codeLayout) check() error {
 		oneOf("nmethod::_immutable_data_size", l.ImmutableSize, l.Dependencies),
 		oneOf("CodeBlob::_mutable_data", l.Mutable, l.Metadata),
 		oneOf("CodeBlob::_mutable_data_size", l.MutableSize, l.Metadata),
-		oneOf("CodeBlob::_relocation_size", l.Relocations, l.Metadata),
+		oneOf("CodeBlob::_relocation_size", l.Relocations, l.DataEnd),
 	} {
 		if err != nil {
 			return err

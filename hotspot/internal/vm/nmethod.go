@@ -44,9 +44,13 @@ func (r *Reader) readNMethod(b *Blob) *NMethod {
 	if l.VerifiedBegin.OK {
 		n.VerifiedEntry = get(l.VerifiedBegin)
 	}
-	n.Relocations = Range{addr + get(l.HeaderSize), n.Constants.Start}
-	if l.Relocations.OK {
-		n.Relocations.End = n.Relocations.Start + get(l.Relocations)
+	n.Relocations = Range{addr + get(l.HeaderSize), addr + get(l.HeaderSize) + get(l.Relocations)}
+	if next := addr + l.DataEnd.At + Word; !l.Relocations.OK {
+		// From 9 to 22 their bounds are not exported, but follow _data_end (codeBlob.hpp).
+		// If they do not, the range is left backward, and reading it fails.
+		if n.Relocations.End = 0; r.Word(next) == n.Relocations.Start {
+			n.Relocations.End = r.Word(next + Word)
+		}
 	}
 	end := addr + get(l.Size)
 	if !l.Immutable.OK {
