@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/sonde-tools/sonde/internal/listing"
 	"github.com/sonde-tools/sonde/internal/parallel"
@@ -56,8 +57,12 @@ func selectFunctions(target *process.Target, options *Options) (*selection, erro
 	if len(groups) == 0 {
 		return nil, fmt.Errorf("process %d has no module that matches %s", target.PID, strings.Join(options.Modules, " or "))
 	}
+	words := keywords(options.Functions)
+	wanted := func(symbol string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(symbol, word) }) && names(patterns, symbol)
+	}
 	search := &symbols.Search{Open: target.Open, Dirs: options.DebugDirs}
-	if err := parallel.For(len(groups), func(i int) error { return groups[i].find(target, search, patterns) }); err != nil {
+	if err := parallel.For(len(groups), func(i int) error { return groups[i].find(target, search, wanted) }); err != nil {
 		return nil, err
 	}
 
@@ -80,6 +85,22 @@ func selectFunctions(target *process.Target, options *Options) (*selection, erro
 		return nil, nothingToTrace(s.refused)
 	}
 	return s, nil
+}
+
+// keywords returns, for each pattern, text that any symbol it names must hold,
+// which saves demangling the others. Mangling keeps an identifier as it is, but
+// for the names of the standard library that it abbreviates.
+func keywords(patterns []string) []string {
+	words := make([]string, len(patterns))
+	for i, pattern := range patterns {
+		isPlain := !strings.ContainsFunc(pattern, func(r rune) bool {
+			return r > unicode.MaxASCII || r != '_' && r != ':' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
+		})
+		if isPlain && !strings.HasPrefix(pattern, "std::") {
+			words[i] = pattern[strings.LastIndexByte(pattern, ':')+1:]
+		}
+	}
+	return words
 }
 
 // names reports whether the patterns name a symbol, or the function that gcc specialised into it.
@@ -114,7 +135,7 @@ func nothingToTrace(refused []Refusal) error {
 }
 
 // find matches the module's functions, under all their names.
-func (g *group) find(target *process.Target, search *symbols.Search, patterns listing.Patterns) error {
+func (g *group) find(target *process.Target, search *symbols.Search, wanted func(symbol string) bool) error {
 	file, err := g.module.File()
 	if err != nil {
 		return nil //nolint:nilerr // the target has a warning about it
@@ -123,7 +144,7 @@ func (g *group) find(target *process.Target, search *symbols.Search, patterns li
 	defer table.Close()
 	all := slices.Collect(table.Functions())
 	for _, symbol := range all {
-		if !plan.IsColdPart(symbol.Name) && names(patterns, symbol.Name) {
+		if !plan.IsColdPart(symbol.Name) && wanted(symbol.Name) {
 			symbol.Name = strings.Clone(symbol.Name) // it may lie in the debug file
 			g.matches = append(g.matches, match{Symbol: symbol, err: forbidden(g.module, symbol)})
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -66,6 +67,8 @@ With a COMMAND, sonde exits as the command does (125 on its own trouble).`,
 		switch {
 		case flags.Changed("duration") && t.duration <= 0:
 			problem = "--duration must be positive"
+		case t.outputPath != "" && !isDirectory(filepath.Dir(t.outputPath)): // now, not after the trace
+			problem = "-o: there is no directory " + filepath.Dir(t.outputPath)
 		case clean && (hasCommand || len(own) != 1 || pid <= 0):
 			problem = "--clean takes one PID, and nothing else"
 		case clean:
@@ -87,6 +90,11 @@ With a COMMAND, sonde exits as the command does (125 on its own trouble).`,
 		return usage(cmd, problem)
 	}
 	return cmd
+}
+
+func isDirectory(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func (t *traceCommand) clean(pid int) error {

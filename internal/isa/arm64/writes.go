@@ -60,13 +60,11 @@ func (in Inst) memoryWrites() RegSet {
 			loaded = only(in.Rm())
 		}
 	case 0b011:
-		switch {
-		case in&(1<<24) == 0: // literal
-			if in>>30 != 3 {
-				loaded = only(in.Rd())
-			}
-		default: // RCpc, memory tags, and memory copy and set
+		if in&(1<<24) != 0 { // RCpc, memory tags, and memory copy and set
 			return only(in.Rd()) | only(in.Rn()) | only(in.Rm())
+		}
+		if in>>30 != 3 { // a literal, and not prfm
+			loaded = only(in.Rd())
 		}
 	case 0b101: // pairs
 		if isLoad {

@@ -58,7 +58,7 @@ func TestOpcodeSpaceAgreesWithObjdump(t *testing.T) {
 					} else {
 						emit(0xc4, bits(0xe0)|byte(m), bits(0x84)|vvvv()|byte(pp), byte(op))
 					}
-					emit(0x62, bits(0xf0)|byte(m), bits(0x80)|vvvv()|4|byte(pp), bits(0xff)&bits(0xff)|8, byte(op))
+					emit(0x62, bits(0xf0)|byte(m), bits(0x80)|vvvv()|4|byte(pp), bits(bits(0xff))|8, byte(op))
 				}
 			}
 		}

@@ -151,7 +151,7 @@ func (b *body) addPart(start, end uint64) {
 		in := inst{Inst: Inst{Addr: pc}, landing: pc == start}
 		rest := code[pc-start : max(limit, end)-start]
 		valid := in.Scan(rest)
-		if pc >= end && !(padded && in.IsPadding()) {
+		if pc >= end && (!padded || !in.IsPadding()) {
 			break
 		}
 		in.Code, in.pinned = rest[:in.Len], !valid
@@ -217,7 +217,7 @@ func (b *body) markWaysIn() {
 				b.land(in.End() + 1)
 			}
 		}
-		in.pinned = in.pinned || slices.ContainsFunc(b.Module.pinned, func(p Part) bool { return in.Addr-p.Addr < uint64(len(p.Code)) })
+		in.pinned = in.pinned || slices.ContainsFunc(b.sequences, func(p Part) bool { return in.Addr-p.Addr < uint64(len(p.Code)) })
 	}
 	b.markIndirectJumps(pointers)
 }

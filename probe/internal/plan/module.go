@@ -28,8 +28,8 @@ type Module struct {
 	refs []ref
 	// data are the addresses outside code that code refers to, in order.
 	data []uint64
-	// pinned are the critical sections of restartable sequences, which the kernel knows by address.
-	pinned []Part
+	// sequences are the critical sections of restartable sequences, which the kernel knows by address.
+	sequences []Part
 	// indirect leads from an IFUNC's resolver to a slot that the loader fills with its choice.
 	indirect map[uint64]uint64
 	// morestack is the routine of -fsplit-stack, which comes back one byte past its return address.
@@ -148,20 +148,20 @@ func (m *Module) sweep(sections []Part) error {
 
 func (m *Module) readRelocations() error {
 	// A descriptor of a critical section is 32 bytes: version, start, length and abort address.
-	var sequences elf.Section
+	var descriptors elf.Section
 	if s := m.file.Section("__rseq_cs"); s != nil {
-		sequences = *s
+		descriptors = *s
 	}
 	pointer := func(at, value uint64) {
-		if offset := at - sequences.Addr; offset < sequences.Size && offset%32 == 8 {
+		if offset := at - descriptors.Addr; offset < descriptors.Size && offset%32 == 8 {
 			code := m.file.From(value)
-			m.pinned = append(m.pinned, Part{value, code[:min(m.word(at+8), uint64(len(code)))]})
+			m.sequences = append(m.sequences, Part{value, code[:min(m.word(at+8), uint64(len(code)))]})
 		}
 		if m.isCode(value) && !m.isStart(value) {
 			m.refs = append(m.refs, ref{to: value})
 		}
 	}
-	for at := sequences.Addr + 8; m.file.Type == stdelf.ET_EXEC && at < sequences.Addr+uint64(len(sequences.Data)); at += 32 {
+	for at := descriptors.Addr + 8; m.file.Type == stdelf.ET_EXEC && at < descriptors.Addr+uint64(len(descriptors.Data)); at += 32 {
 		pointer(at, m.word(at))
 	}
 	for i := range m.file.Sections {
