@@ -68,24 +68,64 @@ func Check(paths []string, env Environment) (*Report, error) {
 	if err := mapfile.Guard(s.run); err != nil {
 		return nil, err
 	}
-	results := make([]checker, len(s.units))
-	err = parallel.ForWith(len(s.units), func(w *walk, i int) error {
-		c := &results[i]
-		c.err = s.visit(s.units[i].path, func(m *Module, shared bool) error {
-			c.scope, c.lacks = s.settle(s.units[i].scope, m)
-			w.resolver = c.scope.Resolver
-			return c.checkAssembly(w, m, shared)
-		})
-		if s.units[i].named {
-			return c.err
+	var starts []int // of each file's units
+	for i, u := range s.units {
+		if i == 0 || u.path != s.units[i-1].path {
+			starts = append(starts, i)
 		}
-		return nil
+	}
+	starts = append(starts, len(s.units))
+	results := make([]checker, len(s.units))
+	err = parallel.ForWith(len(starts)-1, func(w *walk, i int) error {
+		return s.checkFile(w, s.units[starts[i]:starts[i+1]], results[starts[i]:starts[i+1]])
 	})
 	if err != nil {
 		return nil, err
 	}
 	report := s.gather(results)
 	return report, s.refuseNothing(report.Assemblies)
+}
+
+// checkFile checks one assembly in each of its scopes. Applications that share a
+// folder mostly bind alike, and a check that would only repeat another is left out.
+func (s *surveyor) checkFile(w *walk, units []unit, results []checker) error {
+	err := s.visit(units[0].path, func(m *Module, shared bool) error {
+		for i := range results {
+			c := &results[i]
+			c.scope, c.lacks = s.settle(units[i].scope, m)
+			if shared && slices.ContainsFunc(results[:i], func(earlier checker) bool {
+				return earlier.ran && earlier.lacks == nil && c.bindsAlike(earlier.scope.linksOf(m), map[*links]bool{})
+			}) {
+				continue
+			}
+			c.ran, w.resolver = true, c.scope.Resolver
+			if err := c.checkAssembly(w, m, shared); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if results[0].err = err; units[0].named {
+		return err
+	}
+	return nil
+}
+
+// bindsAlike reports whether c's scope gives the same file for every assembly that
+// another scope has needed so far, from one module on.
+func (c *checker) bindsAlike(from *links, seen map[*links]bool) bool {
+	seen[from] = true
+	for row := range from.assemblies {
+		link := from.assemblies[row].Load()
+		if link == nil {
+			continue
+		}
+		m, _ := c.scope.TryResolve(referencedName(from.Metadata, uint32(row)))
+		if link.in == nil || m != link.in.Module || !seen[link.in] && !c.bindsAlike(link.in, seen) {
+			return false
+		}
+	}
+	return from.Metadata.Rows(metadata.File) == 0 // its other modules have links of their own
 }
 
 // tally counts a unit that could not be read, and reports whether it was read.
@@ -115,7 +155,7 @@ func (s *surveyor) gather(results []checker) *Report {
 	seen := map[[3]string]bool{}
 	for i := range results {
 		c, u := &results[i], s.units[i]
-		if !s.tally(c.err) {
+		if !s.tally(c.err) || c.scope == nil {
 			continue
 		}
 		if i == 0 || u.path != s.units[i-1].path {
@@ -195,6 +235,7 @@ type checker struct {
 	scope *scope
 	lacks *host.Framework // into which failures are folded
 
+	ran      bool
 	problems []Problem
 	folded   []string // the names of framework assemblies that were not found
 	warnings []string
@@ -226,6 +267,7 @@ func (c *checker) checkModule(w *walk, from *links) error {
 	if err := r.ValidateNesting(); err != nil {
 		return explain(from.name(), err)
 	}
+	w.found = make(map[memberKey]Definition)
 	var found []Problem
 	var hints []string
 	failed := map[metadata.Token]int{} // an index into found

@@ -2,47 +2,9 @@ package dotnet
 
 import (
 	"fmt"
-	"slices"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 )
-
-// A memberIndex holds a type's methods and fields, each as the hash of its name
-// above its token, in order.
-type memberIndex []uint64
-
-func nameHash(name string) uint64 { return xxh3.HashString(name) << 32 }
-
-// named returns the entries of a type's members that may have the given name.
-func (m *Module) named(typ metadata.Token, name string) memberIndex {
-	m.indexTypes.Do(m.buildTypeIndex)
-	index := m.members[typ.Row()].Load()
-	if index == nil {
-		index = new(indexMembers(m.Metadata, typ.Row()))
-		m.members[typ.Row()].Store(index)
-	}
-	hash := nameHash(name)
-	first, _ := slices.BinarySearch(*index, hash)
-	end := first
-	for end < len(*index) && (*index)[end]>>32 == hash>>32 {
-		end++
-	}
-	return (*index)[first:end]
-}
-
-func indexMembers(r *metadata.Reader, typ uint32) memberIndex {
-	var index memberIndex
-	for row := range r.List(metadata.TypeDefMethods, typ) {
-		index = append(index, nameHash(r.String(metadata.MethodDefName, row))|uint64(metadata.MethodDef.Token(row)))
-	}
-	for row := range r.List(metadata.TypeDefFields, typ) {
-		index = append(index, nameHash(r.String(metadata.FieldName, row))|uint64(metadata.Field.Token(row)))
-	}
-	slices.Sort(index)
-	return index
-}
 
 // A query is a MemberRef on its way through a type and its bases.
 type query struct {
@@ -50,6 +12,20 @@ type query struct {
 	name      string
 	table     metadata.Table // MethodDef or Field
 	signature metadata.Signature
+	blob      []byte // the signature, encoded
+}
+
+// mayMatch spares decoding an overload that has another number of parameters.
+func (q *query) mayMatch(r *metadata.Reader, candidate metadata.Token) bool {
+	if candidate.Table() != q.table {
+		return false
+	}
+	if q.table == metadata.Field || q.signature[0].Convention&metadata.ConventionMask == metadata.VarArg {
+		return true
+	}
+	const wide = 0x80 // starts a number that has several encodings
+	blob := r.Blob(metadata.MethodDefSignature, candidate.Row())
+	return len(blob) < 2 || blob[1] == q.blob[1] || (blob[1]|q.blob[1])&wide != 0
 }
 
 func (w *walk) member(from *links, t metadata.Token) (Definition, error) {
@@ -63,6 +39,32 @@ func (w *walk) member(from *links, t metadata.Token) (Definition, error) {
 	if owner.in == nil {
 		return Definition{RuntimeProvided: owner.err == nil}, owner.err
 	}
+	// The instances of a generic type repeat each reference to its members.
+	key := memberKey{owner.in, owner.token, r.Uint(metadata.MemberRefName, t.Row()), r.Uint(metadata.MemberRefSignature, t.Row())}
+	if parent.Table() != metadata.TypeSpec || w.found == nil {
+		return w.lookUp(&q, t, owner)
+	}
+	if found, ok := w.found[key]; ok {
+		return found, nil
+	}
+	found, err := w.lookUp(&q, t, owner)
+	if err == nil {
+		w.found[key] = found
+	}
+	return found, err
+}
+
+// A memberKey is a MemberRef of one module, by its owner and the heap offsets of
+// its name and signature.
+type memberKey struct {
+	in              *links
+	owner           metadata.Token
+	name, signature uint32
+}
+
+func (w *walk) lookUp(q *query, t metadata.Token, owner typeLink) (Definition, error) {
+	from, r := q.from, q.from.Metadata
+	q.blob = r.Blob(metadata.MemberRefSignature, t.Row())
 	var err error
 	if q.signature, err = r.Signature(w.wanted, t); err != nil {
 		return Definition{}, fmt.Errorf("%s: %w", from.name(), err)
@@ -71,7 +73,7 @@ func (w *walk) member(from *links, t metadata.Token) (Definition, error) {
 		q.table = metadata.Field
 	}
 	for _, lenient := range []bool{false, true} {
-		if found, err := w.search(&q, owner, lenient); found.Module != nil || err != nil {
+		if found, err := w.search(q, owner, lenient); found.Module != nil || err != nil {
 			return found, err
 		}
 	}
@@ -112,7 +114,7 @@ func (w *walk) search(q *query, typ typeLink, lenient bool) (Definition, error) 
 		r := typ.in.Metadata
 		for _, entry := range typ.in.named(typ.token, q.name) {
 			t := metadata.Token(entry)
-			if t.Table() != q.table || r.Name(t) != q.name {
+			if !q.mayMatch(r, t) {
 				continue
 			}
 			candidate, err := r.Signature(w.candidate, t)
@@ -120,7 +122,7 @@ func (w *walk) search(q *query, typ typeLink, lenient bool) (Definition, error) 
 				return Definition{}, fmt.Errorf("%s: %w", typ.in.name(), err)
 			}
 			w.candidate = candidate
-			if w.sameMember(view{q.signature, q.from, nil}, view{candidate, typ.in, arguments}, lenient) {
+			if w.sameMember(view{q.signature, q.from, nil}, view{candidate, typ.in, arguments}, lenient) && r.Name(t) == q.name {
 				return Definition{Module: typ.in.Module, Token: t, Inherited: depth > 0, ModifiersIgnored: lenient}, nil
 			}
 		}

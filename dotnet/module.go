@@ -67,8 +67,8 @@ type Module struct {
 	symbols Symbols
 
 	indexTypes sync.Once
-	types      map[typeKey]metadata.Token
-	members    []atomic.Pointer[memberIndex] // by TypeDef row
+	types      nameIndex
+	members    []atomic.Pointer[nameIndex] // by TypeDef row
 }
 
 // Load reads the module at a path or file:// URL. It keeps a copy of the file and

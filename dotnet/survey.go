@@ -173,7 +173,7 @@ func (s *surveyor) run() error {
 		} else if errors.Is(err, bundle.ErrNotBundle) {
 			s.roots[i] = filepath.Dir(path)
 		} else {
-			return fmt.Errorf("%s: %w", path, cause(err))
+			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	for i, path := range paths {
@@ -253,7 +253,8 @@ func (s *surveyor) mountBundles(dir string) (names, faults []string) {
 		faults = append(faults, folder.Err.Error())
 	}
 	for _, name := range folder.Files {
-		if strings.EqualFold(filepath.Ext(name), ".dll") {
+		switch strings.ToLower(filepath.Ext(name)) {
+		case ".dll", ".so", ".dylib", ".pdb", ".json", ".xml": // an application has its own name, or ends in .exe
 			continue
 		}
 		path := filepath.Join(dir, name)

@@ -102,6 +102,8 @@ type walk struct {
 	depth    int
 
 	parent, wanted, candidate metadata.Signature
+
+	found map[memberKey]Definition // for one module at a time; nil to remember nothing
 }
 
 func (w *walk) token(from *links, t metadata.Token) (Definition, error) {
@@ -292,31 +294,4 @@ type typeKey struct {
 
 func (k typeKey) String() string {
 	return strings.Clone(strings.TrimPrefix(k.namespace+"."+k.name, "."))
-}
-
-// findType returns a TypeDef, the ExportedType of a top-level type, or nil.
-func (m *Module) findType(key typeKey) metadata.Token {
-	m.indexTypes.Do(m.buildTypeIndex)
-	return m.types[key]
-}
-
-func (m *Module) buildTypeIndex() {
-	r := m.Metadata
-	definitions := r.Rows(metadata.TypeDef)
-	m.members = make([]atomic.Pointer[memberIndex], definitions+1)
-	m.types = make(map[typeKey]metadata.Token, definitions+r.Rows(metadata.ExportedType))
-	// Later entries win, so definitions follow forwarders and rows run backwards.
-	for row := r.Rows(metadata.ExportedType); row > 0; row-- {
-		if t := metadata.ExportedType.Token(row); r.Parent(t).IsNil() {
-			m.types[typeKey{0, r.String(metadata.ExportedTypeNamespace, row), r.String(metadata.ExportedTypeName, row)}] = t
-		}
-	}
-	outer := make([]metadata.Token, definitions+1)
-	for row := range r.Rows(metadata.NestedClass) {
-		outer[r.Ref(metadata.NestedClassNested, row+1).Row()] = r.Ref(metadata.NestedClassEnclosing, row+1)
-	}
-	for row := definitions; row > 0; row-- {
-		key := typeKey{outer[row], r.String(metadata.TypeDefNamespace, row), r.String(metadata.TypeDefName, row)}
-		m.types[key] = metadata.TypeDef.Token(row)
-	}
 }

@@ -18,6 +18,7 @@ type useFinder struct {
 	needs   [metadata.MethodSpec + 1][]need // by table and row
 	seen    map[seenUse]bool
 	symbols Symbols
+	spare   metadata.Signature
 
 	complete bool // every method body could be read
 	warnings []string
@@ -69,12 +70,13 @@ func (f *useFinder) needsOf(t metadata.Token) []int {
 }
 
 func (f *useFinder) signatureNeeds(t metadata.Token) (problems []int) {
-	var buf [16]metadata.Element
-	s, err := f.Metadata.Signature(buf[:], t)
+	s, err := f.Metadata.Signature(f.spare, t)
+	f.spare = nil // in use while this recurses
 	f.complete = f.complete && err == nil
 	for _, e := range s {
 		problems = union(problems, f.needsOf(e.Token()))
 	}
+	f.spare = s
 	return problems
 }
 

@@ -46,6 +46,9 @@ func heapEntry(heap []byte, offset uint32) ([]byte, bool) {
 	if uint64(offset) >= uint64(len(heap)) {
 		return nil, false
 	}
+	if size := uint32(heap[offset]); size < 0x80 { // as nearly all are
+		return binread.Slice(heap, uint64(offset)+1, uint64(size))
+	}
 	in := binread.New("heap", heap[offset:])
 	b := in.Bytes(uint64(compressed.Uint(&in)))
 	return b, in.Err() == nil

@@ -99,13 +99,17 @@ func (s *Store) Find(path string) (string, bool) {
 
 // Read returns the content of a regular file.
 func (s *Store) Read(path string) ([]byte, error) {
-	data, release, err := s.Borrow(path)
-	if release != nil {
+	data, mapping, err := s.Borrow(path)
+	s.keep(mapping)
+	return data, err
+}
+
+func (s *Store) keep(mapping *mapfile.File) {
+	if mapping != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.mappings = append(s.mappings, release)
+		s.mappings = append(s.mappings, mapping)
 	}
-	return data, err
 }
 
 // Borrow is Read for a file that is needed only briefly. Close the mapping, which
@@ -168,14 +172,15 @@ func (s *Store) Sibling(path string) func(name string) ([]byte, error) {
 // Mount makes the single-file application at path a folder of the same path. It
 // returns bundle.ErrNotBundle for any other file.
 func (s *Store) Mount(path string) error {
-	data, err := s.Read(path)
+	data, mapping, err := s.Borrow(path)
 	if err != nil {
 		return err
 	}
 	files, err := bundle.Parse(data)
 	if err != nil {
-		return err
+		return errors.Join(err, mapping.Close())
 	}
+	s.keep(mapping)
 	folders := map[string]*Folder{path: newFolder(path)}
 	var folder func(dir string) *Folder
 	folder = func(dir string) *Folder {
