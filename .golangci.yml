@@ -18,6 +18,7 @@ linters:
         - (*bufio.Writer).WriteString
     misspell:
       mode: restricted
+      ignore-rules: [rela]
     # The import order of docs/architecture.md: each floor names what it may import of sonde.
     depguard:
       rules:
