@@ -111,6 +111,10 @@ func targetNames(f *code.Function) (names []string) {
 	return names
 }
 
+func hasUnnamed(f *code.Function) bool {
+	return slices.ContainsFunc(targetNames(f), func(name string) bool { return strings.HasSuffix(name, "has no name") })
+}
+
 func TestEveryTierAgreesWithTheRuntime(t *testing.T) {
 	eachVersion(t, func(t *testing.T, dotnet testbed.Dotnet) {
 		dir := t.TempDir()
@@ -144,7 +148,7 @@ func TestEveryTierAgreesWithTheRuntime(t *testing.T) {
 			}
 			delete(entries, symbol.Address)
 			checkTables(t, f)
-			if slices.ContainsFunc(targetNames(f), func(name string) bool { return strings.HasSuffix(name, "has no name") }) {
+			if hasUnnamed(f) {
 				unnamed++
 			}
 			functions[fmt.Sprint(withoutArguments(symbol.Name), symbol.Size)] = f

@@ -21,9 +21,16 @@ func (r *Runtime) Finish(_ *stack.Walker, snapshot *process.Snapshot, dump *stac
 			f.byOSID[managed.OSID] = pair{thread, &managed.Thread}
 		}
 	}
+	if len(f.pairs) == 0 && slices.ContainsFunc(dump.Threads, hasManagedFrame) {
+		r.target.Warnf("cannot read .NET's list of threads, so their names, locks and exceptions are missing")
+	}
 	f.addWaits()
 	f.addHolds()
 	f.addInstantiations()
+}
+
+func hasManagedFrame(thread *stack.Thread) bool {
+	return slices.ContainsFunc(thread.Frames, func(f stack.Frame) bool { return f.Runtime == runtimeName })
 }
 
 // A pair is a walked thread and the runtime's record of it.

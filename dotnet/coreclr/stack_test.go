@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -139,6 +140,7 @@ func checkCorners(t *testing.T, d *stack.Dump) {
 		"framework":     {park, "Workload.Point.CompareTo", "System.Collections.Generic.List`1.Sort<T=Workload.Point>("},
 		"marshalled":    {park, "IL_STUB_ReversePInvoke", "native", "Workload.Corners.qsort", "IL_STUB_PInvoke", "Marshalled()"},
 		"reflection":    {park, at("Plain()", "plain"), "native", "System.Reflection.MethodBaseInvoker.", "<Main>"},
+		"multicast":     {park, "Plain()", "IL_STUB_MulticastDelegate_Invoke", "Workload.Corners.Call"},
 		"dynamic":       {park, "MadeAtRunTime() [untiered] dynamic method", "Dynamic()"},
 		"emitted":       {park, "Made.Proxy.Forward()", "Emitted()"},
 	} {
@@ -164,6 +166,28 @@ func TestCorners(t *testing.T) {
 		d := settled(t, start(t, command(dotnet, workload(t, "Corners"))), "waiter")
 		checkCorners(t, d)
 		checkFrames(t, d, "in-memory", "Workload.Corners.Call(System.Func`1<int32>) :0 [untiered]", "InMemory()")
+	})
+}
+
+// A debug build has other code, and these settings move the runtime's own about.
+func TestDebugBuildAndOtherSettings(t *testing.T) {
+	eachVersion(t, func(t *testing.T, dotnet testbed.Dotnet) {
+		p := start(t, command(dotnet, workload(t, "Corners", "-optimize-", "-debug:embedded"),
+			"DOTNET_gcServer=1", "DOTNET_EnableDiagnostics=0", "DOTNET_EnableWriteXorExecute=0", "DOTNET_RichDebugInfo=1"))
+		d := settled(t, p, "waiter")
+		checkFrames(t, d, "osr", fmt.Sprintf("Workload.Corners.Loop(int32) :%d [untiered]", lineOf(t, "Corners", "loop")))
+		checkFrames(t, d, "in-memory", fmt.Sprintf("Workload.Corners.Call(System.Func`1<int32>) :%d ", lineOf(t, "Corners", "call")))
+		source, plugin := openCode(t, p.Arg()), false
+		for i, symbol := range source.Symbols {
+			var f code.Function
+			if err := source.Load(i, code.AllFacets, &f); err != nil || hasUnnamed(&f) {
+				t.Errorf("%s: %v, %q", symbol.Name, err, targetNames(&f))
+			}
+			plugin = plugin || symbol.Name == "Workload.Corners.Call(System.Func`1<int32>) [untiered in plugin]"
+		}
+		if !plugin {
+			t.Error("the copy in another load context is not listed as such")
+		}
 	})
 }
 

@@ -2,6 +2,7 @@ package jitcode
 
 import (
 	"encoding/binary"
+	"slices"
 	"strings"
 
 	"github.com/sonde-tools/sonde/code"
@@ -18,23 +19,32 @@ type resolver struct {
 	f       *code.Function
 	guarded bool // the method has a stack cookie
 
-	loaded string // the name of what the last instruction put in a register
-	// pending are the references since the last call that nothing named. The helper
-	// that is called next may tell what they are.
-	pending  []pendingRef
-	counters []pendingRef
-	ownData  []pendingRef
-	// flags are the runtime's variables that are tested; polls says that the method asks whether to stop for a collection.
-	flags []pendingRef
-	polls bool
+	operands []operand
 }
 
-type pendingRef struct {
+// An operand is an address in the code, with how it is used. Some addresses have no
+// mark of their own, and are known only by the helper that they are passed to.
+type operand struct {
 	block, ref int
 	addr       vm.Addr
+	use        use
+	register   x86.Reg // the one that it is loaded into
 }
 
-func (r *resolver) ref(p pendingRef) *code.Ref { return &r.f.Blocks[p.block].Refs[p.ref] }
+type use uint8
+
+const (
+	loaded use = iota
+	called
+	jumpedTo
+	incremented
+	tested // compared with a small number
+	accessed
+	// unknownCall is a call through a register, which has no reference.
+	unknownCall
+)
+
+func (r *resolver) ref(o *operand) *code.Ref { return &r.f.Blocks[o.block].Refs[o.ref] }
 
 func (r *resolver) resolve() {
 	var in x86.Inst
@@ -42,69 +52,81 @@ func (r *resolver) resolve() {
 		b := &r.f.Blocks[block]
 		for at := 0; at < len(b.Bytes); at += int(in.Len) {
 			if in.Scan(b.Bytes[at:]) {
-				r.instruction(block, at, &in)
+				r.collect(block, at, &in)
 			}
 		}
 	}
-	r.addOwnData()
-	r.nameCounters()
-	for _, p := range r.flags {
-		if r.polls && p.addr == r.flags[0].addr {
-			r.ref(p).Target = code.Name("g_TrapReturningThreads")
-		}
-	}
+	r.nameOperands()
 }
 
-func (r *resolver) instruction(block, at int, in *x86.Inst) {
+// collect notes the addresses in one instruction.
+func (r *resolver) collect(block, at int, in *x86.Inst) {
 	b := &r.f.Blocks[block]
-	text := b.Bytes[at:]
-	callee := r.loaded // for a call through a register
-	r.loaded = ""
-	if target, ok := in.Target(text, b.Address+uint64(at)); ok && target-b.Address >= uint64(len(b.Bytes)) {
-		ref := code.Ref{Offset: uint32(at) + uint32(in.ImmOff), Width: uint16(in.ImmLen)}
-		if in.RIPRelative {
-			ref.Offset, ref.Width = uint32(at)+uint32(in.DispOff), uint16(in.DispLen)
-		}
-		callee = r.add(block, ref, vm.Addr(target), in)
+	text, how := b.Bytes[at:], useOf(in)
+	add := func(offset, width uint8, kind code.RefKind, addr uint64, how use, register x86.Reg) {
+		r.operands = append(r.operands, operand{block, len(b.Refs), vm.Addr(addr), how, register})
+		b.Refs = append(b.Refs, code.Ref{Offset: uint32(at) + uint32(offset), Width: uint16(width), Kind: kind})
 	}
-	if in.DispLen == 8 {
-		r.add(block, code.Ref{Offset: uint32(at) + uint32(in.DispOff), Width: 8, Kind: code.Absolute}, vm.Addr(in.Disp(text)), in)
+	switch target, relative := in.Target(text, b.Address+uint64(at)); {
+	case relative && target-b.Address < uint64(len(b.Bytes)) && (how != called || target != b.Address): // a branch within the block needs none
+	case in.RIPRelative:
+		add(in.DispOff, in.DispLen, code.Relative, target, how, in.Reg())
+	case relative:
+		add(in.ImmOff, in.ImmLen, code.Relative, target, how, x86.NoReg)
+	case in.DispLen == 8:
+		add(in.DispOff, 8, code.Absolute, uint64(in.Disp(text)), accessed, x86.NoReg)
+	case how == called || how == incremented:
+		r.useRegister(block, at, in, how)
 	}
-	if in.ImmLen >= 4 && !in.Relative {
-		ref, value := code.Ref{Offset: uint32(at) + uint32(in.ImmOff), Width: uint16(in.ImmLen), Kind: code.Absolute}, uint64(in.Imm(text))
-		if r.guarded && value == r.helpers().cookie {
-			ref.Target = code.Name("stack cookie")
-			b.Refs = append(b.Refs, ref)
-		} else if in.ImmLen == 8 && r.isMapped(vm.Addr(value)) {
-			r.loaded = r.add(block, ref, vm.Addr(value), in)
-		}
+	if in.ImmLen < 4 || in.Relative {
+		return
 	}
-	if in.Flow == x86.Call || in.Flow == x86.IndirectCall {
-		r.explainPending(callee)
-	} else if isIncrement(in) && len(r.pending) > 0 && r.isInstrumented() {
-		// The counter's address is the operand, or was loaded just before.
-		last := r.pending[len(r.pending)-1]
-		if end := int(r.ref(last).Offset) + int(r.ref(last).Width); last.block == block && end >= at {
-			r.counters, r.pending = append(r.counters, last), r.pending[:len(r.pending)-1]
-		}
+	if value := uint64(in.Imm(text)); r.guarded && value == r.helpers().cookie {
+		b.Refs = append(b.Refs, code.Ref{Offset: uint32(at) + uint32(in.ImmOff), Width: uint16(in.ImmLen), Kind: code.Absolute, Target: code.Name("stack cookie")})
+	} else if in.ImmLen == 8 && r.isMapped(vm.Addr(value)) {
+		add(in.ImmOff, 8, code.Absolute, value, loaded, in.OpcodeReg())
 	}
 }
 
-func isIncrement(in *x86.Inst) bool {
+func useOf(in *x86.Inst) use {
 	_, inMemory := in.Memory()
-	return inMemory && (in.Is(x86.Map1Byte, 0xff) || in.Is(x86.Map1Byte, 0x83)) && in.Digit() == 0
+	switch {
+	case in.Flow == x86.Call || in.Flow == x86.IndirectCall:
+		return called
+	case in.Relative:
+		return jumpedTo
+	case in.Is(x86.Map1Byte, 0x8d):
+		return loaded
+	case inMemory && (in.Is(x86.Map1Byte, 0xff) || in.Is(x86.Map1Byte, 0x83)) && in.Digit() == 0:
+		return incremented
+	case inMemory && in.Is(x86.Map1Byte, 0x83) && in.Digit() == 7:
+		return tested
+	}
+	return accessed
 }
 
-// isInstrumented includes tier 0, in which methods with loops count from the start.
-func (r *resolver) isInstrumented() bool {
-	return r.body.tier.Name == "tier0" || strings.HasSuffix(r.body.tier.Name, "-instrumented")
+// useRegister passes an instruction's use on to the address that the one before loaded for it.
+func (r *resolver) useRegister(block, at int, in *x86.Inst, how use) {
+	through := in.RM()
+	if memory, ok := in.Memory(); ok {
+		through = memory.Base
+	}
+	if n := len(r.operands); n > 0 {
+		last := &r.operands[n-1]
+		if last.use == loaded && last.block == block && last.register == through && int(r.ref(last).Offset)+int(r.ref(last).Width) == at {
+			last.use = how
+			return
+		}
+	}
+	if how == called {
+		r.operands = append(r.operands, operand{use: unknownCall})
+	}
 }
 
 // isMapped reports whether a constant is likely an address. Memory that a running
 // process has gained since its mappings were listed is readable all the same.
 func (r *resolver) isMapped(addr vm.Addr) bool {
-	const lowest, highest = 1 << 32, 1 << 47
-	if addr < lowest || addr >= highest {
+	if addr < 1<<32 {
 		return false
 	}
 	if r.vm.Target.MappingAt(addr) != nil {
@@ -114,26 +136,92 @@ func (r *resolver) isMapped(addr vm.Addr) bool {
 	return err == nil
 }
 
-// add appends the reference of an operand, and returns the name of its target.
-func (r *resolver) add(block int, ref code.Ref, addr vm.Addr, in *x86.Inst) string {
-	b := &r.f.Blocks[block]
-	this := pendingRef{block, len(b.Refs), addr}
-	isBranch := in.Flow == x86.Call || in.Flow == x86.Jump
-	if local, ok := r.f.Locate(uint64(addr)); ok && (addr != r.body.start || !isBranch) {
-		ref.Target = local
-	} else if data := r.body.code.Data(); data.Contains(addr) {
-		r.ownData = append(r.ownData, this)
-	} else {
-		ref.Target = r.target(r.meaningOf(addr))
-		if ref.Target.Kind == code.Address {
-			r.pending = append(r.pending, this)
-			if in.Is(x86.Map1Byte, 0x83) && in.Digit() == 7 && r.helpers().library.Contains(addr) {
-				r.flags = append(r.flags, this)
+func containsAny(name string, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(name, word) })
+}
+
+// nameOperands goes backwards, so that it knows the call that each operand comes before.
+func (r *resolver) nameOperands() {
+	var counters, ownData, flags []*operand
+	var callee string
+	var passed uint32 // the registers that are loaded between here and that call
+	polls := false
+	// In tier 0, methods with loops count from the start.
+	instrumented := r.body.tier.Name == "tier0" || strings.HasSuffix(r.body.tier.Name, "-instrumented")
+	for i := len(r.operands) - 1; i >= 0; i-- {
+		o := &r.operands[i]
+		if o.use == unknownCall {
+			callee = ""
+			continue
+		}
+		target := &r.ref(o).Target
+		argument := x86.NoReg
+		if o.use == loaded && passed>>o.register&1 == 0 {
+			argument, passed = o.register, passed|1<<o.register
+		}
+		local, isLocal := r.f.Locate(uint64(o.addr))
+		switch {
+		case isLocal && (o.addr != r.body.start || o.use != called && o.use != jumpedTo):
+			*target = local
+		case r.body.code.Data().Contains(o.addr):
+			ownData = append(ownData, o)
+		case argument == x86.RDI && strings.Contains(callee, "HELP_COUNTPROFILE"),
+			argument == x86.RSI && containsAny(callee, "HELP_CLASSPROFILE", "HELP_DELEGATEPROFILE", "HELP_VALUEPROFILE"),
+			argument == x86.RDX && strings.Contains(callee, "HELP_VTABLEPROFILE"):
+			counters = append(counters, o)
+		case argument == x86.RSI && r.nameLookup(o, callee):
+		default:
+			if *target = r.target(r.meaningOf(o.addr)); target.Kind != code.Address {
+				break
+			}
+			switch {
+			case o.use == incremented && instrumented:
+				counters = append(counters, o)
+			case o.use == tested && r.helpers().library.Contains(o.addr):
+				flags = append(flags, o)
+			case o.use == tested && strings.Contains(callee, "HELP_DBG_IS_JUST_MY_CODE"):
+				*target = code.Name("just-my-code flag")
+			case argument == x86.RDI && callee == "__tls_get_addr":
+				*target = code.Name("thread-local storage")
 			}
 		}
+		if o.use == called {
+			callee, passed = target.Name, 0
+			polls = polls || containsAny(callee, "HELP_STOP_FOR_GC", "HELP_POLL_GC", "Thread.PollGC")
+		}
 	}
-	b.Refs = append(b.Refs, ref)
-	return ref.Target.Name
+	// The call that stops for a collection is often far from the test that leads to it.
+	for _, o := range flags {
+		if polls && o.addr == flags[0].addr {
+			r.ref(o).Target = code.Name("g_TrapReturningThreads")
+		}
+	}
+	// A method's profile data is one allocation.
+	first := lowest(counters)
+	for _, o := range counters {
+		r.ref(o).Target = code.Target{Kind: code.Named, Name: "profile data", Offset: int64(o.addr - first)}
+	}
+	if len(ownData) > 0 {
+		r.addOwnData(ownData)
+	}
+}
+
+func lowest(operands []*operand) vm.Addr {
+	addr := ^vm.Addr(0)
+	for _, o := range operands {
+		addr = min(addr, o.addr)
+	}
+	return addr
+}
+
+// nameLookup names the signature that is passed to a helper which fills a generic dictionary.
+func (r *resolver) nameLookup(o *operand, callee string) bool {
+	if !containsAny(callee, "HELP_RUNTIMEHANDLE", "GenericsHelpers.Class", "GenericsHelpers.Method") {
+		return false
+	}
+	v := r.v.Fork()
+	r.ref(o).Target = code.Name(v.Lookup(o.addr, containsAny(callee, "_CLASS", "GenericsHelpers.Class")))
+	return v.Err == nil
 }
 
 // target adds a meaning's content to the function, if it has any.
@@ -146,58 +234,13 @@ func (r *resolver) target(m *meaning) code.Target {
 	return t
 }
 
-// explainPending names the arguments of a helper that are known by nothing but their use.
-func (r *resolver) explainPending(callee string) {
-	has := func(words ...string) bool {
-		for _, word := range words {
-			if strings.Contains(callee, word) {
-				return true
-			}
-		}
-		return false
-	}
-	switch {
-	case has("HELP_COUNTPROFILE", "HELP_CLASSPROFILE", "HELP_DELEGATEPROFILE", "HELP_VTABLEPROFILE", "HELP_VALUEPROFILE"):
-		r.counters = append(r.counters, r.pending...)
-	case has("HELP_STOP_FOR_GC", "HELP_POLL_GC", "Thread.PollGC"):
-		r.polls = true
-	case has("__tls_get_addr") && len(r.pending) > 0:
-		r.ref(r.pending[len(r.pending)-1]).Target = code.Name("thread-local storage")
-	case has("HELP_RUNTIMEHANDLE", "GenericsHelpers.Class", "GenericsHelpers.Method"):
-		for _, p := range r.pending {
-			v := r.v.Fork()
-			if name := v.Lookup(p.addr, has("_CLASS", ".Class")); v.Err == nil {
-				r.ref(p).Target = code.Name(name)
-			}
-		}
-	}
-	r.pending = r.pending[:0]
-}
-
-// nameCounters names the profile data of instrumented code, which is one allocation.
-func (r *resolver) nameCounters() {
-	first := ^vm.Addr(0)
-	for _, p := range r.counters {
-		first = min(first, p.addr)
-	}
-	for _, p := range r.counters {
-		r.ref(p).Target = code.Target{Kind: code.Named, Name: "profile data", Offset: int64(p.addr - first)}
-	}
-}
-
 // addOwnData adds the method's constants and jump tables, less the padding before them.
-func (r *resolver) addOwnData() {
-	if len(r.ownData) == 0 {
-		return
-	}
-	start, end := ^vm.Addr(0), r.body.code.Data().End
-	for _, p := range r.ownData {
-		start = min(start, p.addr)
-	}
-	data := r.v.Bytes(start, int(end-start))
+func (r *resolver) addOwnData(operands []*operand) {
+	start := lowest(operands)
+	data := r.v.Bytes(start, int(r.body.code.Data().End-start))
 	whole := r.f.AddConstant("read-only data", uint64(start), data)
-	for _, p := range r.ownData {
-		r.ref(p).Target = code.Target{Kind: code.Constant, Index: whole.Index, Offset: int64(p.addr - start)}
+	for _, o := range operands {
+		r.ref(o).Target = code.Target{Kind: code.Constant, Index: whole.Index, Offset: int64(o.addr - start)}
 	}
 	for at := int(-start % 8); at+8 <= len(data); at += 8 {
 		if addr := vm.Addr(binary.LittleEndian.Uint64(data[at:])); r.isMapped(addr) {

@@ -20,7 +20,7 @@ import (
 // process is not paused; code that can be freed is read at once and then checked.
 type source struct {
 	vm     *vm.VM
-	memory *process.Cache
+	memory *probeCache
 
 	contexts sync.Map // the names of load contexts, by module
 	helpers  func() helpers
@@ -44,7 +44,7 @@ type body struct {
 
 // Open lists the compiled methods. The source reads the target until it is closed.
 func Open(runtime *vm.VM) (*code.Source, error) {
-	s := &source{vm: runtime, memory: runtime.Target.NewCache()}
+	s := &source{vm: runtime, memory: &probeCache{Cache: runtime.Target.NewCache()}}
 	s.helpers, s.index = sync.OnceValue(s.readHelpers), sync.OnceValue(s.readIndex)
 	bodies, err := s.list()
 	if err != nil && runtime.Target.Core != "" {

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"strings"
+	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
@@ -22,6 +23,7 @@ type Method struct {
 	tiered bool
 	// signature is that of a dynamic method, in the runtime's internal form.
 	signature Addr
+	text      atomic.Pointer[[2]string] // what Signature returned
 }
 
 // A MethodKind says where a method comes from.
@@ -55,10 +57,9 @@ func (v *View) Method(addr Addr) *Method {
 	flags := v.U16(addr + l.Flags3AndTokenRemainder)
 	m := &Method{Addr: addr, Type: v.Type(v.Pointer(chunk + chunks.MethodTable)), tiered: flags&eligibleTiers != 0}
 	classification := v.U16(addr+l.Flags) & classificationMask
-	// Callers try addresses that may be anything. Dynamic methods belong to a type with no row.
-	if v.U8(addr+l.ChunkIndex) > v.U8(chunk+chunks.Size) || (classification == array) != (m.Type.Element != nil) ||
-		classification != array && (classification == dynamic) != m.Type.Token.IsNil() {
-		v.failf("no method is at %v", addr)
+	// Callers try addresses that may be anything.
+	if v.U8(addr+l.ChunkIndex) > v.U8(chunk+chunks.Size) || classification == array && m.Type.Element == nil {
+		v.notA("method", addr)
 	}
 	if v.Err != nil {
 		return m
@@ -76,7 +77,7 @@ func (v *View) Method(addr Addr) *Method {
 		const mask = 1<<remainderBits - 1
 		m.Token = metadata.MethodDef.Token(uint32(v.U16(chunk+chunks.FlagsAndTokenRange)&mask)<<remainderBits | uint32(flags&mask))
 		if !m.Type.Module.declares(m.Type.Token, m.Token) {
-			v.failf("no method is at %v", addr)
+			v.notA("method", addr)
 			return m
 		}
 		m.Name = m.Type.Module.simpleName(m.Token)
@@ -105,6 +106,10 @@ func (v *View) readDynamicMethod(m *Method) {
 		m.Kind = Dynamic
 	}
 	m.Name = v.CString(v.Pointer(m.Addr+v.l.DynamicMethodDesc.MethodName), maxNameLength)
+	// Most belong to a type that the runtime made for them, but a stub may be a delegate's or an array's.
+	if m.Kind == ILStub && !strings.HasPrefix(m.Name, "IL_STUB") || m.Kind == Dynamic && m.hasType() {
+		v.notA("method", m.Addr)
+	}
 }
 
 func (v *View) readInstantiation(m *Method) {
@@ -118,11 +123,13 @@ func (v *View) readInstantiation(m *Method) {
 	}
 }
 
-// Function returns the type's full name, a dot and the method's name. A method
-// that the runtime made has no type.
+func (m *Method) hasType() bool { return m.Type.Element != nil || !m.Type.Token.IsNil() }
+
+// Function returns the type's full name, a dot and the method's name. Most methods
+// that the runtime made have no type.
 func (m *Method) Function() string {
 	switch {
-	case m.Kind >= Dynamic:
+	case !m.hasType():
 		return m.Name
 	case m.Type.Definition == "":
 		return m.Type.Name + "." + m.Name
@@ -140,6 +147,15 @@ func (m *Method) Instantiated() string {
 
 // Signature returns the parameter list and the return type, with generic arguments filled in.
 func (v *View) Signature(m *Method) (parameters, result string) {
+	if text := m.text.Load(); text != nil {
+		return text[0], text[1]
+	}
+	parameters, result = v.readSignature(m)
+	m.text.Store(&[2]string{parameters, result})
+	return parameters, result
+}
+
+func (v *View) readSignature(m *Method) (parameters, result string) {
 	if m.signature != 0 {
 		return v.storedSignature(m)
 	}
@@ -179,10 +195,11 @@ const Canon = "System.__Canon"
 // Instantiate returns a method of shared code with the generic arguments of one
 // call, given the context that its frame keeps.
 func (v *View) Instantiate(shared *Method, kind codeinfo.ContextKind, context Addr) *Method {
-	exact := *shared
+	exact := &Method{Name: shared.Name, Token: shared.Token, Arguments: shared.Arguments}
 	switch kind {
 	case codeinfo.MethodDescContext:
-		if exact = *v.Method(context); exact.Token != shared.Token {
+		m := v.Method(context)
+		if exact.Type, exact.Arguments = m.Type, m.Arguments; m.Token != shared.Token {
 			v.failf("the method at %v is no instantiation of %s", context, shared.Function())
 		}
 	case codeinfo.MethodTableContext:
@@ -191,7 +208,7 @@ func (v *View) Instantiate(shared *Method, kind codeinfo.ContextKind, context Ad
 		exact.Type = v.TypeOf(context)
 	}
 	exact.Type = v.ancestor(exact.Type, func(t *Type) bool { return t.class == shared.Type.class })
-	return &exact
+	return exact
 }
 
 // ContextKind returns how a method of shared code is told its generic arguments.

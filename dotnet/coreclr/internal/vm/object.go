@@ -27,7 +27,7 @@ func decodeUTF16(units []byte) string {
 // Chars returns the UTF-16 of up to limit characters of a string object, and its whole length.
 func (v *View) Chars(object Addr, limit int) (units []byte, length int) {
 	if v.Pointer(object)&^7 != v.Pointer(v.l.Global.StringMethodTable) {
-		v.failf("no string is at %v", object)
+		v.notA("string", object)
 	}
 	length = int(v.U32(object + 8))
 	return v.Bytes(object+12, 2*min(length, limit)), length
@@ -130,16 +130,17 @@ func (v *View) Collecting() bool { return v.Pointer(v.l.Global.GCThread) != 0 }
 // nearest type pointer before it. It suits only heaps whose objects never move.
 func (v *View) ObjectAround(addr Addr) (Addr, *Type) {
 	const furthest = 1024
-	for object := addr &^ 7; addr-object < furthest; object -= 8 {
-		try := v.Fork()
-		table := try.Pointer(object)
-		if try.Err != nil {
-			break
-		}
-		if table%8 != 0 || table < 1<<32 {
+	for object := addr &^ 7; addr-object < furthest && v.Err == nil; object -= 8 {
+		// The first half of an object's header is unused.
+		table := v.Pointer(object)
+		if table%8 != 0 || table < 1<<32 || v.U32(object-8) != 0 {
 			continue
 		}
-		if t := try.Type(table); try.Err == nil && try.U32(object-8) == 0 && addr < object+try.ObjectSize(object, t) {
+		try := v.Fork()
+		if t := try.Type(table); try.Err == nil {
+			if addr >= object+try.ObjectSize(object, t) {
+				break
+			}
 			return object, t
 		}
 	}

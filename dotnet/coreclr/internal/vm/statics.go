@@ -125,7 +125,7 @@ func (v *View) ModuleStatics(m *Module) (local, references Addr) {
 func (v *View) FieldAt(addr Addr) (*Type, Field) {
 	t, f := v.Type(v.Pointer(addr)), v.field(addr)
 	if v.Err == nil && !t.Module.declares(t.Token, f.Token) {
-		v.failf("no field is at %v", addr)
+		v.notA("field", addr)
 	}
 	return t, f
 }

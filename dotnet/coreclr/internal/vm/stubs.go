@@ -106,7 +106,7 @@ func (v *View) dispatchToken(token uint64) string {
 func (v *View) Identity(m *Method) string {
 	parameters, result := v.Signature(m)
 	name := m.Instantiated() + parameters
-	if m.Kind < Dynamic {
+	if m.hasType() {
 		name = v.Qualifier(m.Type) + name
 	}
 	if strings.HasPrefix(m.Name, "op_") && strings.HasSuffix(m.Name, "plicit") { // conversions differ only in this

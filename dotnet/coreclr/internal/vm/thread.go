@@ -122,7 +122,7 @@ func (v *View) Entering(t *Thread) Monitor {
 	block := v.Pointer(item + l.Monitor)
 	entry := v.syncEntry(v.U32(block + v.l.SyncBlock.SyncIndex))
 	if v.Pointer(entry) != block {
-		v.failf("no sync block is at %v", block)
+		v.notA("sync block", block)
 	}
 	return v.Monitor(v.Pointer(entry + 8))
 }
@@ -143,7 +143,7 @@ func (v *View) Monitor(object Addr) Monitor {
 	case header&isHash == 0:
 		entry := v.syncEntry(header)
 		if v.Pointer(entry+8) != object {
-			v.failf("no object is at %v", object)
+			v.notA("object", object)
 		}
 		if block := v.Pointer(entry); v.U32(block+v.l.SyncBlock.LockState)&locked != 0 {
 			m.OwnerOSID = int(v.U32(block + v.l.SyncBlock.HoldingOSId))

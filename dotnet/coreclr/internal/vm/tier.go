@@ -43,7 +43,7 @@ func (v *View) versionTier(c *Code, m *Method) Tier {
 	for n := 0; node != 0 && n < maxVersions; node, n = v.Pointer(node+l.Next), n+1 {
 		tier := int(v.U32(node + l.Tier))
 		if v.Pointer(node+l.MethodDesc) != m.Addr || tier >= len(tierNames) {
-			v.failf("no code version is at %v", node)
+			v.notA("code version", node)
 			return Tier{}
 		}
 		if v.Pointer(node+l.NativeCode) == c.Start {
@@ -126,7 +126,7 @@ func (v *View) probe(table Addr, hash uint32) iter.Seq[Addr] {
 		const deleted = ^Addr(0)
 		entries, size := v.Pointer(table), v.U32(table+8)
 		if count, occupied := v.U32(table+12), v.U32(table+16); count > occupied || occupied > size || size == 1 {
-			v.failf("no hash table is at %v", table)
+			v.notA("hash table", table)
 		}
 		for i := uint64(0); i < uint64(min(size, maxProbes)) && v.Err == nil; i++ {
 			index := (uint64(hash%size) + i*uint64(hash%(size-1)+1)) % uint64(size)

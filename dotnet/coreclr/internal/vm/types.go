@@ -98,7 +98,7 @@ func (v *View) class(table Addr) (class, canonical Addr) {
 		class = v.Pointer(canonical + v.l.MethodTable.EEClassOrCanonMT)
 	}
 	if table%8 != 0 || v.Pointer(class+v.l.EEClass.MethodTable) != canonical {
-		v.failf("no type is at %v", table)
+		v.notA("type", table)
 	}
 	return class, canonical
 }
@@ -205,7 +205,7 @@ func (v *View) readTypeDesc(t *Type, depth int) {
 	case metadata.FnPtr:
 		t.Name = "method" + argumentList(v.typeList(desc+l.Signature, v.U16(desc+l.ParameterCount)+1, depth))
 	default:
-		v.failf("no type is at %v", desc)
+		v.notA("type", desc)
 	}
 }
 

@@ -183,6 +183,21 @@ func (v *View) failf(format string, args ...any) {
 	}
 }
 
+// A mismatch says that an address does not hold what it was taken for. Naming JIT code
+// makes many and shows few, so the text is put off.
+type mismatch struct {
+	what string
+	addr Addr
+}
+
+func (m *mismatch) Error() string { return fmt.Sprintf("no %s is at %v", m.what, m.addr) }
+
+func (v *View) notA(what string, addr Addr) {
+	if v.Err == nil {
+		v.Err = &mismatch{what, addr}
+	}
+}
+
 // decode gives a decoder ever more of the memory at addr, until it has enough.
 func decode[T any](v *View, addr Addr, parse func([]byte) (T, error)) (result T) {
 	const limit = 16 << 20

@@ -54,6 +54,7 @@ public static unsafe class Corners
         Start("framework", () => new List<Point> { new(), new() }.Sort());
         Start("marshalled", Marshalled);
         Start("reflection", () => typeof(Corners).GetMethod(nameof(Plain)).Invoke(null, null));
+        Start("multicast", () => Call((Func<int>)(() => 0) + Plain));
         Start("dynamic", Dynamic);
         Start("emitted", Emitted);
         Start("in-memory", InMemory);
@@ -87,7 +88,7 @@ public static unsafe class Corners
     public static int Plain() => Park() + 1; // plain
 
     [MethodImpl(NoInlining)]
-    public static int Call(Func<int> callee) => callee() + 1;
+    public static int Call(Func<int> callee) => callee() + 1; // call
 
     [MethodImpl(NoInlining)]
     static long Loop(int count)
