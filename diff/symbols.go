@@ -26,6 +26,9 @@ func (j *job) compareSymbols(r *Result, file string, a, b *code.Source) error {
 	if err := j.comparePairs(p, outcomes, true); err != nil {
 		return err
 	}
+	if j.facets.Has(code.Data) {
+		doubtSlides(p, outcomes)
+	}
 	return j.report(r, file, p, outcomes)
 }
 

@@ -236,6 +236,11 @@ var edits = []edit{
 		want:   `data changed data_\w+ data`,
 	},
 	{
+		name: "stripped code uses another element of a zeroed array", modes: []string{"gcc -s", gccARM64 + " -s -fno-pie -no-pie"},
+		source: `int t[8]; void f(int i) { t[i] = 1; } int g(void) { return t[«2|3»]; }`,
+		want:   `data unknown data_\w+|changed sub_\w+ code`,
+	},
+	{
 		name: "stripped code with no unwind table", modes: []string{"gcc -s -fno-asynchronous-unwind-tables"},
 		source: `«KEEP int f(int x) { return x * 77; }|» KEEP int g(int x) { return x * 5 + puts("g"); } «|KEEP int f(int x) { return x * 77; }» int (*all[])(int) = {f, g};`,
 	},
@@ -259,7 +264,7 @@ func TestEdits(t *testing.T) {
 					command := mode + " -O2 " + choice.ReplaceAllString(e.flags, which)
 					return open(t, buildText(t, command, cmp.Or(e.file, "x.c"), choice.ReplaceAllString(source, which)))
 				}
-				if got := summary(compare(t, side("$1"), side("$2"), e.facets)); !regexp.MustCompile("^" + e.want + "$").MatchString(got) {
+				if got := summary(compare(t, side("$1"), side("$2"), e.facets)); !regexp.MustCompile("^(?:" + e.want + ")$").MatchString(got) {
 					t.Errorf("got  %s\nwant %s", got, e.want)
 				}
 			})
