@@ -13,13 +13,14 @@ import (
 
 func init() {
 	registerRuntime(runtimeKind{
-		order: orderManaged,
-		name:  "jvm",
-		detect: func(target *process.Target) (string, bool) {
+		order:  orderManaged,
+		name:   "jvm",
+		detect: func(target *process.Target) (string, bool) { return "", hotspot.Loaded(target) },
+		version: func(target *process.Target) string {
 			if jvm, err := hotspot.Open(target); err == nil {
-				return jvm.Version(), true
+				return jvm.Version()
 			}
-			return "", hotspot.Loaded(target)
+			return ""
 		},
 		open: func(target *process.Target, _ *Options) stack.Runtime { return hotspot.NewRuntime(target) },
 	})

@@ -18,9 +18,14 @@ func TestUnusualFrames(t *testing.T) {
 	classes := classes(t)
 	eachJDK(t, func(t *testing.T, jdk testbed.JDK) {
 		library := jdk.CompileC("unusual.c", "libunusual.so", "-shared", "-fPIC", "-Wl,-z,max-page-size=0x200000,-z,noseparate-code")
-		// The loop has no safepoint in a handler, so this JVM could not answer jstack.
 		program := jdk.Start(classes, "-Xbatch", "-XX:+DisableAttachMechanism", "-XX:+UseSerialGC", "-XX:ErrorLogTimeout=1", "-XX:+IgnoreUnrecognizedVMOptions", "Unusual", library)
-		checkUnusual(t, dump(t, open(t, program.Arg()).Target))
+		target := open(t, program.Arg()).Target
+		testbed.Eventually(t, "the JVM is stuck reaching a safepoint", func() bool {
+			return slices.ContainsFunc(dump(t, target).Threads, func(thread *stack.Thread) bool {
+				return strings.Contains(show(thread), "SafepointSynchronize::begin")
+			})
+		})
+		checkUnusual(t, dump(t, target))
 
 		fmt.Fprintln(program.Stdin)
 		core := program.Crash(nil)
@@ -52,7 +57,7 @@ func checkUnusual(t *testing.T, d *stack.Dump) {
 	deoptimised := threadNamed(t, d, "deoptimised")
 	expectCalls(t, deoptimised, "Unusual.rest", "Unusual$Base.work", "Unusual.assumesOneClass", "Unusual.lambda$main", "java.lang.Thread.run")
 	frame := frameOf(t, deoptimised, "Unusual.assumesOneClass")
-	expect(t, frame.Note == "awaiting deoptimisation" && frame.Line == 68, "%s", show(deoptimised))
+	expect(t, frame.Note == "awaiting deoptimisation" && frame.Line == 71, "%s", show(deoptimised))
 
 	holder := threadNamed(t, d, "holder")
 	frame = frameOf(t, holder, "Unusual.holds")

@@ -28,11 +28,10 @@ type runtime struct {
 	mu      sync.Mutex
 	r       *vm.Reader // for threads and objects
 	threads map[int]*javaThread
-	listed  time.Time
+	// relist is the earliest time to look for threads that have started since.
+	relist time.Time
 	// virtual says that the program uses virtual threads.
 	virtual bool
-	// dumping says that stacks come from a capture, and not from samples.
-	dumping bool
 }
 
 // A javaThread is what is known of one JavaThread since the last Prepare.
@@ -42,8 +41,8 @@ type javaThread struct {
 	java      vm.JavaThread
 	epoch     vm.Collections
 	described bool
-	planned   bool     // its ranges were asked for
-	paused    *mounted // what was on it during the pause, if it was stopped
+	planned   time.Time // when its ranges were last asked for
+	paused    *mounted  // what was on it during the pause, if it was stopped
 
 	// The latest walk.
 	walked  *stack.Thread
@@ -62,7 +61,8 @@ func (rt *runtime) Prepare() error {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	rt.r.Forget()
-	rt.threads, rt.listed, rt.dumping = nil, time.Time{}, false
+	rt.code.Refresh()
+	rt.threads = nil
 	if !rt.virtual {
 		_ = rt.r.Try(func() { rt.virtual = rt.r.HasVirtualThreads() }) // not yet, in a VM that is starting
 	}
@@ -92,7 +92,10 @@ func (rt *runtime) open() error {
 // list reads the VM's threads, and keeps what is known of those it had before.
 func (rt *runtime) list() {
 	r, earlier := rt.r, rt.threads
-	rt.threads, rt.listed = map[int]*javaThread{}, time.Now()
+	// The VM's own threads are never in the list, and must not keep it being read.
+	const leastInterval, shareOfTime = 50 * time.Millisecond, 30
+	defer func(began time.Time) { rt.relist = time.Now().Add(max(leastInterval, shareOfTime*time.Since(began))) }(time.Now())
+	rt.threads = map[int]*javaThread{}
 	r.Refresh()
 	var addrs []uint64
 	if err := r.Try(func() { addrs = r.ThreadAddrs() }); err != nil {
@@ -113,12 +116,11 @@ func (rt *runtime) list() {
 
 // find returns the JavaThread on a kernel thread, or nil. It must be called with the lock held.
 func (rt *runtime) find(thread *process.Thread) *javaThread {
-	const listEvery = 50 * time.Millisecond // the VM's own threads are never found
 	tid := thread.NSTID
 	if tid == 0 {
 		tid = thread.TID
 	}
-	if rt.threads == nil || rt.threads[tid] == nil && !rt.r.Still && time.Since(rt.listed) > listEvery {
+	if rt.threads == nil || rt.threads[tid] == nil && !rt.r.Still && time.Now().After(rt.relist) {
 		rt.list()
 	}
 	t := rt.threads[tid]
@@ -154,15 +156,11 @@ func (rt *runtime) Ranges(thread *process.Thread) []process.Range {
 	}
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	if !rt.dumping {
-		rt.dumping = true
-		rt.code.Begin()
-	}
 	t := rt.find(thread)
 	if t == nil {
 		return nil
 	}
-	t.planned = true
+	t.planned = time.Now()
 	entering, waiting := rt.r.MonitorFields(t.Addr)
 	first := min(entering, waiting)
 	ranges := []process.Range{span(rt.r.AnchorOf(t.Addr), vm.AnchorSize), span(first, max(entering, waiting)+vm.Word-first)}
@@ -197,7 +195,7 @@ func (rt *runtime) Stepper(_ *process.Snapshot, thread *stack.Thread) stack.Step
 		return nil
 	}
 	s := rt.code.NewStepper()
-	s.Moved = sync.OnceValue(func() bool { return rt.target.Moved(&thread.Thread) })
+	s.Moved = func() bool { return rt.target.Moved(&thread.Thread) }
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	t := rt.find(&thread.Thread)
@@ -207,9 +205,10 @@ func (rt *runtime) Stepper(_ *process.Snapshot, thread *stack.Thread) stack.Step
 	if t.java.Name != "" {
 		thread.Name, thread.Daemon = t.java.Name, t.java.Daemon
 	}
-	if !t.planned && !rt.r.Still || thread.Stack == nil {
+	if t.planned.IsZero() && !rt.r.Still || thread.Stack == nil {
 		return s
 	}
+	s.Copied = t.planned
 	copied := process.Reader{Memory: thread.Stack}
 	s.Anchor = rt.r.DecodeAnchor(copied.Bytes(process.Addr(rt.r.AnchorOf(t.Addr)), vm.AnchorSize))
 	t.walked, t.stepper, t.mounted = thread, s, rt.mountedOn(t, thread)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/process"
@@ -62,11 +63,11 @@ type parked struct {
 var errRan = errors.New("it ran while its frames were being read")
 
 // readParked reads the virtual threads that were not seen on a carrier.
-func (rt *runtime) readParked(seen map[uint64]*party) (all []parked) {
-	r := rt.r
+func (ps *parties) readParked() (all []parked) {
+	r, seen := ps.r, ps.byID
 	objects, complete := r.VirtualThreads()
 	if !complete {
-		rt.target.Warnf("virtual threads started outside an executor are missing, since the JVM has jdk.trackAllThreads=false")
+		ps.warnf("virtual threads started outside an executor are missing, since the JVM has jdk.trackAllThreads=false")
 	}
 	for _, object := range objects {
 		var p parked
@@ -98,10 +99,10 @@ func (rt *runtime) readParked(seen map[uint64]*party) (all []parked) {
 }
 
 // walkParked makes a party of a parked thread.
-func (rt *runtime) walkParked(p *parked, scratch *[]stack.Frame) *party {
+func (rt *runtime) walkParked(p *parked, readAt time.Time, scratch *[]stack.Frame) *party {
 	thread := &stack.Thread{Thread: process.Thread{Name: virtualName(p.java)}, Virtual: true, Daemon: true}
 	s, err := rt.code.NewStepper(), p.err
-	if err == nil {
+	if s.Copied = readAt; err == nil {
 		*scratch, err = s.WalkChunks(thread, p.chunks, (*scratch)[:0])
 		thread.Frames = slices.Clone(*scratch)
 	}

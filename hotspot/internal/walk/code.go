@@ -33,11 +33,11 @@ type Code struct {
 	shapes    map[uint64]*codeletShape
 	refreshed time.Time
 
-	// A class that was unloaded after a stack was copied may have left its
-	// memory to another. Until doubtUntil, a method is trusted only if it cannot
-	// be unloaded, or if it had the same name before.
+	// A class that was unloaded after a stack was copied may have left its memory
+	// to another. So a method that is first seen after an unloading is trusted only
+	// in stacks copied since, unless it cannot be unloaded or had that name before.
 	unloaded   uint64
-	doubtUntil time.Time
+	unloadedAt time.Time // when that was last seen to change
 	earlier    map[uint64]*method
 }
 
@@ -46,6 +46,8 @@ const (
 	maxAge = 10 * time.Millisecond
 	// maxSampleAge is how long before its walk a stack may have been copied.
 	maxSampleAge = time.Second
+	// maxEarlier bounds the methods that are remembered across unloadings.
+	maxEarlier = 1 << 17
 )
 
 // NewCode takes over a reader.
@@ -70,13 +72,12 @@ func (c *Code) Contains(pc uint64) bool {
 	return false
 }
 
-// Begin says that every stack walked from now on is copied from now on, so that
-// no class unloaded so far casts doubt on it.
-func (c *Code) Begin() {
+// Refresh catches up with the VM, so that no class unloaded so far casts doubt
+// on a stack that is copied from now on.
+func (c *Code) Refresh() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.refresh()
-	c.doubtUntil = time.Time{}
 }
 
 func (c *Code) age() {
@@ -100,11 +101,11 @@ func (c *Code) noteUnloading() bool {
 	if c.r.Still || c.r.Try(func() { now = c.r.Unloaded() }) != nil || now == c.unloaded {
 		return false
 	}
-	if time.Now().After(c.doubtUntil) || len(c.earlier) > 1<<20 {
+	if c.earlier == nil || len(c.earlier) > maxEarlier {
 		c.earlier = map[uint64]*method{}
 	}
 	maps.Copy(c.earlier, c.methods)
-	c.unloaded, c.doubtUntil = now, time.Now().Add(maxSampleAge)
+	c.unloaded, c.unloadedAt = now, time.Now()
 	c.r.Forget()
 	clear(c.sites)
 	clear(c.methods)
@@ -131,8 +132,8 @@ func (c *Code) resolve(fn func()) error {
 type method struct {
 	*vm.Method
 	signature string
-	// doubtUntil is not zero if the method may have taken another's place.
-	doubtUntil time.Time
+	// since is the time before which another method may have had its address.
+	since time.Time
 }
 
 // adopt must be called with the lock held.
@@ -141,11 +142,13 @@ func (c *Code) adopt(m *vm.Method) *method {
 		return known
 	}
 	adopted := &method{Method: m, signature: m.Signature()}
-	if before := c.earlier[m.Addr]; time.Now().Before(c.doubtUntil) && (before == nil || before.doubtful() || before.Name != m.Name) {
+	if before := c.earlier[m.Addr]; before != nil && before.Name == m.Name {
+		adopted.since = before.since
+	} else if !c.unloadedAt.IsZero() {
 		permanent := false
 		_ = c.r.Try(func() { permanent = c.r.Permanent(m.Class) }) // unreadable is not permanent
 		if !permanent {
-			adopted.doubtUntil = c.doubtUntil
+			adopted.since = c.unloadedAt
 		}
 	}
 	if c.r.OK() {
@@ -153,8 +156,6 @@ func (c *Code) adopt(m *vm.Method) *method {
 	}
 	return adopted
 }
-
-func (m *method) doubtful() bool { return !m.doubtUntil.IsZero() && time.Now().Before(m.doubtUntil) }
 
 func (c *Code) method(addr uint64) (m *method, err error) {
 	c.mu.Lock()

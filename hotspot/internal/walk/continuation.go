@@ -41,7 +41,7 @@ func (s *Stepper) returnsToRun(memory process.Memory) bool {
 	if err != nil || !at.returnedTo {
 		return false
 	}
-	probe := Stepper{code: s.code, Moved: s.Moved}
+	probe := Stepper{code: s.code, Copied: s.Copied, Moved: s.Moved}
 	a := activation{site: at, pc: s.next.pc, sp: s.next.sp, fp: s.next.fp, stack: process.Reader{Memory: memory}}
 	var frames []stack.Frame
 	switch at.blob.Kind {

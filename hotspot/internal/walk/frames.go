@@ -11,7 +11,7 @@ import (
 
 // name fills in a frame's method.
 func (s *Stepper) name(frame *stack.Frame, m *method, line int) {
-	if m.doubtful() && (s.Moved == nil || s.Moved()) {
+	if m.since.After(s.Copied) && (s.Moved == nil || s.Moved()) {
 		frame.Note = "not named: its class may have been unloaded since the stack was copied"
 		return
 	}

@@ -3,6 +3,7 @@ package walk
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/internal/arch"
@@ -22,6 +23,8 @@ type Stepper struct {
 	// Chunks are the frames that a mounted virtual thread has in the heap, if HasChunks.
 	Chunks    []vm.Chunk
 	HasChunks bool
+	// Copied is a time before the stack was copied. It starts as that of an old sample.
+	Copied time.Time
 	// Moved reports whether the thread has run since its stack was copied.
 	Moved func() bool
 	// Locks is filled in with the objects that frames have locked.
@@ -60,7 +63,7 @@ func (a *activation) word(addr uint64) uint64 { return a.stack.U64(process.Addr(
 // NewStepper returns a stepper for one walk.
 func (c *Code) NewStepper() *Stepper {
 	c.age()
-	return &Stepper{code: c}
+	return &Stepper{code: c, Copied: time.Now().Add(-maxSampleAge)}
 }
 
 // Owns implements stack.Stepper.

@@ -10,6 +10,7 @@ import java.util.concurrent.locks.LockSupport;
  *   osr          in code that was entered by on-stack replacement
  *   deoptimised  in compiled code that a class loaded later has made invalid
  *   holder       holds two monitors in compiled code
+ *   collector    asked for a safepoint, which the signalled thread never reaches
  */
 public class Unusual {
     static final String LONG_NAME = "a name that is longer than the kernel's: \u00fc\u4e16\ud83d\ude00";
@@ -25,6 +26,8 @@ public class Unusual {
     static native void signal();
 
     static native void crash();
+
+    static native void awaitMain();
 
     static void rest() {
         do {
@@ -117,8 +120,11 @@ public class Unusual {
             Thread.sleep(5);
         }
         signal();
+        start("collector", () -> {
+            awaitMain();
+            System.gc();
+        });
         System.out.println("ready");
-        System.in.read();
         crash();
     }
 }

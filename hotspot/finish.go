@@ -1,0 +1,197 @@
+package hotspot
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/hotspot/internal/walk"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// A party is a thread that may hold locks or wait for them.
+type party struct {
+	thread   *stack.Thread
+	platform *javaThread // nil for a parked virtual thread
+	java     vm.JavaThread
+	locks    []walk.FrameLock
+	// current says that no object has moved since the thread's frames were copied.
+	current bool
+
+	waitingOn *stack.Lock
+	entering  uint64 // the ObjectMonitor of waitingOn, if it has one
+	owner     *party
+	holds     []heldLock
+}
+
+type heldLock struct {
+	frame int
+	stack.Lock
+}
+
+// parties is every thread of one dump, as seen between two collections.
+type parties struct {
+	*runtime
+	all      []*party
+	byID     map[uint64]*party // by Thread.tid
+	byAddr   map[uint64]*party // by JavaThread
+	byLock   map[process.Addr]*party
+	platform []vm.Thread
+
+	deadlocks [][]*party
+	warnings  []string // which count only if no collection intervenes
+}
+
+// Finish adds the Java states, the locks and the parked virtual threads.
+func (rt *runtime) Finish(_ *stack.Walker, _ *process.Snapshot, dump *stack.Dump) {
+	if rt.code == nil {
+		return
+	}
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	walked := map[*stack.Thread]*javaThread{}
+	for _, t := range rt.threads {
+		walked[t.walked] = t
+	}
+	var ps *parties
+	tries := 0
+	rt.r.Refresh()
+	err := rt.r.Stable(func(now vm.Collections) {
+		ps = &parties{runtime: rt, byID: map[uint64]*party{}, byAddr: map[uint64]*party{}, byLock: map[process.Addr]*party{}}
+		for _, thread := range dump.Threads {
+			if t := walked[thread]; t != nil {
+				ps.addPlatform(t, now)
+			}
+		}
+		// Very many virtual threads may take longer to read than the collector allows.
+		const triesWithParked = 5
+		if tries++; rt.virtual && tries <= triesWithParked {
+			ps.addParked()
+		} else if rt.virtual {
+			ps.warnf("parked virtual threads are missing, because the collector kept moving them; a core or a stopped JVM has them")
+		}
+		for _, step := range [...]func(*party){ps.findWait, ps.findHeld, ps.findOwner} {
+			for _, p := range ps.all {
+				if err := rt.r.Try(func() { step(p) }); err != nil && (rt.r.Still || p.platform != nil && !p.platform.stepper.Moved()) {
+					ps.warnf("the locks of %q are not all known: %v", p.thread.Name, err)
+				}
+			}
+		}
+		ps.findDeadlocks()
+		if now.Active {
+			ps.warnf("the JVM is in the middle of a collection, so Java thread names and locks may be missing")
+		}
+	})
+	if err != nil {
+		rt.target.Warnf("Java thread states and locks are unknown: %v", err)
+		return
+	}
+	ps.publish(dump)
+}
+
+func (ps *parties) warnf(format string, args ...any) {
+	ps.warnings = append(ps.warnings, fmt.Sprintf(format, args...))
+}
+
+func (ps *parties) add(p *party) {
+	ps.all, ps.byID[p.java.ID] = append(ps.all, p), p
+}
+
+func (ps *parties) addPlatform(t *javaThread, now vm.Collections) {
+	r := ps.r
+	p := &party{thread: t.walked, platform: t, java: t.java, locks: t.stepper.Locks, current: t.epoch == now}
+	ps.byAddr[t.Addr], ps.platform = p, append(ps.platform, t.Thread)
+	err := r.Try(func() {
+		if t.java.StatusAt == 0 {
+			return
+		}
+		platform, virtual := vm.Object(0), vm.Object(0)
+		inPlace := p.current
+		if !inPlace || r.Heap.MovesConcurrently() || t.mounted != nil {
+			platform, virtual = r.ThreadObjects(t.Addr)
+			p.java = r.JavaThread(platform)
+			inPlace = inPlace && p.java.StatusAt == t.java.StatusAt && p.java.BlockerAt == t.java.BlockerAt
+		}
+		switch copied := (process.Reader{Memory: t.walked.Stack}); {
+		case t.mounted != nil:
+			if ps.byID[t.java.ID], p.java = p, t.mounted.java; !p.current || r.Heap.MovesConcurrently() {
+				if p.java.Blocker = 0; !t.stepper.Moved() {
+					p.java = r.JavaThread(virtual)
+				}
+			}
+		case inPlace:
+			p.java.State = vm.ThreadState(copied.U32(process.Addr(t.java.StatusAt)))
+			if at := process.Addr(t.java.BlockerAt); r.Heap.CompressedOops {
+				p.java.Blocker = r.Narrow(copied.U32(at))
+			} else {
+				p.java.Blocker = r.Wide(copied.U64(at))
+			}
+			r.Fail(copied.Err)
+		case t.stepper.Moved():
+			p.java.Blocker = 0 // it may be another by now
+		}
+	})
+	if err != nil {
+		p.java.State, p.java.Blocker = "", 0
+	}
+	ps.add(p)
+}
+
+func (ps *parties) addParked() {
+	var all []parked
+	began := time.Now()
+	if err := ps.r.Try(func() { all = ps.readParked() }); err != nil {
+		ps.warnf("parked virtual threads may be missing: %v", err)
+	}
+	var scratch []stack.Frame
+	for i := range all {
+		ps.add(ps.walkParked(&all[i], began, &scratch))
+	}
+}
+
+func (ps *parties) publish(dump *stack.Dump) {
+	hold := func(p *party, lock stack.Lock) {
+		if lock.Addr == 0 || !slices.ContainsFunc(p.thread.Holds, func(l stack.Lock) bool { return l.Addr == lock.Addr }) {
+			p.thread.Holds = append(p.thread.Holds, lock)
+		}
+	}
+	for _, p := range ps.all {
+		if p.thread.ManagedState = p.java.State; p.platform == nil {
+			dump.Threads = append(dump.Threads, p.thread)
+		}
+		for _, held := range p.holds {
+			if held.frame < len(p.thread.Frames) {
+				frame := &p.thread.Frames[held.frame]
+				frame.Holds = append(frame.Holds, held.Lock)
+				hold(p, held.Lock)
+			}
+		}
+	}
+	for _, p := range ps.all {
+		if p.waitingOn == nil {
+			continue
+		}
+		if p.thread.WaitingOn = p.waitingOn; p.owner != nil {
+			hold(p.owner, *p.waitingOn)
+			if p.waitingOn.Owner = p.owner.thread.TID; p.waitingOn.Owner == 0 {
+				p.waitingOn.OwnerName = p.owner.thread.Name
+			}
+		}
+	}
+	for _, warning := range ps.warnings {
+		ps.target.Warnf("%s", warning)
+	}
+	for _, cycle := range ps.deadlocks {
+		// Package stack reports only the cycles in which every thread has a TID.
+		if slices.ContainsFunc(cycle, func(p *party) bool { return p.platform == nil }) {
+			var text strings.Builder
+			for _, p := range cycle {
+				text.WriteString(p.thread.Name + " waits for ")
+			}
+			ps.target.Warnf("deadlock among virtual threads: %s%s", &text, cycle[0].thread.Name)
+		}
+	}
+}
