@@ -86,7 +86,7 @@ func checkSplit(t *testing.T, p *testbed.Program, method profile.Method, work st
 	// take enough samples for 3 points in a quick run.
 	how, enough, tolerance := profile.Options{Method: method, Rate: 4999, Duration: 1500 * time.Millisecond}, 5000, 3.0
 	if method == profile.Pause {
-		how.Rate, enough, tolerance = 299, testbed.Rounds(350, 10000), float64(testbed.Rounds(15, 3))
+		how.Rate, enough, tolerance = testbed.Rounds(299, 599), testbed.Rounds(350, 10000), float64(testbed.Rounds(15, 3))
 	}
 	startSoon(p)
 	result := gather(t, p, how, work, enough)

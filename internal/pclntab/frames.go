@@ -50,8 +50,8 @@ func (f Func) Position(address uint64) (file string, line int) {
 	return file, max(0, int(number))
 }
 
-// inlinedCall reads a node of the function's inline tree, given the address of
-// go:func.*. The call site is an instruction whose position is that of the call.
+// inlinedCall reads a node of the function's inline tree, given the address
+// of go:func.*. The call site is an instruction whose position is that of the call.
 func (f Func) inlinedCall(base uint64, index int32) (name uint32, callSite uint64, ok bool) {
 	size, nameAt := uint64(16), uint64(4)
 	if f.table.magic == magicGo118 {

@@ -113,7 +113,8 @@ func checkFrames(t *testing.T, table *Table, address uint64, want []string) int 
 	}
 	// It also leaves out wrappers, and gives padding line 0.
 	missing := slices.ContainsFunc(want, func(frame string) bool { return !slices.Contains(got, frame) })
-	if missing && !(got == nil && strings.HasSuffix(want[0], "|0")) && !strings.HasPrefix(want[0], "type") || got != nil && !missing && got[0] != want[0] {
+	excused := got == nil && strings.HasSuffix(want[0], "|0") || strings.HasPrefix(want[0], "type")
+	if missing && !excused || got != nil && !missing && got[0] != want[0] {
 		t.Fatalf("%#x:\n got %q\nwant %q", address, got, want)
 	}
 	return len(want) - 1

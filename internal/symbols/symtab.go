@@ -112,7 +112,7 @@ func readMiniDebugInfo(compressed []byte) (*elf.File, error) {
 
 func (t *Table) findSymbol(address uint64) (Symbol, bool) {
 	for _, table := range t.symbolTables() {
-		if found, ok := table.find(address); ok && !(found.unsized && t.startsFunction(found.Value, address)) {
+		if found, ok := table.find(address); ok && (!found.unsized || !t.startsFunction(found.Value, address)) {
 			return table.export(found.Symbol), true
 		}
 	}
