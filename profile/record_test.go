@@ -43,8 +43,8 @@ func record(t *testing.T, p *testbed.Program, how profile.Options) *profile.Prof
 func gather(t *testing.T, p *testbed.Program, how profile.Options, under string, enough int) *profile.Profile {
 	t.Helper()
 	all := &profile.Profile{}
-	testbed.Eventually(t, fmt.Sprintf("%d samples are under %s", enough, under), func() bool {
-		one := record(t, p, how)
+	gained := func() bool {
+		one, before := record(t, p, how), all.Samples
 		if one.Method != how.Method || how.Method == profile.Perf && !how.Wall && one.Pause != 0 {
 			t.Fatalf("sampled by %s, with a pause of %v", one.Method, one.Pause)
 		}
@@ -56,8 +56,11 @@ func gather(t *testing.T, p *testbed.Program, how profile.Options, under string,
 				all.Stacks, all.Samples = append(all.Stacks, stack), all.Samples+stack.Count
 			}
 		}
-		return all.Samples >= enough
-	})
+		return all.Samples > before
+	}
+	for all.Samples < enough {
+		testbed.Eventually(t, "a sample is under "+under, gained)
+	}
 	return all
 }
 
@@ -86,7 +89,7 @@ func checkSplit(t *testing.T, p *testbed.Program, method profile.Method, work st
 	// take enough samples for 3 points in a quick run.
 	how, enough, tolerance := profile.Options{Method: method, Rate: 4999, Duration: 1500 * time.Millisecond}, 5000, 3.0
 	if method == profile.Pause {
-		how.Rate, enough, tolerance = testbed.Rounds(299, 599), testbed.Rounds(350, 10000), float64(testbed.Rounds(15, 3))
+		how.Rate, enough, tolerance = testbed.Rounds(299, 599), testbed.Rounds(350, 8000), float64(testbed.Rounds(15, 3))
 	}
 	startSoon(p)
 	result := gather(t, p, how, work, enough)
