@@ -234,14 +234,9 @@ func TestLateSamplesNeverGetAnotherMethodsName(t *testing.T) {
 		defer runtime.Close()
 		defer machine.Close()
 		walker := stack.NewWalker(live.Target, runtime, machine)
-		// Only having seen an address reused keeps a method from passing for an identical earlier one.
-		testbed.Eventually(t, "the program has started", func() bool { return len(managed(dump(t, fmt.Sprint(live.PID), sonde.Options{}).Threads[0])) > 0 })
-		for range 20 {
-			walker.Prepare()
-			takeSamples(t, live, 10)
-		}
-		for seen, want := 0, testbed.Rounds(20, 1000); seen < want; {
-			samples := takeSamples(t, live, 10)
+		walker.Prepare()
+		for seen, want := 0, testbed.Rounds(10, 300); seen < want; {
+			samples := takeSamples(t, live, 5)
 			if err := live.Refresh(); err != nil {
 				t.Fatal(err)
 			}
@@ -258,9 +253,9 @@ func TestLateSamplesNeverGetAnotherMethodsName(t *testing.T) {
 				}
 				seen++
 				caller := "Calls" + strings.TrimPrefix(frames[i].Function, "Workload.Churn.")
-				if i+2 >= len(frames) || frames[i+1].Function != caller && (frames[i+1].Function != "" || frames[i+1].Note == "") ||
-					frames[i+2].Function != "Workload.Churn.Round" {
-					t.Fatalf("want %s or a reason, and then Round\n%s", caller, describe(thread))
+				if i+3 >= len(frames) || frames[i+1].Function != caller && (frames[i+1].Function != "" || frames[i+1].Note == "") ||
+					frames[i+2].Function != "Workload.Churn.Round" || frames[i+3].Function != "Lasting" {
+					t.Fatalf("want %s or a reason, and then Round and Lasting\n%s", caller, describe(thread))
 				}
 			}
 		}

@@ -65,7 +65,7 @@ func TestOneChangeAmongThousands(t *testing.T) {
 		// Calls, which calls Inlines, is not changed by it.
 		want := map[string]string{
 			"Scale": "changed code", "Inlines": "changed code",
-			"Greet": "changed data", "Inside": "changed data", "Lookup": "changed data", "Catches": "changed eh",
+			"Greet": "changed data", "Inside": "changed data", "Throws": "changed data", "Lookup": "changed data", "Catches": "changed eh",
 		}
 		if !maps.Equal(own, want) {
 			t.Errorf("got %v, want %v", own, want)

@@ -17,12 +17,14 @@ type index struct {
 	values interval.Index[vm.Place]
 	images interval.Index[*image]
 	blocks map[vm.Addr]string
+	// modules has each by its own address and by that of its statics.
+	modules map[vm.Addr]*vm.Module
 
 	symbols sync.Map // by *process.Module
 }
 
 func (s *source) readIndex() *index {
-	x := &index{blocks: map[vm.Addr]string{}}
+	x := &index{blocks: map[vm.Addr]string{}, modules: map[vm.Addr]*vm.Module{}}
 	v := s.vm.View(s.memory)
 	modules := v.Modules()
 	if v.Err != nil {
@@ -30,9 +32,10 @@ func (s *source) readIndex() *index {
 	}
 	for _, m := range modules {
 		v := s.vm.View(s.memory)
-		x.blocks[m.Addr] = "module " + m.Name
+		x.blocks[m.Addr], x.modules[m.Addr] = "module "+m.Name, m
 		if local, references := v.ModuleStatics(m); local != 0 {
 			x.blocks[local], x.blocks[references] = "statics of "+m.Name, "static references of "+m.Name
+			x.modules[local] = m
 		}
 		if loaded := v.Loaded(m); m.Image != nil {
 			x.images.Add(uint64(loaded.Start), uint64(loaded.End), &image{module: m, base: loaded.Start, flat: loaded == m.Flat})

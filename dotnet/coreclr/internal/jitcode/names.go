@@ -210,18 +210,22 @@ func (s *source) asObject(v *vm.View, addr vm.Addr) *meaning {
 	return asLiteral(v, object, t, addr-object)
 }
 
+// literal returns a string as a constant in UTF-8. That cannot hold an unpaired
+// surrogate, so such a string stays UTF-16, after a mark that no UTF-8 has.
+func literal(units []byte, offset vm.Addr) *meaning {
+	text := vm.DecodeUTF16(units)
+	if strings.ContainsRune(text, utf8.RuneError) {
+		text = "\xff\xfe" + string(units)
+	}
+	return constant("string", []byte(text), offset)
+}
+
 func asLiteral(v *vm.View, object vm.Addr, t *vm.Type, offset vm.Addr) *meaning {
 	const longest = 1 << 20
 	switch t.Name {
 	case "string":
-		text, whole := v.Text(object, longest)
-		if strings.ContainsRune(text, utf8.RuneError) {
-			// UTF-8 cannot hold an unpaired surrogate, so the UTF-16 is kept, after a mark that no UTF-8 has.
-			units, _ := v.Chars(object, longest)
-			text = "\xff\xfe" + string(units)
-		}
-		if whole {
-			return constant("string", []byte(text), offset)
+		if units, length := v.Chars(object, longest); length <= longest {
+			return literal(units, offset)
 		}
 	case "System.RuntimeType":
 		reflected := v.Reflected(object)
@@ -242,10 +246,10 @@ func (s *source) asSlot(v *vm.View, addr vm.Addr) *meaning {
 			return named("native "+try.Identity(try.Method(desc)), addr-desc)
 		}
 	}
-	literal := func(*vm.View, vm.Addr) *meaning {
+	moving := func(*vm.View, vm.Addr) *meaning {
 		return s.movingLiteral(addr)
 	}
-	return s.firstOf(v.Pointer(addr), s.asCode, s.asHandle, s.asLibrary, literal).throughSlot()
+	return s.firstOf(v.Pointer(addr), s.asCode, s.asHandle, s.asLibrary, moving).throughSlot()
 }
 
 // movingLiteral names the literal in a handle. A collection may move it as it is read.

@@ -20,6 +20,7 @@ type resolver struct {
 	guarded bool // the method has a stack cookie
 
 	operands []operand
+	numbers  [2]number
 }
 
 // An operand is an address in the code, with how it is used. Some addresses have no
@@ -28,7 +29,8 @@ type operand struct {
 	block, ref int
 	addr       vm.Addr
 	use        use
-	register   x86.Reg // the one that it is loaded into
+	register   x86.Reg   // the one that it is loaded into
+	numbers    [2]number // the arguments of a call
 }
 
 type use uint8
@@ -53,10 +55,12 @@ func (r *resolver) resolve() {
 		for at := 0; at < len(b.Bytes); at += int(in.Len) {
 			if in.Scan(b.Bytes[at:]) {
 				r.collect(block, at, &in)
+				r.noteNumber(block, at, &in)
 			}
 		}
 	}
 	r.nameOperands()
+	r.nameTokens()
 }
 
 // collect notes the addresses in one instruction.
@@ -64,7 +68,7 @@ func (r *resolver) collect(block, at int, in *x86.Inst) {
 	b := &r.f.Blocks[block]
 	text, how := b.Bytes[at:], useOf(in)
 	add := func(offset, width uint8, kind code.RefKind, addr uint64, how use, register x86.Reg) {
-		r.operands = append(r.operands, operand{block, len(b.Refs), vm.Addr(addr), how, register})
+		r.operands = append(r.operands, operand{block, len(b.Refs), vm.Addr(addr), how, register, r.numbers})
 		b.Refs = append(b.Refs, code.Ref{Offset: uint32(at) + uint32(offset), Width: uint16(width), Kind: kind})
 	}
 	switch target, relative := in.Target(text, b.Address+uint64(at)); {
@@ -77,6 +81,9 @@ func (r *resolver) collect(block, at int, in *x86.Inst) {
 		add(in.DispOff, 8, code.Absolute, uint64(in.Disp(text)), accessed, x86.NoReg)
 	case how == called || how == incremented:
 		r.useRegister(block, at, in, how)
+	}
+	if how == called {
+		r.numbers = [2]number{}
 	}
 	if in.ImmLen < 4 || in.Relative {
 		return

@@ -225,7 +225,7 @@ func (v *View) recordedPath(m *Module) string {
 	if size < 2 || size > longest || v.U32(text+8)&representation != utf16 {
 		return ""
 	}
-	return decodeUTF16(v.Bytes(v.Pointer(text+16), int(size-2)))
+	return DecodeUTF16(v.Bytes(v.Pointer(text+16), int(size-2)))
 }
 
 func (vm *VM) findSymbols(m *Module, dir string, modified time.Time) pdb.Symbols {

@@ -13,13 +13,8 @@ func (v *View) TypeOf(object Addr) *Type {
 	return v.Type(v.Pointer(object) &^ 7) // the collector marks objects in the low bits
 }
 
-// Text reads up to limit characters of a string object, and says whether that was all of it.
-func (v *View) Text(object Addr, limit int) (text string, whole bool) {
-	units, length := v.Chars(object, limit)
-	return decodeUTF16(units), length <= limit
-}
-
-func decodeUTF16(units []byte) string {
+// DecodeUTF16 converts little-endian text.
+func DecodeUTF16(units []byte) string {
 	text, _ := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder().Bytes(units)
 	return string(text)
 }
@@ -111,11 +106,11 @@ func (v *View) textMember(object Addr, definition, name string) string {
 	if value == 0 {
 		return ""
 	}
-	text, whole := v.Text(value, limit)
-	if !whole {
-		text += "..."
+	units, length := v.Chars(value, limit)
+	if length > limit {
+		return DecodeUTF16(units) + "..."
 	}
-	return text
+	return DecodeUTF16(units)
 }
 
 // InHeap reports whether addr is within the bounds of the collected heap.

@@ -97,7 +97,7 @@ static unsafe class Jit
     static long Own()
     {
         Func<int, int> indirect = Scale;
-        return indirect(1) + Inlines(2) + Calls(3) + Greet().Length + Inside(101) + Lookup(4) + Catches() + Statics() + Switch(2) + Native()
+        return indirect(1) + Inlines(2) + Calls(3) + Greet().Length + Inside(101) + Throws(1) + Lookup(4) + Catches() + Statics() + Switch(2) + Native()
             + Dispatch(new Square(2)) + Dispatch(new Circle(1)) + Shared("text").Count + Types(label) + Loop(200_000) + Buffer(8);
     }
 
@@ -114,6 +114,10 @@ static unsafe class Jit
 
     [MethodImpl(NoInlining)]
     static int Inside(int i) => Greeting.AsSpan().IndexOf((char)i);
+
+    // The literal of a throw is not made until it is needed, so the code has only its token.
+    [MethodImpl(NoInlining)]
+    static int Throws(int i) => i >= 0 ? i : throw new ArgumentException(Greeting);
 
     [MethodImpl(NoInlining)]
     static int Lookup(int i) => Table[i];
