@@ -93,7 +93,7 @@ func TestInsertAnywhere(t *testing.T) {
 					}
 					return offset
 				})
-				validate(t, packed)
+				validate(t, data, packed)
 				testbed.Write(t, dir, s.Name+textSuffix, string(text))
 			}
 		}
@@ -284,7 +284,7 @@ func TestEditInOclocDirectory(t *testing.T) {
 	data := testbed.Zebin(t, "call", "tgllp", "-g")
 	dir := oclocDump(t, data)
 	edit(t, dir, ".text.call_polynomial.asm", replacing("L0:\n", "L0:\nnop\n"))
-	validate(t, pack(t, dir)) // nothing refers to a place in that one
+	validate(t, data, pack(t, dir)) // nothing refers to a place in that one
 	edit(t, dir, ".text.call_fib.asm", replacing("L0:\n", "L0:\nnop\n"))
 	expectProblems(t, dir, Options{}, `cannot move the symbol fib: code has moved at L\d+ .* --keep-offsets`)
 	if _, _, err := Pack(t.Context(), dir, Options{KeepOffsets: true}); err != nil {

@@ -61,10 +61,21 @@ func replacing(old, new string) func(string) string {
 	return func(text string) string { return strings.Replace(text, old, new, 1) }
 }
 
-func validate(t *testing.T, data []byte) {
+// validate wants ocloc to accept a packed file, or else to have the very same
+// complaint of the original: 22.43 rejects some of its own output for PVC.
+func validate(t *testing.T, original, packed []byte) {
 	t.Helper()
-	if out := testbed.Run(t, "ocloc", "validate", "-file", testbed.Write(t, t.TempDir(), "packed", string(data))); !strings.Contains(out, "Binary is VALID") {
-		t.Errorf("ocloc validate says:\n%s", out)
+	verdict := func(data []byte) string {
+		out, _ := exec.Command(testbed.Need(t, "ocloc"), "validate", "-file", testbed.Write(t, t.TempDir(), "file", string(data))).Output()
+		if _, complaint, found := strings.Cut(string(out), "Validator detected errors"); found {
+			return complaint
+		} else if !strings.Contains(string(out), "Binary is VALID") {
+			t.Fatalf("ocloc validate says:\n%s", out)
+		}
+		return ""
+	}
+	if complaint := verdict(packed); complaint != "" && complaint != verdict(original) {
+		t.Errorf("ocloc validate finds errors%s", complaint)
 	}
 }
 
@@ -174,7 +185,7 @@ func TestSpeaksOclocFormat(t *testing.T) {
 			theirs = oclocDump(t, data, "-skip-asm-translation")
 		}
 		packed := pack(t, theirs)
-		if validate(t, packed); meaning(t, packed) != meaning(t, data) {
+		if validate(t, data, packed); meaning(t, packed) != meaning(t, data) {
 			t.Error("ocloc's directory packs to another program")
 		}
 		entries, _ := os.ReadDir(theirs)
@@ -242,7 +253,7 @@ func TestLongKernelName(t *testing.T) {
 	texts, _ := filepath.Glob(filepath.Join(dir, ".text.kkk*"))
 	edit(t, dir, filepath.Base(texts[0]), replacing("L0:\n", "L0:\nnop\n"))
 	packed := pack(t, dir)
-	if validate(t, packed); parse(t, packed).Section(zebin.TextPrefix+name) == nil {
+	if validate(t, data, packed); parse(t, packed).Section(zebin.TextPrefix+name) == nil {
 		t.Error("the kernel lost its name")
 	}
 }
