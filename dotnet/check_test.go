@@ -94,9 +94,42 @@ func TestOwnFrameworkWins(t *testing.T) {
 	if outcome := f.run(t, f.works)["Overloads"]; outcome != "ok" {
 		t.Fatalf("the runtime gives %s", outcome)
 	}
-	r := must(Check([]string{f.works}, Environment{Search: []string{older, f.Framework}}))
-	if summary(r) != "" || r.Applications[0].Frameworks[0].Dir != f.Framework || r.Unused != 1 {
+	for root, search := range map[string][]string{"": {older, f.Framework}, f.Root: {older}} {
+		t.Setenv("DOTNET_ROOT", root)
+		r := must(Check([]string{f.works}, Environment{Search: search}))
+		if summary(r) != "" || r.Applications[0].Frameworks[0].Dir != f.Framework || r.Unused != 1 {
+			t.Errorf("searching %q: got %q with %+v", search, summary(r), r.Survey)
+		}
+	}
+}
+
+func TestSelfContained(t *testing.T) {
+	f := newFixture(t)
+	for _, path := range must(filepath.Glob(filepath.Join(f.Framework, "*.dll"))) {
+		succeed(t, os.Symlink(path, filepath.Join(f.works, filepath.Base(path))))
+	}
+	testbed.Write(t, f.works, "App.runtimeconfig.json", `{"runtimeOptions": {"includedFrameworks": [{"name": "Microsoft.NETCore.App", "version": "10.0.0"}]}}`)
+	if r := f.check(t, f.works); summary(r) != "" || len(r.Applications[0].Frameworks) != 0 {
 		t.Errorf("got %q with %+v", summary(r), r.Survey)
+	}
+	// The installed framework must not stand in for a file that was left out.
+	succeed(t, os.Remove(filepath.Join(f.works, "System.Console.dll")))
+	if got := summary(f.check(t, f.works)); !strings.HasPrefix(got, "missing-assembly System.Console") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestApplicationsInOneFolderBindForThemselves(t *testing.T) {
+	f := newFixture(t)
+	// Both lead to Lib.dll, which the second runs on too old a framework.
+	copyFile(t, filepath.Join(f.works, "App.dll"), f.works, "Second.dll")
+	testbed.Write(t, f.works, "Second.runtimeconfig.json", `{"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": "8.0.0"}}}`)
+	failing := map[string]bool{}
+	for _, p := range must(Check([]string{f.works}, Environment{Search: []string{testbed.NeedDotnet(t, 8).Framework}, DotnetRoot: f.Root})).Problems {
+		failing[filepath.Base(p.From)] = p.Kind == VersionTooLow
+	}
+	if _, blamed := failing["App.dll"]; blamed || !failing["Lib.dll"] {
+		t.Errorf("got problems from %v, want Lib.dll and not App.dll", failing)
 	}
 }
 

@@ -101,7 +101,9 @@ func (s *surveyor) buildGraph(g *Graph) {
 }
 
 func (s *surveyor) isFramework(dir string) bool {
-	return filepath.Base(filepath.Dir(filepath.Dir(dir))) == "shared" || s.holdsFramework(dir)
+	folder := s.library.files.Folder(dir)
+	return filepath.Base(filepath.Dir(filepath.Dir(dir))) == "shared" ||
+		len(folder.Matches("System.Private.CoreLib.dll"))+len(folder.Matches("mscorlib.dll")) > 0
 }
 
 // findRoots takes what nothing refers to, and then one assembly of each cycle.

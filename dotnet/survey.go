@@ -23,7 +23,7 @@ type Environment struct {
 	Search []string
 
 	// DotnetRoot is the installation whose frameworks are used. The default is
-	// the one that holds the assemblies, if any, and then this machine's.
+	// the one that holds the first path, if any, and otherwise this machine's.
 	DotnetRoot string
 
 	// RID is the platform whose files are chosen, such as "win-x64".
@@ -106,6 +106,9 @@ type owners struct {
 func newSurveyor(paths []string, env Environment) (*surveyor, error) {
 	s := &surveyor{library: newLibrary(Options{}), apps: map[string][]*scope{}, owners: map[string]*owners{}}
 	s.library.files.Mapped = true
+	if len(paths) == 0 {
+		return nil, errors.New("no path was given")
+	}
 	var err error
 	if s.search, err = normaliseDirectories(env.Search); err != nil {
 		return nil, err
@@ -137,23 +140,16 @@ func (s *surveyor) installations(given string) ([]string, error) {
 		return []string{root}, err
 	}
 	found := slices.DeleteFunc(slices.Clone(s.search), func(dir string) bool { return !host.IsInstallation(dir) })
-	for _, dir := range s.roots {
-		for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-			if host.IsInstallation(dir) && !slices.Contains(found, dir) {
-				found = append(found, dir)
-			}
+	root, ok := host.Installed()
+	for dir := s.roots[0]; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if host.IsInstallation(dir) {
+			root, ok = dir, true
 		}
 	}
-	// A framework given by hand is the one meant, even if it is the wrong one.
-	if root, ok := host.Installed(); ok && len(found) == 0 && !slices.ContainsFunc(s.search, s.holdsFramework) {
+	if ok && !slices.Contains(found, root) {
 		found = append(found, root)
 	}
 	return found, nil
-}
-
-func (s *surveyor) holdsFramework(dir string) bool {
-	folder := s.library.files.Folder(dir)
-	return len(folder.Matches("System.Private.CoreLib.dll")) > 0 || len(folder.Matches("mscorlib.dll")) > 0
 }
 
 // run fills in the units. It touches mapped files.

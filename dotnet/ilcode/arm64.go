@@ -3,41 +3,33 @@ package ilcode
 import (
 	"bytes"
 	"encoding/hex"
-	"iter"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/isa/arm64"
 )
 
-// arm64Operands relies on the compiler following each adrp with the instruction
-// that completes it. Any other adrp gives its page, which is compared as a number.
-func arm64Operands(text []byte, pc uint64) iter.Seq2[code.Ref, uint64] {
-	return func(yield func(code.Ref, uint64) bool) {
-		for at := 0; at+arm64.Len <= len(text); at += arm64.Len {
-			in := arm64.At(text[at:])
-			form, target := in.Relative(pc + uint64(at))
-			ref := code.Ref{Offset: uint32(at), Width: arm64.Len, Mask: form.Mask()}
-			if form == arm64.None || form != arm64.ADRP && target-pc < uint64(len(text)) {
-				continue
+// appendARM64Operands relies on the compiler following each adrp with the
+// instruction that completes it. Any other adrp is compared as a number.
+func appendARM64Operands(dst []operand, text []byte, pc uint64) []operand {
+	for at := 0; at+arm64.Len <= len(text); at += arm64.Len {
+		in := arm64.At(text[at:])
+		form, target := in.Relative(pc + uint64(at))
+		ref := code.Ref{Offset: uint32(at), Width: arm64.Len, Mask: form.Mask()}
+		if form == arm64.ADRP {
+			ref.Kind = code.Page
+			if low, ok := completion(text[at+arm64.Len:]); ok && low.Base == in.Rd() {
+				target += uint64(low.Value)
+				second := code.Ref{Offset: uint32(at + arm64.Len), Width: arm64.Len, Kind: code.PageOffset, Mask: arm64.OffsetMask}
+				dst = append(dst, operand{ref, target}, operand{second, target})
+			} else {
+				dst = append(dst, operand{ref, target | notAnAddress})
 			}
-			if form == arm64.ADRP {
-				ref.Kind = code.Page
-				if low, ok := completion(text[at+arm64.Len:]); ok && low.Base == in.Rd() {
-					if target += uint64(low.Value); !yield(ref, target) {
-						return
-					}
-					at += arm64.Len
-					ref = code.Ref{Offset: uint32(at), Width: arm64.Len, Kind: code.PageOffset, Mask: arm64.OffsetMask}
-				} else {
-					target |= notAnAddress
-				}
-			}
-			if !yield(ref, target) {
-				return
-			}
+		} else if form != arm64.None && target-pc >= uint64(len(text)) {
+			dst = append(dst, operand{ref, target})
 		}
 	}
+	return dst
 }
 
 // notAnAddress puts a number beyond any image.

@@ -231,8 +231,8 @@ func (m *byteMap) markMachineCode() {
 				gc := must(codeinfo.ParseGCInfo(data[must(codeinfo.ParseUnwindInfo(data)).Size:], c.format))
 				m.mark("GC info", butLast(gc.Raw))
 			}
-			for _, address := range c.operands(must(m.image.Bytes(c.extent(function))), uint64(c.extent(function).RVA)) {
-				if slot, ok := c.SlotAt(uint32(address)); ok {
+			for _, o := range c.appendOperands(nil, must(m.image.Bytes(c.extent(function))), uint64(c.extent(function).RVA)) {
+				if slot, ok := c.SlotAt(uint32(o.address)); ok {
 					slots = append(slots, slot)
 				}
 			}

@@ -201,12 +201,7 @@ func (l *loader) loadCompiled(m *r2r.Method) error {
 		}
 		l.f.AddBlock(name, uint64(at.RVA), data)
 	}
-	for _, step := range []func(*r2r.Method) error{l.addReferences, l.addPrerequisites, l.addFrames, l.addHandlers, l.addDebugInfo} {
-		if err := step(m); err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(l.addReferences(), l.addPrerequisites(m), l.addFrames(m), l.addHandlers(), l.addDebugInfo(m))
 }
 
 // addPrerequisites lists what the runtime must load and check before it uses the code.
@@ -261,7 +256,7 @@ func (l *loader) addFrames(m *r2r.Method) error {
 	return nil
 }
 
-func (l *loader) addHandlers(*r2r.Method) error {
+func (l *loader) addHandlers() error {
 	const kindBits = 0x7
 	clauses, err := l.compiled.Clauses(uint32(l.f.Blocks[0].Address))
 	for _, c := range clauses {

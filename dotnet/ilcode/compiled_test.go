@@ -82,8 +82,8 @@ func TestARM64Operands(t *testing.T) {
 		text = binary.LittleEndian.AppendUint32(text, word)
 	}
 	var got []string
-	for ref, target := range arm64Operands(text, 0x5000) {
-		got = append(got, fmt.Sprintf("%d %#x", ref.Offset, target))
+	for _, o := range appendARM64Operands(nil, text, 0x5000) {
+		got = append(got, fmt.Sprintf("%d %#x", o.Offset, o.address))
 	}
 	if want := []string{"0 0x6010", "4 0x6010", "12 0x540c", "16 0x4000000000005000"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)

@@ -1,10 +1,12 @@
 package ilcode
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/dotnet/internal/pdb"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/pe"
@@ -65,6 +67,11 @@ func (l *loader) loadAssembly() error {
 	l.addRows("assembly", metadata.Assembly)
 	l.addRows("module", metadata.Module)
 	l.addFact("metadata version", l.Version)
+	if l.want.Has(code.Boundaries) {
+		if _, err := l.findSymbols(); err != nil && !errors.Is(err, pdb.ErrNone) {
+			l.f.AddFact(code.Boundaries, "the PDB was not used", err.Error())
+		}
+	}
 	switch entry := l.header.EntryPoint; {
 	case l.header.Flags&pe.NativeEntryPoint != 0:
 		l.addFact("native entry point", fmt.Sprintf("%#x", entry))

@@ -90,7 +90,7 @@ func (l *loader) addCode(body *metadata.Body) error {
 		if at += in.Len; in.Opcode.Operand() != metadata.OperandToken {
 			continue
 		}
-		target, err := l.operand(in.Token())
+		target, err := l.tokenTarget(in.Token())
 		if err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func (l *loader) addCode(body *metadata.Body) error {
 	return nil
 }
 
-func (l *loader) operand(t metadata.Token) (code.Target, error) {
+func (l *loader) tokenTarget(t metadata.Token) (code.Target, error) {
 	switch {
 	case t.Table() == metadata.UserString:
 		text, err := l.UserStringBytes(t)

@@ -3,7 +3,6 @@ package ilcode
 import (
 	"bytes"
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
 	"sort"
@@ -15,37 +14,41 @@ import (
 	"github.com/sonde-tools/sonde/internal/pe"
 )
 
-// operands yields each field of some machine code that leads out of it, and where to.
-func (c *compiled) operands(text []byte, pc uint64) iter.Seq2[code.Ref, uint64] {
-	if c.Processor == r2r.ARM64 {
-		return arm64Operands(text, pc)
-	}
-	return func(yield func(code.Ref, uint64) bool) {
-		var in x86.Inst
-		for at := 0; at < len(text); at += int(in.Len) {
-			if in.Scan(text[at:]); !in.Relative && !in.RIPRelative {
-				continue
-			}
-			target, _ := in.Target(text[at:], pc+uint64(at))
-			ref := code.Ref{Offset: uint32(at) + uint32(in.DispOff), Width: uint16(in.DispLen)}
-			if in.Relative {
-				ref = code.Ref{Offset: uint32(at) + uint32(in.ImmOff), Width: uint16(in.ImmLen)}
-			}
-			if target-pc >= uint64(len(text)) && !yield(ref, target) {
-				return
-			}
-		}
-	}
+// An operand is a field of machine code that leads out of its block, and where to.
+type operand struct {
+	code.Ref
+	address uint64
 }
 
-func (l *loader) addReferences(*r2r.Method) (err error) {
+func (c *compiled) appendOperands(dst []operand, text []byte, pc uint64) []operand {
+	if c.Processor == r2r.ARM64 {
+		return appendARM64Operands(dst, text, pc)
+	}
+	var in x86.Inst
+	for at := 0; at < len(text); at += int(in.Len) {
+		if in.Scan(text[at:]); !in.Relative && !in.RIPRelative {
+			continue
+		}
+		offset, width := in.DispOff, in.DispLen
+		if in.Relative {
+			offset, width = in.ImmOff, in.ImmLen
+		}
+		if target, _ := in.Target(text[at:], pc+uint64(at)); target-pc >= uint64(len(text)) {
+			dst = append(dst, operand{code.Ref{Offset: uint32(at) + uint32(offset), Width: uint16(width)}, target})
+		}
+	}
+	return dst
+}
+
+func (l *loader) addReferences() (err error) {
 	for i := range l.f.Blocks {
 		b := &l.f.Blocks[i]
-		for ref, address := range l.compiled.operands(b.Bytes, b.Address) {
-			if ref.Target, err = l.target(address); err != nil {
+		l.operands = l.compiled.appendOperands(l.operands[:0], b.Bytes, b.Address)
+		for _, o := range l.operands {
+			if o.Target, err = l.target(o.address); err != nil {
 				return err
 			}
-			b.Refs = append(b.Refs, ref)
+			b.Refs = append(b.Refs, o.Ref)
 		}
 	}
 	return nil
@@ -75,7 +78,7 @@ func (l *loader) target(address uint64) (code.Target, error) {
 		return code.Target{Kind: code.Defined, Index: symbol, Offset: int64(rva - c.Function(function).Begin)}, nil
 	}
 	if field, ok := c.fieldAt(rva); ok {
-		target, err := l.operand(field.token)
+		target, err := l.tokenTarget(field.token)
 		target.Offset = int64(rva - field.RVA)
 		return target, err
 	}
@@ -104,6 +107,7 @@ func (l *loader) untilNext(rva uint32) ([]byte, error) {
 func (a *assembly) findStarts() []uint32 {
 	c := a.compiled
 	var starts []uint32
+	var operands []operand
 	for _, r := range slices.Concat(a.knownRanges(), slices.Collect(maps.Values(c.Sections)), []pe.Range{a.header.NativeHeader}) {
 		starts = append(starts, r.RVA)
 	}
@@ -113,9 +117,10 @@ func (a *assembly) findStarts() []uint32 {
 			starts = append(starts, at.RVA, c.Function(i).Unwind)
 		}
 		text, _ := a.image.Bytes(at)
-		for _, address := range c.operands(text, uint64(at.RVA)) {
-			if _, isSlot := c.SlotAt(uint32(address)); !isSlot {
-				starts = append(starts, uint32(address))
+		operands = c.appendOperands(operands[:0], text, uint64(at.RVA))
+		for _, o := range operands {
+			if _, isSlot := c.SlotAt(uint32(o.address)); !isSlot {
+				starts = append(starts, uint32(o.address))
 			}
 		}
 	}

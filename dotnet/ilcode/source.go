@@ -32,12 +32,12 @@ type assembly struct {
 	*names
 	image    *pe.File
 	header   pe.CLIHeader
-	symbols  func() pdb.Symbols // nil if there are none
-	compiled *compiled          // nil if there is no machine code that can be read
+	compiled *compiled // nil if there is no machine code that can be read
 	data     []func(*loader) error
 	list     []code.Symbol
 
-	loaders sync.Pool
+	findSymbols func() (pdb.Symbols, error)
+	loaders     sync.Pool
 }
 
 // A loader builds one function at a time.
@@ -52,6 +52,7 @@ type loader struct {
 	scratch   []byte           // the name being built
 	signature metadata.Signature
 	flagText  map[flagKey]string
+	operands  []operand
 	fixups    []codeinfo.Fixup
 	foreign   error // why a token in a ReadyToRun signature has no name
 }
@@ -73,13 +74,11 @@ func open(data []byte, name string, sibling func(string) ([]byte, error)) (*code
 	if err != nil {
 		return nil, err
 	}
-	a.symbols = sync.OnceValue(func() (symbols pdb.Symbols) {
+	a.findSymbols = sync.OnceValues(func() (pdb.Symbols, error) {
 		if sibling == nil {
-			symbols, _ = pdb.Embedded(a.image)
-		} else {
-			symbols, _ = pdb.Find(a.image, name, sibling)
+			return pdb.Embedded(a.image)
 		}
-		return symbols
+		return pdb.Find(a.image, name, sibling)
 	})
 	s := &code.Source{Arch: CIL, Loader: a.load}
 	l := a.loader()
@@ -131,6 +130,12 @@ func parse(data []byte) (*assembly, error) {
 	}
 	a.names = newNames(r, a.body)
 	return a, nil
+}
+
+// symbols returns nil if there are none.
+func (a *assembly) symbols() pdb.Symbols {
+	symbols, _ := a.findSymbols() // the manifest says why
+	return symbols
 }
 
 func (a *assembly) loader() *loader {

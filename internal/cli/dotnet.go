@@ -123,7 +123,7 @@ func newDotnetResolveCommand(e *env) *cobra.Command {
 Exit codes: 0 found; 1 not found; 2 trouble.`,
 		Example: `  sonde dotnet resolve Newtonsoft.Json --search publish/
   sonde dotnet resolve 'Acme.Core, Version=2.1' --search plugins --search /opt/app`,
-		Args: cobra.ExactArgs(1),
+		Args: cobra.MinimumNArgs(1),
 	}
 	cmd.Flags().StringArrayVar(&search, "search", nil, "look in `DIR`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -134,7 +134,7 @@ Exit codes: 0 found; 1 not found; 2 trouble.`,
 		if err != nil {
 			return err
 		}
-		resolver, err := dotnet.NewResolver(search, dotnet.Options{})
+		resolver, err := dotnet.NewResolver(append(search, args[1:]...), dotnet.Options{})
 		if err != nil {
 			return err
 		}

@@ -7,12 +7,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"strings"
 
-	"github.com/klauspost/compress/flate"
-
+	"github.com/sonde-tools/sonde/dotnet/internal/compressed"
 	"github.com/sonde-tools/sonde/internal/binread"
 )
 
@@ -131,10 +129,7 @@ func (f *File) Data() ([]byte, error) {
 	if !f.Compressed {
 		return f.stored, nil
 	}
-	data, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(f.stored)), int64(f.Size)))
-	if err == nil && uint64(len(data)) != f.Size {
-		err = io.ErrUnexpectedEOF
-	}
+	data, err := compressed.Inflate(f.stored, f.Size)
 	if err != nil {
 		return nil, fmt.Errorf("inflating %s: %w", f.Path, err)
 	}

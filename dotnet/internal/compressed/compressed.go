@@ -1,5 +1,5 @@
-// Package compressed reads the variable-length integers of ECMA-335 II.23.2,
-// which signatures, heaps, portable PDBs and ReadyToRun fixups all use.
+// Package compressed reads what several of .NET's formats compress alike: the
+// variable-length integers of ECMA-335 II.23.2, and deflated files.
 package compressed
 
 import "github.com/sonde-tools/sonde/internal/binread"

@@ -7,15 +7,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/klauspost/compress/flate"
-
+	"github.com/sonde-tools/sonde/dotnet/internal/compressed"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/pe"
@@ -95,9 +93,8 @@ func inflate(image *pe.File, entry pe.DebugEntry) (*metadata.Reader, error) {
 	if string(in.Bytes(4)) != "MPDB" {
 		return nil, errors.New("it does not start with MPDB")
 	}
-	size := int64(in.U32())
-	// The buffer grows with what is there, not with what the header claims.
-	inflated, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(in.Rest())), size))
+	size := in.U32()
+	inflated, err := compressed.Inflate(in.Rest(), uint64(size))
 	if err != nil {
 		return nil, err
 	}

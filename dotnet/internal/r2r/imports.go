@@ -41,6 +41,9 @@ func (m *Image) readImportSections() error {
 		if s.SlotSize < 4 {
 			s.SlotSize = m.PointerSize()
 		}
+		if s.Signatures == 0 { // nothing says what its slots stand for
+			s.Size = 0
+		}
 		s.signatures, err = m.File.Bytes(pe.Range{RVA: s.Signatures, Size: 4 * s.Slots()})
 		m.Imports[i] = s
 	}

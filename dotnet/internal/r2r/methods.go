@@ -34,6 +34,7 @@ func (m *Image) Methods() ([]Method, error) {
 	if section, ok := m.Sections[MethodDefEntryPoints]; ok {
 		c := m.cursorAt("method entry points", section.RVA)
 		table := c.array()
+		methods = make([]Method, 0, m.Functions())
 		for i := uint32(0); i < table.length && c.Err() == nil; i++ {
 			if table.seek(&c, i) {
 				methods = append(methods, m.entryPoint(&c, Method{Token: metadata.MethodDef.Token(i + 1)}))
