@@ -35,7 +35,7 @@ var perfLine = regexp.MustCompile(`^(?:0x)?(\w+) (\w+) .*?::(.*)\[(\w+)\]$`)
 var perfTiers = map[string]string{
 	"QuickJitted": "tier0", "OptimizedTier1": "tier1", "OptimizedTier1OSR": "tier1-osr",
 	"InstrumentedTier": "tier0-instrumented", "InstrumentedTierOptimized": "tier1-instrumented",
-	"Optimized": "untiered", "MinOptJitted": "untiered",
+	"Optimized": "untiered",
 }
 
 func perfMapSettings(dir string) []string {
@@ -59,7 +59,8 @@ func readPerfMap(t *testing.T, dir string, pid int) (entries []perfEntry) {
 func (e *perfEntry) matches(function, tier string) bool {
 	name := function[strings.LastIndexByte(strings.TrimSuffix(strings.TrimSuffix(function, ".ctor"), ".cctor"), '.')+1:]
 	// .NET 8 optimises two cast helpers as it starts, and calls their only code tier 1.
-	return strings.Contains(e.method, strings.TrimPrefix(name, ".")) && (perfTiers[e.tier] == tier || tier == "untiered" && strings.Contains(function, ".CastHelpers."))
+	// Code that the JIT declined to optimise is called that, whatever its tier.
+	return strings.Contains(e.method, strings.TrimPrefix(name, ".")) && (perfTiers[e.tier] == tier || e.tier == "MinOptJitted" || tier == "untiered" && strings.Contains(function, ".CastHelpers."))
 }
 
 // A judge checks the frames of many dumps of one process against other witnesses:

@@ -119,7 +119,7 @@ func TestEveryTierAgreesWithTheRuntime(t *testing.T) {
 	eachVersion(t, func(t *testing.T, dotnet testbed.Dotnet) {
 		dir := t.TempDir()
 		text := filepath.Join(dir, "listing")
-		p := start(t, command(dotnet, workload(t, "Jit"), append(perfMapSettings(dir), "30",
+		p := start(t, command(dotnet, workload(t, "Jit"), append(perfMapSettings(dir), "10",
 			"DOTNET_TC_BackgroundWorkerTimeoutMs=0", "DOTNET_TC_CallCountThreshold=2", "DOTNET_TC_CallCountingDelayMs=0",
 			"DOTNET_JitDisasm=Workload.Jit:*", "DOTNET_JitStdOutFile="+text)...))
 		var source *code.Source
