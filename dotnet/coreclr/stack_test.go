@@ -242,3 +242,24 @@ func TestProcessList(t *testing.T) {
 		}
 	})
 }
+
+func TestReadyToRunLines(t *testing.T) {
+	sdk, dotnet := testbed.DotnetSDK(t)
+	dir := t.TempDir()
+	copyFiles(t, filepath.Join(sdk, "Microsoft.TestPlatform.*.dll"), dir)
+	assembly := dotnet.Program(t, filepath.Join(dir, "Precompiled.dll"),
+		"-r:"+filepath.Join(dir, "Microsoft.TestPlatform.CoreUtilities.dll"), testbed.Workload(t, "coreclr", "Precompiled.cs"))
+	p := testbed.Launch(t, command(dotnet, assembly))
+	want := strings.Fields(p.Await("frames"))
+	p.Await("ready")
+	thread := threadNamed(t, dump(t, p.Arg(), sonde.Options{}), "job")
+	var got []string
+	for _, f := range thread.Frames {
+		if f.Tier == "r2r" && f.File != "" {
+			got = append(got, fmt.Sprint(path.Base(f.File), ":", f.Line))
+		}
+	}
+	if len(want) == 0 || !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q\n%s", got, want, describe(thread))
+	}
+}
