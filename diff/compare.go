@@ -182,10 +182,13 @@ func (c *comparer) targets(a, b *code.Target) likeness {
 		c.out.links = append(c.out.links, link{a: a.Index, b: b.Index})
 		same = true
 	}
-	if same {
-		return equal
+	if !same {
+		return unlike
 	}
-	return unlike
+	if a.Kind == code.Defined && !c.used[a.Index].Load() {
+		c.used[a.Index].Store(true)
+	}
+	return equal
 }
 
 func doubtOf(t *code.Target) string {

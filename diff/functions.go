@@ -45,7 +45,7 @@ func Functions(a, b *code.Function, facets code.Facets) (*Verdict, error) {
 		f.Resolve(nil)
 		return code.NewSource(f.Name, f.Arch, &f)
 	}
-	p := &pairing{a: newSide(resolved(*a)), b: newSide(resolved(*b))}
+	p := newPairing(resolved(*a), resolved(*b))
 	p.join(0, 0)
 	c := &comparer{pairing: p, facets: cmp.Or(facets, code.Behaviour), final: true}
 	if err := c.load(0, 0); err != nil {

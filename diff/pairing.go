@@ -1,6 +1,10 @@
 package diff
 
-import "github.com/sonde-tools/sonde/code"
+import (
+	"sync/atomic"
+
+	"github.com/sonde-tools/sonde/code"
+)
 
 // none stands for no symbol.
 const none = -1
@@ -16,6 +20,12 @@ type pairing struct {
 	// several names. Linkers fold identical functions, so one group may pair
 	// with several.
 	aliased map[[2]int32]bool
+
+	used []atomic.Bool // for side A: whether a comparison met a reference to it
+}
+
+func newPairing(a, b *code.Source) *pairing {
+	return &pairing{newSide(a), newSide(b), map[[2]int32]bool{}, make([]atomic.Bool, len(a.Symbols))}
 }
 
 type side struct {
@@ -50,7 +60,13 @@ func (s *side) hasAliases(i int32) bool {
 }
 
 func (s *side) unpaired() []int32 {
-	var list []int32
+	count := 0
+	for _, partner := range s.partner {
+		if partner == none {
+			count++
+		}
+	}
+	list := make([]int32, 0, count)
 	for i, partner := range s.partner {
 		if partner == none {
 			list = append(list, int32(i))
@@ -95,7 +111,7 @@ type name struct {
 // pairByName starts a pairing with the symbols whose key, or else whose key and
 // scope, is unique on both sides.
 func pairByName(a, b *code.Source) *pairing {
-	p := &pairing{a: newSide(a), b: newSide(b), aliased: map[[2]int32]bool{}}
+	p := newPairing(a, b)
 	p.joinUnique(func(s *code.Symbol) name { return name{s.PairKey(), "", s.Datum} })
 	p.joinUnique(func(s *code.Symbol) name { return name{s.PairKey(), s.Scope, s.Datum} })
 	return p

@@ -15,7 +15,7 @@ func doubtSlides(p *pairing, outcomes []outcome) {
 	shift := func(a int32) uint64 { return p.b.symbol(p.a.partner[a]).Address - p.a.symbol(a).Address }
 	var taken map[uint64]bool
 	for i, a := range data {
-		if !p.a.symbol(a).Anonymous || !p.b.symbol(p.a.partner[a]).Anonymous {
+		if !p.a.symbol(a).Anonymous || !p.b.symbol(p.a.partner[a]).Anonymous || !p.used[a].Load() {
 			continue
 		}
 		var expected uint64

@@ -35,7 +35,7 @@ func (j *job) compareSymbols(r *Result, file string, a, b *code.Source) error {
 // comparePairs compares each pair that has no outcome yet, or whose outcome
 // counted on a pairing that did not come about.
 func (j *job) comparePairs(p *pairing, outcomes []outcome, final bool) error {
-	var todo []int32
+	todo := make([]int32, 0, len(outcomes))
 	for a, b := range p.a.partner {
 		broken := func(l link) bool { return !l.hint && !p.paired(l.a, l.b) }
 		if o := &outcomes[a]; b != none && (!o.done || slices.ContainsFunc(o.links, broken)) {

@@ -78,25 +78,49 @@ func (f *file) addPointers(more []pointer) {
 		return
 	}
 	sortPointers(more)
-	old := f.pointers
-	all := make([]pointer, 0, len(old)+len(more))
-	for i, p := range more {
-		if i > 0 && p.place < all[len(all)-1].end() {
-			continue
+	var end uint64
+	more = slices.DeleteFunc(more, func(p pointer) bool {
+		overlaps := p.place < end
+		if !overlaps {
+			end = p.end()
 		}
-		for ; len(old) > 0 && old[0].place < p.end(); old = old[1:] {
-			if old[0].end() <= p.place {
-				all = append(all, old[0])
-			}
+		return overlaps
+	})
+	rest := more
+	f.pointers = slices.DeleteFunc(f.pointers, func(old pointer) bool {
+		for len(rest) > 0 && rest[0].end() <= old.place {
+			rest = rest[1:]
 		}
-		all = append(all, p)
+		return len(rest) > 0 && rest[0].place < old.end()
+	})
+	count := len(f.pointers)
+	if cap(f.pointers) < count+len(more) {
+		f.pointers = append(make([]pointer, 0, count+len(more)), f.pointers...)
 	}
-	f.pointers = append(all, old...)
+	mergePointers(f.pointers[:count+len(more)], count, more)
+	f.pointers = f.pointers[:count+len(more)]
+}
+
+// mergePointers fills all with its own first count pointers and with more, both sorted.
+func mergePointers(all []pointer, count int, more []pointer) {
+	for to := len(all) - 1; len(more) > 0; to-- {
+		if last := &more[len(more)-1]; count == 0 || all[count-1].place <= last.place {
+			all[to], more = *last, more[:len(more)-1]
+		} else {
+			count--
+			all[to] = all[count]
+		}
+	}
 }
 
 // sortPointers is quick on what linkers write: a long sorted run, and a rest.
 func sortPointers(pointers []pointer) {
-	byPlace := func(a, b pointer) int { return cmp.Compare(a.place, b.place) }
+	byPlace := func(a, b pointer) int {
+		if a.place != b.place {
+			return cmp.Compare(a.place, b.place)
+		}
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.to.address(), b.to.address()))
+	}
 	run := 1
 	for run < len(pointers) && pointers[run-1].place <= pointers[run].place {
 		run++
@@ -105,15 +129,8 @@ func sortPointers(pointers []pointer) {
 		return
 	}
 	rest := slices.Clone(pointers[run:])
-	slices.SortStableFunc(rest, byPlace)
-	for to := len(pointers) - 1; len(rest) > 0; to-- {
-		if last := &rest[len(rest)-1]; run == 0 || pointers[run-1].place <= last.place {
-			pointers[to], rest = *last, rest[:len(rest)-1]
-		} else {
-			run--
-			pointers[to] = pointers[run]
-		}
-	}
+	slices.SortFunc(rest, byPlace)
+	mergePointers(pointers, run, rest)
 }
 
 // What the loader does with a relocation.

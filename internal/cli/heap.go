@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// keepHeapTight paces the collector for a command that builds a large index and
+// then makes short-lived garbage. By default the heap may double, which would
+// take more memory than the inputs, and a small job would collect for nothing.
+func keepHeapTight() {
+	const (
+		headroom     = 20 << 20
+		leastHeap    = 4 << 20 // the runtime's, which it scales by the percentage
+		leastPercent = 20
+	)
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	var pace func(live uint64)
+	pace = func(live uint64) {
+		debug.SetGCPercent(int(max(leastPercent, 100*headroom/max(live, leastHeap))))
+		runtime.AddCleanup(new([32]byte), func(struct{}) { // which runs after the next collection
+			sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+			metrics.Read(sample)
+			pace(sample[0].Value.Uint64())
+		}, struct{}{})
+	}
+	pace(0)
+}
