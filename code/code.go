@@ -137,8 +137,9 @@ func (f *Function) AddFact(facet Facet, name, value string, targets ...Target) {
 }
 
 func appendBlock(blocks []Block, name string, address uint64, bytes []byte) []Block {
+	const mostKept = 512 // or every block would in time hold room for the largest
 	var spare []Ref
-	if n := len(blocks); n < cap(blocks) {
+	if n := len(blocks); n < cap(blocks) && cap(blocks[:n+1][n].Refs) <= mostKept {
 		spare = blocks[:n+1][n].Refs[:0]
 	}
 	return append(blocks, Block{Name: name, Address: address, Bytes: bytes, Refs: spare})

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/permute"
 )
 
 // Options say what to compare.
@@ -132,14 +133,7 @@ func sortChanges(changes []Change) {
 		}
 		return cmp.Or(strings.Compare(x.Name, y.Name), a.index-b.index)
 	})
-	for i := range keys {
-		for at := i; keys[at].index != at; {
-			from := keys[at].index
-			if keys[at].index = at; from != i {
-				changes[at], changes[from], at = changes[from], changes[at], from
-			}
-		}
-	}
+	permute.Apply(changes, func(i int) *int { return &keys[i].index })
 }
 
 func distinct(skips []code.Skip) []code.Skip {

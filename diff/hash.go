@@ -2,6 +2,8 @@ package diff
 
 import (
 	"encoding/binary"
+	"math/bits"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -15,6 +17,7 @@ type hasher struct {
 	f       code.Function
 	form    []byte
 	targets []code.Target
+	edges   []int32
 	places  places
 }
 
@@ -35,7 +38,7 @@ func (h *hasher) fingerprint(s *code.Source, i int32, facets code.Facets) (p fin
 	if s.Load(int(i), facets, f) != nil {
 		return p, false
 	}
-	h.form, h.targets = h.form[:0], h.targets[:0]
+	h.form, h.targets, h.edges = h.form[:0], h.targets[:0], h.edges[:0]
 	h.places.reset()
 	set := code.Lookup(f.Arch)
 	for i := range f.Blocks {
@@ -73,11 +76,11 @@ func (h *hasher) fingerprint(s *code.Source, i int32, facets code.Facets) (p fin
 			continue
 		}
 		if t.Kind == code.Defined {
-			p.edges = append(p.edges, t.Index)
+			h.edges = append(h.edges, t.Index)
 		}
 		h.form = appendTarget(h.form, t, true)
 	}
-	p.shape = xxh3.Hash(h.form)
+	p.shape, p.edges = xxh3.Hash(h.form), slices.Clone(h.edges)
 	return p, true
 }
 
@@ -155,6 +158,6 @@ func (s *side) appendTarget(dst []byte, t *code.Target, withPlaces bool) []byte 
 
 // mix folds a number into a hash.
 func mix(hash, n uint64) uint64 {
-	hash = (hash ^ n) * 0x9e3779b97f4a7c15
+	hash = (bits.RotateLeft64(hash, 23) ^ n) * 0x9e3779b97f4a7c15
 	return hash ^ hash>>29
 }

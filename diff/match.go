@@ -24,6 +24,7 @@ type matcher struct {
 	sides [2]*side
 	nodes [2][]*node // by symbol; nil for one that paired by name or would not load
 	left  [2][]int32 // the nodes that were unpaired when last looked at
+	twins [2][]int32 // those of them whose shape the other side has too
 
 	rename bool   // symbols with different names may pair
 	fresh  []link // not counted yet
@@ -50,13 +51,13 @@ func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
 	if len(m.left[0]) == 0 || len(m.left[1]) == 0 {
 		return nil
 	}
-	m.classes = make(map[uint64]class, len(m.left[0]))
 	partial := p.a.source.Partial || p.b.source.Partial
 	for i := range m.sides {
 		if err := m.load(i, facets); err != nil {
 			return err
 		}
 	}
+	m.findTwins()
 	for i := range outcomes {
 		m.fresh = append(m.fresh, outcomes[i].links...)
 	}
@@ -109,6 +110,26 @@ func (m *matcher) load(i int, facets code.Facets) error {
 	return err
 }
 
+func (m *matcher) findTwins() {
+	sidesOf := make(map[uint64]uint8, len(m.left[0]))
+	for i, list := range m.left {
+		for _, at := range list {
+			n := m.nodes[i][at]
+			if n.colour = n.shape; i == 0 || sidesOf[n.shape] != 0 {
+				sidesOf[n.shape] |= 1 << i
+			}
+		}
+	}
+	for i, list := range m.left {
+		for _, at := range list {
+			if sidesOf[m.nodes[i][at].shape] == 0b11 {
+				m.twins[i] = append(m.twins[i], at)
+			}
+		}
+	}
+	m.classes = make(map[uint64]class, len(m.twins[0]))
+}
+
 func (m *matcher) converge() {
 	for range maxRounds {
 		m.sweep()
@@ -131,7 +152,8 @@ func (m *matcher) sweep() {
 		}
 	}
 	for i, s := range m.sides {
-		m.left[i] = slices.DeleteFunc(m.left[i], func(n int32) bool { return s.partner[n] != none })
+		isPaired := func(n int32) bool { return s.partner[n] != none }
+		m.left[i], m.twins[i] = slices.DeleteFunc(m.left[i], isPaired), slices.DeleteFunc(m.twins[i], isPaired)
 	}
 }
 
@@ -180,7 +202,7 @@ func zipUnpaired(links []link, p *pairing, as, bs []int32) []link {
 // paint colours each node by its content and the paired symbols it refers to.
 func (m *matcher) paint(withKey bool) {
 	for i, s := range m.sides {
-		for _, at := range m.left[i] {
+		for _, at := range m.twins[i] {
 			n := m.nodes[i][at]
 			if n.colour = mix(n.shape, uint64(at-s.leader[at])); withKey {
 				n.colour = mix(n.shape, n.key)
@@ -213,7 +235,7 @@ func (m *matcher) deepen(lists [2][]int32) {
 // byColour pairs the nodes whose colour is unique, at the least depth where any is.
 func (m *matcher) byColour() (progress bool) {
 	m.paint(!m.rename)
-	lists := m.left
+	lists := m.twins
 	for depth, colours := 0, 0; ; depth++ {
 		clear(m.classes)
 		for i, list := range lists {
@@ -315,12 +337,12 @@ func (m *matcher) byOrderAmongEquals() (progress bool) {
 	m.paint(true)
 	classes := map[uint64][]int32{}
 	for _, referred := range [2]bool{false, true} {
-		for _, b := range m.left[1] {
+		for _, b := range m.twins[1] {
 			if n := m.nodes[1][b]; n.referred == referred {
 				classes[n.colour] = append(classes[n.colour], b)
 			}
 		}
-		for _, a := range m.left[0] {
+		for _, a := range m.twins[0] {
 			n := m.nodes[0][a]
 			if m.a.partner[a] != none || n.referred && !referred {
 				continue

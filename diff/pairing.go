@@ -3,6 +3,8 @@ package diff
 import (
 	"sync/atomic"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/sonde-tools/sonde/code"
 )
 
@@ -125,16 +127,21 @@ func (p *pairing) joinUnique(nameOf func(*code.Symbol) name) bool {
 		return false
 	}
 	sides := [2]*side{&p.a, &p.b}
-	return joinUnique(p, listA, listB, func(side int, i int32) (name, bool) {
+	return joinUnique(p, listA, listB, func(side int, i int32) (uint64, bool) {
 		s := sides[side].symbol(i)
-		return nameOf(s), !s.Anonymous
+		n := nameOf(s)
+		hash := mix(xxh3.HashString(n.key), xxh3.HashString(n.qualifier))
+		if n.datum {
+			hash = ^hash
+		}
+		return hash, !s.Anonymous
 	})
 }
 
 // joinUnique pairs the symbols whose key occurs once in each list.
-func joinUnique[K comparable](p *pairing, listA, listB []int32, keyOf func(side int, i int32) (K, bool)) (progress bool) {
+func joinUnique(p *pairing, listA, listB []int32, keyOf func(side int, i int32) (uint64, bool)) (progress bool) {
 	const several = -2
-	slots := make(map[K]int32, len(listA))
+	slots := make(map[uint64]int32, len(listA))
 	pairs := make([][2]int32, 0, len(listA))
 	for _, a := range listA {
 		key, ok := keyOf(0, a)

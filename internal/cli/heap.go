@@ -12,9 +12,9 @@ import (
 // take more memory than the inputs, and a small job would collect for nothing.
 func keepHeapTight() {
 	const (
-		headroom     = 20 << 20
+		headroom     = 14 << 20
 		leastHeap    = 4 << 20 // the runtime's, which it scales by the percentage
-		leastPercent = 20
+		leastPercent = 15
 	)
 	if os.Getenv("GOGC") != "" {
 		return

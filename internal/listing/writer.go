@@ -124,7 +124,7 @@ func (w *Writer) targetText(t *code.Target) string {
 	case code.Defined:
 		name = w.Names.Of(int(t.Index))
 	default:
-		name = symbols.Demangle(t.Name)
+		name = symbols.DemangleMany(t.Name)
 	}
 	if t.Offset == 0 {
 		return name

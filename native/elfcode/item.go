@@ -5,7 +5,6 @@ import (
 	stdelf "debug/elf"
 	"math/bits"
 	"slices"
-	"strings"
 )
 
 // An item is a function or one of its parts, a variable, or a constant.
@@ -207,46 +206,3 @@ func (f *file) itemOf(group []name) item {
 	}
 	return it
 }
-
-// joinColdParts gives each function the parts that the compiler split off and
-// named after it.
-func (f *file) joinColdParts(hotOf map[uint64]uint64) {
-	wanted := map[string][]*name{}
-	for i := range f.names {
-		if text := f.names[i].text; strings.Contains(text, ".cold") {
-			if hot, ok := hotName(text); ok {
-				wanted[hot] = nil
-			}
-		}
-	}
-	if len(wanted) == 0 {
-		return
-	}
-	for i := range f.names {
-		if candidates, ok := wanted[f.names[i].text]; ok && len(candidates) < maxNamesakes {
-			wanted[f.names[i].text] = append(candidates, &f.names[i])
-		}
-	}
-	for i := range f.named.all {
-		it := &f.named.all[i]
-		if it.kind != kindFunction || it.nameCount != 1 || f.names[it.firstName].exported {
-			continue
-		}
-		cold := &f.names[it.firstName]
-		hot, ok := hotName(cold.text)
-		if !ok {
-			continue
-		}
-		candidates := wanted[hot]
-		if len(candidates) > 1 {
-			candidates = slices.DeleteFunc(slices.Clone(candidates), func(n *name) bool { return n.scope != cold.scope })
-		}
-		if len(candidates) == 1 {
-			hotOf[it.start] = candidates[0].address
-		}
-	}
-}
-
-// maxNamesakes bounds the search among static functions of one name. A cold
-// part that is not placed by name is still placed by who jumps to it.
-const maxNamesakes = 256

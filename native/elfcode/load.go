@@ -4,6 +4,7 @@ import (
 	stdelf "debug/elf"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -168,8 +169,8 @@ func (l *loader) loadFunction(it *item, want code.Facets) {
 			name, holder = "cold", l.items.at(own.start)
 		}
 		fn.AddBlock(name, l.shownAddress(own.start), l.bytesOf(part))
-		refs, end := fn.Blocks[part].Refs, uint32(0)
 		l.sites[part], l.jumpsIndirectly = l.unpackSites(l.sites[part], holder)
+		refs, end := slices.Grow(fn.Blocks[part].Refs, len(l.sites[part])), uint32(0)
 		for _, s := range l.sites[part] {
 			if s.offset < end { // two relocations of one field
 				s.offset, s.width, s.mask = end, 0, 0

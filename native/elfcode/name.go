@@ -12,6 +12,7 @@ import (
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/permute"
 )
 
 // A name is a symbol that names a function or a variable.
@@ -139,9 +140,9 @@ func (f *file) sortNames() {
 		x, y := &f.names[a.index], &f.names[b.index]
 		return cmp.Or(strings.Compare(x.text, y.text), compareBools(x.exported, y.exported), strings.Compare(x.scope, y.scope))
 	})
-	sorted := make([]name, 0, len(keys))
-	for _, k := range keys {
-		n := f.names[k.index]
+	permute.Apply(f.names, func(i int) *int { return &keys[i].index })
+	sorted := f.names[:0]
+	for _, n := range f.names {
 		if last := len(sorted) - 1; last >= 0 && n.exported && sorted[last].address == n.address && sorted[last].text == n.text {
 			if sorted[last].exported {
 				n.scope = sorted[last].scope + " " + n.scope

@@ -2,7 +2,6 @@ package elfcode
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"slices"
 	"unicode/utf8"
@@ -211,8 +210,8 @@ func (f *file) trimmed(r *region, s span) span {
 }
 
 func (f *file) hasPointers(s span) bool {
-	i, _ := slices.BinarySearchFunc(f.pointers, s.start, func(p pointer, place uint64) int { return cmp.Compare(p.place, place) })
-	return i < len(f.pointers) && f.pointers[i].place < s.end
+	rest := f.pointersFrom(s.start)
+	return len(rest) > 0 && rest[0].place < s.end
 }
 
 // isText reports whether some bytes could be the start of a string.

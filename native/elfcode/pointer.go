@@ -54,10 +54,17 @@ type pointer struct {
 
 func (p *pointer) end() uint64 { return p.place + uint64(p.width) }
 
+// pointersFrom returns the pointers that start at or after an address.
+func (f *file) pointersFrom(address uint64) []pointer {
+	if len(f.pointers) == 0 || address <= f.pointers[0].place { // as code mostly is
+		return f.pointers
+	}
+	return f.pointers[sort.Search(len(f.pointers), func(i int) bool { return f.pointers[i].place >= address }):]
+}
+
 // pointersIn returns the pointers that start in a span.
 func (f *file) pointersIn(s span) []pointer {
-	rest := f.pointers[sort.Search(len(f.pointers), func(i int) bool { return f.pointers[i].place >= s.start }):]
-	n := 0
+	rest, n := f.pointersFrom(s.start), 0
 	for n < len(rest) && rest[n].place < s.end {
 		n++
 	}

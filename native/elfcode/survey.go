@@ -38,15 +38,6 @@ type jump struct {
 	telling  bool   // it is not how one function passes control to another
 }
 
-// A table is a mark at 32-bit offsets from itself.
-type table struct {
-	address uint64
-	owner   uint64 // the function, if it is a jump table
-
-	// fromEntry says that each offset counts from its own place, as some assembly has it.
-	fromEntry bool
-}
-
 // findings are what a survey of the code and the pointers turns up.
 type findings struct {
 	marks  []mark
@@ -152,11 +143,11 @@ func (s *scanner) noteSite(all *findings, found *site) {
 	first, ok := s.tableEntry(address, address)
 	_, isOwn := s.locate(first)
 	if _, isEnd := s.locateEnd(first); ok && s.jumpsIndirectly && (isOwn || isEnd || found.hints&hintOffsets != 0 && s.isIn(classCode, first)) {
-		all.tables = append(all.tables, table{address, s.parts[0].start, false})
+		all.tables = append(all.tables, table{address: address, owner: s.parts[0].start})
 	} else if found.hints&hintOffsets != 0 {
 		all.tables = append(all.tables, table{address: address})
 	} else if second, ok := s.tableEntry(address+4, address+4); ok && s.parts[0].has(second) && !s.isObject() {
-		all.tables = append(all.tables, table{address, s.parts[0].start, true})
+		all.tables = append(all.tables, table{address: address, owner: s.parts[0].start, fromEntry: true})
 	}
 }
 
@@ -270,170 +261,3 @@ func sortMarks(marks []mark) []mark {
 	}
 	return joined
 }
-
-// maxCutRounds bounds how often unclaimed code is cut and scanned again.
-const maxCutRounds = 8
-
-// cutUnclaimed cuts code that has neither a symbol nor an unwind entry at each
-// place that something refers to, until no new such place turns up.
-func (f *file) cutUnclaimed(spans []span, references []site) (items []item, err error) {
-	for _, s := range spans {
-		items = append(items, item{span: s, kind: kindDatum})
-	}
-	scanned := map[span]bool{}
-	for range maxCutRounds {
-		slices.SortFunc(references, func(a, b site) int { return cmp.Compare(a.to.base, b.to.base) })
-		var cut, fresh []item
-		for _, it := range items {
-			for ; len(references) > 0 && references[0].to.base < it.end; references = references[1:] {
-				address := references[0].to.base
-				const mostPadding = 64
-				if address < it.start && it.start-address <= mostPadding && !references[0].use.isFlow() && f.startsSameGap(address, &it, cut) {
-					it.start = address // a table that starts with what looked like padding
-				}
-				if address > it.start && (f.arch == code.AMD64 || address%4 == 0) {
-					head := span{it.start, it.start + f.solidLen(f.from(it.start)[:address-it.start])}
-					cut, it = append(cut, item{span: head, kind: it.kind}), item{span: span{address, it.end}, kind: kindDatum}
-				}
-				if address == it.start && references[0].use.isFlow() {
-					it.kind = kindFunction
-				}
-			}
-			cut = append(cut, it)
-		}
-		for i := range cut {
-			it := &cut[i]
-			if it.kind == kindDatum && f.looksLikeCode(it.span) {
-				it.kind = kindFunction
-			}
-			if it.kind == kindFunction && !scanned[it.span] {
-				scanned[it.span], fresh = true, append(fresh, *it)
-			}
-		}
-		if items = cut; len(fresh) == 0 {
-			break
-		}
-		var found findings
-		if err := f.surveyCode(&found, fresh, true); err != nil {
-			return nil, err
-		}
-		references = found.inGaps
-	}
-	return items, nil
-}
-
-// startsSameGap reports whether nothing lies between an address and an item that is being cut.
-func (f *file) startsSameGap(address uint64, it *item, before []item) bool {
-	return f.regionAt(address) == f.regionAt(it.start) && f.named.before(address) == f.named.before(it.start) && (len(before) == 0 || before[len(before)-1].end <= address)
-}
-
-// tableEntry returns what an entry of a table of offsets points at.
-func (f *file) tableEntry(table, place uint64) (uint64, bool) {
-	if p := f.pointerAt(place); p != nil {
-		// In an object it is a relocation, whose addend makes up for its place.
-		return p.to.address() - (place - table), p.hints&hintRelative != 0 && p.width == 4 && p.to.form != imported
-	}
-	b := f.from(place)
-	if len(b) < 4 {
-		return 0, false
-	}
-	offset := int32(binary.LittleEndian.Uint32(b))
-	return table + uint64(offset), offset != 0
-}
-
-// readTables makes a pointer of each entry of the tables of offsets. A table has
-// no size; it ends at the next mark, or at an entry that leads nowhere.
-func (f *file) readTables(all *findings) {
-	slices.SortFunc(all.tables, func(a, b table) int { return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(b.owner, a.owner)) })
-	all.tables = slices.CompactFunc(all.tables, func(a, b table) bool { return a.address == b.address })
-	var entries []pointer
-	var targets findings
-	for i, t := range all.tables {
-		limit := f.regionAt(t.address).end
-		if j, _ := slices.BinarySearchFunc(all.marks, t.address+1, func(m mark, a uint64) int { return cmp.Compare(m.address, a) }); j < len(all.marks) {
-			limit = min(limit, all.marks[j].address)
-		}
-		if i+1 < len(all.tables) {
-			limit = min(limit, all.tables[i+1].address)
-		}
-		if it := f.named.at(t.address); it != nil {
-			limit = min(limit, it.end)
-		} else if next := f.named.before(t.address) + 1; next < len(f.named.all) {
-			limit = min(limit, f.named.starts[next])
-		}
-		for place := t.address; place+4 <= limit; place += 4 {
-			target, ok := f.tableEntry(t.address, place)
-			if t.fromEntry {
-				if target, ok = f.tableEntry(place, place); !ok {
-					continue
-				}
-			}
-			r := cmp.Or(f.regionAt(target), f.regionAt(target-1))
-			if !ok || r == nil || t.owner != 0 && r.class != classCode || target >= t.address && target <= place {
-				break
-			}
-			if target > place {
-				limit = min(limit, target)
-			}
-			entries = append(entries, pointer{place: place, to: at(target), kind: code.Relative, width: 4})
-			if t.owner != 0 {
-				f.note(&targets, &site{to: at(target), use: useBranch}, t.owner)
-			} else {
-				f.note(&targets, &site{to: at(target)}, 0)
-			}
-		}
-	}
-	f.addPointers(entries)
-	if all.add(&targets); len(targets.marks) > 0 {
-		all.marks = sortMarks(all.marks)
-	}
-}
-
-func sortJumps(jumps []jump) []jump {
-	slices.SortFunc(jumps, func(a, b jump) int {
-		if a.to != b.to {
-			return cmp.Compare(a.to, b.to)
-		}
-		return cmp.Compare(a.from, b.from)
-	})
-	return slices.Compact(jumps)
-}
-
-// joinByJumps finds the cold parts of a stripped file: code that only one
-// function reaches, and in a way that no function is entered.
-func (f *file) joinByJumps(jumps []jump, hotOf map[uint64]uint64) {
-	for jumps = sortJumps(jumps); len(jumps) > 0; {
-		first, n, telling := jumps[0], 0, false
-		for ; n < len(jumps) && jumps[n].to == first.to; n++ {
-			telling = telling || jumps[n].telling
-		}
-		sole := first.from != 0 && jumps[n-1].from == first.from
-		// A cold part jumps back into its hot part, which may have no other caller.
-		if jumps = jumps[n:]; sole && f.unwind.startsInFrame(first.from) {
-			continue
-		}
-		if sole && (telling || f.unwind.startsInFrame(first.to)) {
-			hotOf[first.to] = first.from
-		}
-	}
-}
-
-// setColdParts records which items are parts of others. Only one that is no part itself can have parts.
-func (f *file) setColdParts(hotOf map[uint64]uint64) {
-	f.cold = make(map[uint64][]span, len(hotOf))
-	for i := 0; i < len(f.named.all) && len(hotOf) > 0; i++ {
-		it := &f.named.all[i]
-		it.part = 0
-		hot, ok := hotOf[it.start]
-		if _, isPart := hotOf[hot]; !ok || isPart {
-			continue
-		}
-		if owner := f.named.at(hot); owner != nil && owner.start == hot && owner.kind == kindFunction && len(f.cold[hot]) < maxParts {
-			f.cold[hot] = append(f.cold[hot], it.span)
-			it.part = uint8(len(f.cold[hot]))
-		}
-	}
-}
-
-// maxParts bounds the cold parts of one function; any more are functions of their own.
-const maxParts = 64

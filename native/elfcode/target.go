@@ -2,6 +2,7 @@ package elfcode
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/sonde-tools/sonde/code"
 )
@@ -350,6 +351,7 @@ func (l *loader) constant(s span) code.Target {
 }
 
 func (l *loader) appendPointers(refs []code.Ref, block span, pointers []pointer) []code.Ref {
+	refs = slices.Grow(refs, len(pointers))
 	for i := range pointers {
 		if p := &pointers[i]; p.hints&hintCopy == 0 {
 			s := siteOf(p, block.start)

@@ -2,7 +2,9 @@ package elfcode
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"slices"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/isa/arm64"
@@ -185,4 +187,60 @@ func (f *file) slotOfStub(address uint64) (uint64, bool) {
 		b, address = b[size:], address+uint64(size)
 	}
 	return 0, false
+}
+
+// maxCutRounds bounds how often unclaimed code is cut and scanned again.
+const maxCutRounds = 8
+
+// cutUnclaimed cuts code that has neither a symbol nor an unwind entry at each
+// place that something refers to, until no new such place turns up.
+func (f *file) cutUnclaimed(spans []span, references []site) (items []item, err error) {
+	for _, s := range spans {
+		items = append(items, item{span: s, kind: kindDatum})
+	}
+	scanned := map[span]bool{}
+	for range maxCutRounds {
+		slices.SortFunc(references, func(a, b site) int { return cmp.Compare(a.to.base, b.to.base) })
+		var cut, fresh []item
+		for _, it := range items {
+			for ; len(references) > 0 && references[0].to.base < it.end; references = references[1:] {
+				address := references[0].to.base
+				const mostPadding = 64
+				if address < it.start && it.start-address <= mostPadding && !references[0].use.isFlow() && f.startsSameGap(address, &it, cut) {
+					it.start = address // a table that starts with what looked like padding
+				}
+				if address > it.start && (f.arch == code.AMD64 || address%4 == 0) {
+					head := span{it.start, it.start + f.solidLen(f.from(it.start)[:address-it.start])}
+					cut, it = append(cut, item{span: head, kind: it.kind}), item{span: span{address, it.end}, kind: kindDatum}
+				}
+				if address == it.start && references[0].use.isFlow() {
+					it.kind = kindFunction
+				}
+			}
+			cut = append(cut, it)
+		}
+		for i := range cut {
+			it := &cut[i]
+			if it.kind == kindDatum && f.looksLikeCode(it.span) {
+				it.kind = kindFunction
+			}
+			if it.kind == kindFunction && !scanned[it.span] {
+				scanned[it.span], fresh = true, append(fresh, *it)
+			}
+		}
+		if items = cut; len(fresh) == 0 {
+			break
+		}
+		var found findings
+		if err := f.surveyCode(&found, fresh, true); err != nil {
+			return nil, err
+		}
+		references = found.inGaps
+	}
+	return items, nil
+}
+
+// startsSameGap reports whether nothing lies between an address and an item that is being cut.
+func (f *file) startsSameGap(address uint64, it *item, before []item) bool {
+	return f.regionAt(address) == f.regionAt(it.start) && f.named.before(address) == f.named.before(it.start) && (len(before) == 0 || before[len(before)-1].end <= address)
 }

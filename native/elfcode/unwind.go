@@ -31,7 +31,7 @@ func (f *file) readUnwindTable() error {
 		return nil
 	}
 	r := &f.regions[i]
-	const typicalEntry = 48
+	const typicalEntry = 40
 	u := unwindTable{cfi.EHFrame(f.Name+": .eh_frame", r.data, r.start), make([]frameEntry, 0, len(r.data)/typicalEntry)}
 	for fde, err := range u.table.FDEs() {
 		if err != nil {
@@ -49,6 +49,9 @@ func (f *file) readUnwindTable() error {
 	})
 	// A function that the linker folded into another may leave its entry behind.
 	u.entries = slices.CompactFunc(u.entries, func(a, b frameEntry) bool { return a.span == b.span })
+	if len(u.entries) < cap(u.entries)*3/4 {
+		u.entries = slices.Clone(u.entries)
+	}
 	f.unwind = u
 	return nil
 }

@@ -1,0 +1,58 @@
+package symbols
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/testbed"
+)
+
+func libjvmNames(t testing.TB) (names []string) {
+	f, err := elf.Open(filepath.Join(testbed.Toolchain(t, "jdk21"), "lib", "jvm", "lib", "server", "libjvm.so"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	table := f.Symbols()
+	for i := range table.Len() {
+		names = append(names, string(table.Name(table.At(i))))
+	}
+	return names
+}
+
+func TestPlainNamesDemangleAlike(t *testing.T) {
+	plain := 0
+	for _, name := range libjvmNames(t) {
+		if got, ok := demanglePlain(name); ok {
+			if plain++; got != Demangle(name) {
+				t.Fatalf("%s: got %s, want %s", name, got, Demangle(name))
+			}
+		}
+	}
+	if plain < 10000 {
+		t.Errorf("only %d names were plain", plain)
+	}
+}
+
+func FuzzPlainNames(f *testing.F) {
+	for _, name := range []string{"_Z1fv", "_ZL3max", "_ZNK1a1b1cEPKcRS0_S2_", "_ZN1aC2ERKS_", "_ZN1aD0Ev", "_Z1fN1a1bENS_1cEz"} {
+		f.Add(name)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		if got, ok := demanglePlain(name); ok && got != Demangle(name) {
+			t.Errorf("got %s, want %s", got, Demangle(name))
+		}
+	})
+}
+
+func BenchmarkDemangleMany(b *testing.B) {
+	names := libjvmNames(b)
+	for label, demangle := range map[string]func(string) string{"general": Demangle, "many": DemangleMany} {
+		b.Run(label, func(b *testing.B) {
+			for i := 0; b.Loop(); i++ {
+				demangle(names[i%len(names)])
+			}
+		})
+	}
+}
