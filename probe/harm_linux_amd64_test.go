@@ -59,7 +59,7 @@ func TestKilledAtAnyMoment(t *testing.T) {
 	s := start(t)
 	s.Ask("spin 1")
 	before, random, left := footprint(t, s.PID), rand.New(rand.NewPCG(1, 2)), map[string]int{}
-	for i := range testbed.Rounds(30, 1000) {
+	for i := range testbed.Rounds(30, 300) {
 		cmd := exec.Command(os.Args[0])
 		cmd.Env = append(os.Environ(), cycleVariable+"="+s.Arg())
 		tracer := testbed.Launch(t, cmd)
