@@ -26,13 +26,13 @@ func benchZebin(b *bench) {
 	b.part(benchSmallZebin)
 }
 
-// zebinFolder returns $SONDE_ZEBINS, or else as many files as Intel's driver
-// embeds, made by copying those that ocloc builds here.
+// zebinFolder returns $SONDE_ZEBINS, or else copies of the files that ocloc
+// builds here.
 func zebinFolder(b *bench) (dir, label string) {
 	if files := testbed.OutsideZebins(); len(files) > 0 {
 		return filepath.Dir(files[0]), fmt.Sprintf("%d zebins", len(files))
 	}
-	const count = 1821
+	const count = 600
 	dir, builds := b.TempDir(), testbed.ZebinBuilds()
 	for i := range count {
 		build := builds[i%len(builds)]
