@@ -12,7 +12,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/testbed"
 )
 
-// Debian's JDK is used because its jhsdb works. All options but the heap's size are the defaults.
+// Debian's JDK is used because its jhsdb works.
 func init() {
 	register("jvm", func(b *bench) {
 		jdk := testbed.DebianJava(b)
@@ -45,10 +45,11 @@ func stackCall(b *bench, pid string) runner {
 func jvmStacks(b *bench, jdk testbed.JDK, classes string, threads int) {
 	p := jdk.Start(classes, "-Xbatch", "-Xss256k", "Target", strconv.Itoa(threads), "30")
 	job := fmt.Sprintf("Java stacks, %d threads", threads)
-	jstack := jdkTool(jdk, "jstack", 3, "jstack", p.Arg())
-	b.compare(job+", live", b.self("stack", p.Arg()), jstack, jdkTool(jdk, "jhsdb jstack", 30, "jhsdb", "jstack", "--pid", p.Arg()))
-	b.compare(job+", live, `--json`", b.self("stack", "--json", p.Arg()), jstack)
-	b.compare(job+", live, `sonde.Stacks`", stackCall(b, p.Arg()))
+	peers := []runner{jdkTool(jdk, "jstack", 3, "jstack", p.Arg())}
+	if threads <= 200 { // with more it takes long, and the core's row shows the same
+		peers = append(peers, jdkTool(jdk, "jhsdb jstack", 30, "jhsdb", "jstack", "--pid", p.Arg()))
+	}
+	b.compare(job+", live", b.self("stack", p.Arg()), peers...)
 	core := p.Crash(syscall.SIGABRT)
 	b.compare(job+", core", b.self("stack", core), jdkTool(jdk, "jhsdb jstack", 30, "jhsdb", "jstack", "--exe", jdk.Tool("java"), "--core", core))
 }

@@ -72,7 +72,7 @@ func TestVirtualThreads(t *testing.T) {
 	classes := testbed.Java(t, 21).Compile("Virtual")
 	for _, options := range [][]string{{"-Xint", "-XX:+UseG1GC"}, {"-Xbatch", "-XX:+UseZGC"}} {
 		eachJDK(t, func(t *testing.T, jdk testbed.JDK) {
-			program := jdk.Start(classes, append(options, "-Djdk.virtualThreadScheduler.parallelism=3", "Virtual", fmt.Sprint(depth))...)
+			program := jdk.Start(classes, append(options, "-Djdk.virtualThreadScheduler.parallelism=4", "Virtual", fmt.Sprint(depth))...)
 			d := dump(t, open(t, program.Arg()).Target)
 
 			running := threadNamed(t, d, "running")
@@ -91,6 +91,10 @@ func TestVirtualThreads(t *testing.T) {
 			expect(t, len(holds) == 1 && holds[0].Class == "java.lang.StringBuilder" && (owner.TID != 0) == (jdk.Release < 24), "%s", show(owner))
 			lock := contender.WaitingOn
 			expect(t, lock != nil && lock.Owner == owner.TID && (owner.TID != 0 || lock.OwnerName == "owner"), "the contender waits for %+v", lock)
+
+			waiter := threadNamed(t, d, "waiter")
+			expect(t, len(waiter.Holds) == 1 && waiter.Holds[0].Class == "int[]" && waiter.WaitingOn != nil &&
+				waiter.WaitingOn.Class == "java.lang.Class for Virtual", "it waits for %+v: %s", waiter.WaitingOn, show(waiter))
 
 			expect(t, len(d.Warnings) == 1 && strings.Contains(d.Warnings[0], "cycle-a waits for cycle-b"), "warnings: %q", d.Warnings)
 		}, 21, 25)

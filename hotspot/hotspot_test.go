@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/hotspot"
@@ -78,7 +79,7 @@ func newWalker(target *process.Target) *stack.Walker {
 
 func dump(t testing.TB, target *process.Target) *stack.Dump {
 	t.Helper()
-	d, err := newWalker(target).Dump(0)
+	d, err := newWalker(target).Dump(time.Minute)
 	check(t, err)
 	return d
 }

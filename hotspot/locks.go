@@ -44,12 +44,26 @@ func (ps *parties) findWait(p *party) {
 		p.waitingOn = ps.lock(r.MonitorObject(waiting))
 	case p.java.Blocker != 0 && strings.HasSuffix(p.java.State, "WAITING"):
 		p.waitingOn, p.owner = ps.lock(p.java.Blocker), ps.exclusiveOwner(p.java.Blocker)
-	case p.platform == nil && p.java.State == "BLOCKED" && len(p.locks) > 0:
-		// An unmounted thread's last lock is the one it has yet to get.
-		p.waitingOn = ps.frameLock(p, p.locks[0])
+	case p.platform == nil && len(p.locks) > 0:
+		ps.findUnmountedWait(p)
 	}
 	if p.owner == p && entering != 0 { // it has got the lock since
 		p.owner = nil
+	}
+}
+
+// findUnmountedWait finds the monitor that a parked virtual thread is entering,
+// or has called wait in. Either is among the locks of its frames.
+func (ps *parties) findUnmountedWait(p *party) {
+	for _, object := range ps.r.AwaitedObjects(p.java.Object) {
+		for _, held := range p.locks {
+			if lock := ps.frameLock(p, held); lock != nil && lock.Addr == process.Addr(object) {
+				p.waitingOn = lock
+			}
+		}
+	}
+	if p.waitingOn == nil && p.java.State == "BLOCKED" {
+		p.waitingOn = ps.frameLock(p, p.locks[0]) // the latest
 	}
 }
 

@@ -43,6 +43,8 @@ type javaThread struct {
 	described bool
 	planned   time.Time // when its ranges were last asked for
 	paused    *mounted  // what was on it during the pause, if it was stopped
+	// woke marks a carrier that was copied asleep and ran before its virtual thread was read.
+	woke bool
 
 	// The latest walk.
 	walked  *stack.Thread
@@ -161,6 +163,9 @@ func (rt *runtime) Ranges(thread *process.Thread) []process.Range {
 		return nil
 	}
 	t.planned = time.Now()
+	if rt.virtual && thread.State == process.Running {
+		_ = rt.r.Try(func() { rt.readMounted(t) }) // so that the pause finds the classes already read
+	}
 	entering, waiting := rt.r.MonitorFields(t.Addr)
 	first := min(entering, waiting)
 	ranges := []process.Range{span(rt.r.AnchorOf(t.Addr), vm.AnchorSize), span(first, max(entering, waiting)+vm.Word-first)}
@@ -181,7 +186,7 @@ func (rt *runtime) Capture(snapshot *process.Snapshot) {
 	rt.r.Refresh()
 	for _, thread := range snapshot.Threads {
 		if t := rt.threads[thread.NSTID]; t != nil {
-			if t.paused = nil; thread.Stack != nil && thread.State == process.Running {
+			if t.paused = nil; thread.Stack != nil && (thread.State == process.Running || t.woke) {
 				if m := new(mounted); rt.r.Try(func() { *m = rt.readMounted(t) }) == nil && !rt.r.Collections().Active {
 					t.paused = m
 				}

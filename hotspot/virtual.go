@@ -38,7 +38,12 @@ func (rt *runtime) mountedOn(t *javaThread, thread *stack.Thread) *mounted {
 			rt.r.Refresh() // the cache may be older than the capture
 			err = rt.r.Stable(func(vm.Collections) { *m = rt.readMounted(t) })
 		}
-		if err != nil || m.java.Object != 0 && rt.target.Moved(&thread.Thread) {
+		if (err != nil || m.java.Object != 0) && rt.target.Moved(&thread.Thread) {
+			// A read beyond what was copied makes the walker look again, with a stop.
+			_, _ = thread.Stack.View(process.Addr(t.Addr))
+			t.woke = true
+			return nil
+		} else if err != nil {
 			return nil
 		}
 	}

@@ -102,6 +102,24 @@ func (r *Reader) threadSet(container Object) Object {
 	return 0
 }
 
+// AwaitedObjects returns the candidates for the object whose monitor an unmounted
+// virtual thread is queued on. The thread's ObjectWaiter points to that monitor,
+// but its layout is not exported, so each of its first words is tried as one.
+func (r *Reader) AwaitedObjects(thread Object) (objects []Object) {
+	const words = 6
+	t := r.Must(thread, virtualThread)
+	if !t.Has("objectWaiter") {
+		return nil
+	}
+	for i, waiter := uint64(0), t.Uint("objectWaiter", Word); waiter != 0 && i < words; i++ {
+		var object Object
+		if r.Try(func() { object = r.MonitorObject(r.Word(waiter + i*Word)) }) == nil && object != 0 {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
 // A Chunk is a copy of the frames that a continuation keeps in the heap
 // (instanceStackChunkKlass.hpp).
 type Chunk struct {

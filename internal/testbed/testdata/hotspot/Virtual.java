@@ -11,6 +11,7 @@ import java.util.concurrent.locks.ReentrantLock;
  *   pooled      parked, and known only to its executor
  *   cycle-a/b   unmounted, and deadlocked on two ReentrantLocks
  *   owner       parked in a synchronized block: pinned up to JDK 23, unmounted after
+ *   waiter      in Object.wait on the outer of its two monitors
  *   contender   a platform thread that waits for that monitor
  */
 public class Virtual {
@@ -46,6 +47,19 @@ public class Virtual {
         }
     }
 
+    static void await() {
+        Object kept = new int[0];
+        synchronized (Virtual.class) {
+            synchronized (kept) {
+                try {
+                    Virtual.class.wait();
+                } catch (InterruptedException e) {
+                    throw new AssertionError(e);
+                }
+            }
+        }
+    }
+
     static void cross(ReentrantLock first, ReentrantLock second, CountDownLatch both) {
         first.lock();
         both.countDown();
@@ -78,6 +92,7 @@ public class Virtual {
         settle(b, Thread.State.WAITING);
         settle(Thread.ofVirtual().name("owner").start(Virtual::own), Thread.State.WAITING);
         settle(Thread.ofPlatform().name("contender").start(Virtual::own), Thread.State.BLOCKED);
+        settle(Thread.ofVirtual().name("waiter").start(Virtual::await), Thread.State.WAITING);
         while (pooled == null) {
             Thread.sleep(5);
         }
