@@ -124,7 +124,7 @@ func (s *site) findLine(v *vm.View, pc stack.PC) error {
 	}
 	points, err := symbols.SequencePoints(s.method.Token)
 	if point, ok := pdb.Line(points, offset); ok {
-		s.file, s.line = strings.Clone(point.File), int(point.Line)
+		s.file, s.line = strings.Clone(point.File), point.Line
 	}
 	return err
 }

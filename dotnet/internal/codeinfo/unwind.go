@@ -162,13 +162,13 @@ func EpilogRule(code []byte, offset, size uint32) (Rule, bool) {
 func leaves(code []byte, offset, size int64) bool {
 	var in [5]byte
 	copy(in[:], code)
-	switch {
-	case in[0] == 0xc3:
+	switch in[0] {
+	case 0xc3:
 		return true
-	case in[0] == 0xe9: // a jump to the prolog is a call of the method itself
+	case 0xe9: // a jump to the prolog is a call of the method itself
 		target := offset + 5 + int64(int32(binary.LittleEndian.Uint32(in[1:])))
 		return len(code) >= 5 && (target <= 0 || target >= size)
-	case in[0] == 0xff:
+	case 0xff:
 		return in[1] == 0x25 // jmp [rip+x]
 	}
 	// A needless REX.W tells an indirect tail call from the jump of a switch.

@@ -115,7 +115,7 @@ func sourceOf(m *vm.Method) (source codeinfo.Source) {
 		locals++
 	}
 	for _, local := range symbols.Locals(m.Token) {
-		variables[locals+int(local.Index)] = local.Name
+		variables[locals+local.Index] = local.Name
 	}
 	if points, err := symbols.SequencePoints(m.Token); err == nil {
 		source.Line = func(offset uint32) (metadata.SequencePoint, bool) { return pdb.Line(points, offset) }

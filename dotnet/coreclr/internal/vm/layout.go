@@ -34,7 +34,7 @@ type layout struct {
 		ObjectMethodTable                   Addr `net8:"40"`
 		StringMethodTable                   Addr `net8:"43"`
 		SyncTableEntries                    Addr `net8:"79"`
-		DebuggerFlags                       Addr `net8:"67" net9:"70" net10:"68"`
+		DelegateTracing                     Addr `net8:"67" net9:"70" net10:"69"`
 		StringAllocator                     Addr `net8:"83" net9:"86" net10:"82"`
 		StackCookie                         Addr `net8:"82" net9:"85" net10:"81"`
 	}
@@ -51,7 +51,7 @@ type layout struct {
 		FirstThreadLink Addr `net8:"160"`
 	}
 	Thread struct {
-		Id               Addr `net8:"32"` //nolint:staticcheck // the contract's spelling
+		Id               Addr `net8:"32"`
 		OSId             Addr `net8:"424"`
 		State            Addr `net8:"8"`
 		LinkNext         Addr `net8:"232"`

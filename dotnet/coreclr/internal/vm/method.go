@@ -81,9 +81,10 @@ func (v *View) Method(addr Addr) *Method {
 			return m
 		}
 		m.Name = m.Type.Module.simpleName(m.Token)
-		if classification == pinvoke {
+		switch classification {
+		case pinvoke:
 			m.Kind = PInvoke
-		} else if classification == instantiated {
+		case instantiated:
 			v.readInstantiation(m)
 		}
 		if flags&unboxingStub != 0 {
