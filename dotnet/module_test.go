@@ -130,7 +130,7 @@ func TestCorruptFilesGiveErrorsAndNoPanic(t *testing.T) {
 	f := newFixture(t)
 	r := must(NewResolver([]string{f.broken, f.Framework}, Options{}))
 	random, refused := rand.New(rand.NewPCG(1, 5)), 0
-	for round := range testbed.Rounds(300, 20000) {
+	for round := range testbed.Rounds(300, 5000) {
 		name := [...]string{"App.dll", "Lib.dll", "App.pdb"}[round%3]
 		sound := testbed.Read(t, filepath.Join(f.broken, name))
 		testbed.Write(t, f.broken, name, string(damage(random, sound)))

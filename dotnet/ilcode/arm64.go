@@ -21,12 +21,12 @@ func appendARM64Operands(dst []operand, text []byte, pc uint64) []operand {
 			if low, ok := completion(text[at+arm64.Len:]); ok && low.Base == in.Rd() {
 				target += uint64(low.Value)
 				second := code.Ref{Offset: uint32(at + arm64.Len), Width: arm64.Len, Kind: code.PageOffset, Mask: arm64.OffsetMask}
-				dst = append(dst, operand{ref, target}, operand{second, target})
+				dst = append(dst, operand{ref, target, unknownSize}, operand{second, target, unknownSize})
 			} else {
-				dst = append(dst, operand{ref, target | notAnAddress})
+				dst = append(dst, operand{ref, target | notAnAddress, unknownSize})
 			}
 		} else if form != arm64.None && target-pc >= uint64(len(text)) {
-			dst = append(dst, operand{ref, target})
+			dst = append(dst, operand{ref, target, unknownSize})
 		}
 	}
 	return dst

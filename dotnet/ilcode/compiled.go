@@ -245,6 +245,10 @@ func (l *loader) addFrames(m *r2r.Method) error {
 			return fmt.Errorf("unwind info: %w", err)
 		}
 		unwind.AddFacts(l.f, block)
+		const usualHeader = 0x19 // version 1, with both kinds of handler
+		if version, frame := unwind.Raw[0], unwind.Raw[3]; version != usualHeader || frame != 0 {
+			l.f.AddFact(code.EH, "unwind header", fmt.Sprintf("version and flags %#x, frame register %#x", version, frame), code.At(block, 0))
+		}
 		if block == 0 && l.want.Has(code.GC) {
 			gc, err := codeinfo.ParseGCInfo(data[unwind.Size:], l.compiled.format)
 			if err != nil {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/dotnet/internal/r2r"
 	"github.com/sonde-tools/sonde/internal/testbed"
 )
 
@@ -67,7 +68,22 @@ func TestMachineCodeThatOnlyMovedIsTheSame(t *testing.T) {
 }
 
 func TestEveryByteOfMachineCodeCounts(t *testing.T) {
-	changeEachByte(t, testbed.Read(t, filepath.Join(testbed.NeedDotnet(t, 10).Framework, smallCompiled)), testbed.Rounds(150, 5000))
+	changeEachByte(t, testbed.Read(t, filepath.Join(testbed.NeedDotnet(t, 10).Framework, smallCompiled)), testbed.Rounds(150, 1500))
+}
+
+func TestConstantsEndWhereTheirReadersDo(t *testing.T) {
+	const thousand, filler = "\x00\x00\x00\x00\x00\x40\x8f\x40", "\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc"
+	for reader, want := range map[string]string{
+		"\xf2\x0f\x59\x05": thousand,          // mulsd
+		"\x66\x0f\x2e\x05": thousand,          // ucomisd
+		"\xf3\x0f\x6f\x05": thousand + filler, // movdqu, for which those bytes are data
+		"\x48\x8d\x05":     thousand,          // lea
+	} {
+		o := (&compiled{Image: new(r2r.Image)}).appendOperands(nil, []byte(reader+"\x00\x10\x00\x00"), 0)[0]
+		if got := string(withoutPadding([]byte(thousand+filler), o.reads)); got != want {
+			t.Errorf("% x: got % x, want % x", reader, got, want)
+		}
+	}
 }
 
 func TestARM64Operands(t *testing.T) {

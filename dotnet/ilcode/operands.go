@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/dotnet/internal/r2r"
@@ -18,6 +19,26 @@ import (
 type operand struct {
 	code.Ref
 	address uint64
+	reads   int // at most this many bytes, or else isTable or unknownSize
+}
+
+const unknownSize, isTable = 0, -1
+
+// bytesRead bounds what an instruction reads through its memory operand.
+func bytesRead(in *x86.Inst) int {
+	const lea, scalar, compare = 0x8d, "\x10\x2c\x2d\x51\x58\x59\x5a\x5c\x5d\x5e\x5f\xc2", "\x2e\x2f"
+	isIn := func(opcodes string) bool { return in.Map == x86.Map0F && strings.IndexByte(opcodes, in.Opcode) >= 0 }
+	switch {
+	case in.Is(x86.Map1Byte, lea):
+		return isTable
+	case isIn(scalar) && in.Prefixes&x86.RepNE != 0, isIn(compare) && in.Prefixes&x86.OperandSize != 0:
+		return 8
+	case isIn(scalar) && in.Prefixes&x86.Rep != 0, isIn(compare):
+		return 4
+	case in.Encoding == x86.Legacy:
+		return 16
+	}
+	return 64
 }
 
 func (c *compiled) appendOperands(dst []operand, text []byte, pc uint64) []operand {
@@ -34,7 +55,7 @@ func (c *compiled) appendOperands(dst []operand, text []byte, pc uint64) []opera
 			offset, width = in.ImmOff, in.ImmLen
 		}
 		if target, _ := in.Target(text[at:], pc+uint64(at)); target-pc >= uint64(len(text)) {
-			dst = append(dst, operand{code.Ref{Offset: uint32(at) + uint32(offset), Width: uint16(width)}, target})
+			dst = append(dst, operand{code.Ref{Offset: uint32(at) + uint32(offset), Width: uint16(width)}, target, bytesRead(&in)})
 		}
 	}
 	return dst
@@ -45,7 +66,7 @@ func (l *loader) addReferences() (err error) {
 		b := &l.f.Blocks[i]
 		l.operands = l.compiled.appendOperands(l.operands[:0], b.Bytes, b.Address)
 		for _, o := range l.operands {
-			if o.Target, err = l.target(o.address); err != nil {
+			if o.Target, err = l.target(&o); err != nil {
 				return err
 			}
 			b.Refs = append(b.Refs, o.Ref)
@@ -56,8 +77,8 @@ func (l *loader) addReferences() (err error) {
 
 // target names an address. Nearly all are import slots, since the compiler calls
 // even a method of the same image through one.
-func (l *loader) target(address uint64) (code.Target, error) {
-	c, rva := l.compiled, uint32(address)
+func (l *loader) target(o *operand) (code.Target, error) {
+	c, address, rva := l.compiled, o.address, uint32(o.address)
 	unnamed := code.Target{Kind: code.Address, Offset: int64(address)}
 	if slot, ok := c.SlotAt(rva); ok && uint64(rva) == address {
 		name, err := l.slotName(slot)
@@ -82,26 +103,40 @@ func (l *loader) target(address uint64) (code.Target, error) {
 		target.Offset = int64(rva - field.RVA)
 		return target, err
 	}
+	data, err := l.untilNext(rva)
+	data = withoutPadding(data, o.reads)
 	for i := range l.f.Constants {
-		if l.f.Constants[i].Address == address {
+		if known := &l.f.Constants[i]; known.Address == address && len(known.Bytes) == len(data) {
 			return code.Target{Kind: code.Constant, Index: int32(i)}, nil
 		}
 	}
-	data, err := l.untilNext(rva)
 	return l.f.AddConstant("constant", address, data), err
 }
 
 // untilNext returns something that has no stated size, such as a constant or a
-// jump table. It ends where the next thing starts, less the padding.
+// jump table, up to where the next thing starts.
 func (l *loader) untilNext(rva uint32) ([]byte, error) {
 	data, err := l.image.From(rva)
 	starts := l.compiled.starts()
 	if next, _ := slices.BinarySearch(starts, rva+1); next < len(starts) {
 		data = data[:min(len(data), int(starts[next]-rva))]
 	}
-	const word = 4
+	return data, err
+}
+
+// withoutPadding cuts what aligns the next thing: zeros, or int3. A constant may
+// end in either, so cutting both would make two different ones the same. No entry
+// of a jump table is all int3.
+func withoutPadding(data []byte, reads int) []byte {
+	const word, filler = 4, "\xcc\xcc\xcc\xcc"
+	if reads > 0 {
+		data = data[:min(len(data), reads)]
+	}
+	for reads == isTable && len(data) > word && bytes.HasSuffix(data, []byte(filler)) {
+		data = data[:len(data)-word]
+	}
 	size := max(len(bytes.TrimRight(data, "\x00")), 1)
-	return data[:min(len(data), (size+word-1)/word*word)], err
+	return data[:min(len(data), (size+word-1)/word*word)]
 }
 
 func (a *assembly) findStarts() []uint32 {

@@ -25,6 +25,17 @@ func (r *bitReader) fail(err error) {
 
 // bits reads a field of up to 32 bits.
 func (r *bitReader) bits(n int) uint32 {
+	if rest := r.data[min(r.pos/8, len(r.data)):]; len(rest) >= 8 && n <= 32 && r.err == nil {
+		v := binary.LittleEndian.Uint64(rest) >> (r.pos & 7) & (1<<n - 1)
+		r.pos += n
+		r.end = max(r.end, r.pos)
+		return uint32(v)
+	}
+	return r.lastBits(n)
+}
+
+// lastBits is bits near the end of the data, or after an error.
+func (r *bitReader) lastBits(n int) uint32 {
 	if n > 32 {
 		r.fail(errOverlong)
 	}

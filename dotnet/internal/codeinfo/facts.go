@@ -1,9 +1,9 @@
 package codeinfo
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sonde-tools/sonde/code"
@@ -39,7 +39,7 @@ func (u UnwindInfo) AddFacts(f *code.Function, block int) {
 		case opPush:
 			step = "push " + name
 		case opAllocSmall:
-			step = fmt.Sprintf("allocate %#x", c.value)
+			step = "allocate 0x" + strconv.FormatUint(uint64(c.value), 16)
 		case opSetFrame:
 			step = fmt.Sprintf("%s = rsp+%#x", name, c.value)
 		case opSave:
@@ -55,7 +55,11 @@ func (u UnwindInfo) AddFacts(f *code.Function, block int) {
 func (s gcSlot) String() string {
 	name := registerName(s.base)
 	if !s.register {
-		name = fmt.Sprintf("[%s%+#x]", [...]string{"caller-sp", "rsp", "frame", "?"}[s.base&3], s.offset)
+		sign, distance := "+0x", int64(s.offset)
+		if distance < 0 {
+			sign, distance = "-0x", -distance
+		}
+		name = [...]string{"[caller-sp", "[rsp", "[frame", "[?"}[s.base&3] + sign + strconv.FormatInt(distance, 16) + "]"
 	}
 	return name + [...]string{"", "(interior)", "(pinned)", "(interior,pinned)"}[s.flags&3]
 }
@@ -78,8 +82,7 @@ func (g *GCInfo) AddFacts(f *code.Function) {
 		}
 		f.AddFact(code.GC, "safe point", strings.Join(live, " "), End(f, p.offset))
 	}
-	changes := slices.Clone(g.changes)
-	slices.SortStableFunc(changes, func(a, b liveChange) int { return cmp.Compare(a.offset, b.offset) })
+	changes := g.changes
 	var before uint32 // interruptible bytes in earlier ranges
 	for i, r := range g.ranges {
 		f.AddFact(code.GC, "interruptible", "", At(f, r.start), End(f, r.end))
@@ -104,7 +107,9 @@ func (h *GCHeader) addHeader(f *code.Function) {
 	add(h.returnKind != 0, "return kind", "%d", h.returnKind)
 	add(h.flags&isVarArg != 0, "varargs", "yes")
 	add(h.flags&reportsOnlyLeaf != 0, "only the innermost funclet reports", "yes")
-	add(h.flags&hasFrameRegister != 0, "frame register", "%s", registerName(h.frameRegister))
+	if h.flags&hasFrameRegister != 0 {
+		f.AddFact(code.GC, "frame register", registerName(h.frameRegister))
+	}
 	add(h.PrologSize != 0, "prolog size", "%#x", h.PrologSize)
 	add(h.flags&hasCookie != 0, "stack cookie", "caller-sp%+#x, epilog size %#x", h.cookieSlot, h.epilogSize)
 	add(h.flags&hasPSPSym != 0, "PSPSym", "%+#x", h.pspSlot)

@@ -1,6 +1,7 @@
 package codeinfo
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -79,7 +80,7 @@ type gcSlot struct {
 // interruptible code.
 type liveChange struct {
 	offset uint32
-	slot   int
+	slot   int32
 	live   bool
 }
 
@@ -162,9 +163,10 @@ func ParseGCInfo(data []byte, f Format) (*GCInfo, error) {
 	}
 	g.readSlots(r)
 	if g.tracked > 0 {
-		sets := liveSets{r: r, slots: g.tracked, budget: maxLiveEntries}
+		sets := liveSets{r: r, slots: g.tracked, budget: maxLiveEntries, all: make([]int, 0, 2*len(g.safePoints)+g.tracked)}
 		g.readSafePointSets(&sets)
 		g.readChanges(&sets, interruptible)
+		slices.SortStableFunc(g.changes, func(a, b liveChange) int { return cmp.Compare(a.offset, b.offset) })
 	}
 	if r.err != nil {
 		return nil, fmt.Errorf("GC info: %w", r.err)
@@ -215,6 +217,7 @@ type liveSets struct {
 	r      *bitReader
 	slots  int
 	budget int
+	all    []int // every set so far, end to end
 }
 
 func (l *liveSets) spend(n int) bool {
@@ -225,20 +228,21 @@ func (l *liveSets) spend(n int) bool {
 }
 
 // plain reads one bit for each slot.
-func (l *liveSets) plain() (set []int) {
+func (l *liveSets) plain() []int {
 	if !l.spend(l.slots) {
 		return nil
 	}
-	for slot := range l.slots {
-		if l.r.flag() {
-			set = append(set, slot)
+	first := len(l.all)
+	for base := 0; base < l.slots; base += 32 {
+		for word := l.r.bits(min(l.slots-base, 32)); word != 0; word &= word - 1 {
+			l.all = append(l.all, base+bits.TrailingZeros32(word))
 		}
 	}
-	return set
+	return l.all[first:]
 }
 
 // coded reads a set that is either plain, or the lengths of gaps and runs.
-func (l *liveSets) coded() (set []int) {
+func (l *liveSets) coded() []int {
 	if !l.r.flag() {
 		return l.plain()
 	}
@@ -246,20 +250,21 @@ func (l *liveSets) coded() (set []int) {
 	if l.r.flag() {
 		gapBase, runBase = runBase, gapBase
 	}
+	first := len(l.all)
 	for slot := int(l.r.unsigned(gapBase)); slot < l.slots; {
 		run := min(int(l.r.unsigned(runBase))+1, l.slots-slot)
 		if !l.spend(run) {
 			return nil
 		}
 		for range run {
-			set = append(set, slot)
+			l.all = append(l.all, slot)
 			slot++
 		}
 		if slot < l.slots {
 			slot += int(l.r.unsigned(gapBase)) + 1
 		}
 	}
-	return set
+	return l.all[first:]
 }
 
 // pointers reads a table of n bit offsets, and returns them with the position
@@ -311,15 +316,15 @@ func (g *GCInfo) readChanges(sets *liveSets, length uint32) {
 	}
 	table, base := pointers(r, (length-1)/64+1, width)
 	live := make([]bool, g.tracked)
-	var flips []uint32
+	flips, final := make([]uint32, 0, 16), make([]bool, g.tracked)
+	g.changes = make([]liveChange, 0, 12*len(table))
 	for chunk, pointer := range table {
 		if pointer == 0 { // nothing changes in this chunk
 			continue
 		}
 		r.pos = base + pointer - 1
 		candidates := sets.coded()
-		final := make([]bool, len(candidates))
-		for i := range final {
+		for i := range candidates {
 			final[i] = r.flag()
 		}
 		for i, slot := range candidates {
@@ -332,7 +337,7 @@ func (g *GCInfo) readChanges(sets *liveSets, length uint32) {
 			}
 			for _, at := range flips {
 				live[slot] = !live[slot]
-				g.changes = append(g.changes, liveChange{uint32(chunk)*64 + at, slot, live[slot]})
+				g.changes = append(g.changes, liveChange{uint32(chunk)*64 + at, int32(slot), live[slot]})
 			}
 		}
 	}
