@@ -46,9 +46,10 @@ func coreclrStacks(b *bench) {
 }
 
 func coreclrCode(b *bench) {
-	// Without ReadyToRun, the JIT compiles the framework too: some 4,000 methods.
-	p, dotnet := startDotnet(b, "Jit", []string{"DOTNET_ReadyToRun=0"})
+	// The manual's repeatable settings. The JIT compiles the framework too: some 2,000 methods.
+	p, dotnet := startDotnet(b, "Jit", []string{"DOTNET_TieredCompilation=0", "DOTNET_ReadyToRun=0"})
 	dir := b.TempDir()
 	b.compare(fmt.Sprintf("snapshot, .NET %d JIT code", dotnet.Major), b.self("snapshot", p.Arg(), "-o", filepath.Join(dir, "snapshot")),
+		runner{name: "gcore (writes a core only)", argv: []string{"gcore", "-o", filepath.Join(dir, "core"), p.Arg()}, goal: 2},
 		runner{name: "createdump (writes a dump only)", argv: []string{filepath.Join(dotnet.Framework, "createdump"), "-f", filepath.Join(dir, "dump"), p.Arg()}, goal: 2})
 }

@@ -184,6 +184,8 @@ func (r *resolver) nameOperands() {
 			switch {
 			case o.use == incremented && instrumented:
 				counters = append(counters, o)
+			case o.use != called && r.body.method.Name == "IL_STUB_MulticastDelegate_Invoke" && r.helpers().library.Contains(o.addr):
+				*target = code.Name("debugger flag") // it asks whether each delegate is traced
 			case o.use == tested && r.helpers().library.Contains(o.addr):
 				flags = append(flags, o)
 			case o.use == tested && strings.Contains(callee, "HELP_DBG_IS_JUST_MY_CODE"):

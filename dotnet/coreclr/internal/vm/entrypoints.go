@@ -44,7 +44,6 @@ func (v *View) Helpers() (functions, slots map[Addr]string) {
 		add(entry, name)
 	}
 	add(v.Pointer(v.l.Global.StringAllocator), "fcall System.String.FastAllocateString") // chosen at start-up
-	add(v.l.Global.DelegateTracing, "debugger flag")                                     // which a multicast stub tests
 	runtime.fcalls(func(function uint64, name string) { add(v.Library.Bias+Addr(function), "fcall "+name) })
 	runtime.qcalls(func(function uint64, name string) { add(v.Library.Bias+Addr(function), "qcall "+name) })
 	return functions, slots

@@ -34,7 +34,6 @@ type layout struct {
 		ObjectMethodTable                   Addr `net8:"40"`
 		StringMethodTable                   Addr `net8:"43"`
 		SyncTableEntries                    Addr `net8:"79"`
-		DelegateTracing                     Addr `net8:"67" net9:"70" net10:"69"`
 		StringAllocator                     Addr `net8:"83" net9:"86" net10:"82"`
 		StackCookie                         Addr `net8:"82" net9:"85" net10:"81"`
 	}
