@@ -107,6 +107,7 @@ func openFile(path string, options *Options, open func(input) (*code.Source, err
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
+	file.Release() // symbol and relocation tables are not read again
 	closeAfter(s, file.Close)
 	return s, nil
 }

@@ -9,9 +9,42 @@ import (
 
 // A printer remembers the shapes that it has decoded, and is for one goroutine at a time.
 var (
-	x86Printers   = sync.Pool{New: func() any { return new(x86.Printer) }}
+	x86Printers   = sync.Pool{New: func() any { return new(x86Printer) }}
 	arm64Printers = sync.Pool{New: func() any { return new(arm64.Printer) }}
 )
+
+// An x86Printer also remembers the whole text of recent short instructions,
+// since most of a program is a few thousand of them over and over.
+type x86Printer struct {
+	x86.Printer
+	recent [1 << recentBits]recentText
+}
+
+const recentBits = 12
+
+type recentText struct {
+	key  uint64 // the instruction's bytes, after a bit that marks their length
+	size uint8
+	text [55]byte
+}
+
+// appendShort appends the text of at most seven bytes that have no named operand.
+func (p *x86Printer) appendShort(dst, code []byte, pc uint64) []byte {
+	key := uint64(1)
+	for _, b := range code {
+		key = key<<8 | uint64(b)
+	}
+	r := &p.recent[key*0x9e3779b97f4a7c15>>(64-recentBits)]
+	if r.key == key {
+		return append(dst, r.text[:r.size]...)
+	}
+	start := len(dst)
+	dst = appendEach(dst, code, func(dst []byte, at int) ([]byte, int) { return p.Append(dst, code[at:], pc+uint64(at)) })
+	if in := (amd64Set{}).Scan(code, pc); in.Width == 0 && in.Len == len(code) && len(dst)-start <= len(r.text) {
+		r.key, r.size = key, uint8(copy(r.text[:], dst[start:]))
+	}
+	return dst
+}
 
 type amd64Set struct{}
 
@@ -39,6 +72,11 @@ func (amd64Set) Scan(code []byte, pc uint64) Instruction {
 }
 
 func (amd64Set) AppendText(dst, code []byte, pc uint64, operands []Operand) []byte {
+	p := x86Printers.Get().(*x86Printer)
+	defer x86Printers.Put(p)
+	if len(operands) == 0 && len(code) < 8 {
+		return p.appendShort(dst, code, pc)
+	}
 	var in x86.Inst
 	if len(operands) > 0 {
 		in.Scan(code)
@@ -52,14 +90,12 @@ func (amd64Set) AppendText(dst, code []byte, pc uint64, operands []Operand) []by
 			names = append(names, x86.Name{Offset: o.Offset, Text: o.Text})
 		}
 	}
-	p := x86Printers.Get().(*x86.Printer)
 	dst = appendEach(dst, code, func(dst []byte, at int) ([]byte, int) {
 		if at > 0 {
 			return p.Append(dst, code[at:], pc+uint64(at))
 		}
 		return p.Append(dst, code, pc, names...)
 	})
-	x86Printers.Put(p)
 	for _, o := range operands {
 		if !isField(o) {
 			dst = append(append(dst, "  # "...), o.Text...)

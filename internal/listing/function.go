@@ -90,7 +90,10 @@ func (l *Lister) List(names *Names, f *code.Function, facets code.Facets, yield 
 }
 
 func (l *Lister) start(facet code.Facet, c *Cursor) {
-	l.line = Line{Facet: facet, Address: c.Address(), Bytes: c.Bytes(), Text: l.writer.AppendLine(l.line.Text[:0], c)}
+	line := &l.line
+	line.Facet, line.Address, line.Bytes = facet, c.Address(), c.Bytes()
+	line.Heading, line.Label, line.Source = "", "", ""
+	line.Text = l.writer.AppendLine(line.Text[:0], c)
 }
 
 // findLabels numbers the lines that code and constants refer to.
@@ -99,7 +102,9 @@ func (l *Lister) findLabels(set code.InstructionSet, f *code.Function) {
 	for i := range f.Blocks {
 		for c := NewCursor(set, &f.Blocks[i], i); c.Next(); {
 			l.marks = append(l.marks, mark(i, int64(c.Offset)))
-			l.places = AppendPlaces(l.places, &c)
+			if c.Width != 0 || len(c.Refs) > 0 {
+				l.places = AppendPlaces(l.places, &c)
+			}
 		}
 	}
 	for i := range f.Constants {

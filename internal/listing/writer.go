@@ -45,11 +45,13 @@ func (w *Writer) AppendLine(dst []byte, c *Cursor) []byte {
 	if t, ok := c.Branch(); ok {
 		w.operands = append(w.operands, code.Operand{Offset: int(c.Instruction.Offset), Width: int(c.Width), Text: w.targetText(&t)})
 	}
-	if printer, ok := c.set.(code.BlockPrinter); ok {
-		if w.printedBlock != c.Block {
-			w.printedBlock = c.Block
+	if w.printedBlock != c.Block {
+		w.printedBlock, w.printed = c.Block, nil
+		if printer, ok := c.set.(code.BlockPrinter); ok {
 			w.printed, w.printErr = printer.PrintBlock(w.Function.Arch, c.Block)
 		}
+	}
+	if w.printed != nil {
 		if text, ok := w.printed[c.Offset]; ok && w.printErr == nil {
 			dst = append(dst, text...)
 			for _, operand := range w.operands {

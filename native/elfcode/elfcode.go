@@ -65,7 +65,10 @@ type file struct {
 	cold  map[uint64][]span // by the start of the hot part
 	stubs map[uint64]uint64 // veneers, and where they lead
 
-	siteChunks [][]byte
+	// For the survey, and from it.
+	mostlyNamed bool
+	unnamedCode []span
+	siteChunks  [][]byte
 
 	unwind unwindTable
 	golang *goProgram // nil if there is no Go code

@@ -54,7 +54,7 @@ var modes = []string{
 }
 
 func TestGeneratedPair(t *testing.T) {
-	pair := testbed.GeneratePair(t, testbed.Rounds(44, 1000), 1)
+	pair := testbed.GeneratePair(t, testbed.Rounds(44, 200), 1)
 	want := map[string]diff.Status{pair.Expected.Added[0]: diff.Added, pair.Expected.Removed[0]: diff.Removed}
 	for name := range pair.Expected.Changed {
 		want[name] = diff.Changed

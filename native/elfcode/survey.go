@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"sort"
 	"sync"
 
 	"github.com/sonde-tools/sonde/code"
@@ -58,6 +59,8 @@ func (f *file) survey() (*findings, error) {
 	hotOf := map[uint64]uint64{}
 	f.joinColdParts(hotOf)
 	f.setColdParts(hotOf)
+
+	f.findUnnamedCode(unclaimed)
 
 	all := new(findings)
 	var inData findings
@@ -165,7 +168,7 @@ func (f *file) note(all *findings, found *site, from uint64) {
 				f.note(all, &site{to: to}, 0)
 			}
 		}
-	case r.class == classCode && found.hints&hintNumber == 0:
+	case r.class == classCode && found.hints&hintNumber == 0 && !f.isInNamedCode(address):
 		if target, ok := f.stubs[address]; ok {
 			address = target
 		}
@@ -260,4 +263,28 @@ func sortMarks(marks []mark) []mark {
 		}
 	}
 	return joined
+}
+
+// findUnnamedCode lists the code that the survey has something to learn about,
+// if there is so little that the list is quicker to search than the items.
+func (f *file) findUnnamedCode(unclaimed []span) {
+	const few = 256
+	spans := slices.Clone(unclaimed)
+	for i := range spans {
+		spans[i].start -= min(spans[i].start, mostPadding)
+	}
+	for i := 0; i < len(f.named.all) && len(spans) <= few; i++ {
+		if it := &f.named.all[i]; it.kind == kindFunction && it.nameCount == 0 {
+			spans = append(spans, it.span)
+		}
+	}
+	if f.mostlyNamed = len(spans) <= few && len(f.stubs) == 0; f.mostlyNamed {
+		slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.end, b.end) })
+		f.unnamedCode = spans
+	}
+}
+
+func (f *file) isInNamedCode(address uint64) bool {
+	i := sort.Search(len(f.unnamedCode), func(i int) bool { return f.unnamedCode[i].end > address })
+	return f.mostlyNamed && (i == len(f.unnamedCode) || address < f.unnamedCode[i].start)
 }

@@ -83,6 +83,12 @@ func (f *file) regionEndingAt(address uint64) *region {
 func (l *loader) refOf(s site, block uint64) code.Ref {
 	ref := code.Ref{Offset: s.offset, Width: uint16(s.width), Mask: s.mask, Kind: s.kind}
 	number := s.to.address()
+	if s.use == useCall && s.to.form == bare && len(l.stubs) == 0 { // the commonest case, in short
+		if it := l.items.at(number); it != nil && it.start == number && it.kind == kindFunction && it.part == 0 && number != l.parts[0].start {
+			ref.Target = code.Target{Kind: code.Defined, Index: it.symbol}
+			return ref
+		}
+	}
 	if s.to.form != imported {
 		l.passThrough(&s, &ref)
 	}

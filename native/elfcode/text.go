@@ -11,6 +11,9 @@ import (
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 
+// mostPadding is the most that is believed to lie before a function or a table among the code.
+const mostPadding = 64
+
 // paddingLen returns how much of the start of some code is what linkers and
 // assemblers put between functions.
 func (f *file) paddingLen(b []byte) (n int) {
@@ -205,7 +208,6 @@ func (f *file) cutUnclaimed(spans []span, references []site) (items []item, err 
 		for _, it := range items {
 			for ; len(references) > 0 && references[0].to.base < it.end; references = references[1:] {
 				address := references[0].to.base
-				const mostPadding = 64
 				if address < it.start && it.start-address <= mostPadding && !references[0].use.isFlow() && f.startsSameGap(address, &it, cut) {
 					it.start = address // a table that starts with what looked like padding
 				}
