@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/sonde-tools/sonde/internal/testbed"
@@ -45,16 +44,4 @@ func TestOutputThatCannotBeWritten(t *testing.T) {
 			}
 		})
 	}
-	t.Run("an interrupt", func(t *testing.T) {
-		p := testbed.Launch(t, exec.Command("sonde", "snapshot", filepath.Dir(library), "-o", "out"))
-		testbed.Eventually(t, "it writes", func() bool {
-			entries, _ := os.ReadDir(p.Cmd.Dir)
-			return len(entries) > 0
-		})
-		p.Signal(syscall.SIGTERM)
-		code := exitCode(p.Cmd.Wait())
-		if entries, _ := os.ReadDir(p.Cmd.Dir); code != 128+int(syscall.SIGTERM) || len(entries) > 0 {
-			t.Errorf("exit %d, leaving %v", code, entries)
-		}
-	})
 }

@@ -35,12 +35,17 @@ func Start(cmd *exec.Cmd) (*Child, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("cannot run %s: %w", cmd.Args[0], cmp.Or(errors.Unwrap(err), err))
 	}
+	return Adopt(cmd), nil
+}
+
+// Adopt takes over a command that the caller has started in a way of its own.
+func Adopt(cmd *exec.Cmd) *Child {
 	exited := make(chan struct{})
 	go func() {
 		awaitExit(cmd.Process.Pid)
 		close(exited)
 	}()
-	return &Child{PID: cmd.Process.Pid, Exited: exited, cmd: cmd}, nil
+	return &Child{PID: cmd.Process.Pid, Exited: exited, cmd: cmd}
 }
 
 // Signal passes a signal on.

@@ -62,6 +62,7 @@ func newOclocVerb(e *env, name, short, flagsHelp string, run func(*cobra.Command
 	return &cobra.Command{
 		Use:                   name + " -file FILE [-dump DIR] [-device NAME] [-skip-asm-translation] [-q] [-v]",
 		Short:                 short,
+		Example:               "  sonde ocloc " + name + " -file kernels.bin -dump dump",
 		Long:                  short + "." + oclocFlagsHelp + flagsHelp,
 		DisableFlagParsing:    true,
 		DisableFlagsInUseLine: true,

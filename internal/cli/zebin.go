@@ -73,8 +73,9 @@ func addDumpFlags(cmd *cobra.Command, options *dump.Options, output *string, wha
 func newZebinInfoCommand(e *env) *cobra.Command {
 	var device zebin.Device
 	cmd := &cobra.Command{
-		Use:   "info PATH...",
-		Short: "Show the device, and each kernel's resources and arguments",
+		Use:     "info PATH...",
+		Example: "  sonde zebin info kernels.bin\n  sonde zebin info --json cache/",
+		Short:   "Show the device, and each kernel's resources and arguments",
 		Long: `Show a zebin's device, and for each kernel its SIMD width, general registers (GRF),
 shared local memory (SLM), spilled bytes, size and arguments.
 
@@ -143,8 +144,9 @@ func newZebinUnpackCommand(e *env) *cobra.Command {
 	var options dump.Options
 	var dir string
 	cmd := &cobra.Command{
-		Use:   "unpack PATH... -o DIR",
-		Short: "Take zebins apart into files that can be edited",
+		Use:     "unpack PATH... -o DIR",
+		Example: "  sonde zebin unpack kernels.bin -o dump\n  sonde zebin unpack --raw cache/ -o dumps",
+		Short:   "Take zebins apart into files that can be edited",
 		Long: `Take a zebin apart into DIR, in the format of 'ocloc disasm'. Most of the files'
 names start with a dot. Packing DIR gives the same bytes again.
 
@@ -192,8 +194,9 @@ func newZebinPackCommand(e *env) *cobra.Command {
 	var options dump.Options
 	var file string
 	cmd := &cobra.Command{
-		Use:   "pack DIR -o FILE",
-		Short: "Put a zebin together from what unpack or ocloc wrote",
+		Use:     "pack DIR -o FILE",
+		Example: "  sonde zebin pack dump -o edited.bin",
+		Short:   "Put a zebin together from what unpack or ocloc wrote",
 		Long: `Put a zebin together from a directory that 'sonde zebin unpack' or 'ocloc disasm' wrote.
 
 Only kernels whose text was edited are assembled, and their relocations and symbols
