@@ -51,5 +51,4 @@ func benchDotnet(b *bench) {
 	}}
 	job := fmt.Sprintf("`diff --stat`, the .NET %d and %d frameworks", older.Major, d.Major)
 	b.compare(job, exiting(1, b.self("diff", "--stat", older.Framework, d.Framework)), both)
-	b.compare(job+", without the native libraries", exiting(1, b.self("diff", "--stat", "--only", "*.dll", older.Framework, d.Framework)), both)
 }
