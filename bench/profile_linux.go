@@ -39,7 +39,8 @@ func (b *bench) perfProfiler(target *testbed.Program) profiler {
 	perf, out := testbed.Need(b, "perf"), filepath.Join(b.TempDir(), "perf.data")
 	return profiler{
 		record: []string{perf, "record", "-q", "--no-buildid-cache", "-e", "cpu-clock", "-F", "99", "--call-graph", "dwarf", "-p", target.Arg(), "-o", out},
-		report: []string{perf, "script", "-i", out},
+		// Its inlined frames come from addr2line, which takes it half a minute on node.
+		report: []string{perf, "script", "--no-inline", "-i", out},
 	}
 }
 
@@ -72,7 +73,7 @@ func benchResult(b *bench, name string, target *testbed.Program) {
 		return medianOfThree(func() time.Duration { return b.sample(p, func() { time.Sleep(b.budget) }) })
 	}
 	ours := measure(b.sondeProfiler(target, "perf"))
-	b.row("profile of "+name+": from the end to the result", ours, "perf record, perf script", measure(b.perfProfiler(target)), 5)
+	b.row("profile of "+name+": from the end to the result", ours, "perf record, perf script --no-inline", measure(b.perfProfiler(target)), 5)
 }
 
 // benchSlowdown has the target itself add up the moments in which it does not
@@ -80,7 +81,7 @@ func benchResult(b *bench, name string, target *testbed.Program) {
 func benchSlowdown(b *bench, target *testbed.Program) {
 	stalled := func() time.Duration {
 		var microseconds int
-		for _, wait := range []time.Duration{0, b.budget} {
+		for _, wait := range []time.Duration{0, b.budget / 2} {
 			time.Sleep(wait)
 			target.Signal(syscall.SIGUSR1)
 			microseconds, _ = strconv.Atoi(target.Await("stalled"))
@@ -91,14 +92,16 @@ func benchSlowdown(b *bench, target *testbed.Program) {
 		p.report = nil
 		return medianOfThree(func() (extra time.Duration) {
 			alone := stalled()
-			b.sample(p, func() { extra = max(stalled()-alone, time.Microsecond) })
+			b.sample(p, func() { extra = stalled() - alone })
 			return extra
 		})
 	}
-	theirs := measure(b.perfProfiler(target))
-	for _, method := range []string{"perf", "pause"} {
-		ours := measure(b.sondeProfiler(target, method))
-		job := fmt.Sprintf("profile --method %s: time lost in each second by a busy target (%.2f%%; the goal is under 1%%)", method, 100*ours.wall.Seconds())
-		b.row(job, ours, "perf record", theirs, 0)
+	// These get no ratio, since either side may be below the noise.
+	show := func(name string, p profiler) {
+		lost := measure(p)
+		b.row(fmt.Sprintf("%s at 99 Hz: time that a busy target loses each second (%+.2f%%; the goal is under 1%%)", name, 100*lost.wall.Seconds()), lost, "", result{}, 0)
 	}
+	show("profile", b.sondeProfiler(target, "perf"))
+	show("profile --method pause", b.sondeProfiler(target, "pause"))
+	show("perf record, for comparison,", b.perfProfiler(target))
 }
