@@ -92,6 +92,10 @@ func (p *plainName) identifier() (string, bool) {
 	p.rest = p.rest[length:]
 	const rustHash, unnamed = len("h0123456789abcdef"), "_GLOBAL_"
 	isSpecial := length == rustHash && id[0] == 'h' || length >= len(unnamed) && id[:len(unnamed)] == unnamed
+	for i := range len(id) {
+		c := id[i]
+		isSpecial = isSpecial || c != '_' && (c < '0' || c > '9') && (c|0x20 < 'a' || c|0x20 > 'z')
+	}
 	return id, !isSpecial && p.write(id)
 }
 

@@ -36,7 +36,7 @@ func TestPlainNamesDemangleAlike(t *testing.T) {
 }
 
 func FuzzPlainNames(f *testing.F) {
-	for _, name := range []string{"_Z1fv", "_ZL3max", "_ZNK1a1b1cEPKcRS0_S2_", "_ZN1aC2ERKS_", "_ZN1aD0Ev", "_Z1fN1a1bENS_1cEz"} {
+	for _, name := range []string{"_Z1fv", "_Z1@", "_ZL3max", "_ZNK1a1b1cEPKcRS0_S2_", "_ZN1aC2ERKS_", "_ZN1aD0Ev", "_Z1fN1a1bENS_1cEz"} {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
