@@ -78,8 +78,8 @@ func jvmViews(b *bench, jdk testbed.JDK, classes string) {
 // jvmCode has every method that javac runs compiled, and then stops the JVM so
 // that it does not compete for the processors.
 func jvmCode(b *bench, jdk testbed.JDK, classes string) {
-	p := jdk.Start(classes, "-Xcomp", "-XX:TieredStopAtLevel=1", "-Xmx256m", "-XX:ReservedCodeCacheSize=240m", "Compile", testbed.Workload(b, "hotspot", "Target.java"))
-	p.Signal(syscall.SIGSTOP)
+	p := testbed.Start(b, jdk.Tool("java"), "-cp", classes, "-Xcomp", "-XX:TieredStopAtLevel=1", "-XX:-Inline", "-Xmx256m", "-XX:+PerfDisableSharedMem", "Compile", testbed.Workload(b, "hotspot", "Target.java"))
+	testbed.Run(b, "sh", "-c", "kill -STOP "+p.Arg())
 	source, err := sonde.OpenSource(p.Arg(), sonde.Options{})
 	if err != nil {
 		b.Fatalf("%v", err)

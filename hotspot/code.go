@@ -22,7 +22,7 @@ func (j *JVM) Code() (source *code.Source, err error) {
 	err = mapfile.Guard(func() error {
 		source, err = jit.Open(j.target, j.library, func() *vm.Reader {
 			r, _ := j.reader()
-			return r
+			return r.Dense()
 		})
 		return err
 	})

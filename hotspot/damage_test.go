@@ -1,3 +1,5 @@
+//go:build linux
+
 package hotspot_test
 
 import (
@@ -125,7 +127,7 @@ func damageAtRandom(t *testing.T, v *victim, sound *stack.Dump) {
 		}
 	}
 	random, hurt := rand.New(rand.NewPCG(1, 2)), 0
-	for round := range testbed.Rounds(60, 3000) {
+	for round := range testbed.Rounds(40, 1000) {
 		addr := places[random.IntN(len(places))] &^ 7
 		for range random.IntN(3) {
 			if next := v.word(addr + process.Addr(8*random.IntN(12))); v.MappingAt(next) != nil && v.MappingAt(next).Writable {
@@ -133,10 +135,13 @@ func damageAtRandom(t *testing.T, v *victim, sound *stack.Dump) {
 			}
 		}
 		addr += process.Addr(8 * random.IntN(16))
-		if m := v.MappingAt(addr); m == nil || !m.Writable || m.Path != "" && m.Module == nil && strings.Contains(m.Path, "hsperfdata") {
+		values := []uint64{0, 1, ^uint64(0), 0x7fffffff7fffffff, random.Uint64(), uint64(addr), uint64(v.word(addr)) + 8}
+		if round == 0 { // one that is sure to matter: a Method's pointer to its ConstMethod
+			addr, values = v.word(frameOf(t, threadNamed(t, sound, "main"), "Target.main").FP-24)+8, values[:1]
+		}
+		if m := v.MappingAt(addr); m == nil || !m.Writable {
 			continue
 		}
-		values := []uint64{0, 1, ^uint64(0), 0x7fffffff7fffffff, random.Uint64(), uint64(addr), uint64(v.word(addr)) + 8}
 		v.with(addr, values[random.IntN(len(values))], func(target *process.Target) {
 			for _, thread := range dump(t, target).Threads {
 				expect(t, len(thread.Frames) > 0 || thread.Truncated != "" || thread.Virtual, "round %d: %s", round, show(thread))

@@ -108,7 +108,7 @@ func (ps *parties) addPlatform(t *javaThread, now vm.Collections) {
 		if t.java.StatusAt == 0 {
 			return
 		}
-		platform, virtual := vm.Object(0), vm.Object(0)
+		var platform, virtual vm.Object
 		inPlace := p.current
 		if !inPlace || r.Heap.MovesConcurrently() || t.mounted != nil {
 			platform, virtual = r.ThreadObjects(t.Addr)

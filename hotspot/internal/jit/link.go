@@ -129,6 +129,9 @@ func (l *linker) linkConstants() {
 // linkInstruction appends an instruction's references to those of its block.
 func (l *linker) linkInstruction(b *code.Block, in *instruction) []code.Ref {
 	refs, relocs := b.Refs, l.take(in.end())
+	if len(relocs) == 0 && in.ImmLen == 0 && in.DispLen < 4 {
+		return refs // as most have nothing that could be an address
+	}
 	given, immediateDone := l.given[in.addr]
 	if immediateDone {
 		refs = append(refs, in.ref(given.Kind, given.Target))
@@ -296,7 +299,12 @@ func (l *linker) operand(returnAddr uint64, kind vm.OperandKind) (name string) {
 	err := r.Try(func() {
 		desc, _ := r.PCDescFrom(b, returnAddr)
 		if scopes := r.Scopes(b, desc); desc.PC == returnAddr && len(scopes) > 0 {
-			name = r.Operand(l.c.methods[scopes[0].Method].Method, scopes[0].BCI, kind, stem)
+			m, bci := l.c.methods[scopes[0].Method], scopes[0].BCI
+			if name = m.operands[bci]; name == "" {
+				if name = r.Operand(m.Method, bci, kind, stem); r.OK() {
+					m.operands[bci] = name
+				}
+			}
 		} else {
 			r.Failf("it has no scope")
 		}

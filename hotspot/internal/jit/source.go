@@ -41,6 +41,7 @@ type method struct {
 	name     string // with its descriptor
 	counters uint64
 	locals   []vm.Local
+	operands map[int]string // by bci
 }
 
 // Open copies the compiled methods that are in use. It stops nothing: a method
@@ -198,7 +199,7 @@ func (cp *copier) method(addr uint64) *method {
 		return m
 	}
 	r := cp.r
-	m := &method{Method: r.Method(addr)}
+	m := &method{Method: r.Method(addr), operands: map[int]string{}}
 	m.name = cp.className(m.Class) + strings.TrimPrefix(m.Name, m.Class.Name) + m.Descriptor
 	if m.counters, m.locals = r.MethodCounters(m.Method), r.Locals(m.Method); r.OK() {
 		cp.methods[addr] = m

@@ -183,7 +183,9 @@ func (r *Reader) IsCompiled(addr uint64) (compiled bool) {
 
 // Unchanged reports whether a compilation is still where it was, past the cache.
 func (r *Reader) Unchanged(b *Blob) bool {
-	return int(r.Fresh(b.Addr, r.code.CompileID)) == b.CompileID && r.Fresh(b.Addr, r.code.State) == 0
+	l := &r.code
+	var header [512]byte
+	return r.ReadFresh(b.Addr, header[:min(l.NMethodSize, uint64(len(header)))]) && int(l.CompileID.In(header[:])) == b.CompileID && l.State.In(header[:]) == 0
 }
 
 // place reads a position in a blob, which is kept as an address or an offset.

@@ -22,7 +22,7 @@ func (f flat) Read(addr uint64, buf []byte) error {
 }
 
 func readerOf(release int, memory []byte) *Reader {
-	v := &VM{DB: &typedb.DB{}, Release: release, mem: flat(slices.Concat(memory, make([]byte, blockSize)))}
+	v := &VM{DB: &typedb.DB{}, Release: release, mem: flat(slices.Concat(memory, make([]byte, smallBlock)))}
 	v.code = codeLayout{LocationShift: 5, LocationType: 15, LocationWhere: 16, LocationNarrow: 9, MapTypeBits: 2, MapNarrow: 1, MapSaved: 2, MapDerived: 3}
 	return v.NewReader()
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Word is the size of a pointer.
@@ -17,11 +18,9 @@ const (
 	maxList    = 1 << 22 // entries of a list or table
 )
 
-// blockSize is the unit of the cache. The VM's structures are small and
-// scattered, so that a page would mostly be copied in vain.
-const blockSize = 1024
-
-type block = [blockSize]byte
+// The units of the cache. What a stack leads to is small and scattered, so that
+// a page would mostly be copied in vain.
+const smallBlock, page = 1024, 4096
 
 // A Reader reads a VM through a cache. After a fault, reads give zero until Try
 // returns it. A Reader is for one goroutine at a time.
@@ -30,9 +29,15 @@ type Reader struct {
 	// Still says that memory does not change: it is a core, or all threads are stopped.
 	Still bool
 
-	err    error
-	blocks map[uint64]*block
-	spare  []*block
+	err       error
+	blockSize uint64
+	blocks    map[uint64][]byte
+	spare     [][]byte
+	// recent saves a look-up in blocks for most reads.
+	recent [64]struct {
+		base uint64
+		data []byte
+	}
 
 	classes  map[uint64]*Class
 	methods  map[uint64]*Method
@@ -48,8 +53,14 @@ type Reader struct {
 
 // NewReader returns a reader with empty caches.
 func (v *VM) NewReader() *Reader {
-	r := &Reader{VM: v, blocks: map[uint64]*block{}}
+	r := &Reader{VM: v, blockSize: smallBlock, blocks: map[uint64][]byte{}}
 	r.Forget()
+	return r
+}
+
+// Dense prepares a new reader for reading most of what lies in a region.
+func (r *Reader) Dense() *Reader {
+	r.blockSize = page
 	return r
 }
 
@@ -59,6 +70,7 @@ func (r *Reader) Refresh() {
 		r.spare = append(r.spare, b)
 	}
 	clear(r.blocks)
+	clear(r.recent[:])
 }
 
 // Forget drops all that class unloading can make stale.
@@ -107,23 +119,31 @@ func (r *Reader) from(addr uint64) []byte {
 	if r.err != nil {
 		return nil
 	}
-	base := addr &^ (blockSize - 1)
-	b := r.blocks[base]
-	if b == nil {
-		if len(r.spare) == 0 {
-			slab := make([]block, 32)
-			for i := range slab {
-				r.spare = append(r.spare, &slab[i])
-			}
-		}
-		b = r.spare[len(r.spare)-1]
-		if r.mem.Read(base, b[:]) != nil {
+	base := addr &^ (r.blockSize - 1)
+	recent := &r.recent[base/r.blockSize%uint64(len(r.recent))]
+	if recent.base != base || recent.data == nil {
+		if recent.base, recent.data = base, r.block(base); recent.data == nil {
 			r.Failf("cannot read memory at %#x", addr)
 			return nil
 		}
-		r.spare, r.blocks[base] = r.spare[:len(r.spare)-1], b
 	}
-	return b[addr-base:]
+	return recent.data[addr-base:]
+}
+
+func (r *Reader) block(base uint64) []byte {
+	if b := r.blocks[base]; b != nil {
+		return b
+	}
+	if len(r.spare) == 0 {
+		const atOnce = 32
+		r.spare = slices.AppendSeq(r.spare, slices.Chunk(make([]byte, atOnce*r.blockSize), int(r.blockSize)))
+	}
+	b := r.spare[len(r.spare)-1]
+	if r.mem.Read(base, b) != nil {
+		return nil
+	}
+	r.spare, r.blocks[base] = r.spare[:len(r.spare)-1], b
+	return b
 }
 
 func (r *Reader) fill(addr uint64, buf []byte) {
@@ -142,7 +162,7 @@ func (r *Reader) Bytes(addr, n uint64) []byte {
 		return nil
 	}
 	buf := make([]byte, n)
-	if n > 2*blockSize {
+	if n > 2*r.blockSize {
 		r.ReadFresh(addr, buf)
 	} else {
 		r.fill(addr, buf)
@@ -155,6 +175,9 @@ func (r *Reader) Bytes(addr, n uint64) []byte {
 
 // Uint reads an unsigned integer of up to eight bytes.
 func (r *Reader) Uint(addr uint64, size int) uint64 {
+	if b := r.from(addr); len(b) >= Word {
+		return binary.LittleEndian.Uint64(b) & (1<<(8*size) - 1)
+	}
 	var buf [Word]byte
 	r.fill(addr, buf[:size])
 	if r.err != nil {

@@ -40,7 +40,7 @@ func (r *Reader) Relocations(b *Blob) []Relocation {
 	kindBits, formatBits := r.relocationBits()
 	offsetBits := valueBits - kindBits - formatBits
 	lengthFlag := uint16(1) << (valueBits - kindBits - 1)
-	s := binread.New("relocations", r.Read(b.NMethod.Relocations))
+	s := binread.New("relocations", r.Read(b.Relocations))
 	all := make([]Relocation, 0, s.Len()/2)
 	var data []int16
 	for addr := b.Constants.Start; s.Len() >= 2; {

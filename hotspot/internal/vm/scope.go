@@ -1,5 +1,7 @@
 package vm
 
+import "slices"
+
 // maxInlining bounds the scopes at one PC, and the nesting of values.
 const maxInlining = 1000
 
@@ -103,7 +105,8 @@ func (r *Reader) Monitors(b *Blob, offset uint32) []MonitorValue {
 }
 
 func (v *VM) values(s *stream, list []Value, depth int) []Value {
-	for n := s.count(); n > 0 && s.Err() == nil; n-- {
+	n := s.count()
+	for list = slices.Grow(list, min(n, 64)); n > 0 && s.Err() == nil; n-- {
 		list = append(list, v.value(s, depth))
 	}
 	return list
