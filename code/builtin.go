@@ -107,7 +107,8 @@ func (amd64Set) AppendText(dst, code []byte, pc uint64, operands []Operand) []by
 // appendEach prints all of code, which is more than one instruction where a
 // reference lies across two.
 func appendEach(dst, code []byte, appendAt func(dst []byte, at int) ([]byte, int)) []byte {
-	for at, n := 0, 0; at < len(code); at += n {
+	var n int
+	for at := 0; at < len(code); at += n {
 		if at > 0 {
 			dst = append(dst, "; "...)
 		}

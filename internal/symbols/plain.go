@@ -26,7 +26,7 @@ func demanglePlain(name string) (string, bool) {
 		return "", false
 	}
 	p := plainName{rest: name[2:]}
-	isConst, ok := false, false
+	var isConst, ok bool
 	if p.take('N') {
 		isConst = p.take('K')
 		ok = p.nested(false)
@@ -34,10 +34,10 @@ func demanglePlain(name string) (string, bool) {
 		p.take('L')
 		_, ok = p.identifier()
 	}
-	switch {
-	case p.rest == "":
+	switch p.rest {
+	case "":
 		ok = ok && !isConst
-	case p.rest == "v":
+	case "v":
 		ok = ok && p.write("()")
 	default:
 		for separator := "("; ok && p.rest != ""; separator = ", " {
@@ -146,7 +146,8 @@ func (p *plainName) parameter() bool {
 	}
 	qualifiers = qualifiers[:len(qualifiers)-len(p.rest)]
 
-	start, ok := p.n, false
+	start := p.n
+	var ok bool
 	switch c := p.peek(); {
 	case int(c) < len(builtinTypes) && builtinTypes[c] != "":
 		ok = p.take(c) && p.write(builtinTypes[c]) && (c != 'v' || qualifiers != "")

@@ -163,7 +163,11 @@ func (g *goProgram) ignores(f *file, it *item) bool {
 	if g == nil || it.kind == kindFunction {
 		return false
 	}
+	const stringSize = 16
 	b := f.from(it.start)
+	if p := f.pointerAt(it.start); p != nil && p.to.form == bare && it.size() <= stringSize && bytes.HasPrefix(f.from(p.to.base), []byte(goModInfoMagic)) {
+		return true // the variable that holds that record, and its length
+	}
 	return it.nameCount == 0 && g.layout[it.start] || bytes.HasPrefix(b, []byte(goModInfoMagic)) || bytes.HasPrefix(b, []byte("\xff Go build ID:"))
 }
 

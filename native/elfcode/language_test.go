@@ -62,6 +62,13 @@ func TestGoFunctionAdded(t *testing.T) {
 	}
 }
 
+func TestGoBuildRecordIsIgnored(t *testing.T) {
+	a, b := open(t, buildGo(t, "$1", "amd64")), open(t, buildGo(t, "$1", "amd64", "-ldflags=-X=main.absent=1"))
+	if r := compare(t, a, b, 0); r.Differs() {
+		t.Error(summary(r))
+	}
+}
+
 func TestGoStackMap(t *testing.T) {
 	path := buildGo(t, "$1", "amd64")
 	data := testbed.Read(t, path)

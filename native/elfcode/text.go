@@ -134,7 +134,7 @@ func (f *file) readVeneers(r *region, gap span, original []byte) uint64 {
 		form, target := in[0].Relative(gap.start)
 		secondForm, back := in[1].Relative(gap.start + arm64.Len)
 		low, hasLow := in[1].Offset()
-		size := uint64(0)
+		var size uint64
 		switch {
 		case form == arm64.ADRP && in[0].Rd() == 16 && hasLow && low.Op == arm64.Add && in[2] == branchX16:
 			f.stubs[gap.start], size = target+uint64(low.Value), 12
