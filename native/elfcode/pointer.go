@@ -341,7 +341,7 @@ func (f *file) judgeWord(r *region, place, value uint64) (hints, bool) {
 		if it := f.named.at(value); it != nil {
 			return hintNumber, it.start == value
 		}
-		return 0, f.stripped && f.golang.scalars.has(value) && value%8 == 0
+		return 0, value == f.golang.module || f.stripped && f.golang.scalars.has(value) && value%8 == 0
 	}
 	if isCode && (f.isIn(classCode, f.word(place-8)) || f.isIn(classCode, f.word(place+8))) {
 		return 0, true // only a table has pointers into a function, and it has several
