@@ -52,6 +52,7 @@ func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
 		return nil
 	}
 	partial := p.a.source.Partial || p.b.source.Partial
+	m.dropHopeless()
 	for i := range m.sides {
 		if err := m.load(i, facets); err != nil {
 			return err
@@ -79,6 +80,38 @@ func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
 		}
 	}
 	return nil
+}
+
+// dropHopeless spares loading the functions that have neither a namesake nor one
+// of their size on the other side. That misses one that was renamed and had a
+// jump lengthened too, so it is done only between builds that differ widely.
+func (m *matcher) dropHopeless() {
+	const many, fewNameless = 2000, 16
+	if min(len(m.left[0]), len(m.left[1])) < many {
+		return
+	}
+	var sizes, keys [2]map[uint64]bool
+	for i, s := range m.sides {
+		sizes[i], keys[i] = map[uint64]bool{}, make(map[uint64]bool, len(m.left[i]))
+		nameless := 0
+		for _, at := range m.left[i] {
+			if symbol := s.symbol(at); !symbol.Datum {
+				sizes[i][symbol.Size], keys[i][xxh3.HashString(symbol.PairKey())] = true, true
+				if symbol.Anonymous {
+					nameless++
+				}
+			}
+		}
+		if nameless > fewNameless {
+			return
+		}
+	}
+	for i, s := range m.sides {
+		m.left[i] = slices.DeleteFunc(m.left[i], func(at int32) bool {
+			symbol := s.symbol(at)
+			return !symbol.Datum && !symbol.Anonymous && !sizes[1-i][symbol.Size] && !keys[1-i][xxh3.HashString(symbol.PairKey())]
+		})
+	}
 }
 
 func (m *matcher) load(i int, facets code.Facets) error {
@@ -328,106 +361,4 @@ func (m *matcher) elect(links []link) []link {
 	return slices.SortedFunc(maps.Keys(votes), func(x, y link) int {
 		return cmp.Or(votes[y]-votes[x], int(x.a-y.a), int(x.b-y.b))
 	})
-}
-
-// byOrderAmongEquals pairs symbols that nothing tells apart. Those that nothing
-// refers to go first, and each choice is followed through before the next.
-func (m *matcher) byOrderAmongEquals() (progress bool) {
-	m.sweep()
-	m.paint(true)
-	classes := map[uint64][]int32{}
-	for _, referred := range [2]bool{false, true} {
-		for _, b := range m.twins[1] {
-			if n := m.nodes[1][b]; n.referred == referred {
-				classes[n.colour] = append(classes[n.colour], b)
-			}
-		}
-		for _, a := range m.twins[0] {
-			n := m.nodes[0][a]
-			if m.a.partner[a] != none || n.referred && !referred {
-				continue
-			}
-			class := classes[n.colour]
-			for len(class) > 0 && m.b.partner[class[0]] != none {
-				class = class[1:]
-			}
-			classes[n.colour] = class
-			for _, b := range class[:min(len(class), maxCandidates)] {
-				if m.free(a, b) && m.edgesAgree(n, m.nodes[1][b]) {
-					m.join(a, b)
-					m.follow(a)
-					m.byReferrers()
-					progress = true
-					break
-				}
-			}
-		}
-	}
-	return progress
-}
-
-func (m *matcher) edgesAgree(a, b *node) bool {
-	return slices.EqualFunc(a.edges, b.edges, func(a, b int32) bool {
-		na, nb := m.nodes[0][a], m.nodes[1][b]
-		return m.paired(a, b) || m.free(a, b) && na != nil && nb != nil && na.colour == nb.colour
-	})
-}
-
-// byOutline pairs nameless symbols and namesakes that differ only in what they refer to.
-func (m *matcher) byOutline() bool {
-	m.sweep()
-	return joinUnique(m.pairing, m.left[0], m.left[1], func(side int, i int32) (uint64, bool) {
-		return mix(m.nodes[side][i].outline, m.nodes[side][i].key), true
-	})
-}
-
-// byNeighbours pairs runs of nameless symbols that are as long on both sides
-// and follow the same pair.
-func (m *matcher) byNeighbours() (progress bool) {
-	run := func(s *side, from int32) (n int32) {
-		for int(from+n) < len(s.partner) && s.partner[from+n] == none && s.symbol(from+n).Anonymous {
-			n++
-		}
-		return n
-	}
-	for a := int32(0); int(a) < len(m.a.partner); a++ {
-		n := run(&m.a, a)
-		if n == 0 {
-			continue
-		}
-		var b int32
-		if a > 0 {
-			b = m.a.partner[a-1] + 1
-		}
-		if (a == 0 || b > 0) && run(&m.b, b) == n {
-			for i := range n {
-				if m.free(a+i, b+i) {
-					m.join(a+i, b+i)
-					progress = true
-				}
-			}
-		}
-		a += n
-	}
-	return progress
-}
-
-// byOrderAmongNamesakes pairs what is left of each name, in order.
-func (m *matcher) byOrderAmongNamesakes() (progress bool) {
-	nameOf := func(s *code.Symbol) name { return name{key: s.PairKey(), datum: s.Datum} }
-	waiting := map[name][]int32{}
-	for _, b := range m.b.unpaired() {
-		if s := m.b.symbol(b); !s.Anonymous {
-			waiting[nameOf(s)] = append(waiting[nameOf(s)], b)
-		}
-	}
-	for _, a := range m.a.unpaired() {
-		s := m.a.symbol(a)
-		if list := waiting[nameOf(s)]; len(list) > 0 && !s.Anonymous {
-			m.join(a, list[0])
-			waiting[nameOf(s)] = list[1:]
-			progress = true
-		}
-	}
-	return progress
 }

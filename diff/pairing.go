@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
@@ -126,16 +127,23 @@ func (p *pairing) joinUnique(nameOf func(*code.Symbol) name) bool {
 	if len(listA) == 0 || len(listB) == 0 {
 		return false
 	}
-	sides := [2]*side{&p.a, &p.b}
-	return joinUnique(p, listA, listB, func(side int, i int32) (uint64, bool) {
-		s := sides[side].symbol(i)
-		n := nameOf(s)
-		hash := mix(xxh3.HashString(n.key), xxh3.HashString(n.qualifier))
-		if n.datum {
-			hash = ^hash
+	hashAll := func(side *side, list []int32) []uint64 {
+		hashes := make([]uint64, len(side.partner))
+		for _, i := range list {
+			n := nameOf(side.symbol(i))
+			if hashes[i] = mix(xxh3.HashString(n.key), xxh3.HashString(n.qualifier)); n.datum {
+				hashes[i] = ^hashes[i]
+			}
 		}
-		return hash, !s.Anonymous
-	})
+		return hashes
+	}
+	var hashes [2][]uint64
+	var group sync.WaitGroup
+	group.Go(func() { hashes[0] = hashAll(&p.a, listA) })
+	hashes[1] = hashAll(&p.b, listB)
+	group.Wait()
+	sides := [2]*side{&p.a, &p.b}
+	return joinUnique(p, listA, listB, func(side int, i int32) (uint64, bool) { return hashes[side][i], !sides[side].symbol(i).Anonymous })
 }
 
 // joinUnique pairs the symbols whose key occurs once in each list.

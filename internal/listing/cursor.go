@@ -45,6 +45,10 @@ func (c *Cursor) Next() bool {
 	default:
 		c.Instruction = code.Instruction{Len: dataLen(bytes)}
 	}
+	if len(c.rest) == 0 || int(c.rest[0].Offset) >= c.Offset+c.Len {
+		c.Refs = nil
+		return true
+	}
 	n := 0
 	for ; n < len(c.rest) && int(c.rest[n].Offset) < c.Offset+c.Len; n++ {
 		if end := int(c.rest[n].Offset) + int(c.rest[n].Width); end > c.Offset+c.Len {

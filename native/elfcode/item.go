@@ -191,17 +191,16 @@ func (f *file) findNamedItems() {
 // itemOf makes an item of the names of one address.
 func (f *file) itemOf(group []name) item {
 	it := item{span: span{group[0].address, group[0].address}, nameCount: int32(len(group)), kind: kindDatum}
-	literal := true
 	for i := range group {
 		it.end = max(it.end, it.start+group[i].size)
-		literal = literal && !group[i].exported && isLiteral(group[i].text)
 	}
+	isReal := func(n name) bool { return n.exported || !isLiteral(n.text) }
 	switch r := f.regionAt(it.start); {
 	case f.golang != nil && isGoLayout(group[0].text):
 		it.kind = kindIgnored
 	case r.class == classCode && group[0].kind() != stdelf.STT_OBJECT:
 		it.kind = kindFunction
-	case r.class == classReadOnly && literal:
+	case r.class == classReadOnly && !slices.ContainsFunc(group, isReal):
 		it.kind = kindLiteral
 	}
 	return it
