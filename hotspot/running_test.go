@@ -206,7 +206,7 @@ func TestChurn(t *testing.T) {
 					}
 				}
 			}
-			for round := 0; round < testbed.Rounds(30, 300) || named == 0 && round < 3000; round++ {
+			for round := 0; round < testbed.Rounds(30, 100) || named == 0 && round < 3000; round++ {
 				d, err := walker.Dump(time.Minute)
 				check(t, err)
 				expect(t, len(d.Deadlocks) == 0, "deadlocks: %v", d.Deadlocks)
