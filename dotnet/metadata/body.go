@@ -201,6 +201,20 @@ func DecodeInstruction(code []byte) (Instruction, bool) {
 	return Instruction{op, int(end), code[start:end]}, true
 }
 
+// SkipPlain passes over instructions that are sound and have no token, from an
+// offset in code. It is much quicker than decoding them, and may stop early.
+func SkipPlain(code []byte, at int) int {
+	for at < len(code) {
+		info := &opcodes[code[at]]
+		next := at + 1 + int(operandSizes[info.operand])
+		if info.operand == OperandToken || info.operand == OperandSwitch || info.name == "" || next > len(code) {
+			break
+		}
+		at = next
+	}
+	return at
+}
+
 // BodyAddress returns the RVA of a method's IL, or zero if it has none.
 func (r *Reader) BodyAddress(method Token) uint32 {
 	const codeType = 0x3 // zero for IL; otherwise native code, or the runtime's own
@@ -214,7 +228,7 @@ func (r *Reader) BodyAddress(method Token) uint32 {
 // It stops at an instruction that cannot be decoded.
 func (b *Body) Tokens() iter.Seq2[uint32, Token] {
 	return func(yield func(uint32, Token) bool) {
-		for at := 0; ; {
+		for at := SkipPlain(b.Code, 0); ; at = SkipPlain(b.Code, at) {
 			in, ok := DecodeInstruction(b.Code[at:])
 			if !ok {
 				break

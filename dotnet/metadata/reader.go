@@ -248,7 +248,10 @@ func (r *Reader) Uint(c Column, row uint32) uint32 {
 		r.fail(c, row, "there is no such row")
 		return 0
 	}
-	start, end := t.offsets[c.position()], t.offsets[c.position()+1]
+	return t.cell(row, t.offsets[c.position()], t.offsets[c.position()+1])
+}
+
+func (t *table) cell(row uint32, start, end uint8) uint32 {
 	cell := t.data[(row-1)*t.stride+uint32(start):]
 	if end-start == 2 {
 		return uint32(binary.LittleEndian.Uint16(cell))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"iter"
 	"slices"
-	"sort"
 )
 
 // pointerColumn returns the column through which lists reach a table's rows in
@@ -67,10 +66,24 @@ func (r *Reader) Owner(c Column, member uint32) uint32 {
 	if member == 0 {
 		return 0
 	}
-	return uint32(sort.Search(int(r.Rows(c.Table())), func(i int) bool {
-		first := r.Uint(c, uint32(i)+1)
-		return first > member || first == 0
-	}))
+	return uint32(r.search(c, nil, member, 1)) // a list that starts at zero is past the end
+}
+
+// search returns the first position in an order at which a cell, less bias and
+// wrapping around, is at least want.
+func (r *Reader) search(c Column, order rowOrder, want, bias uint32) int {
+	t := &r.tables[c.Table()]
+	start, end := t.offsets[c.position()], t.offsets[c.position()+1]
+	low, high := 0, int(t.rows)
+	for low < high {
+		middle := int(uint(low+high) / 2)
+		if t.cell(order.row(middle), start, end)-bias < want {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low
 }
 
 // isSortKey reports whether II.22 has c's table sorted by c.
@@ -119,14 +132,17 @@ func (o rowOrder) row(position int) uint32 {
 
 func (r *Reader) findSpan(c Column, target Token) (order rowOrder, first, end int) {
 	rows := int(r.Rows(c.Table()))
+	if rows == 0 {
+		return nil, 0, 0
+	}
 	want, ok := c.schema().encode(target)
-	if rows == 0 || !ok {
+	if !ok {
 		return nil, 0, 0
 	}
 	if !isSortKey(c) || r.sorted>>c.Table()&1 == 0 {
 		order = r.orderBy(c)
 	}
-	first = sort.Search(rows, func(i int) bool { return r.Uint(c, order.row(i)) >= want })
+	first = r.search(c, order, want, 0)
 	for end = first; end < rows && r.Uint(c, order.row(end)) == want; {
 		end++
 	}

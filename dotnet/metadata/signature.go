@@ -3,9 +3,6 @@ package metadata
 import (
 	"fmt"
 	"iter"
-
-	"github.com/sonde-tools/sonde/dotnet/internal/compressed"
-	"github.com/sonde-tools/sonde/internal/binread"
 )
 
 // An ElementType is the kind of one element of a signature (II.23.1.16).
@@ -141,14 +138,15 @@ func (r *Reader) Signature(buf Signature, t Token) (Signature, error) {
 	if !ok || !r.Has(t) {
 		return nil, fmt.Errorf("the token %v names nothing with a signature", t)
 	}
-	d := signatureDecoder{r: r, in: binread.New("signature", r.Blob(c, t.Row())), out: buf[:0]}
+	d := signatureDecoder{r: r, blob: r.Blob(c, t.Row()), out: buf[:0]}
 	if c == TypeSpecSignature {
 		d.typ(0)
 	} else {
 		d.member(0)
 	}
-	if err := d.in.Err(); err != nil {
-		return nil, fmt.Errorf("%v %v: %w", t.Table(), t, err)
+	if !d.ok() {
+		d.failf("it is cut short")
+		return nil, fmt.Errorf("%v %v: %w", t.Table(), t, d.err)
 	}
 	return d.out, nil
 }
@@ -171,109 +169,4 @@ func signatureColumn(t Table) (Column, bool) {
 		return TypeSpecSignature, true
 	}
 	return 0, false
-}
-
-type signatureDecoder struct {
-	r   *Reader
-	in  binread.Reader
-	out Signature
-}
-
-// member reads a signature that starts with a calling convention.
-func (d *signatureDecoder) member(depth int) {
-	at := len(d.out)
-	root := Element{Convention: Convention(d.in.U8())}
-	d.out = append(d.out, root)
-	parts := uint32(1)
-	switch kind := root.Convention & ConventionMask; {
-	case kind == fieldKind:
-		root.Type = FieldSig
-	case kind == localsKind:
-		root.Type, parts = LocalsSig, compressed.Uint(&d.in)
-	case kind == instanceKind:
-		root.Type, parts = InstanceSig, compressed.Uint(&d.in)
-	case kind == propertyKind:
-		root.Type, parts = PropertySig, compressed.Uint(&d.in)+1
-	case kind > instanceKind+1:
-		d.in.Failf("%#x is no calling convention", root.Convention)
-	default:
-		if root.Convention&Generic != 0 {
-			root.Value = compressed.Uint(&d.in)
-		}
-		root.Type, parts = MethodSig, compressed.Uint(&d.in)+1
-	}
-	d.types(parts, depth+1)
-	root.Size = uint32(len(d.out) - at)
-	d.out[at] = root
-}
-
-func (d *signatureDecoder) types(count uint32, depth int) {
-	for ; count > 0 && d.in.Err() == nil; count-- {
-		d.typ(depth)
-	}
-}
-
-func (d *signatureDecoder) typ(depth int) {
-	if depth > MaxDepth {
-		d.in.Failf("it nests more than %d deep", MaxDepth)
-		return
-	}
-	at := len(d.out)
-	e := Element{Type: ElementType(d.in.U8())}
-	d.out = append(d.out, e)
-	switch e.Type {
-	case Class, ValueType:
-		e.Value = d.token()
-	case Var, MVar:
-		e.Value = compressed.Uint(&d.in)
-	case ModReq, ModOpt:
-		e.Value = d.token()
-		d.typ(depth + 1)
-	case Ptr, ByRef, SZArray, Pinned, Sentinel:
-		d.typ(depth + 1)
-	case GenericInst:
-		d.typ(depth + 1)
-		d.types(compressed.Uint(&d.in), depth+1)
-	case FnPtr:
-		d.member(depth + 1)
-	case Array:
-		d.typ(depth + 1)
-		e.Value = d.shape()
-	default:
-		if e.Type.Keyword() == "" {
-			d.in.Failf("%#x is no element type", e.Type)
-		}
-	}
-	e.Size = uint32(len(d.out) - at)
-	d.out[at] = e
-}
-
-// maxRank is far beyond the 32 dimensions that the runtime loads.
-const maxRank = 256
-
-// shape reads an ArrayShape (II.23.2.13) and returns its rank.
-func (d *signatureDecoder) shape() uint32 {
-	rank := compressed.Uint(&d.in)
-	if rank > maxRank {
-		d.in.Failf("an array cannot have %d dimensions", rank)
-	}
-	for n := compressed.Uint(&d.in); n > 0 && d.in.Err() == nil; n-- {
-		d.out = append(d.out, Element{Type: ArraySize, Value: compressed.Uint(&d.in), Size: 1})
-	}
-	for n := compressed.Uint(&d.in); n > 0 && d.in.Err() == nil; n-- {
-		d.out = append(d.out, Element{Type: ArrayLowerBound, Value: uint32(compressed.Int(&d.in)), Size: 1})
-	}
-	return rank
-}
-
-// token reads a TypeDefOrRefOrSpecEncoded (II.23.2.8).
-func (d *signatureDecoder) token() uint32 {
-	value := compressed.Uint(&d.in)
-	tables := codedIndexes[typeDefOrRef].tables
-	tag, row := int(value&3), value>>2
-	if tag >= len(tables) || row-1 >= d.r.Rows(tables[tag]) {
-		d.in.Failf("%#x names no type", value)
-		return 0
-	}
-	return uint32(tables[tag].Token(row))
 }

@@ -1,6 +1,9 @@
 package metadata
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+)
 
 // Validate reads every cell and decodes every signature, and returns the first
 // fault: an index out of range, a malformed signature, a type nested in itself,
@@ -15,11 +18,19 @@ func (r *Reader) Validate() error {
 		return err
 	}
 	var buf Signature
+	sound := make([]uint64, len(r.blobs)/64+1) // by offset, since members share signatures
 	for t := range Table(tableCount) {
-		if _, ok := signatureColumn(t); !ok {
+		c, ok := signatureColumn(t)
+		if !ok {
 			continue
 		}
 		for row := range r.Rows(t) {
+			if offset := r.Uint(c, row+1); t != TypeSpec {
+				if sound[offset/64]>>(offset%64)&1 != 0 {
+					continue
+				}
+				sound[offset/64] |= 1 << (offset % 64)
+			}
 			var err error
 			if buf, err = r.Signature(buf, t.Token(row+1)); err != nil {
 				return err
@@ -30,10 +41,13 @@ func (r *Reader) Validate() error {
 }
 
 func (r *Reader) readColumn(c Column) {
+	content, lastEnd := c.Content(), int64(bytes.LastIndexByte(r.strings, 0))
 	for row := uint32(1); row <= r.Rows(c.Table()); row++ {
-		switch c.Content() {
+		switch content {
 		case ContentString:
-			r.String(c, row)
+			if int64(r.Uint(c, row)) > lastEnd {
+				r.String(c, row)
+			}
 		case ContentGUID:
 			r.GUID(c, row)
 		case ContentBlob:
