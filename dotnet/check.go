@@ -267,7 +267,9 @@ func (c *checker) checkModule(w *walk, from *links) error {
 	if err := r.ValidateNesting(); err != nil {
 		return explain(from.name(), err)
 	}
-	w.found = make(map[memberKey]Definition)
+	if w.recent == nil {
+		w.recent = new(recent)
+	}
 	var found []Problem
 	var hints []string
 	failed := map[metadata.Token]int{} // an index into found

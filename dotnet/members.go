@@ -39,17 +39,18 @@ func (w *walk) member(from *links, t metadata.Token) (Definition, error) {
 	if owner.in == nil {
 		return Definition{RuntimeProvided: owner.err == nil}, owner.err
 	}
-	// The instances of a generic type repeat each reference to its members.
-	key := memberKey{owner.in, owner.token, r.Uint(metadata.MemberRefName, t.Row()), r.Uint(metadata.MemberRefSignature, t.Row())}
-	if parent.Table() != metadata.TypeSpec || w.found == nil {
+	if parent.Table() != metadata.TypeSpec || w.recent == nil {
 		return w.lookUp(&q, t, owner)
 	}
-	if found, ok := w.found[key]; ok {
-		return found, nil
+	// The instances of a generic type repeat each reference to its members.
+	key := memberKey{owner.in, owner.token, r.Uint(metadata.MemberRefName, t.Row()), r.Uint(metadata.MemberRefSignature, t.Row())}
+	known := &w.recent.members[(uint32(key.owner)*31+key.name*17+key.signature)%recentSize]
+	if known.from == from && known.key == key {
+		return known.Definition, nil
 	}
 	found, err := w.lookUp(&q, t, owner)
 	if err == nil {
-		w.found[key] = found
+		known.from, known.key, known.Definition = from, key, found
 	}
 	return found, err
 }
@@ -60,6 +61,22 @@ type memberKey struct {
 	in              *links
 	owner           metadata.Token
 	name, signature uint32
+}
+
+const recentSize = 2048
+
+// recent remembers some of a walk's answers. A new one takes the place of an old
+// one, which is cheaper than a map for each module.
+type recent struct {
+	members [recentSize]struct {
+		from *links
+		key  memberKey
+		Definition
+	}
+	typeSpecs [recentSize]struct {
+		from, in    *links
+		spec, token metadata.Token
+	}
 }
 
 func (w *walk) lookUp(q *query, t metadata.Token, owner typeLink) (Definition, error) {
@@ -98,11 +115,27 @@ func (w *walk) owner(from *links, parent metadata.Token, member string) typeLink
 		}
 		return w.typ(module.in, metadata.TypeDef.Token(1)) // <Module> holds the globals
 	}
-	found := w.typ(from, parent)
+	found := w.parentType(from, parent)
 	if found == (typeLink{}) && (w.parent[0].Type == metadata.Array || w.parent[0].Type == metadata.SZArray) {
 		if member != "Get" && member != "Set" && member != "Address" && member != ".ctor" {
 			return w.coreType(from, "Array")
 		}
+	}
+	return found
+}
+
+// parentType is typ for a token that several members in turn are likely to name.
+func (w *walk) parentType(from *links, t metadata.Token) typeLink {
+	if t.Table() != metadata.TypeSpec || w.recent == nil {
+		return w.typ(from, t)
+	}
+	known := &w.recent.typeSpecs[t.Row()%recentSize]
+	if known.from == from && known.spec == t {
+		return typeLink{in: known.in, token: known.token}
+	}
+	found := w.typ(from, t)
+	if found.in != nil {
+		known.from, known.spec, known.in, known.token = from, t, found.in, found.token
 	}
 	return found
 }

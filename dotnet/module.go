@@ -257,19 +257,24 @@ func (m *Module) Body(method metadata.Token) (*metadata.Body, error) {
 		return nil, fmt.Errorf("%s has no method %v; its methods are %v to %v", m.name(), method,
 			metadata.MethodDef.Token(1), metadata.MethodDef.Token(m.Metadata.Rows(metadata.MethodDef)))
 	}
-	rva := m.Metadata.BodyAddress(method)
-	if rva == 0 {
-		return nil, nil
-	}
-	data, err := m.image.From(rva)
-	if err != nil {
-		return nil, err
-	}
-	body, err := metadata.ParseBody(data, rva)
-	if err != nil {
+	body, err := m.body(method)
+	if body.Size == 0 {
 		return nil, err
 	}
 	return &body, nil
+}
+
+// body returns one whose Size is zero if there is none.
+func (m *Module) body(method metadata.Token) (metadata.Body, error) {
+	rva := m.Metadata.BodyAddress(method)
+	if rva == 0 {
+		return metadata.Body{}, nil
+	}
+	data, err := m.image.From(rva)
+	if err != nil {
+		return metadata.Body{}, err
+	}
+	return metadata.ParseBody(data, rva)
 }
 
 // References returns the assemblies that the module names, in the order of its

@@ -157,14 +157,11 @@ func (s *surveyor) visit(path string, fn func(m *Module, shared bool) error) err
 		}
 		return fn(m, true)
 	}
-	data, mapping, err := s.library.files.Borrow(path)
-	if err != nil {
-		return err
-	}
-	defer mapping.Close()
-	m, err := s.library.parse(path, data, Options{})
-	if err != nil {
-		return err
-	}
-	return fn(m, false)
+	return s.library.files.Lend(path, func(data []byte) error {
+		m, err := s.library.parse(path, data, Options{})
+		if err != nil {
+			return err
+		}
+		return fn(m, false)
+	})
 }

@@ -103,7 +103,7 @@ type walk struct {
 
 	parent, wanted, candidate metadata.Signature
 
-	found map[memberKey]Definition // for one module at a time; nil to remember nothing
+	recent *recent // nil to remember nothing
 }
 
 func (w *walk) token(from *links, t metadata.Token) (Definition, error) {

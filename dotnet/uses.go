@@ -15,20 +15,19 @@ type useFinder struct {
 	failed   map[metadata.Token]int
 	problems []Problem
 
-	needs   [metadata.MethodSpec + 1][]need // by table and row
-	seen    map[seenUse]bool
-	symbols Symbols
-	spare   metadata.Signature
+	needs    [metadata.MethodSpec + 1][]uint32 // by table and row: an index into sets, or zero if not yet known
+	sets     [][]int                           // the problems that a token runs into, through all it mentions
+	harmless [1024]uint32                      // some signatures of definitions that need nothing, as offsets in the heap
+	seen     map[seenUse]bool
+	symbols  Symbols
+	spare    metadata.Signature
 
 	complete bool // every method body could be read
 	warnings []string
 }
 
-// A need is the problems that a token runs into, through all it mentions.
-type need struct {
-	known    bool
-	problems []int
-}
+// needsNothing is the index of the empty set.
+const needsNothing = 1
 
 type seenUse struct {
 	problem int
@@ -38,8 +37,9 @@ type seenUse struct {
 
 func newUseFinder(m *Module, failed map[metadata.Token]int, problems []Problem) *useFinder {
 	f := &useFinder{Module: m, failed: failed, problems: problems, seen: map[seenUse]bool{}, complete: true}
+	f.sets = make([][]int, needsNothing+1)
 	for _, t := range []metadata.Table{metadata.TypeRef, metadata.TypeSpec, metadata.MemberRef, metadata.MethodSpec, metadata.StandAloneSig} {
-		f.needs[t] = make([]need, m.Metadata.Rows(t)+1)
+		f.needs[t] = make([]uint32, m.Metadata.Rows(t)+1)
 	}
 	var err error
 	if f.symbols, err = m.findSymbols(Options{Symbols: true}); err != nil && !errors.Is(err, pdb.ErrNone) {
@@ -53,20 +53,24 @@ func (f *useFinder) needsOf(t metadata.Token) []int {
 		return nil
 	}
 	n := &f.needs[t.Table()][t.Row()]
-	if n.known {
-		return n.problems
+	if *n != 0 {
+		return f.sets[*n]
 	}
-	n.known = true
+	*n = needsNothing
+	var problems []int
 	if problem, ok := f.failed[t]; ok {
-		n.problems = []int{problem}
+		problems = []int{problem}
 	}
 	if t.Table() == metadata.MemberRef || t.Table() == metadata.MethodSpec {
-		n.problems = union(n.problems, f.needsOf(f.Metadata.Parent(t)))
+		problems = union(problems, f.needsOf(f.Metadata.Parent(t)))
 	}
 	if t.Table() != metadata.TypeRef {
-		n.problems = union(n.problems, f.signatureNeeds(t))
+		problems = union(problems, f.signatureNeeds(t))
 	}
-	return n.problems
+	if len(problems) > 0 {
+		*n, f.sets = uint32(len(f.sets)), append(f.sets, problems)
+	}
+	return problems
 }
 
 func (f *useFinder) signatureNeeds(t metadata.Token) (problems []int) {
@@ -74,7 +78,9 @@ func (f *useFinder) signatureNeeds(t metadata.Token) (problems []int) {
 	f.spare = nil // in use while this recurses
 	f.complete = f.complete && err == nil
 	for _, e := range s {
-		problems = union(problems, f.needsOf(e.Token()))
+		if named := e.Token(); named != 0 {
+			problems = union(problems, f.needsOf(named))
+		}
 	}
 	f.spare = s
 	return problems
@@ -105,9 +111,18 @@ func (f *useFinder) run() {
 	for row := range r.Rows(metadata.MethodDef) {
 		f.scanBody(metadata.MethodDef.Token(row + 1))
 	}
-	for _, table := range []metadata.Table{metadata.MethodDef, metadata.Field} {
-		for row := range r.Rows(table) {
-			f.record(f.signatureNeeds(table.Token(row+1)), table.Token(row+1), 0, false)
+	for _, c := range []metadata.Column{metadata.MethodDefSignature, metadata.FieldSignature} {
+		for row := range r.Rows(c.Table()) {
+			t, offset := c.Table().Token(row+1), r.Uint(c, row+1)
+			known := &f.harmless[offset%uint32(len(f.harmless))]
+			if *known == offset && offset != 0 {
+				continue
+			}
+			if problems := f.signatureNeeds(t); len(problems) > 0 {
+				f.record(problems, t, 0, false)
+			} else {
+				*known = offset
+			}
 		}
 	}
 	for _, d := range declarations {
@@ -123,16 +138,15 @@ func (f *useFinder) run() {
 }
 
 func (f *useFinder) scanBody(method metadata.Token) {
-	body, err := f.Body(method)
+	body, err := f.body(method)
 	if err != nil && f.complete {
 		f.complete = false
 		f.warnings = append(f.warnings, fmt.Sprintf("%s: method %v: %v", f.Path, method, err))
 	}
-	if body == nil {
-		return
-	}
 	for offset, t := range body.Tokens() {
-		f.record(f.needsOf(t), method, offset, t != body.Locals)
+		if problems := f.needsOf(t); len(problems) > 0 {
+			f.record(problems, method, offset, t != body.Locals)
+		}
 	}
 }
 

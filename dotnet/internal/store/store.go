@@ -99,7 +99,7 @@ func (s *Store) Find(path string) (string, bool) {
 
 // Read returns the content of a regular file.
 func (s *Store) Read(path string) ([]byte, error) {
-	data, mapping, err := s.Borrow(path)
+	data, mapping, err := s.borrow(path)
 	s.keep(mapping)
 	return data, err
 }
@@ -112,9 +112,46 @@ func (s *Store) keep(mapping *mapfile.File) {
 	}
 }
 
-// Borrow is Read for a file that is needed only briefly. Close the mapping, which
-// may be nil, when done with the content.
-func (s *Store) Borrow(path string) ([]byte, *mapfile.File, error) {
+// smallFile is the size up to which copying a file costs less than mapping it,
+// faulting it in and unmapping it.
+const smallFile = 128 << 10
+
+var smallBuffers = sync.Pool{New: func() any { return new([smallFile]byte) }}
+
+// Lend is Read for a file that is needed only briefly: the content is valid until
+// use returns.
+func (s *Store) Lend(path string, use func(data []byte) error) error {
+	if !s.Mapped || s.InBundle(path) {
+		data, err := s.Read(path)
+		if err != nil {
+			return err
+		}
+		return use(data)
+	}
+	f, err := mapfile.OpenRegular(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.Size() <= smallFile {
+		buffer := smallBuffers.Get().(*[smallFile]byte)
+		defer smallBuffers.Put(buffer)
+		data := buffer[:info.Size():info.Size()]
+		if _, err := io.ReadFull(f, data); err != nil {
+			return &fs.PathError{Op: "read", Path: path, Err: err}
+		}
+		return use(data)
+	}
+	mapping, err := mapfile.Map(f)
+	if err != nil {
+		return err
+	}
+	defer mapping.Close()
+	return use(mapping.Data)
+}
+
+// borrow returns a file's content, and the mapping, if any, that holds it.
+func (s *Store) borrow(path string) ([]byte, *mapfile.File, error) {
 	if file, ok := s.bundled.Load(path); ok {
 		data, err := file.(*bundle.File).Data()
 		return data, nil, err
@@ -172,7 +209,7 @@ func (s *Store) Sibling(path string) func(name string) ([]byte, error) {
 // Mount makes the single-file application at path a folder of the same path. It
 // returns bundle.ErrNotBundle for any other file.
 func (s *Store) Mount(path string) error {
-	data, mapping, err := s.Borrow(path)
+	data, mapping, err := s.borrow(path)
 	if err != nil {
 		return err
 	}
