@@ -15,12 +15,12 @@ func appendARM64Operands(dst []operand, text []byte, pc uint64) []operand {
 	for at := 0; at+arm64.Len <= len(text); at += arm64.Len {
 		in := arm64.At(text[at:])
 		form, target := in.Relative(pc + uint64(at))
-		ref := code.Ref{Offset: uint32(at), Width: arm64.Len, Mask: form.Mask()}
+		ref := refField{Offset: uint32(at), Width: arm64.Len, Mask: form.Mask()}
 		if form == arm64.ADRP {
 			ref.Kind = code.Page
 			if low, ok := completion(text[at+arm64.Len:]); ok && low.Base == in.Rd() {
 				target += uint64(low.Value)
-				second := code.Ref{Offset: uint32(at + arm64.Len), Width: arm64.Len, Kind: code.PageOffset, Mask: arm64.OffsetMask}
+				second := refField{Offset: uint32(at + arm64.Len), Width: arm64.Len, Kind: code.PageOffset, Mask: arm64.OffsetMask}
 				dst = append(dst, operand{ref, target, unknownSize}, operand{second, target, unknownSize})
 			} else {
 				dst = append(dst, operand{ref, target | notAnAddress, unknownSize})

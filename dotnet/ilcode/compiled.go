@@ -31,7 +31,9 @@ type compiled struct {
 
 	slots  [][]atomic.Pointer[string] // what each import slot stands for
 	fields []placedField              // those with initial values, by address
-	starts func() []uint32            // where each thing in the image starts, in order
+
+	survey   func() *survey
+	surveyed atomic.Pointer[survey] // nil until something has needed it
 }
 
 // openCompiled leaves machine code that it cannot take apart to be compared as bytes.
@@ -63,7 +65,7 @@ func (a *assembly) openCompiled(s *code.Source) error {
 	for _, section := range image.Imports {
 		c.slots = append(c.slots, make([]atomic.Pointer[string], section.Slots()))
 	}
-	c.fields, c.starts = a.placeFields(), sync.OnceValue(a.findStarts)
+	c.fields, c.survey = a.placeFields(), sync.OnceValue(a.surveyCode)
 	a.compiled = c
 	return nil
 }
@@ -97,7 +99,8 @@ func (l *loader) compiledName(s *code.Source, m *r2r.Method, p *metadata.Printer
 			return "", fmt.Errorf("there is machine code for the method %v, which does not exist", m.Token)
 		}
 		if il := &s.Symbols[m.Token.Row()-1]; il.Key == "" {
-			return il.Name + compiledSuffix, nil
+			l.text = append(append(l.text[:0], il.Name...), compiledSuffix...)
+			return l.texts.Add(l.text), nil
 		}
 		return string(l.appendMethodName(l.text[:0], p, m.Token, nil, nil)) + compiledSuffix, nil
 	}
@@ -114,11 +117,15 @@ func (l *loader) compiledName(s *code.Source, m *r2r.Method, p *metadata.Printer
 		l.text = l.appendReference(l.text, p, instance.Reference)
 	}
 	l.foreign = nil // it is found again when the method is loaded
-	return string(append(l.text, compiledSuffix...)), nil
+	return l.texts.Add(append(l.text, compiledSuffix...)), nil
 }
 
 func (l *loader) decoder(p *metadata.Printer) r2r.Decoder {
-	return r2r.Decoder{Image: l.compiled.Image, Append: func(dst []byte, r r2r.Reference) []byte { return l.appendReference(dst, p, r) }}
+	if l.decoding.printer != p {
+		l.decoding.printer = p
+		l.decoding.Decoder = r2r.Decoder{Image: l.compiled.Image, Append: func(dst []byte, r r2r.Reference) []byte { return l.appendReference(dst, p, r) }}
+	}
+	return l.decoding.Decoder
 }
 
 // appendReference names a token of a ReadyToRun signature.
@@ -164,9 +171,9 @@ func (l *loader) slotName(slot codeinfo.Fixup) (string, error) {
 	if err = cmp.Or(err, l.foreign, l.printer.Err()); err != nil {
 		return "", err
 	}
-	name := string(l.text)
-	cell.Store(&name)
-	return name, nil
+	name := l.texts.New(l.text)
+	cell.Store(name)
+	return *name, nil
 }
 
 // parts yields a method's runtime functions: the body, the funclets, the cold parts.
@@ -201,7 +208,7 @@ func (l *loader) loadCompiled(m *r2r.Method) error {
 		}
 		l.f.AddBlock(name, uint64(at.RVA), data)
 	}
-	return cmp.Or(l.addReferences(), l.addPrerequisites(m), l.addFrames(m), l.addHandlers(), l.addDebugInfo(m))
+	return cmp.Or(l.addReferences(m), l.addPrerequisites(m), l.addFrames(m), l.addHandlers(), l.addDebugInfo(m))
 }
 
 // addPrerequisites lists what the runtime must load and check before it uses the code.
@@ -240,21 +247,18 @@ func (l *loader) addFrames(m *r2r.Method) error {
 		if err != nil {
 			return err
 		}
-		unwind, err := codeinfo.ParseUnwindInfo(data)
+		unwind, err := l.frames.AddUnwind(l.f, block, data)
 		if err != nil {
 			return fmt.Errorf("unwind info: %w", err)
 		}
-		unwind.AddFacts(l.f, block)
 		const usualHeader = 0x19 // version 1, with both kinds of handler
 		if version, frame := unwind.Raw[0], unwind.Raw[3]; version != usualHeader || frame != 0 {
 			l.f.AddFact(code.EH, "unwind header", fmt.Sprintf("version and flags %#x, frame register %#x", version, frame), code.At(block, 0))
 		}
 		if block == 0 && l.want.Has(code.GC) {
-			gc, err := codeinfo.ParseGCInfo(data[unwind.Size:], l.compiled.format)
-			if err != nil {
+			if err := l.frames.AddGC(l.f, data[unwind.Size:], l.compiled.format); err != nil {
 				return fmt.Errorf("GC info: %w", err)
 			}
-			gc.AddFacts(l.f)
 		}
 	}
 	return nil

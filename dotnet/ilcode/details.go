@@ -31,13 +31,27 @@ func (l *loader) sortFacts(first int) {
 	})
 }
 
-func (l *loader) signatureText(t metadata.Token) string {
-	l.signature, _ = l.Signature(l.signature, t) // all were validated
-	l.text = l.printer.AppendSignature(l.text[:0], l.signature)
-	return string(l.text)
+// A knownSignature is the text of the signature at an offset in the heap.
+type knownSignature struct {
+	offset uint32
+	text   string
 }
 
-func (l *loader) addSignature(name string, t metadata.Token) { l.addFact(name, l.signatureText(t)) }
+// signatureText describes a definition's signature, which many others share.
+func (l *loader) signatureText(c metadata.Column, row uint32) string {
+	offset := l.Uint(c, row)
+	known := &l.signatures[offset%uint32(len(l.signatures))]
+	if known.offset == offset && known.text != "" {
+		return known.text
+	}
+	l.signature, _ = l.Signature(l.signature, c.Table().Token(row)) // all were validated
+	l.text = l.printer.AppendSignature(l.text[:0], l.signature)
+	text := l.texts.Add(l.text)
+	if !l.printer.Failed() {
+		*known = knownSignature{offset, text}
+	}
+	return text
+}
 
 func factName(subject, detail string) string {
 	if subject == "" {
@@ -157,7 +171,7 @@ func (l *loader) attribute(row uint32) string {
 	if rest := in.Rest(); string(rest) != noNamedArguments {
 		l.text = strconv.AppendQuote(append(l.text, " and "...), binread.View(rest))
 	}
-	return string(l.text)
+	return l.texts.Add(l.text)
 }
 
 // appendArgument reports false, and reads nothing, if it cannot decode one.

@@ -66,6 +66,7 @@ type labeller struct {
 	taken   map[memberName]int
 	targets []metadata.Token // by MemberRef row: the waiting definition that it names
 
+	used      [metadata.MethodSpec + 1][]bool // by table and row; only the first use gives a label
 	signature metadata.Signature
 
 	user  metadata.Token // the method written by hand whose code is being followed
@@ -187,9 +188,16 @@ func (l *labeller) followType(t metadata.Token) {
 }
 
 func (l *labeller) use(t metadata.Token) {
-	if !l.Has(t) {
+	if !l.Has(t) || int(t.Table()) >= len(l.used) {
 		return
 	}
+	if l.used[t.Table()] == nil {
+		l.used[t.Table()] = make([]bool, l.Rows(t.Table())+1)
+	}
+	if l.used[t.Table()][t.Row()] {
+		return
+	}
+	l.used[t.Table()][t.Row()] = true
 	switch t.Table() {
 	case metadata.MethodSpec:
 		l.use(l.Parent(t))

@@ -21,12 +21,12 @@ func signed(operand []byte) int64 {
 	return in.Int(len(operand))
 }
 
-func (instructionSet) Scan(bytes []byte, pc uint64) code.Instruction {
+func (instructionSet) Scan(bytes []byte, pc uint64) (out code.Instruction) {
 	in, ok := metadata.DecodeInstruction(bytes)
 	if !ok {
 		return code.Instruction{Len: 1}
 	}
-	out := code.Instruction{Len: in.Len}
+	out.Len = in.Len
 	if kind := in.Opcode.Operand(); kind == metadata.OperandBranch8 || kind == metadata.OperandBranch32 {
 		out.Target, out.Offset, out.Width = pc+uint64(in.Len)+uint64(signed(in.Operand)), 1, uint8(len(in.Operand))
 	}

@@ -13,7 +13,7 @@ func (l *loader) listMethods(s *code.Source) {
 	for row := range l.Rows(metadata.MethodDef) {
 		t := metadata.MethodDef.Token(row + 1)
 		l.text = l.appendMethodName(l.text[:0], &l.plain, t, nil, nil)
-		symbol := l.symbol(string(l.text), func() string { return l.realName(t) })
+		symbol := l.symbol(l.texts.Add(l.text), func() string { return l.realName(t) })
 		if l.pairsByContent(t) {
 			symbol.Key = withoutOrdinal(symbol.PairKey())
 		}
@@ -82,7 +82,7 @@ func (l *loader) addClause(kind metadata.ClauseKind, class metadata.Token, filte
 func (l *loader) addCode(body *metadata.Body) error {
 	l.f.AddBlock("", 0, body.Code)
 	block := &l.f.Blocks[0]
-	for at := 0; at < len(body.Code); {
+	for at := metadata.SkipPlain(body.Code, 0); at < len(body.Code); at = metadata.SkipPlain(body.Code, at) {
 		in, ok := metadata.DecodeInstruction(body.Code[at:])
 		if !ok {
 			return fmt.Errorf("there is no instruction at IL offset %#x", at)
@@ -94,7 +94,7 @@ func (l *loader) addCode(body *metadata.Body) error {
 		if err != nil {
 			return err
 		}
-		block.Refs = append(block.Refs, code.Ref{Offset: uint32(at - 4), Width: 4, Kind: code.Token, Target: target})
+		addRef(block, refField{Offset: uint32(at - 4), Width: 4, Kind: code.Token}, target)
 	}
 	return nil
 }
@@ -116,7 +116,7 @@ func (l *loader) tokenTarget(t metadata.Token) (code.Target, error) {
 
 func (l *loader) describeMethod(t metadata.Token) {
 	row := t.Row()
-	l.addSignature("signature", t)
+	l.addFact("signature", l.signatureText(metadata.MethodDefSignature, row))
 	l.addFlags("flags", &methodFlags, l.Uint(metadata.MethodDefFlags, row))
 	if flags := l.Uint(metadata.MethodDefImplFlags, row); flags != 0 {
 		l.addFlags("implementation", &implementationFlags, flags)
@@ -129,7 +129,8 @@ func (l *loader) describeMethod(t metadata.Token) {
 	for param := range l.List(metadata.MethodDefParams, row) {
 		name := "result"
 		if position := l.Uint(metadata.ParamSequence, param); position > 0 {
-			name = "parameter " + strconv.Itoa(int(position))
+			l.text = strconv.AppendUint(append(l.text[:0], "parameter "...), uint64(position), 10)
+			name = l.texts.Add(l.text)
 		}
 		l.addFact(name, l.String(metadata.ParamName, param))
 		if flags := l.Uint(metadata.ParamFlags, param); flags != 0 {

@@ -121,11 +121,11 @@ func (l *loader) describe(t metadata.Token) string {
 		return *known
 	}
 	l.scratch = l.printer.Append(l.scratch[:0], t)
-	text := string(l.scratch)
+	text := l.texts.New(l.scratch)
 	if !l.printer.Failed() {
-		cell.Store(&text)
+		cell.Store(text)
 	}
-	return text
+	return *text
 }
 
 // appendMethodName appends "Type.Method(parameters)". An instance gives its exact

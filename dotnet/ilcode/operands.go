@@ -17,9 +17,22 @@ import (
 
 // An operand is a field of machine code that leads out of its block, and where to.
 type operand struct {
-	code.Ref
+	refField
 	address uint64
 	reads   int // at most this many bytes, or else isTable or unknownSize
+}
+
+// A refField is the part of a [code.Ref] that says where it is.
+type refField struct {
+	Offset, Mask uint32
+	Width        uint16
+	Kind         code.RefKind
+}
+
+// A survey is what one pass over all the machine code finds.
+type survey struct {
+	starts   []uint32    // where each thing in the image starts, in order
+	operands [][]operand // by runtime function, so that none is taken apart again
 }
 
 const unknownSize, isTable = 0, -1
@@ -55,24 +68,40 @@ func (c *compiled) appendOperands(dst []operand, text []byte, pc uint64) []opera
 			offset, width = in.ImmOff, in.ImmLen
 		}
 		if target, _ := in.Target(text[at:], pc+uint64(at)); target-pc >= uint64(len(text)) {
-			dst = append(dst, operand{code.Ref{Offset: uint32(at) + uint32(offset), Width: uint16(width)}, target, bytesRead(&in)})
+			dst = append(dst, operand{refField{Offset: uint32(at) + uint32(offset), Width: uint16(width)}, target, bytesRead(&in)})
 		}
 	}
 	return dst
 }
 
-func (l *loader) addReferences() (err error) {
-	for i := range l.f.Blocks {
-		b := &l.f.Blocks[i]
-		l.operands = l.compiled.appendOperands(l.operands[:0], b.Bytes, b.Address)
-		for _, o := range l.operands {
-			if o.Target, err = l.target(&o); err != nil {
+func (l *loader) addReferences(m *r2r.Method) error {
+	for block, function := range parts(m) {
+		b := &l.f.Blocks[block]
+		var operands []operand
+		if s := l.compiled.surveyed.Load(); s != nil && function < len(s.operands) {
+			operands = s.operands[function]
+		} else {
+			l.operands = l.compiled.appendOperands(l.operands[:0], b.Bytes, b.Address)
+			operands = l.operands
+		}
+		b.Refs = slices.Grow(b.Refs, len(operands))
+		for i := range operands {
+			o := &operands[i]
+			target, err := l.target(o)
+			if err != nil {
 				return err
 			}
-			b.Refs = append(b.Refs, o.Ref)
+			addRef(b, o.refField, target)
 		}
 	}
 	return nil
+}
+
+// addRef fills a reference in place, which is quicker than copying one.
+func addRef(b *code.Block, at refField, target code.Target) {
+	b.Refs = append(b.Refs, code.Ref{})
+	r := &b.Refs[len(b.Refs)-1]
+	r.Offset, r.Mask, r.Width, r.Kind, r.Target = at.Offset, at.Mask, at.Width, at.Kind, target
 }
 
 // target names an address. Nearly all are import slots, since the compiler calls
@@ -98,9 +127,9 @@ func (l *loader) target(o *operand) (code.Target, error) {
 		symbol := int32(l.Rows(metadata.MethodDef)+l.Rows(metadata.TypeDef)) + int32(i)
 		return code.Target{Kind: code.Defined, Index: symbol, Offset: int64(rva - c.Function(function).Begin)}, nil
 	}
-	if field, ok := c.fieldAt(rva); ok {
-		target, err := l.tokenTarget(field.token)
-		target.Offset = int64(rva - field.RVA)
+	if placed, ok := c.fieldAt(rva); ok {
+		target, err := l.tokenTarget(placed.token)
+		target.Offset = int64(rva - placed.RVA)
 		return target, err
 	}
 	data, err := l.untilNext(rva)
@@ -117,7 +146,7 @@ func (l *loader) target(o *operand) (code.Target, error) {
 // jump table, up to where the next thing starts.
 func (l *loader) untilNext(rva uint32) ([]byte, error) {
 	data, err := l.image.From(rva)
-	starts := l.compiled.starts()
+	starts := l.compiled.survey().starts
 	if next, _ := slices.BinarySearch(starts, rva+1); next < len(starts) {
 		data = data[:min(len(data), int(starts[next]-rva))]
 	}
@@ -139,10 +168,12 @@ func withoutPadding(data []byte, reads int) []byte {
 	return data[:min(len(data), (size+word-1)/word*word)]
 }
 
-func (a *assembly) findStarts() []uint32 {
+func (a *assembly) surveyCode() *survey {
 	c := a.compiled
 	var starts []uint32
-	var operands []operand
+	var operands, room []operand
+	s := &survey{operands: make([][]operand, 0, c.Functions())}
+	var end uint32
 	for _, r := range slices.Concat(a.knownRanges(), slices.Collect(maps.Values(c.Sections)), []pe.Range{a.header.NativeHeader}) {
 		starts = append(starts, r.RVA)
 	}
@@ -153,6 +184,13 @@ func (a *assembly) findStarts() []uint32 {
 		}
 		text, _ := a.image.Bytes(at)
 		operands = c.appendOperands(operands[:0], text, uint64(at.RVA))
+		// Functions that overlap would take more room than the file, so keeping ends there.
+		if len(s.operands) == i && at.RVA >= end {
+			if len(room) < len(operands) {
+				room = make([]operand, max(len(operands), 1024))
+			}
+			s.operands, room, end = append(s.operands, room[:copy(room, operands)]), room[len(operands):], at.RVA+uint32(len(text))
+		}
 		for _, o := range operands {
 			if _, isSlot := c.SlotAt(uint32(o.address)); !isSlot {
 				starts = append(starts, uint32(o.address))
@@ -160,7 +198,9 @@ func (a *assembly) findStarts() []uint32 {
 		}
 	}
 	slices.Sort(starts)
-	return starts
+	s.starts = starts
+	c.surveyed.Store(s)
+	return s
 }
 
 // A placedField is a field whose initial value is in the image.

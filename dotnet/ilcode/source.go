@@ -15,7 +15,9 @@ import (
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/dotnet/internal/pdb"
+	"github.com/sonde-tools/sonde/dotnet/internal/r2r"
 	"github.com/sonde-tools/sonde/dotnet/internal/store"
+	"github.com/sonde-tools/sonde/dotnet/internal/texts"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/internal/pe"
 )
@@ -46,15 +48,22 @@ type loader struct {
 	f    *code.Function
 	want code.Facets
 
-	printer   metadata.Printer // with each type's assembly
-	plain     metadata.Printer // for the names of symbols
-	text      []byte           // the fact being built
-	scratch   []byte           // the name being built
-	signature metadata.Signature
-	flagText  map[flagKey]string
-	operands  []operand
-	fixups    []codeinfo.Fixup
-	foreign   error // why a token in a ReadyToRun signature has no name
+	printer    metadata.Printer // with each type's assembly
+	plain      metadata.Printer // for the names of symbols
+	text       []byte           // the fact being built
+	scratch    []byte           // the name being built
+	signature  metadata.Signature
+	flagText   map[flagKey]string
+	texts      texts.Store
+	signatures [256]knownSignature
+	frames     codeinfo.Describer
+	decoding   struct { // the decoder last used
+		r2r.Decoder
+		printer *metadata.Printer
+	}
+	operands []operand
+	fixups   []codeinfo.Fixup
+	foreign  error // why a token in a ReadyToRun signature has no name
 }
 
 // Open reads an assembly, to whose bytes the source refers. If path is not empty,

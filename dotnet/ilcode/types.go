@@ -37,7 +37,7 @@ func (l *loader) loadType(t metadata.Token) error {
 	for owner := range l.Find(metadata.PropertyMapParent, t) {
 		for row := range l.List(metadata.PropertyMapProperties, owner) {
 			property := metadata.Property.Token(row)
-			l.addAccessors("property", property, l.Uint(metadata.PropertyFlags, row), l.signatureText(property))
+			l.addAccessors("property", property, l.Uint(metadata.PropertyFlags, row), l.signatureText(metadata.PropertySignature, row))
 		}
 	}
 	for owner := range l.Find(metadata.EventMapParent, t) {
@@ -82,7 +82,7 @@ func (l *loader) addFields(t metadata.Token) error {
 	slices.SortStableFunc(statics, func(a, b metadata.Token) int { return strings.Compare(l.simpleName(a), l.simpleName(b)) })
 	for _, field := range append(instance, statics...) {
 		subject := "field " + l.simpleName(field)
-		l.addFact(subject, l.flags(&fieldFlags, l.Uint(metadata.FieldFlags, field.Row()))+" "+l.signatureText(field))
+		l.addFact(subject, l.flags(&fieldFlags, l.Uint(metadata.FieldFlags, field.Row()))+" "+l.signatureText(metadata.FieldSignature, field.Row()))
 		l.addDetails(subject, field)
 		for layout := range l.Find(metadata.FieldLayoutField, field) {
 			l.addFact(subject+" offset", strconv.Itoa(int(l.Uint(metadata.FieldLayoutOffset, layout))))

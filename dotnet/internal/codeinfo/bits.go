@@ -25,8 +25,8 @@ func (r *bitReader) fail(err error) {
 
 // bits reads a field of up to 32 bits.
 func (r *bitReader) bits(n int) uint32 {
-	if rest := r.data[min(r.pos/8, len(r.data)):]; len(rest) >= 8 && n <= 32 && r.err == nil {
-		v := binary.LittleEndian.Uint64(rest) >> (r.pos & 7) & (1<<n - 1)
+	if at := r.pos >> 3; at+8 <= len(r.data) && uint(n) <= 32 && r.err == nil {
+		v := binary.LittleEndian.Uint64(r.data[at:]) >> (r.pos & 7) & (1<<uint(n) - 1)
 		r.pos += n
 		r.end = max(r.end, r.pos)
 		return uint32(v)

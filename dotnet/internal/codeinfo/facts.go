@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/dotnet/internal/texts"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 )
 
@@ -31,15 +32,50 @@ func End(f *code.Function, offset uint32) code.Target {
 	return t
 }
 
+// A Describer turns the unwind and GC info of one method after another into
+// facts, and allocates little. The zero Describer is ready, and is for one goroutine.
+type Describer struct {
+	codes []unwindCode
+	gc    GCInfo
+	names []string // of the slots
+	text  []byte
+	texts texts.Store
+}
+
+// AddUnwind is [ParseUnwindInfo] and then AddFacts. Its result is valid until the next call.
+func (d *Describer) AddUnwind(f *code.Function, block int, data []byte) (UnwindInfo, error) {
+	u, err := parseUnwindInfo(data, d.codes)
+	if err == nil {
+		d.codes = u.codes
+		u.AddFacts(f, block)
+	}
+	return u, err
+}
+
+// AddGC is [ParseGCInfo] and then AddFacts.
+func (d *Describer) AddGC(f *code.Function, data []byte, format Format) error {
+	err := d.gc.parse(data, format)
+	if err == nil {
+		d.addGC(f, &d.gc)
+	}
+	return err
+}
+
+var pushes = [len(registerNames)]string{
+	"push rax", "push rcx", "push rdx", "push rbx", "push rsp", "push rbp", "push rsi", "push rdi",
+	"push r8", "push r9", "push r10", "push r11", "push r12", "push r13", "push r14", "push r15",
+}
+
 // AddFacts describes the prolog of one of f's blocks, in the order that its steps run.
 func (u UnwindInfo) AddFacts(f *code.Function, block int) {
 	for _, c := range slices.Backward(u.codes) {
 		var step string
 		switch name := registerNames[c.register]; c.op {
 		case opPush:
-			step = "push " + name
+			step = pushes[c.register]
 		case opAllocSmall:
-			step = "allocate 0x" + strconv.FormatUint(uint64(c.value), 16)
+			var buf [32]byte
+			step = string(strconv.AppendInt(append(buf[:0], "allocate 0x"...), c.value, 16))
 		case opSetFrame:
 			step = fmt.Sprintf("%s = rsp+%#x", name, c.value)
 		case opSave:
@@ -52,35 +88,58 @@ func (u UnwindInfo) AddFacts(f *code.Function, block int) {
 	f.AddFact(code.EH, "prolog ends", "", code.At(block, int64(u.Raw[1])))
 }
 
-func (s gcSlot) String() string {
-	name := registerName(s.base)
-	if !s.register {
+func (d *Describer) slotName(s gcSlot) string {
+	switch {
+	case s.register && s.flags&3 == 0:
+		return registerName(s.base)
+	case s.register:
+		d.text = append(d.text[:0], registerName(s.base)...)
+	default:
 		sign, distance := "+0x", int64(s.offset)
 		if distance < 0 {
 			sign, distance = "-0x", -distance
 		}
-		name = [...]string{"[caller-sp", "[rsp", "[frame", "[?"}[s.base&3] + sign + strconv.FormatInt(distance, 16) + "]"
+		d.text = append(append(d.text[:0], [...]string{"[caller-sp", "[rsp", "[frame", "[?"}[s.base&3]...), sign...)
+		d.text = append(strconv.AppendInt(d.text, distance, 16), ']')
 	}
-	return name + [...]string{"", "(interior)", "(pinned)", "(interior,pinned)"}[s.flags&3]
+	d.text = append(d.text, [...]string{"", "(interior)", "(pinned)", "(interior,pinned)"}[s.flags&3]...)
+	return d.texts.Add(d.text)
+}
+
+// setName lists some of the slots.
+func (d *Describer) setName(set []int) string {
+	switch len(set) {
+	case 0:
+		return ""
+	case 1:
+		return d.names[set[0]]
+	}
+	d.text = d.text[:0]
+	for _, slot := range set {
+		d.text = append(append(d.text, ' '), d.names[slot]...)
+	}
+	return d.texts.Add(d.text[1:])
 }
 
 // AddFacts describes the frame, and which slots hold references where.
-func (g *GCInfo) AddFacts(f *code.Function) {
+func (g *GCInfo) AddFacts(f *code.Function) { new(Describer).addGC(f, g) }
+
+func (d *Describer) addGC(f *code.Function, g *GCInfo) {
 	g.addHeader(f)
-	names := make([]string, len(g.slots))
-	for i, s := range g.slots {
-		names[i] = s.String()
+	d.names = d.names[:0]
+	for _, s := range g.slots {
+		d.names = append(d.names, d.slotName(s))
 	}
+	names := d.names
 	if g.tracked < len(names) {
 		f.AddFact(code.GC, "always live", strings.Join(names[g.tracked:], " "))
 	}
-	var live []string
-	for _, p := range g.safePoints {
-		live = live[:0]
-		for _, slot := range p.live {
-			live = append(live, names[slot])
+	var live string
+	for i, p := range g.safePoints {
+		if i == 0 || !slices.Equal(p.live, g.safePoints[i-1].live) {
+			live = d.setName(p.live)
 		}
-		f.AddFact(code.GC, "safe point", strings.Join(live, " "), End(f, p.offset))
+		f.AddFact(code.GC, "safe point", live, End(f, p.offset))
 	}
 	changes := g.changes
 	var before uint32 // interruptible bytes in earlier ranges
@@ -106,7 +165,9 @@ func (h *GCHeader) addHeader(f *code.Function) {
 	f.AddFact(code.GC, "covers", "", At(f, 0), End(f, h.CodeLength))
 	add(h.returnKind != 0, "return kind", "%d", h.returnKind)
 	add(h.flags&isVarArg != 0, "varargs", "yes")
-	add(h.flags&reportsOnlyLeaf != 0, "only the innermost funclet reports", "yes")
+	if h.flags&reportsOnlyLeaf != 0 {
+		f.AddFact(code.GC, "only the innermost funclet reports", "yes")
+	}
 	if h.flags&hasFrameRegister != 0 {
 		f.AddFact(code.GC, "frame register", registerName(h.frameRegister))
 	}

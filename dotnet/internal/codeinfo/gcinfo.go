@@ -21,6 +21,12 @@ type GCInfo struct {
 	slots      []gcSlot
 	tracked    int // the first slots have lifetimes; the rest are always live
 	changes    []liveChange
+
+	// These serve only while decoding, and are kept for their storage.
+	sets        []int
+	table       []int
+	live, final []bool
+	flips       []uint32
 }
 
 // GCHeader is the start of GC info, which also describes the frame.
@@ -139,21 +145,37 @@ func gcHeader(r *bitReader, f Format) GCHeader {
 
 // ParseGCInfo decodes the GC info at the start of data.
 func ParseGCInfo(data []byte, f Format) (*GCInfo, error) {
+	g := new(GCInfo)
+	if err := g.parse(data, f); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// zeroed returns n zero values, in the storage of s if they fit.
+func zeroed[T any](s []T, n int) []T {
+	s = slices.Grow(s[:0], n)[:n]
+	clear(s)
+	return s
+}
+
+// parse overwrites g, and reuses its storage.
+func (g *GCInfo) parse(data []byte, f Format) error {
 	r := &bitReader{data: data}
-	g := &GCInfo{GCHeader: gcHeader(r, f)}
+	g.GCHeader, g.changes = gcHeader(r, f), g.changes[:0]
 	points, ranges := r.unsigned(2), uint32(0)
 	if !g.slim {
 		ranges = r.unsigned(1)
 	}
 	width := bits.Len32(max(g.CodeLength, 1) - 1)
-	g.safePoints = make([]safePoint, r.count(points, width))
+	g.safePoints = zeroed(g.safePoints, r.count(points, width))
 	for i := range g.safePoints {
 		g.safePoints[i].offset = r.bits(width)
 		if f.GCInfoVersion < 4 { // stored as the call's last byte
 			g.safePoints[i].offset++
 		}
 	}
-	g.ranges = make([]codeRange, r.count(ranges, 14))
+	g.ranges = zeroed(g.ranges, r.count(ranges, 14))
 	var end, interruptible uint32
 	for i := range g.ranges {
 		start := end + r.unsigned(6)
@@ -163,16 +185,16 @@ func ParseGCInfo(data []byte, f Format) (*GCInfo, error) {
 	}
 	g.readSlots(r)
 	if g.tracked > 0 {
-		sets := liveSets{r: r, slots: g.tracked, budget: maxLiveEntries, all: make([]int, 0, 2*len(g.safePoints)+g.tracked)}
+		sets := liveSets{r: r, slots: g.tracked, budget: maxLiveEntries, all: slices.Grow(g.sets[:0], 2*len(g.safePoints)+g.tracked)}
 		g.readSafePointSets(&sets)
 		g.readChanges(&sets, interruptible)
-		slices.SortStableFunc(g.changes, func(a, b liveChange) int { return cmp.Compare(a.offset, b.offset) })
+		g.sets = sets.all
 	}
 	if r.err != nil {
-		return nil, fmt.Errorf("GC info: %w", r.err)
+		return fmt.Errorf("GC info: %w", r.err)
 	}
 	g.Raw = data[:(r.end+7)/8]
-	return g, nil
+	return nil
 }
 
 func (g *GCInfo) readSlots(r *bitReader) {
@@ -184,7 +206,7 @@ func (g *GCInfo) readSlots(r *bitReader) {
 		stack, untracked = r.count(r.unsigned(2), 7), r.count(r.unsigned(1), 7)
 	}
 	g.tracked = registers + stack
-	g.slots = make([]gcSlot, 0, g.tracked+untracked)
+	g.slots = slices.Grow(g.slots[:0], g.tracked+untracked)
 	// A slot is a difference from the one before, unless that one has flags.
 	s := gcSlot{register: true}
 	for i := range registers {
@@ -269,8 +291,9 @@ func (l *liveSets) coded() []int {
 
 // pointers reads a table of n bit offsets, and returns them with the position
 // that they count from.
-func pointers(r *bitReader, n uint32, width int) (table []int, base int) {
-	table = make([]int, r.count(n, width))
+func (g *GCInfo) pointers(r *bitReader, n uint32, width int) (table []int, base int) {
+	g.table = zeroed(g.table, r.count(n, width))
+	table = g.table
 	for i := range table {
 		table[i] = int(r.bits(width))
 	}
@@ -288,7 +311,7 @@ func (g *GCInfo) readSafePointSets(sets *liveSets) {
 		}
 		return
 	}
-	table, base := pointers(r, uint32(len(g.safePoints)), int(r.unsigned(3))+1)
+	table, base := g.pointers(r, uint32(len(g.safePoints)), int(r.unsigned(3))+1)
 	resume := r.pos
 	seen := map[int][]int{}
 	for i, offset := range table {
@@ -314,16 +337,15 @@ func (g *GCInfo) readChanges(sets *liveSets, length uint32) {
 	if width == 0 {
 		return
 	}
-	table, base := pointers(r, (length-1)/64+1, width)
-	live := make([]bool, g.tracked)
-	flips, final := make([]uint32, 0, 16), make([]bool, g.tracked)
-	g.changes = make([]liveChange, 0, 12*len(table))
+	table, base := g.pointers(r, (length-1)/64+1, width)
+	g.live, g.final = zeroed(g.live, g.tracked), zeroed(g.final, g.tracked)
+	live, final, flips := g.live, g.final, g.flips
 	for chunk, pointer := range table {
 		if pointer == 0 { // nothing changes in this chunk
 			continue
 		}
 		r.pos = base + pointer - 1
-		candidates := sets.coded()
+		candidates, first := sets.coded(), len(g.changes)
 		for i := range candidates {
 			final[i] = r.flag()
 		}
@@ -332,7 +354,7 @@ func (g *GCInfo) readChanges(sets *liveSets, length uint32) {
 				flips = append(flips, r.bits(6))
 			}
 			// A flip at the chunk's first byte is implied by the final state.
-			if first := final[i] != (len(flips)%2 == 1); first != live[slot] {
+			if initial := final[i] != (len(flips)%2 == 1); initial != live[slot] {
 				flips = slices.Insert(flips, 0, 0)
 			}
 			for _, at := range flips {
@@ -340,5 +362,7 @@ func (g *GCInfo) readChanges(sets *liveSets, length uint32) {
 				g.changes = append(g.changes, liveChange{uint32(chunk)*64 + at, int32(slot), live[slot]})
 			}
 		}
+		slices.SortStableFunc(g.changes[first:], func(a, b liveChange) int { return cmp.Compare(a.offset, b.offset) })
 	}
+	g.flips = flips
 }

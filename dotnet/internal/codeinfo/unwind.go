@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // UnwindInfo is a Windows x64 UNWIND_INFO, which CoreCLR uses on Linux as well.
@@ -42,14 +43,16 @@ const (
 )
 
 // ParseUnwindInfo decodes the unwind info at the start of data.
-func ParseUnwindInfo(data []byte) (UnwindInfo, error) {
+func ParseUnwindInfo(data []byte) (UnwindInfo, error) { return parseUnwindInfo(data, nil) }
+
+func parseUnwindInfo(data []byte, spare []unwindCode) (UnwindInfo, error) {
 	if len(data) < 4 || len(data) < 4+2*int(data[2]) {
 		return UnwindInfo{}, fmt.Errorf("unwind info: %w", ErrShort)
 	}
 	if version := data[0] & 7; version != 1 {
 		return UnwindInfo{}, fmt.Errorf("unwind info: unknown version %d", version)
 	}
-	u := UnwindInfo{Raw: data[:4+2*int(data[2])], codes: make([]unwindCode, 0, data[2])}
+	u := UnwindInfo{Raw: data[:4+2*int(data[2])], codes: slices.Grow(spare[:0], int(data[2]))}
 	u.Size = (len(u.Raw) + 3) &^ 3
 	switch flags := data[0] >> 3; {
 	case flags&4 != 0:
@@ -59,7 +62,8 @@ func ParseUnwindInfo(data []byte) (UnwindInfo, error) {
 	}
 	r := bitReader{data: u.Raw[4:]}
 	for r.err == nil && r.pos < 8*len(r.data) {
-		c := unwindCode{end: uint8(r.bits(8)), op: uint8(r.bits(4)), register: uint8(r.bits(4))}
+		word := r.bits(16)
+		c := unwindCode{end: uint8(word), op: uint8(word >> 8 & 15), register: uint8(word >> 12)}
 		switch c.op {
 		case opPush:
 		case opAllocSmall:
