@@ -48,10 +48,12 @@ func (p *x86Printer) appendShort(dst, code []byte, pc uint64) []byte {
 
 type amd64Set struct{}
 
-func (amd64Set) Scan(code []byte, pc uint64) Instruction {
+// Scan names its result, since copying one just after its small fields were
+// written stalls the processor.
+func (amd64Set) Scan(code []byte, pc uint64) (out Instruction) {
 	var in x86.Inst
 	in.Scan(code)
-	out := Instruction{Len: int(in.Len)}
+	out.Len = int(in.Len)
 	switch {
 	case in.Relative:
 		out.Target, _ = in.Target(code, pc)

@@ -129,11 +129,16 @@ func (f *Function) AddConstant(name string, address uint64, bytes []byte) Target
 
 // AddFact appends a fact, with a copy of targets.
 func (f *Function) AddFact(facet Facet, name, value string, targets ...Target) {
-	var spare []Target
-	if n := len(f.Facts); n < cap(f.Facts) {
-		spare = f.Facts[:n+1][n].Targets[:0]
+	n := len(f.Facts)
+	if n == cap(f.Facts) {
+		f.Facts = append(f.Facts, Fact{})
 	}
-	f.Facts = append(f.Facts, Fact{Facet: facet, Name: name, Value: value, Targets: append(spare, targets...)})
+	f.Facts = f.Facts[:n+1]
+	fact := &f.Facts[n] // filled in place, since copying it costs as much as the rest
+	fact.Facet, fact.Name, fact.Value, fact.Headline, fact.Targets = facet, name, value, false, fact.Targets[:0]
+	for i := range targets {
+		fact.Targets = append(fact.Targets, targets[i])
+	}
 }
 
 func appendBlock(blocks []Block, name string, address uint64, bytes []byte) []Block {

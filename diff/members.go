@@ -24,6 +24,11 @@ func (j *job) compareMembers(r *Result, file string, a, b []code.Member) error {
 	err := parallel.For(len(paths), func(i int) error {
 		return j.compareMember(&results[i], joinPath(file, paths[i]), byPath[paths[i]])
 	})
+	var functions, data int
+	for i := range results {
+		functions, data = functions+len(results[i].Functions), data+len(results[i].Data)
+	}
+	r.Functions, r.Data = slices.Grow(r.Functions, functions), slices.Grow(r.Data, data)
 	for i := range results {
 		r.add(&results[i])
 	}

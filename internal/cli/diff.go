@@ -85,7 +85,7 @@ With --max-growth, 1 means that the code grew by more than that, or a file was s
 	flags.StringVar(&html, "html", "", "write a self-contained page to `FILE`, and print the summary")
 
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		keepHeapTight()
+		keepHeapTight(args[0])
 		listings := !stat && !e.json && html == ""
 		options.Facets, options.Details = facets.Facets, listings || html != ""
 		c, err := sonde.Diff(args[0], args[1], *sourceOptions, options)
@@ -159,7 +159,7 @@ constants. A FUNCTION is a name or a glob, and may name a variable too.
 }
 
 func (e *env) listCode(name string, options *sonde.Options, only []string, facets code.Facets) error {
-	keepHeapTight()
+	keepHeapTight(name)
 	source, err := sonde.OpenSource(name, *options)
 	if err != nil {
 		return err

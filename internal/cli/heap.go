@@ -10,14 +10,17 @@ import (
 // keepHeapTight paces the collector for a command that builds a large index and
 // then makes short-lived garbage. By default the heap may double, which would
 // take more memory than the inputs, and a small job would collect for nothing.
-func keepHeapTight() {
+func keepHeapTight(source string) {
 	const (
-		headroom     = 14 << 20
 		leastHeap    = 4 << 20 // the runtime's, which it scales by the percentage
 		leastPercent = 15
 	)
 	if os.Getenv("GOGC") != "" {
 		return
+	}
+	headroom := uint64(14 << 20)
+	if info, err := os.Stat(source); err == nil && info.IsDir() {
+		headroom *= 4 // each file's whole index becomes garbage in turn
 	}
 	var pace func(live uint64)
 	pace = func(live uint64) {

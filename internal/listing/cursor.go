@@ -39,7 +39,9 @@ func (c *Cursor) Next() bool {
 	case len(c.rest) > 0 && int(c.rest[0].Offset) == c.Offset && (c.set == nil || c.rest[0].Kind == code.Patched):
 		c.Instruction = code.Instruction{Len: max(1, int(c.rest[0].Width))}
 	case c.set != nil:
-		c.Instruction = c.set.Scan(bytes, c.Address())
+		in := c.set.Scan(bytes, c.Address()) // copied field by field, as it was written: a wider read would stall
+		to := &c.Instruction
+		to.Len, to.Target, to.Mask, to.Offset, to.Width, to.Jump, to.Padding = in.Len, in.Target, in.Mask, in.Offset, in.Width, in.Jump, in.Padding
 	case len(c.rest) > 0:
 		c.Instruction = code.Instruction{Len: dataLen(bytes[:int(c.rest[0].Offset)-c.Offset])}
 	default:
