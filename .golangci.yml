@@ -24,7 +24,7 @@ linters:
       rules:
         formats:
           list-mode: lax
-          files: ["${base-path}/internal/**", "!**/internal/cli/**", "!**/internal/report/**", "!**/internal/testbed/**", "!$test"]
+          files: ["${base-path}/internal/**", "!**/internal/cli/**", "!**/internal/report/**", "!**/internal/testbed/**", "!**/internal/listing/**", "!$test"]
           deny: [&upward {pkg: github.com/sonde-tools/sonde, desc: "imports run down the floors, and never between two worlds"}]
           allow: [&internal github.com/sonde-tools/sonde/internal/]
         models:
@@ -34,7 +34,7 @@ linters:
           allow: [*internal]
         verbs:
           list-mode: lax
-          files: ["${base-path}/stack/**", "${base-path}/diff/**", "${base-path}/snapshot/**", "!$test"]
+          files: ["${base-path}/stack/**", "${base-path}/diff/**", "${base-path}/snapshot/**", "${base-path}/internal/listing/**", "!$test"]
           deny: [*upward]
           allow: [*internal, &process github.com/sonde-tools/sonde/process, &code github.com/sonde-tools/sonde/code]
         probe:
