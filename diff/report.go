@@ -86,7 +86,7 @@ func (j *job) report(r *Result, file string, p *pairing, outcomes []outcome) err
 }
 
 func onlyIn(s *code.Source, file string, symbol *code.Symbol) code.Skip {
-	return code.Skip{File: file, Name: symbols.DemangleMany(symbol.Name), Reason: "compiled only in " + s.Name, Harmless: true}
+	return code.Skip{File: file, Name: symbols.Demangle(symbol.Name), Reason: "compiled only in " + s.Name, Harmless: true}
 }
 
 // ownSize counts the bytes that several names share only once.
@@ -125,12 +125,12 @@ func (e entry) status(p *pairing, outcomes []outcome) Status {
 
 func (e entry) describe(p *pairing, outcomes []outcome) Change {
 	a, b := e.symbols(p)
-	c := Change{Name: symbols.DemangleMany(a.Name), Status: e.status(p, outcomes), SizeA: a.Size, SizeB: b.Size}
+	c := Change{Name: symbols.Demangle(a.Name), Status: e.status(p, outcomes), SizeA: a.Size, SizeB: b.Size}
 	if c.Name != a.Name {
 		c.Symbol = a.Name
 	}
 	if a.PairKey() != b.PairKey() {
-		c.NameB = symbols.DemangleMany(b.Name)
+		c.NameB = symbols.Demangle(b.Name)
 	}
 	switch c.Status {
 	case Added:

@@ -63,6 +63,7 @@ func TestCores(t *testing.T) {
 		}
 	}
 	t.Run("gcore", func(t *testing.T) {
+		testbed.Need(t, "gdb")
 		core := p.Gcore()
 		if same(t, core); dump(t, core).Threads[0].Signal != nil {
 			t.Error("a process that did not crash has a signal")

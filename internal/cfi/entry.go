@@ -48,7 +48,8 @@ const (
 	encodingSigned4      = 0x0b
 	encodingPCRelative   = 0x10
 	encodingDataRelative = 0x30
-	encodingIndirect     = 0x80
+	// EncodingIndirect is the bit that says that the pointer leads to the real one.
+	EncodingIndirect = 0x80
 	// EncodingOmit says that there is no pointer.
 	EncodingOmit = 0xff
 )
@@ -173,7 +174,7 @@ func (t *Table) cie(offset uint64) (*CIE, error) {
 			cie.fdeEncoding = r.U8()
 		case letter == 'P':
 			encoding := r.U8()
-			cie.PersonalityOffset, cie.PersonalityIndirect = e.bodyOffset+r.Offset(), encoding&encodingIndirect != 0
+			cie.PersonalityOffset, cie.PersonalityIndirect = e.bodyOffset+r.Offset(), encoding&EncodingIndirect != 0
 			cie.Personality = Pointer(r, encoding, t.addr+e.bodyOffset)
 		case letter == 'S':
 			cie.Signal = true

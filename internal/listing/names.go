@@ -28,7 +28,7 @@ func NewNames(s *code.Source) *Names {
 func (n *Names) Of(i int) string {
 	name := n.cache[i].Load()
 	if name == nil {
-		name = new(symbols.DemangleMany(n.symbols[i].Name))
+		name = new(symbols.Demangle(n.symbols[i].Name))
 		n.cache[i].Store(name)
 	}
 	return *name
@@ -74,7 +74,7 @@ func (ps Patterns) Match(file, symbol string) bool {
 	if symbol != "" && ps.matchText(symbol) || ps.MatchFile(file) {
 		return true
 	}
-	name := symbols.DemangleMany(symbol)
+	name := symbols.Demangle(symbol)
 	if name != symbol && ps.matchText(name) {
 		return true
 	}

@@ -126,7 +126,7 @@ func (w *Writer) targetText(t *code.Target) string {
 	case code.Defined:
 		name = w.Names.Of(int(t.Index))
 	default:
-		name = symbols.DemangleMany(t.Name)
+		name = symbols.Demangle(t.Name)
 	}
 	if t.Offset == 0 {
 		return name

@@ -14,7 +14,12 @@ const (
 
 // Demangle returns the source form of a C++ or Rust symbol, and any other name
 // as it is. A suffix such as @plt is kept.
-func Demangle(name string) string { return demangleWith(name) }
+func Demangle(name string) string {
+	if text, ok := demanglePlain(name); ok {
+		return text
+	}
+	return demangleWith(name)
+}
 
 // demangleFunction leaves out which of the compiler's copies of a function this is.
 func demangleFunction(name string) string { return demangleWith(name, demangle.NoClones) }

@@ -2,16 +2,8 @@ package symbols
 
 // Most C++ symbols have no template, operator or function type in them. A diff
 // of a large library demangles tens of thousands, and those are written here
-// without the tree that the general demangler builds (BenchmarkDemangleMany has
+// without the tree that the general demangler builds (BenchmarkDemangle has
 // the difference). The grammar is section 5.1 of the Itanium C++ ABI.
-
-// DemangleMany is [Demangle] for a caller with very many names.
-func DemangleMany(name string) string {
-	if text, ok := demanglePlain(name); ok {
-		return text
-	}
-	return Demangle(name)
-}
 
 type plainName struct {
 	rest  string

@@ -25,8 +25,8 @@ func TestPlainNamesDemangleAlike(t *testing.T) {
 	plain := 0
 	for _, name := range libjvmNames(t) {
 		if got, ok := demanglePlain(name); ok {
-			if plain++; got != Demangle(name) {
-				t.Fatalf("%s: got %s, want %s", name, got, Demangle(name))
+			if plain++; got != demangleWith(name) {
+				t.Fatalf("%s: got %s, want %s", name, got, demangleWith(name))
 			}
 		}
 	}
@@ -40,15 +40,15 @@ func FuzzPlainNames(f *testing.F) {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		if got, ok := demanglePlain(name); ok && got != Demangle(name) {
-			t.Errorf("got %s, want %s", got, Demangle(name))
+		if got, ok := demanglePlain(name); ok && got != demangleWith(name) {
+			t.Errorf("got %s, want %s", got, demangleWith(name))
 		}
 	})
 }
 
-func BenchmarkDemangleMany(b *testing.B) {
+func BenchmarkDemangle(b *testing.B) {
 	names := libjvmNames(b)
-	for label, demangle := range map[string]func(string) string{"general": Demangle, "many": DemangleMany} {
+	for label, demangle := range map[string]func(string) string{"general": func(name string) string { return demangleWith(name) }, "plain first": Demangle} {
 		b.Run(label, func(b *testing.B) {
 			for i := 0; b.Loop(); i++ {
 				demangle(names[i%len(names)])

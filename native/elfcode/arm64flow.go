@@ -357,16 +357,16 @@ func (s *scanner) readCallSites() {
 		}
 	}
 	for _, call := range s.calls {
-		if i, ok := s.indexOf(call.pad); ok {
+		if i, ok := s.indexOf(call.Pad); ok {
 			s.tracker.words[i].isTarget = true
 		}
 	}
 }
 
 func (s *scanner) landingPad(pc uint64) uint64 {
-	i := sort.Search(len(s.calls), func(i int) bool { return s.calls[i].end > pc })
-	if i < len(s.calls) && s.calls[i].has(pc) {
-		return s.calls[i].pad
+	i := sort.Search(len(s.calls), func(i int) bool { return s.calls[i].End > pc })
+	if i < len(s.calls) && s.calls[i].Start <= pc {
+		return s.calls[i].Pad
 	}
 	return 0
 }

@@ -1,6 +1,9 @@
 package elfcode
 
-import "github.com/sonde-tools/sonde/code"
+import (
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/cfi"
+)
 
 // A site is a field of an instruction, or of data, that holds an address.
 type site struct {
@@ -66,7 +69,7 @@ type scanner struct {
 	uncut bool
 
 	tracker tracker
-	calls   []callSite
+	calls   []cfi.CallSite
 }
 
 // start turns to a function, with no sites yet.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/sonde-tools/sonde/internal/cfi"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 
@@ -235,12 +236,15 @@ func (b *body) markLandingPads(part uint64) {
 	if !found || fde.LSDA == 0 {
 		return
 	}
-	pads, err := fde.LandingPads(b.file.From(fde.LSDA))
+	table := cfi.OpenLSDA(b.file.From(fde.LSDA), fde.LSDA, fde.Start, fde.End)
+	sites, err := table.AppendCallSites(nil)
 	if err != nil {
 		b.opaque = "its exception table cannot be read"
 	}
-	for _, pad := range pads {
-		b.markRoot(pad)
+	for _, site := range sites {
+		if site.Pad != 0 {
+			b.markRoot(site.Pad)
+		}
 	}
 }
 
