@@ -271,11 +271,11 @@ func (r *Reader) Permanent(c *Class) bool {
 	if c.Hidden() {
 		return false
 	}
-	loader := r.Loader(c)
-	if loader == 0 {
+	// A null loader is no proof of the boot loader: one that is being unloaded is null too.
+	if r.Get(c.Addr, r.class.LoaderData) == r.Get(r.WellKnown("Object").Addr, r.class.LoaderData) {
 		return r.OK()
 	}
-	return BuiltInLoader(r.ClassOf(loader))
+	return BuiltInLoader(r.ClassOf(r.Loader(c)))
 }
 
 // BuiltInLoader reports whether c is the class of the JDK's platform or application loader.

@@ -7,7 +7,6 @@
 package walk
 
 import (
-	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -35,10 +34,9 @@ type Code struct {
 
 	// A class that was unloaded after a stack was copied may have left its memory
 	// to another. So a method that is first seen after an unloading is trusted only
-	// in stacks copied since, unless it cannot be unloaded or had that name before.
+	// in stacks copied since, unless it cannot be unloaded.
 	unloaded   uint64
 	unloadedAt time.Time // when that was last seen to change
-	earlier    map[uint64]*method
 }
 
 const (
@@ -46,8 +44,6 @@ const (
 	maxAge = 10 * time.Millisecond
 	// maxSampleAge is how long before its walk a stack may have been copied.
 	maxSampleAge = time.Second
-	// maxEarlier bounds the methods that are remembered across unloadings.
-	maxEarlier = 1 << 17
 )
 
 // NewCode takes over a reader.
@@ -85,6 +81,8 @@ func (c *Code) age() {
 	defer c.mu.Unlock()
 	if !c.r.Still && time.Since(c.refreshed) > maxAge {
 		c.refresh()
+	} else {
+		c.noteUnloading() // what is cached must not be older than the stack
 	}
 }
 
@@ -101,10 +99,6 @@ func (c *Code) noteUnloading() bool {
 	if c.r.Still || c.r.Try(func() { now = c.r.Unloaded() }) != nil || now == c.unloaded {
 		return false
 	}
-	if c.earlier == nil || len(c.earlier) > maxEarlier {
-		c.earlier = map[uint64]*method{}
-	}
-	maps.Copy(c.earlier, c.methods)
 	c.unloaded, c.unloadedAt = now, time.Now()
 	c.r.Forget()
 	clear(c.sites)
@@ -142,9 +136,7 @@ func (c *Code) adopt(m *vm.Method) *method {
 		return known
 	}
 	adopted := &method{Method: m, signature: m.Signature()}
-	if before := c.earlier[m.Addr]; before != nil && before.Name == m.Name {
-		adopted.since = before.since
-	} else if !c.unloadedAt.IsZero() {
+	if !c.unloadedAt.IsZero() {
 		permanent := false
 		_ = c.r.Try(func() { permanent = c.r.Permanent(m.Class) }) // unreadable is not permanent
 		if !permanent {
