@@ -40,7 +40,7 @@ func (p *x86Printer) appendShort(dst, code []byte, pc uint64) []byte {
 	}
 	start := len(dst)
 	dst = appendEach(dst, code, func(dst []byte, at int) ([]byte, int) { return p.Append(dst, code[at:], pc+uint64(at)) })
-	if in := (amd64Set{}).Scan(code, pc); in.Width == 0 && in.Len == len(code) && len(dst)-start <= len(r.text) {
+	if in := (&amd64Set{}).Scan(code, pc); in.Width == 0 && in.Len == len(code) && len(dst)-start <= len(r.text) {
 		r.key, r.size = key, uint8(copy(r.text[:], dst[start:]))
 	}
 	return dst
@@ -48,9 +48,9 @@ func (p *x86Printer) appendShort(dst, code []byte, pc uint64) []byte {
 
 type amd64Set struct{}
 
-// Scan names its result, since copying one just after its small fields were
-// written stalls the processor.
-func (amd64Set) Scan(code []byte, pc uint64) (out Instruction) {
+// Scan names its result and has a pointer receiver, which needs no wrapper: copying
+// a result just after its small fields were written stalls the processor.
+func (*amd64Set) Scan(code []byte, pc uint64) (out Instruction) {
 	var in x86.Inst
 	in.Scan(code)
 	out.Len = int(in.Len)
@@ -73,7 +73,7 @@ func (amd64Set) Scan(code []byte, pc uint64) (out Instruction) {
 	return out
 }
 
-func (amd64Set) AppendText(dst, code []byte, pc uint64, operands []Operand) []byte {
+func (*amd64Set) AppendText(dst, code []byte, pc uint64, operands []Operand) []byte {
 	p := x86Printers.Get().(*x86Printer)
 	defer x86Printers.Put(p)
 	if len(operands) == 0 && len(code) < 8 {

@@ -78,7 +78,7 @@ func Lookup(arch string) InstructionSet {
 	case "":
 		return nil
 	case AMD64:
-		return amd64Set{}
+		return &amd64Set{}
 	case ARM64:
 		return arm64Set{}
 	}

@@ -46,7 +46,8 @@ func (h *hasher) fingerprint(s *code.Source, i int32, facets code.Facets) (p fin
 			h.addBlock(&f.Blocks[i])
 			continue
 		}
-		for c := listing.NewCursor(set, &f.Blocks[i], i); ; {
+		c := listing.NewCursor(set, &f.Blocks[i], i) // as a loop variable it would be copied each time
+		for {
 			if _, more := c.NextSolid(); !more {
 				break
 			}
@@ -112,6 +113,9 @@ func (h *hasher) constant(s *side, b *code.Block, withPlaces bool) uint64 {
 func appendInstruction(dst []byte, c *listing.Cursor) []byte {
 	if c.Jump != 0 {
 		return binary.LittleEndian.AppendUint16(append(dst, 'j'), c.Jump)
+	}
+	if c.Width == 0 && len(c.Refs) == 0 {
+		return append(dst, c.Bytes()...)
 	}
 	if _, ok := c.Branch(); ok {
 		return appendMasked(dst, branchOf(c))
