@@ -5,6 +5,7 @@ package native_test
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -61,6 +62,9 @@ func TestCases(t *testing.T) {
 		want(t, d, "rest coroutine_main")
 	})
 	t.Run("generated code with a perf map", func(t *testing.T) {
+		if runtime.GOARCH != "amd64" {
+			t.Skip("the generated code is x86-64")
+		}
 		p := testbed.Start(t, exe, "jit").Settle()
 		t.Cleanup(func() { _ = os.Remove(fmt.Sprintf("/tmp/perf-%d.map", p.PID)) })
 		d := dump(t, p.Arg())
@@ -74,7 +78,7 @@ func TestCases(t *testing.T) {
 	t.Run("a frame of unknown size takes a stop where that is harmless", func(t *testing.T) {
 		d := dump(t, testbed.Start(t, exe, "sleep_in_alloca").Settle().Arg())
 		wantWhole(t, d)
-		if thread := want(t, d, "sleep_in_alloca main"); d.Pause == 0 || thread.Syscall.Name != "pause" || thread.State != process.Sleeping {
+		if thread := want(t, d, "sleep_in_alloca main"); d.Pause == 0 && runtime.GOARCH == "amd64" || thread.Syscall.Name != "pause" && thread.Syscall.Name != "ppoll" || thread.State != process.Sleeping {
 			t.Errorf("paused %v; the thread is %s in %+v", d.Pause, thread.State, thread.Syscall)
 		}
 	})

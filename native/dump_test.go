@@ -75,13 +75,6 @@ func wantWhole(t *testing.T, d *stack.Dump) {
 	}
 }
 
-func wantWarning(t *testing.T, d *stack.Dump, pattern string) {
-	t.Helper()
-	if !slices.ContainsFunc(d.Warnings, regexp.MustCompile(pattern).MatchString) {
-		t.Errorf("no warning matches %q: %q", pattern, d.Warnings)
-	}
-}
-
 func position(f stack.Frame) string {
 	if f.Line == 0 {
 		return ""

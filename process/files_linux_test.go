@@ -29,7 +29,7 @@ void serve(void) { %[1]s(); __asm__ volatile(""); }
 	a := app{dir, filepath.Join(dir, "app"), filepath.Join(dir, "libserve.so"), filepath.Join(dir, "upgrade.so")}
 	for path, function := range map[string]string{a.library: "old_wait", a.upgrade: "upgraded_wait"} {
 		c := testbed.Write(t, dir, function+".c", fmt.Sprintf(source, function))
-		testbed.Run(t, "gcc", append([]string{"-O1", "-g", "-shared", "-fPIC", c, "-o", path}, flags...)...)
+		testbed.Run(t, "gcc", append([]string{"-O1", "-g", "-shared", "-fPIC", "-Wl,-z,separate-code", c, "-o", path}, flags...)...)
 	}
 	main := testbed.Write(t, dir, "main.c", "void serve(void);\nint main(void) { serve(); return 0; }\n")
 	testbed.Run(t, "gcc", "-g", main, "-o", a.exe, "-L"+dir, "-lserve", "-Wl,-rpath,$ORIGIN")

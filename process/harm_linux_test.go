@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,8 +95,10 @@ func TestNeverHarms(t *testing.T) {
 	t.Run("killed at random moments under a signal storm", func(t *testing.T) {
 		p := testbed.Start(t, exe, "storm")
 		random := rand.New(rand.NewPCG(1, 2))
+		self, err := os.Executable()
+		check(t, err)
 		for range 200 {
-			cmd := exec.Command(os.Args[0])
+			cmd := exec.Command(self)
 			cmd.Env = append(os.Environ(), "SONDE_TEST_DUMP_FOREVER="+p.Arg())
 			tool := testbed.Launch(t, cmd)
 			tool.Await("ready")
@@ -180,7 +183,10 @@ func TestNeverHarms(t *testing.T) {
 		testbed.Eventually(t, "it waits for its child", func() bool { return strings.HasPrefix(p.States(), "D") })
 		d := dump(t, p.Arg())
 		wantWhole(t, d, "spin_main")
-		if main := wantWhole(t, d, "in_vfork"); main.State != process.Uninterruptible || main.Syscall.Name != "vfork" {
+		if runtime.GOARCH != "arm64" { // where the return address is in a register that the kernel does not show
+			wantWhole(t, d, "in_vfork")
+		}
+		if main := d.Threads[0]; len(main.Frames) == 0 || main.State != process.Uninterruptible || main.Syscall.Name != "vfork" && main.Syscall.Name != "clone" {
 			t.Errorf("the main thread is %s in %+v", main.State, main.Syscall)
 		}
 		live, err := process.OpenLive(p.PID)

@@ -1,8 +1,10 @@
 package ptrace
 
 import (
+	"encoding/binary"
 	"fmt"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -29,21 +31,48 @@ func (t *Tracee) undoEINTR() {
 	if int64(t.Word(result)) != -int64(unix.EINTR) {
 		return
 	}
-	// The kernel shows the call's number and first argument here on both architectures.
-	var number int
-	var firstArgument uint64
-	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", t.TID))
-	if _, err := fmt.Sscanf(string(line), "%d %v", &number, &firstArgument); err != nil || !failsOnStop(host.SyscallName(number)) {
+	const origRAX, restartUnlessHandled = 15, 1<<64 - 514
+	switch {
+	case host == arch.AMD64 && failsOnStop(host.SyscallName(int(int32(t.Word(origRAX))))):
+		t.SetWord(result, restartUnlessHandled) // ERESTARTNOHAND: a real signal's handler still gives EINTR
+	case host == arch.ARM64 && t.Signal == 0:
+		// arm64 has already decided against a restart, so wind the call back by hand.
+		first, ok := t.firstArgumentARM64()
+		if !ok {
+			return
+		}
+		t.SetWord(result, first)
+		t.SetWord(host.PRStatus.PC, t.Word(host.PRStatus.PC)-4)
+	default:
 		return
 	}
-	if host == arch.AMD64 {
-		// ERESTARTNOHAND: restart, unless a real signal's handler runs first.
-		const restartUnlessHandled = 1<<64 - 514
-		t.SetWord(result, restartUnlessHandled)
-	} else if t.Signal == 0 {
-		// arm64 has already decided against a restart, so wind the call back by hand.
-		t.SetWord(result, firstArgument)
-		t.SetWord(host.PRStatus.PC, t.Word(host.PRStatus.PC)-4)
-	}
 	_ = t.StoreRegs() // fails only if the thread was killed
+}
+
+// firstArgumentARM64 recovers the argument that a failed call's result has
+// replaced in x0. The kernel keeps it, and shows it in /proc for as long as the
+// thread is marked as being in a call.
+func (t *Tracee) firstArgumentARM64() (first uint64, ok bool) {
+	const svc, numberRegister, ntARMSystemCall, noCall = "\x01\x00\x00\xd4", 8, 0x404, 1<<32 - 1
+	number := uint32(t.Word(numberRegister))
+	name := arch.ARM64.SyscallName(int(number))
+	instruction := make([]byte, len(svc))
+	if _, err := unix.PtracePeekText(t.TID, uintptr(t.Word(arch.ARM64.PRStatus.PC)-4), instruction); err != nil || string(instruction) != svc || !failsOnStop(name) {
+		return 0, false
+	}
+	mark := func(number uint32) {
+		_ = t.Regset(unix.PTRACE_SETREGSET, ntARMSystemCall, binary.LittleEndian.AppendUint32(nil, number))
+	}
+	mark(number)
+	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", t.TID))
+	mark(noCall)
+	if _, err := fmt.Sscanf(string(line), "%d %v", &number, &first); err != nil {
+		return 0, false
+	}
+	if name == "rt_sigtimedwait" || strings.HasPrefix(name, "sem") || name == "io_getevents" {
+		return first, true
+	}
+	// A thread that is just back from a real signal's handler looks the same, but has another call's argument kept.
+	file, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", t.TID, uint32(first)))
+	return first, strings.HasPrefix(file, "anon_inode:") || strings.HasPrefix(file, "socket:")
 }
