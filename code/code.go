@@ -135,10 +135,7 @@ func (f *Function) AddFact(facet Facet, name, value string, targets ...Target) {
 	}
 	f.Facts = f.Facts[:n+1]
 	fact := &f.Facts[n] // filled in place, since copying it costs as much as the rest
-	fact.Facet, fact.Name, fact.Value, fact.Headline, fact.Targets = facet, name, value, false, fact.Targets[:0]
-	for i := range targets {
-		fact.Targets = append(fact.Targets, targets[i])
-	}
+	fact.Facet, fact.Name, fact.Value, fact.Headline, fact.Targets = facet, name, value, false, append(fact.Targets[:0], targets...)
 }
 
 func appendBlock(blocks []Block, name string, address uint64, bytes []byte) []Block {
