@@ -19,8 +19,12 @@ import (
 
 func frames(d *stack.Dump) (all []string) {
 	for _, thread := range d.Threads {
-		for _, f := range thread.Frames {
-			all = append(all, fmt.Sprint(thread.TID, f.PC.Addr(), f.SP, f.Function, f.Line))
+		for i, f := range thread.Frames {
+			pc := f.PC.Addr()
+			if i == 0 && d.Target.Arch.Name == "arm64" {
+				pc = 0 // its kernel winds a system call back before it writes a core
+			}
+			all = append(all, fmt.Sprint(thread.TID, pc, f.SP, f.Function, f.Line))
 		}
 	}
 	return all

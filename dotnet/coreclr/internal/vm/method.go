@@ -57,8 +57,11 @@ func (v *View) Method(addr Addr) *Method {
 	flags := v.U16(addr + l.Flags3AndTokenRemainder)
 	m := &Method{Addr: addr, Type: v.Type(v.Pointer(chunk + chunks.MethodTable)), tiered: flags&eligibleTiers != 0}
 	classification := v.U16(addr+l.Flags) & classificationMask
-	// Callers try addresses that may be anything.
-	if v.U8(addr+l.ChunkIndex) > v.U8(chunk+chunks.Size) || classification == array && m.Type.Element == nil {
+	// Callers try addresses that may be anything. A pointer within one MethodDesc
+	// can by chance spell the start of another, whose slot number would be absurd.
+	word := v.Pointer(addr)
+	isPointer := word>>40 != 0 && v.Target.MappingAt(word) != nil
+	if isPointer || v.U8(addr+l.ChunkIndex) > v.U8(chunk+chunks.Size) || classification == array && m.Type.Element == nil {
 		v.notA("method", addr)
 	}
 	if v.Err != nil {
