@@ -49,7 +49,14 @@ func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 	return frames
 }
 
-func (s *stepper) Step(c *stack.Cursor) error { return s.current.rule(s, c) }
+func (s *stepper) Step(c *stack.Cursor) error {
+	err := s.current.rule(s, c)
+	if _, hasLink := c.Regs.Get(arch.X30); errors.Is(err, stack.ErrNoRegister) && c.Arch == arch.ARM64 && !hasLink && c.Thread.NoStop != "" && s.recoverLink(c) {
+		err = s.current.rule(s, c)
+		c.FoundBy = foundByAnalysis
+	}
+	return err
+}
 
 // word reads from the stack.
 func word(c *stack.Cursor, addr process.Addr) (uint64, error) {
