@@ -47,6 +47,17 @@ func (r *Runtime) ruleWithoutTables(at *site, fallback rule) rule {
 	}
 }
 
+// afterClone covers the few instructions after the system call that both its caller
+// and the new thread run, for which glibc has no table. The new thread has no caller.
+func afterClone(inParent rule) rule {
+	return func(s *stepper, c *stack.Cursor) error {
+		if result, known := c.Regs.Get(arch.RAX); known && result == 0 {
+			return stack.ErrBottom
+		}
+		return inParent(s, c)
+	}
+}
+
 // layoutAt analyses the function between two addresses of the file, or if several is set, the functions.
 func (m *module) layoutAt(start, end uint64, several bool, at *site) layout {
 	if m.file() == nil || start == end {

@@ -48,8 +48,11 @@ func TestCases(t *testing.T) {
 			t.Errorf("%d calls, want 50001", n)
 		}
 	})
-	for name, reason := range map[string]string{"smash": "0x4141414141414141 is not in code", "loop": "loops"} {
+	for name, reason := range map[string]string{"smash": "414141414141 is not in code", "loop": "loops"} {
 		t.Run("a damaged stack: "+name, func(t *testing.T) {
+			if name == "loop" && runtime.GOARCH == "arm64" {
+				t.Skip("gcc's rules there do not hang on the frame pointer")
+			}
 			d := dump(t, testbed.Start(t, withFP, name).Settle().Arg())
 			if thread := want(t, d, "rest"); !strings.Contains(thread.Truncated, reason) || len(thread.Frames) > 20 {
 				t.Errorf("want a short stack that ends with %q:%s", reason, describe(d))

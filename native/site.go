@@ -1,7 +1,9 @@
 package native
 
 import (
+	"bytes"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/cfi"
@@ -101,7 +103,11 @@ func (r *Runtime) findRule(s *site) rule {
 	if err != nil {
 		noRule = fmt.Errorf("%w: %w", noRule, err)
 	}
-	return r.ruleWithoutTables(s, byFramePointer(noRule, code.frameless(r.target.Arch, s.pc)))
+	step := r.ruleWithoutTables(s, byFramePointer(noRule, code.frameless(r.target.Arch, s.pc)))
+	if s.pc.IsExact() && bytes.Contains(code.before, []byte("\x0f\x05")) && strings.Contains(r.names(s)[0].Function, "clone") {
+		return afterClone(step)
+	}
+	return step
 }
 
 func (r *Runtime) names(s *site) []symbols.Location {

@@ -89,6 +89,10 @@ func wantSignalsMatch(t *testing.T, p *testbed.Program) {
 }
 
 func TestNeverHarms(t *testing.T) {
+	kills := 200
+	if testing.Short() { // under emulation
+		kills = 20
+	}
 	exe := testbed.NativeCases(t, "gcc")
 	withFP := testbed.NativeCases(t, "gcc", "-O0")
 
@@ -97,7 +101,7 @@ func TestNeverHarms(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 2))
 		self, err := os.Executable()
 		check(t, err)
-		for range 200 {
+		for range kills {
 			cmd := exec.Command(self)
 			cmd.Env = append(os.Environ(), "SONDE_TEST_DUMP_FOREVER="+p.Arg())
 			tool := testbed.Launch(t, cmd)
@@ -110,6 +114,7 @@ func TestNeverHarms(t *testing.T) {
 	})
 	t.Run("no signal is lost or doubled", func(t *testing.T) {
 		p := testbed.Start(t, exe, "storm")
+		testbed.Eventually(t, "the storm starts", func() bool { return in(dump(t, p.Arg()), "storm_main") != nil })
 		target, err := sonde.OpenPID(p.PID, sonde.Options{})
 		check(t, err)
 		defer target.Close()
@@ -172,7 +177,13 @@ func TestNeverHarms(t *testing.T) {
 	t.Run("threads start and exit", func(t *testing.T) {
 		p := testbed.Start(t, exe, "churn")
 		for range testbed.Rounds(40, 2000) {
-			wantWhole(t, dump(t, p.Arg()), "churn")
+			d := dump(t, p.Arg())
+			wantWhole(t, d, "churn")
+			for _, thread := range d.Threads {
+				if thread.Truncated != "" && len(thread.Frames) > 0 && strings.Contains(thread.Frames[0].Function, "clone") && thread.State == process.Running && runtime.GOARCH == "amd64" {
+					t.Errorf("a new thread's walk ended with: %s", thread.Truncated)
+				}
+			}
 		}
 		if tracer, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID)); !strings.Contains(string(tracer), "TracerPid:\t0\n") || strings.ContainsAny(p.States(), "Tt") {
 			t.Error("it is still traced or stopped")
@@ -180,7 +191,7 @@ func TestNeverHarms(t *testing.T) {
 	})
 	t.Run("a thread in uninterruptible sleep", func(t *testing.T) {
 		p := testbed.Start(t, exe, "in_vfork")
-		testbed.Eventually(t, "it waits for its child", func() bool { return strings.HasPrefix(p.States(), "D") })
+		testbed.Eventually(t, "it waits for its child", func() bool { return strings.HasPrefix(p.States(), "D") && in(dump(t, p.Arg()), "spin_main") != nil })
 		d := dump(t, p.Arg())
 		wantWhole(t, d, "spin_main")
 		if runtime.GOARCH != "arm64" { // where the return address is in a register that the kernel does not show

@@ -23,7 +23,13 @@ import (
 
 // Host returns the architecture that sonde runs on, or nil if it reads no process there.
 func Host() *arch.Arch {
-	return map[string]*arch.Arch{"amd64": arch.AMD64, "arm64": arch.ARM64}[runtime.GOARCH]
+	switch runtime.GOARCH {
+	case "amd64":
+		return arch.AMD64
+	case "arm64":
+		return arch.ARM64
+	}
+	return nil
 }
 
 // Why a thread is not stopped.
@@ -55,6 +61,7 @@ type Tracee struct {
 	interrupted time.Time
 	stopped     time.Time
 	released    bool
+	call        []string // see noteCall
 	regs        [34 * 8]byte
 }
 
@@ -155,6 +162,7 @@ func (t *Tracer) Seize(tid int) *Tracee {
 func (t *Tracer) Stop(tracees []*Tracee, patience time.Duration) {
 	for _, tracee := range tracees {
 		if tracee.Pending() {
+			tracee.noteCall()
 			tracee.interrupted = time.Now()
 			_ = Request(unix.PTRACE_INTERRUPT, tracee.TID, 0, 0) // an exit shows in the wait
 		}

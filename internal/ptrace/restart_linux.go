@@ -1,9 +1,10 @@
 package ptrace
 
 import (
-	"encoding/binary"
 	"fmt"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -49,30 +50,47 @@ func (t *Tracee) undoEINTR() {
 	_ = t.StoreRegs() // fails only if the thread was killed
 }
 
-// firstArgumentARM64 recovers the argument that a failed call's result has
-// replaced in x0. The kernel keeps it, and shows it in /proc for as long as the
-// thread is marked as being in a call.
+// noteCall records what the kernel shows of a thread's call before it is
+// interrupted. On arm64 the result then overwrites the first argument, for good.
+func (t *Tracee) noteCall() {
+	if Host() == arch.ARM64 {
+		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", t.TID))
+		t.call = strings.Fields(string(line))
+	}
+}
+
+// firstArgumentARM64 recovers the first argument of the call that failed, if it is one to restart.
 func (t *Tracee) firstArgumentARM64() (first uint64, ok bool) {
-	const svc, numberRegister, ntARMSystemCall, noCall = "\x01\x00\x00\xd4", 8, 0x404, 1<<32 - 1
-	number := uint32(t.Word(numberRegister))
-	name := arch.ARM64.SyscallName(int(number))
-	instruction := make([]byte, len(svc))
-	if _, err := unix.PtracePeekText(t.TID, uintptr(t.Word(arch.ARM64.PRStatus.PC)-4), instruction); err != nil || string(instruction) != svc || !failsOnStop(name) {
+	const svc, numberRegister = "\x01\x00\x00\xd4", 8
+	pc, number := t.Word(arch.ARM64.PRStatus.PC), int(int32(t.Word(numberRegister)))
+	name, instruction := arch.ARM64.SyscallName(number), make([]byte, len(svc))
+	if _, err := unix.PtracePeekText(t.TID, uintptr(pc-4), instruction); err != nil || string(instruction) != svc || !failsOnStop(name) {
 		return 0, false
 	}
-	mark := func(number uint32) {
-		_ = t.Regset(unix.PTRACE_SETREGSET, ntARMSystemCall, binary.LittleEndian.AppendUint32(nil, number))
+	rest := fmt.Sprintf("%#x %#x %#x %#x %#x %#x %#x", t.Word(1), t.Word(2), t.Word(3), t.Word(4), t.Word(5), t.Word(int(arch.XSP)), pc)
+	if len(t.call) > 2 && t.call[0] == strconv.Itoa(number) && strings.Join(t.call[2:], " ") == rest {
+		first, err := strconv.ParseUint(t.call[1], 0, 64)
+		return first, err == nil
 	}
-	mark(number)
-	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", t.TID))
-	mark(noCall)
-	if _, err := fmt.Sscanf(string(line), "%d %v", &number, &first); err != nil {
+	if !strings.HasPrefix(name, "epoll_") {
 		return 0, false
 	}
-	if name == "rt_sigtimedwait" || strings.HasPrefix(name, "sem") || name == "io_getevents" {
-		return first, true
+	// It was still running at that look. Its descriptor is certain only if there is no other.
+	const mostFiles = 1024
+	dir, err := os.Open(fmt.Sprintf("/proc/%d/fd/", t.TID))
+	if err != nil {
+		return 0, false
 	}
-	// A thread that is just back from a real signal's handler looks the same, but has another call's argument kept.
-	file, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", t.TID, uint32(first)))
-	return first, strings.HasPrefix(file, "anon_inode:") || strings.HasPrefix(file, "socket:")
+	defer dir.Close()
+	fds, _ := dir.Readdirnames(mostFiles)
+	whole := len(fds) < mostFiles
+	fds = slices.DeleteFunc(fds, func(fd string) bool {
+		file, _ := os.Readlink(dir.Name() + fd)
+		return file != "anon_inode:[eventpoll]"
+	})
+	if !whole || len(fds) != 1 {
+		return 0, false
+	}
+	first, err = strconv.ParseUint(fds[0], 10, 64)
+	return first, err == nil
 }
