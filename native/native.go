@@ -8,6 +8,7 @@ package native
 
 import (
 	"fmt"
+	"path"
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/symbols"
@@ -39,12 +40,22 @@ type Runtime struct {
 
 // New returns the runtime of a target. Close it before the target.
 func New(target *process.Target, options Options) *Runtime {
-	return &Runtime{
+	r := &Runtime{
 		target:  target,
 		search:  symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod},
 		modules: map[*process.Module]*module{},
 		sites:   map[stack.PC]*site{},
 	}
+	// Nearly every stack starts in the C library, and inflating its debug file is
+	// most of a small dump's time. So that begins now, beside the other runtimes' preparations.
+	for _, loaded := range target.Modules() {
+		if path.Base(loaded.Path) == "libc.so.6" {
+			if clone, ok := loaded.Lookup("clone"); ok {
+				r.module(loaded).names().Prefetch(uint64(clone - loaded.Bias))
+			}
+		}
+	}
+	return r
 }
 
 // Close releases the debug files.

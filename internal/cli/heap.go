@@ -7,6 +7,13 @@ import (
 	"runtime/metrics"
 )
 
+// collectSeldom paces the collector for a command whose heap is nearly all its result.
+func collectSeldom() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300)
+	}
+}
+
 // keepHeapTight paces the collector for a command that builds a large index and
 // then makes short-lived garbage. By default the heap may double, which would
 // take more memory than the inputs, and a small job would collect for nothing.

@@ -95,6 +95,9 @@ func (t *SymbolTable) SectionOf(i int) uint32 {
 // Find returns the first defined symbol of that name.
 func (t *SymbolTable) Find(name string) (Symbol, bool) {
 	want := append([]byte(name), 0)
+	if !bytes.Contains(t.names, want) { // one pass in order, where the loop would jump about
+		return Symbol{}, false
+	}
 	for i := range t.Len() {
 		s := t.At(i)
 		if s.Defined() && uint64(s.NameOffset) < uint64(len(t.names)) && bytes.HasPrefix(t.names[s.NameOffset:], want) {
