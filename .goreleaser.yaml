@@ -39,7 +39,7 @@ nfpms:
       - {src: build/completions/_sonde, dst: /usr/share/zsh/vendor-completions/_sonde, packager: deb}
       - {src: build/completions/_sonde, dst: /usr/share/zsh/site-functions/_sonde, packager: rpm}
       - {src: build/completions/sonde.fish, dst: /usr/share/fish/vendor_completions.d/sonde.fish}
-      - {src: docs/*.md, dst: /usr/share/doc/sonde/}
+      - {src: docs/*, dst: /usr/share/doc/sonde/}
       - {src: LICENSE, dst: /usr/share/doc/sonde/copyright}
 
 changelog:
