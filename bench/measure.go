@@ -152,6 +152,8 @@ func duration(d time.Duration) string {
 	switch {
 	case d == 0:
 		return ""
+	case d < 0: // a difference that is lost in the noise
+		return "-" + duration(-d)
 	case d < 10*time.Microsecond:
 		return fmt.Sprintf("%d ns", d.Nanoseconds())
 	case d < time.Millisecond:
