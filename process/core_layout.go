@@ -4,6 +4,7 @@ import (
 	"cmp"
 	stdelf "debug/elf"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -73,7 +74,9 @@ func (c *core) filesFromLoader() []Mapping {
 	r := Reader{Memory: memory}
 	t.Exe = r.CString(c.notes.auxv[atExecFn], longestPath)
 	if !strings.HasPrefix(t.Exe, "/") {
-		t.Exe = path.Join("/", cmp.Or(t.Exe, c.notes.name))
+		// The kernel writes a core in the working directory, which the path was relative to.
+		dir, _ := filepath.Abs(filepath.Dir(t.Core))
+		t.Exe = path.Join("/", filepath.ToSlash(dir), cmp.Or(t.Exe, c.notes.name))
 	}
 	exe := t.headersOnDisk(&Mapping{Path: t.Exe})
 	if exe == nil {

@@ -55,6 +55,11 @@ func withManySegments(core []byte) []byte {
 	return append(out, section...)
 }
 
+// withoutFileNote gives NT_FILE a type that means nothing.
+func withoutFileNote(core []byte) string {
+	return strings.Replace(string(core), "ELIFCORE", "????CORE", 1)
+}
+
 func TestCores(t *testing.T) {
 	longArgument := strings.Repeat("long ", 40)
 	p := testbed.Start(t, testbed.NativeCases(t, "gcc"), "threads", "normal", longArgument).Settle()
@@ -88,6 +93,15 @@ func TestCores(t *testing.T) {
 	}
 	t.Run("more than 65,535 segments", func(t *testing.T) {
 		same(t, testbed.Write(t, t.TempDir(), "core", string(withManySegments(whole))))
+	})
+	t.Run("with no list of files, as when there are too many", func(t *testing.T) {
+		same(t, testbed.Write(t, t.TempDir(), "core", withoutFileNote(whole)))
+
+		exe := testbed.NativeCases(t, "gcc")
+		cmd := exec.Command("./cases", "crash")
+		cmd.Dir = filepath.Dir(exe)
+		relative := testbed.Launch(t, cmd).Crash(nil)
+		wantWhole(t, dump(t, testbed.Write(t, cmd.Dir, "bare", withoutFileNote(testbed.Read(t, relative)))), "crash_main")
 	})
 	t.Run("truncated", func(t *testing.T) {
 		f, err := elf.ParseSegments(core, whole)
