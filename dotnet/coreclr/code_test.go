@@ -118,10 +118,8 @@ func hasUnnamed(f *code.Function) bool {
 func TestEveryTierAgreesWithTheRuntime(t *testing.T) {
 	eachVersion(t, func(t *testing.T, dotnet testbed.Dotnet) {
 		dir := t.TempDir()
-		text := filepath.Join(dir, "listing")
 		p := start(t, command(dotnet, workload(t, "Jit"), append(perfMapSettings(dir), "10",
-			"DOTNET_TC_BackgroundWorkerTimeoutMs=0", "DOTNET_TC_CallCountThreshold=2", "DOTNET_TC_CallCountingDelayMs=0",
-			"DOTNET_JitDisasm=Workload.Jit:*", "DOTNET_JitStdOutFile="+text)...))
+			"DOTNET_TC_BackgroundWorkerTimeoutMs=0", "DOTNET_TC_CallCountThreshold=2", "DOTNET_TC_CallCountingDelayMs=0")...))
 		var source *code.Source
 		testbed.Eventually(t, "tiered compilation is done", func() bool {
 			if slices.ContainsFunc(dump(t, p.Arg(), sonde.Options{}).Threads, isCompiler) {
@@ -135,7 +133,6 @@ func TestEveryTierAgreesWithTheRuntime(t *testing.T) {
 			entries[uint64(e.Start)] = e
 		}
 		tiers, unnamed := map[string]int{}, 0
-		functions := map[string]*code.Function{} // by name and size
 		for i, symbol := range source.Symbols {
 			f := new(code.Function)
 			if err := source.Load(i, code.AllFacets, f); err != nil || f.Unknown != "" {
@@ -151,7 +148,6 @@ func TestEveryTierAgreesWithTheRuntime(t *testing.T) {
 			if hasUnnamed(f) {
 				unnamed++
 			}
-			functions[fmt.Sprint(withoutArguments(symbol.Name), symbol.Size)] = f
 		}
 		if len(entries) > 0 || unnamed*100 > len(source.Symbols) {
 			t.Errorf("%d of %d methods have an unnamed address; not listed: %v", unnamed, len(source.Symbols), entries)
@@ -161,19 +157,42 @@ func TestEveryTierAgreesWithTheRuntime(t *testing.T) {
 				t.Errorf("no method is %s: %v", tier, tiers)
 			}
 		}
+	})
+}
 
-		listings := readListings(t, text)
-		for _, l := range listings[:len(listings)-1] { // the last may be cut short
-			f := functions[fmt.Sprint(l.name, l.size)]
-			if f == nil {
-				t.Errorf("the JIT made %d bytes for %s", l.size, l.name)
-				continue
-			}
-			for _, callee := range l.callees {
-				if !slices.ContainsFunc(targetNames(f), func(name string) bool { return strings.Contains(name+"(", callee) }) {
-					t.Errorf("the JIT says that %s calls %s, but it refers to %q", f.Name, callee, targetNames(f))
+// Two threads that compile at once interleave their listings, so each run here compiles on one thread alone.
+func TestCodeAgreesWithTheJITsListing(t *testing.T) {
+	eachVersion(t, func(t *testing.T, dotnet testbed.Dotnet) {
+		for _, setting := range []string{"DOTNET_TC_CallCounting=0", "DOTNET_TieredCompilation=0"} {
+			text := filepath.Join(t.TempDir(), "listing")
+			p := start(t, command(dotnet, workload(t, "Jit"), setting, "DOTNET_JitDisasm=Workload.Jit:*", "DOTNET_JitStdOutFile="+text))
+			listings, source := readListings(t, text), openCode(t, p.Arg())
+			functions := map[string]*code.Function{} // by name and size
+			for i, symbol := range source.Symbols {
+				if strings.HasPrefix(symbol.Name, "Workload.Jit.") {
+					f := new(code.Function)
+					if err := source.Load(i, code.AllFacets, f); err != nil {
+						t.Fatalf("%s: %v", symbol.Name, err)
+					}
+					functions[fmt.Sprint(withoutArguments(symbol.Name), symbol.Size)] = f
 				}
 			}
+			if len(listings) < 5 {
+				t.Fatalf("with %s the JIT listed only %d methods", setting, len(listings))
+			}
+			for _, l := range listings[:len(listings)-1] { // the last may be cut short
+				f := functions[fmt.Sprint(l.name, l.size)]
+				if f == nil {
+					t.Errorf("with %s the JIT made %d bytes for %s", setting, l.size, l.name)
+					continue
+				}
+				for _, callee := range l.callees {
+					if !slices.ContainsFunc(targetNames(f), func(name string) bool { return strings.Contains(name+"(", callee) }) {
+						t.Errorf("the JIT says that %s calls %s, but it refers to %q", f.Name, callee, targetNames(f))
+					}
+				}
+			}
+			p.Kill()
 		}
 	})
 }
