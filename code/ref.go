@@ -18,8 +18,9 @@ type Ref struct {
 
 	// Or lists what else the field may mean, where the bytes cannot tell: the
 	// end of one array is the start of the next, and an immediate may be just a
-	// number (an [Address]). Two references are equal if any of their readings
-	// are, so give only those for which there is evidence.
+	// number (an [Address]). Two references that share a reading are equal,
+	// unless their Targets look like two variables that traded places: that is
+	// unknown. So give only the readings for which there is evidence.
 	Or []Target
 }
 

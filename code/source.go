@@ -63,7 +63,8 @@ type Symbol struct {
 	Key string
 
 	// Scope is where a name that is not global was defined, such as the source
-	// file of a static function.
+	// file of a static function. For an Anonymous datum it is the Name of an
+	// earlier one of unknown size, of which this may be an element.
 	Scope string
 
 	Address uint64

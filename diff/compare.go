@@ -59,6 +59,7 @@ type comparer struct {
 	placeless bool
 
 	constants map[[2]int32]likeness // pairs of constants with references, which may form cycles
+	referred  map[int32]bool        // the symbols that fa's blocks refer to; filled on first use
 	hasher    hasher
 }
 
@@ -78,7 +79,7 @@ func (c *comparer) load(a, b int32) error {
 
 func (c *comparer) compare() outcome {
 	c.out = outcome{done: true, doubt: cmp.Or(c.fa.Unknown, c.fb.Unknown)}
-	c.placeless = false
+	c.placeless, c.referred = false, nil
 	clear(c.constants)
 
 	own := ownFacet(&c.fa)
@@ -126,29 +127,6 @@ func (c *comparer) note(facet code.Facet, l likeness) {
 	default:
 		c.out.changed |= facet.Set()
 	}
-}
-
-// references compares two references by their best readings.
-func (c *comparer) references(a, b *code.Ref) likeness {
-	best := c.targets(&a.Target, &b.Target)
-	if best == equal || len(a.Or)+len(b.Or) == 0 {
-		return best
-	}
-	for i := -1; i < len(a.Or); i++ {
-		for j := -1; j < len(b.Or); j++ {
-			if c.targets(reading(a, i), reading(b, j)) == equal {
-				return equal
-			}
-		}
-	}
-	return best
-}
-
-func reading(r *code.Ref, i int) *code.Target {
-	if i < 0 {
-		return &r.Target
-	}
-	return &r.Or[i]
 }
 
 func (c *comparer) targets(a, b *code.Target) likeness {

@@ -2,46 +2,37 @@ package diff
 
 // doubtSlides looks at nameless data, which are cut out at the addresses in use
 // and pair wherever they are. If the code turns from one element of a nameless
-// array to another, that reads as a variable that moved. But a variable that
-// moves shifts its neighbours, or another takes its place.
+// array to another, or a zero-filled array grows, that reads as a variable that
+// moved. So one that may be part of the same array on both sides must keep its
+// distance from it, but for what its own alignment explains.
 func doubtSlides(p *pairing, outcomes []outcome) {
-	const witnesses = 2 // on each side
-	var data []int32
-	for a, b := range p.a.partner {
-		if s := p.a.symbol(int32(a)); b != none && s.Datum && !s.Alias && (s.Anonymous || s.Address != 0) {
-			data = append(data, int32(a))
-		}
-	}
+	const mostAlignment = 4096
+	arraysA, arraysB := p.a.arrays(), p.b.arrays()
 	shift := func(a int32) uint64 { return p.b.symbol(p.a.partner[a]).Address - p.a.symbol(a).Address }
-	var taken map[uint64]bool
-	for i, a := range data {
-		if !p.a.symbol(a).Anonymous || !p.b.symbol(p.a.partner[a]).Anonymous || !p.used[a].Load() {
+	for a, array := range arraysA {
+		b := p.a.partner[a]
+		other, ok := arraysB[b]
+		if !ok || !p.used[a].Load() || p.a.partner[array] == none || p.b.partner[other] == none || shift(array) != shift(p.b.partner[other]) {
 			continue
 		}
-		var expected uint64
-		agreeing, others := 0, 0
-		for _, neighbour := range data[max(0, i-witnesses):min(len(data), i+witnesses+1)] {
-			if neighbour == a {
-				continue
-			}
-			if others++; others == 1 {
-				expected = shift(neighbour)
-			}
-			if shift(neighbour) == expected {
-				agreeing++
-			}
-		}
-		if agreeing < max(others, witnesses) || shift(a) == expected {
-			continue
-		}
-		if taken == nil {
-			taken = map[uint64]bool{}
-			for _, datum := range data {
-				taken[p.b.symbol(p.a.partner[datum]).Address] = true
-			}
-		}
-		if o := &outcomes[a]; !taken[p.a.symbol(a).Address+expected] && o.doubt == "" {
-			o.doubt = "it has no name, and moved while its neighbours did not; the code may now use another part of one variable"
+		low := p.a.symbol(a).Address | p.b.symbol(b).Address | mostAlignment
+		apart := int64(shift(a) - shift(array))
+		if o := &outcomes[a]; max(apart, -apart) >= int64(low&-low) && o.doubt == "" && outcomes[array].changed == 0 {
+			o.doubt = "it has no name, and is at another distance from " + p.a.symbol(array).Name + "; the code may use another element of that, or its size changed; compare files with symbols to tell"
 		}
 	}
+}
+
+// arrays maps each nameless datum to the one of which it may be an element.
+func (s *side) arrays() map[int32]int32 {
+	byName, arrays := map[string]int32{}, map[int32]int32{}
+	for i := range s.source.Symbols {
+		if symbol := &s.source.Symbols[i]; symbol.Anonymous && symbol.Datum {
+			if array, ok := byName[symbol.Scope]; ok {
+				arrays[int32(i)] = array
+			}
+			byName[symbol.Name] = int32(i)
+		}
+	}
+	return arrays
 }

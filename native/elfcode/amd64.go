@@ -112,6 +112,9 @@ func (s *scanner) guessImmediate(sites []site, in *x86.Inst, b []byte, offset in
 	default:
 		return sites
 	}
+	if value >= threadBase { // which is our own address for thread-local storage
+		return sites
+	}
 	h, ok := s.judgeNumber(value)
 	if _, isOwn := s.locate(value); isOwn && !ok {
 		h, ok = hintNumber, true // the address of a label

@@ -116,11 +116,33 @@ func (s *scanner) threadFieldsAMD64(part int, in *x86.Inst, b []byte, offset int
 	if reg := in.RM(); in.Map == x86.Map1Byte && in.REX&x86.REXW != 0 && in.ImmLen == 4 && reg != x86.NoReg && in.Digit() == 0 && in.Imm(b) < 0 {
 		switch in.Opcode {
 		case 0xc7:
-			add(in.Imm(b), in.ImmOff, meetsThreadPointer(b[in.Len:], reg, live), site{})
+			if sure := meetsThreadPointer(b[in.Len:], reg, live); sure || reg != x86.RAX || !isReturned(s.bytesOf(part), offset+int(in.Len)) {
+				add(in.Imm(b), in.ImmOff, sure, site{})
+			}
 		case 0x81:
 			add(in.Imm(b), in.ImmOff, live.has(reg) || in.Imm(b) >= -128, site{})
 		}
 	}
+}
+
+// isReturned reports whether the code from an offset on, past any branches that
+// are not taken, returns what rax holds. No compiler returns an offset.
+func isReturned(part []byte, offset int) bool {
+	var in x86.Inst
+	for n := 0; n < maxLookahead && offset >= 0 && offset < len(part); n++ {
+		b := part[offset:]
+		in.Scan(b)
+		m, inMemory := in.Memory()
+		switch offset += int(in.Len); {
+		case in.Flow == x86.Jump:
+			offset += int(in.Imm(b))
+		case in.Flow != x86.Next && in.Flow != x86.CondJump:
+			return in.Flow == x86.Return
+		case writtenRegister(&in) == x86.RAX, inMemory && (m.Base == x86.RAX || m.Index == x86.RAX):
+			return false
+		}
+	}
+	return false
 }
 
 // meetsThreadPointer reports whether the following code uses a register as an

@@ -3,6 +3,7 @@ package elfcode
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
@@ -74,7 +75,7 @@ scan:
 			case m.Base == reg && in.Is(x86.Map1Byte, 0x63) && m.Scale == 4 && addsRegisters(b[in.Len:], reg, in.Reg()):
 				found.hints |= hintOffsets
 			case m.Index == x86.NoReg && in.Disp(b) < 0:
-				found.hints |= hintEnd
+				found.hints, found.reach = found.hints|hintEnd, int16(max(in.Disp(b), math.MinInt16))
 			case other < 16 && in.Disp(b) == 0 && found.to.form == bare && bytes.Contains(near, []byte{0xb8 + byte(other&7), 1, 0, 0, 0}):
 				// A loop that counts from one starts an element past its base.
 				found.to = location{base: found.to.base + uint64(m.Scale), addend: -int32(m.Scale), form: anchored}

@@ -202,7 +202,17 @@ var edits = []edit{
 	},
 	{
 		name: "a table is indexed from before its start", modes: linked, flags: "-fno-toplevel-reorder",
-		source: `int «b|c»[64] = {«2|3»}, «c|b»[64] = {«3|2»}, table[8] = {1}; int f(long i) { return table[i - 2]; }`,
+		source: `int «b[64]|c[32]» = {«2|3»}, «c[32]|b[64]» = {«3|2»}, table[8] = {1}; int f(long i) { return table[i - 2]; }`,
+	},
+	{
+		name: "two arrays trade places and users, just before a table", modes: []string{"gcc -fno-pie -no-pie"}, flags: "-fno-toplevel-reorder",
+		source: `int «b|c»[64] = {2}, «c|b»[64] = {2}, table[8] = {1}; int f(long i) { return «c|b»[i + 62]; }`,
+		want:   "unknown f",
+	},
+	{
+		name: "two arrays trade places and users, just after another", modes: linked, flags: "-fno-toplevel-reorder",
+		source: `int a[64] = {1}, «b|c»[64] = {2}, «c|b»[64] = {2}; int f(int *p) { return p == «b|c»; }`,
+		want:   "unknown f",
 	},
 	{
 		name: "another table is indexed from before its start", modes: []string{"gcc -fno-pie -no-pie"},
@@ -211,7 +221,12 @@ var edits = []edit{
 	},
 	{
 		name: "a number looks like an address", modes: []string{"gcc -fno-pie -no-pie"}, flags: "-fno-toplevel-reorder",
-		source: `char «a|b»[8 << 20], «b|a»[8 << 20]; long f(void) { return 5000000; } long big = 9000001;`,
+		source: `char «a[64]|b[8 << 20]», «b[8 << 20]|a[64]»; long f(void) { return 5000000; } long big = 9000001;`,
+	},
+	{
+		name: "two arrays trade places and users, where an address looks like a number", modes: []string{"gcc -fno-pie -no-pie"}, flags: "-fno-toplevel-reorder",
+		source: `char «a|b»[100], «b|a»[100]; char *f(void) { return «a|b» + 7; }`,
+		want:   "unknown f",
 	},
 	{
 		name: "an anchor reaches another variable by the same offset", modes: []string{"aarch64-linux-gnu-gcc", "aarch64-linux-gnu-gcc -c"},
@@ -239,6 +254,21 @@ var edits = []edit{
 		name: "stripped code uses another element of a zeroed array", modes: []string{"gcc -s", gccARM64 + " -s -fno-pie -no-pie"},
 		source: `int t[8]; void f(int i) { t[i] = 1; } int g(void) { return t[«2|3»]; }`,
 		want:   `data unknown data_\w+|changed sub_\w+ code`,
+	},
+	{
+		name: "stripped code uses another element, and the other variables move", modes: []string{"gcc -s"}, flags: "-fno-toplevel-reorder",
+		source: `«int u[8], v[16];|» int t[8]; «|int v[16], u[8];» void f(int i) { t[i] = u[i] + 2 * v[i]; } int g(void) { return t[«2|3»]; }`,
+		want:   `data unknown data_\w+`,
+	},
+	{
+		name: "stripped code uses an element beyond one that is in use", modes: []string{"gcc -s"}, flags: "-fno-toplevel-reorder",
+		source: `«int u[8], v[16];|» int t[8]; «|int v[16], u[8];» void f(int i) { t[i] = u[i] + 2 * v[i]; } int g(void) { return t[«2|5»]; } int h(void) { return t[3] * 9; }`,
+		want:   `data unknown data_\w+`,
+	},
+	{
+		name: "a stripped zeroed array grows", modes: []string{"gcc -s"}, flags: "-fno-toplevel-reorder",
+		source: `int t[«8|80»], u[8]; void f(int i) { t[i] = u[i]; }`,
+		want:   `data unknown data_\w+`,
 	},
 	{
 		name: "stripped code with no unwind table", modes: []string{"gcc -s -fno-asynchronous-unwind-tables"},

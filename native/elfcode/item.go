@@ -15,6 +15,7 @@ type item struct {
 	sites                siteList // of code
 	part                 uint8    // of its function; zero for the hot part
 	kind                 itemKind
+	isOpen               bool // a nameless variable whose address is taken, so that it may go on past its end
 }
 
 type itemKind uint8

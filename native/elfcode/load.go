@@ -28,6 +28,7 @@ func (f *file) source() *code.Source {
 	const mostExtras = 4
 	list := make([]code.Symbol, 0, count+mostExtras)
 	f.entries = make([]entry, 0, count)
+	open, openUntil := "", uint64(0) // the last variable that may reach as far as its section
 	for i := range f.items.all {
 		it := &f.items.all[i]
 		if it.kind > kindDatum || it.part > 0 {
@@ -42,8 +43,15 @@ func (f *file) source() *code.Source {
 			}
 		}
 		if it.nameCount == 0 {
-			s.Name, s.Anonymous = f.madeUpName(it), true
+			if s.Name, s.Anonymous = f.madeUpName(it), true; it.start < openUntil {
+				s.Scope = open
+			}
+			if it.isOpen {
+				open, openUntil = s.Name, f.regionAt(it.start).end
+			}
 			list, f.entries = append(list, s), append(f.entries, entry{int32(i), none})
+		} else {
+			openUntil = 0
 		}
 		for j, n := range f.namesOf(it) {
 			key, variant := splitKey(n.text)

@@ -161,7 +161,9 @@ func (c *cutter) cutVariable(r *region, piece span, m mark, covered uint64, reac
 		own.end = min(covered, piece.end)
 	}
 	if m.reach != reachNone || own.size() > 0 {
-		c.pieces = append(c.pieces, item{span: c.trimmed(r, own), kind: kindDatum})
+		// crtbegin's flag is the first byte of .bss, where it also takes the end of .data.
+		isOpen := m.reach == reachAny && (piece.start != r.start || m.size != 1)
+		c.pieces = append(c.pieces, item{span: c.trimmed(r, own), kind: kindDatum, isOpen: isOpen})
 	}
 	rest := span{own.end, piece.end}
 	if r.data == nil || c.hasPointers(rest) {

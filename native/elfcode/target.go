@@ -222,6 +222,11 @@ func unnamed(address uint64, format string) code.Target {
 func (l *loader) readData(s *site, r *region, it *item, address uint64) {
 	isNamed := it != nil && it.nameCount > 0
 	weak := (!isNamed || it.kind == kindConstant) && l.isWeak(s, r, address, l.named.at(address))
+	if s.reach != 0 && s.mayBeBiased() && (weak || it == nil || it.kind != kindConstant) {
+		if reached := l.items.at(address + uint64(s.reach)); reached != nil && reached != it && reached.kind == kindDatum {
+			l.offer(l.targetIn(reached, address))
+		}
+	}
 	switch {
 	case !isNamed && r.class == classReadOnly && !weak && l.hasExactSize(s, r, address):
 		l.offer(l.constant(span{address, address + uint64(s.size)}))
@@ -249,9 +254,6 @@ func (l *loader) readData(s *site, r *region, it *item, address uint64) {
 // readNeighbours offers the items that an address may be just past or just before.
 func (l *loader) readNeighbours(s *site, r *region, it *item, address uint64, weak bool) {
 	isEnd := s.hints&hintEnd != 0
-	if reached := l.items.at(address + uint64(s.reach)); s.reach != 0 && reached != nil && reached != it && reached.kind == kindDatum {
-		l.offer(l.targetIn(reached, address))
-	}
 	for i, n := l.items.before(address-1), 0; (isEnd || weak) && i >= 0 && n < maxNeighbours && l.items.starts[i] >= r.start; i, n = i-1, n+1 {
 		// A loop over one field of an array ends that far past the array.
 		before := &l.items.all[i]
