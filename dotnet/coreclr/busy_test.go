@@ -151,22 +151,14 @@ func must[T any](value T, err error) func(testing.TB) T {
 
 // checkJitted compares the JIT frames so far with the perf map of a process that has ended.
 func (j *judge) checkJitted(entries []perfEntry) {
-	unknownTiers := 0
 	for pc, f := range j.jitted {
 		i, _ := slices.BinarySearchFunc(entries, pc+1, func(e perfEntry, at process.Addr) int { return cmp.Compare(e.Start, at) })
 		if f.Note == "dynamic method" || i == len(entries) && !entries[i-1].Contains(pc) {
 			continue // its address may have been reused, or its line was not written out
 		}
-		tier := f.Tier
-		if tier == "jit" && i > 0 { // sonde says that it could not tell; the name must still be right
-			tier, unknownTiers = perfTiers[entries[i-1].tier], unknownTiers+1
-		}
-		if i == 0 || !entries[i-1].Contains(pc) || !entries[i-1].matches(f.Function, tier) {
+		if i == 0 || !entries[i-1].Contains(pc) || !entries[i-1].matches(f.Function, f.Tier) {
 			j.t.Errorf("%v is %s [%s], but the runtime says %+v", pc, f.Function, f.Tier, entries[max(i-1, 0)])
 		}
-	}
-	if unknownTiers > 5+len(j.jitted)/50 {
-		j.t.Errorf("%d of %d frames have no known tier", unknownTiers, len(j.jitted))
 	}
 	clear(j.jitted)
 }

@@ -60,6 +60,8 @@ func newSite(v *vm.View, section *vm.Section, pc stack.PC) *site {
 	return s
 }
 
+func (s *site) isWhole() bool { return s != nil && s.method != nil && s.tier != vm.UnknownTier }
+
 func (s *site) findRule(v *vm.View, pc stack.PC) {
 	const longestEpilog = 32 // of pops and a jump
 	part, at := s.code.Parts[s.part], pc.Addr()

@@ -66,11 +66,14 @@ func (s *stepper) siteAt(pc stack.PC) *site {
 		}
 	}
 	found := s.lookUp(s.snapshot.Memory, pc)
-	if s.target.Core == "" && (found == nil || found.method == nil) {
-		// The snapshot may have read a page before the JIT wrote this method into it.
-		found = s.lookUp(s.target.NewCache(), pc)
+	// The snapshot may have read a page before the JIT wrote this method into it,
+	// or a table of tiers while the runtime was growing it.
+	for retries := 2; retries > 0 && s.target.Core == "" && !found.isWhole(); retries-- {
+		if found = s.lookUp(s.target.NewCache(), pc); found == nil || found.method == nil {
+			break
+		}
 	}
-	if found != nil && found.method != nil {
+	if found.isWhole() || found != nil && found.method != nil && s.target.Core != "" {
 		s.sites.Store(pc, found)
 	}
 	return found

@@ -11,8 +11,8 @@ import (
 // A witness vouches that collectible code was already in its place when a stack was
 // copied. A thread that has run on since may have left a method, which was then freed.
 //
-// The runtime gives code no serial number, so the evidence is that the same bytes were
-// there before and are there now. An identical method could have come back after
+// The runtime gives code no serial number, so the evidence is that the same bytes, of the same
+// name, were there before and are there now. An identical method could have come back after
 // another, so a place that has been seen to be reused is not vouched for again soon.
 type witness struct {
 	heaps map[process.Addr]*heapCopy
@@ -20,9 +20,14 @@ type witness struct {
 
 // A heapCopy is a collectible code heap as the last two calls of Prepare found it.
 type heapCopy struct {
-	older, newer []byte
+	older, newer heapState
 	// doubt is, for each word, the number of calls until its last reuse is forgotten.
 	doubt []uint8
+}
+
+type heapState struct {
+	bytes []byte
+	names map[process.Addr]string // of dynamic methods, many of which compile to the same bytes
 }
 
 const (
@@ -46,8 +51,8 @@ func (w *witness) renew(runtime *vm.VM) {
 		if total += size; total > maxWitnessed {
 			break
 		}
-		now := make([]byte, size)
-		if runtime.Target.Read(now, section.Start) != nil {
+		now := heapState{make([]byte, size), v.DynamicNames(section)}
+		if runtime.Target.Read(now.bytes, section.Start) != nil {
 			continue
 		}
 		h := w.heaps[section.Start]
@@ -56,12 +61,12 @@ func (w *witness) renew(runtime *vm.VM) {
 				h.newer = now
 			}
 		}
-		h.advance(now)
+		h.advance(section.Start, now)
 		heaps[section.Start] = h
 	}
 	// A heap that is gone may come back at the same address.
 	for start, h := range w.heaps {
-		if heaps[start] == nil && h.advance(make([]byte, len(h.newer))) {
+		if heaps[start] == nil && h.advance(start, heapState{}) {
 			heaps[start] = h
 		}
 	}
@@ -69,12 +74,18 @@ func (w *witness) renew(runtime *vm.VM) {
 }
 
 // advance takes in a new copy, and reports whether any word is in doubt.
-func (h *heapCopy) advance(now []byte) (doubted bool) {
-	h.older, h.newer = h.newer, now
-	h.doubt = append(h.doubt, make([]uint8, max(len(h.older)/8-len(h.doubt), 0))...)
+func (h *heapCopy) advance(base process.Addr, state heapState) (doubted bool) {
+	h.older, h.newer = h.newer, state
+	before, now := h.older.bytes, state.bytes
+	h.doubt = append(h.doubt, make([]uint8, max(len(before)/8-len(h.doubt), 0))...)
+	for start, name := range h.older.names {
+		if word := uint64(start-base) / 8; state.names[start] != name && word < uint64(len(h.doubt)) {
+			h.doubt[word] = lastingDoubt
+		}
+	}
 	for word := range h.doubt {
 		h.doubt[word] = max(h.doubt[word], 1) - 1
-		if at := 8 * word; at < len(h.older) && [8]byte(h.older[at:]) != [8]byte{} && (at >= len(now) || [8]byte(h.older[at:]) != [8]byte(now[at:])) {
+		if at := 8 * word; at < len(before) && [8]byte(before[at:]) != [8]byte{} && (at >= len(now) || [8]byte(before[at:]) != [8]byte(now[at:])) {
 			h.doubt[word] = lastingDoubt
 		}
 		doubted = doubted || h.doubt[word] > 0
@@ -94,7 +105,10 @@ func (w *witness) vouches(s *site, afterLast bool) bool {
 		before = h.newer
 	}
 	start, end := int(s.code.Start-s.code.Section.Start), int(s.code.End-s.code.Section.Start)
-	if end > len(before) || !bytes.HasSuffix(before[:end], s.stamp) {
+	if end > len(before.bytes) || !bytes.HasSuffix(before.bytes[:end], s.stamp) {
+		return false
+	}
+	if s.method != nil && s.method.Kind >= vm.Dynamic && before.names[s.code.Start] != s.method.Name {
 		return false
 	}
 	return !slices.ContainsFunc(h.doubt[min(start/8, len(h.doubt)):min(end/8, len(h.doubt))], func(calls uint8) bool { return calls > 0 })

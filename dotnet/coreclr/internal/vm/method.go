@@ -103,13 +103,30 @@ func (v *View) Method(addr Addr) *Method {
 	return m
 }
 
+// DynamicNames returns the names of the dynamic methods in a code heap, by where their code starts.
+func (v *View) DynamicNames(s *Section) map[Addr]string {
+	names := map[Addr]string{}
+	for start := range v.Fork().Blocks(s) {
+		one := v.Fork()
+		method := one.Pointer(one.Pointer(start-8) + v.l.RealCodeHeader.MethodDesc)
+		if one.U16(method+v.l.MethodDesc.Flags)&classificationMask == dynamic {
+			names[start] = one.dynamicName(method)
+		}
+	}
+	return names
+}
+
+func (v *View) dynamicName(method Addr) string {
+	return v.CString(v.Pointer(method+v.l.DynamicMethodDesc.MethodName), maxNameLength)
+}
+
 func (v *View) readDynamicMethod(m *Method) {
 	const isLightweight = 0x4000
 	m.Kind, m.signature = ILStub, v.Pointer(m.Addr+v.l.StoredSigMethodDesc.Sig)
 	if v.U32(m.Addr+v.l.StoredSigMethodDesc.ExtendedFlags)&isLightweight != 0 {
 		m.Kind = Dynamic
 	}
-	m.Name = v.CString(v.Pointer(m.Addr+v.l.DynamicMethodDesc.MethodName), maxNameLength)
+	m.Name = v.dynamicName(m.Addr)
 	// Most belong to a type that the runtime made for them, but a stub may be a delegate's or an array's.
 	if m.Kind == ILStub && !strings.HasPrefix(m.Name, "IL_STUB") || m.Kind == Dynamic && m.hasType() {
 		v.notA("method", m.Addr)

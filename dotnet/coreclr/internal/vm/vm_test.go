@@ -60,6 +60,7 @@ func FuzzMemory(f *testing.F) {
 		vm.View(memory).Precode(at)
 		section := &Section{Range: process.Range{End: 4096}, heap: at + 8}
 		vm.View(memory).CodeAt(section, at)
+		vm.View(memory).DynamicNames(section)
 		for start := range vm.View(memory).Blocks(section) {
 			if v := vm.View(memory); v.Block(section, start) != nil && v.Err == nil {
 				v.DebugInfo(v.Block(section, start))
