@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -45,19 +46,24 @@ func (j *job) compareMember(r *Result, file string, members [2]*code.Member) (er
 			err = errors.Join(err, r.Close())
 		}
 	}()
-	sources := [2]*code.Source{{}, {}}
-	for side, member := range members {
-		if member == nil {
-			continue
+	sources, failures := [2]*code.Source{{}, {}}, [2]error{}
+	err = parallel.For(len(members), func(side int) error {
+		if members[side] != nil {
+			sources[side], failures[side] = members[side].Open()
 		}
-		if sources[side], err = member.Open(); err != nil {
-			j.skip(r, code.Skip{File: file, Reason: err.Error()})
-			return nil
+		return nil
+	})
+	for side, s := range sources {
+		if failures[side] == nil {
+			r.open = append(r.open, s)
 		}
-		r.open = append(r.open, sources[side])
 	}
-	if err := checkComparable(sources[0], sources[1]); err != nil {
-		j.skip(r, code.Skip{File: file, Reason: err.Error()})
+	failure := cmp.Or(err, failures[0], failures[1])
+	if failure == nil {
+		failure = checkComparable(sources[0], sources[1])
+	}
+	if failure != nil {
+		j.skip(r, code.Skip{File: file, Reason: failure.Error()})
 		return nil
 	}
 	for side, s := range sources {

@@ -38,7 +38,8 @@ func (j *job) comparePairs(p *pairing, outcomes []outcome, final bool) error {
 	todo := make([]int32, 0, len(outcomes))
 	for a, b := range p.a.partner {
 		broken := func(l link) bool { return !l.hint && !p.paired(l.a, l.b) }
-		if o := &outcomes[a]; b != none && (!o.done || slices.ContainsFunc(o.links, broken)) {
+		// Fresh memory that is read before it is written takes two page faults.
+		if o := &outcomes[a]; b != none && (!final || !o.done || slices.ContainsFunc(o.links, broken)) {
 			todo = append(todo, int32(a))
 		}
 	}

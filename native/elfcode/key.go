@@ -10,7 +10,7 @@ import (
 // in meaning. variant says which of the compiler's copies of the function it is.
 func splitKey(name string) (key, variant string) {
 	key = name
-	for {
+	for strings.Contains(key, ".") { // which is quicker than a search from the end
 		dot := strings.LastIndexByte(key, '.')
 		if dot <= 0 {
 			break
