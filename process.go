@@ -24,6 +24,9 @@ type Options struct {
 	Debuginfod []string
 	// Exe and Sysroot say where a core's executable and libraries are.
 	Exe, Sysroot string
+	// NamesOnly names native frames from symbol tables, without reading DWARF.
+	// That is quicker, and gives them no lines or inlined calls.
+	NamesOnly bool
 }
 
 func (o *Options) check() error {
@@ -75,7 +78,7 @@ type Process struct {
 
 // Open opens a live process ("4121" or "pid:4121") or a core file. It stops nothing. Close it when done.
 func Open(name string, options Options) (*Process, error) {
-	pid, isProcess, err := parsePID(name)
+	pid, isProcess, err := ParsePID(name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -110,7 +113,7 @@ func OpenPID(pid int, options Options) (*Process, error) {
 // runtimes returns the runtimes that the process has by now, in the order to ask them.
 func (p *Process) runtimes() []stack.Runtime {
 	if p.native == nil {
-		p.native = native.New(p.Target, native.Options{DebugDirs: p.options.DebugDirs, Debuginfod: p.options.Debuginfod})
+		p.native = native.New(p.Target, native.Options{DebugDirs: p.options.DebugDirs, Debuginfod: p.options.Debuginfod, NamesOnly: p.options.NamesOnly})
 		p.opened = make([]stack.Runtime, len(runtimeKinds))
 	}
 	var all []stack.Runtime

@@ -12,7 +12,7 @@ import (
 // Profile samples the stacks of a live process ("4121" or "pid:4121"), in every
 // runtime that it has. Ending the context ends it early, and still gives a profile.
 func Profile(ctx context.Context, name string, options Options, how profile.Options) (*profile.Profile, error) {
-	pid, isProcess, err := parsePID(name)
+	pid, isProcess, err := ParsePID(name)
 	if err != nil {
 		return nil, err
 	}

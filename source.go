@@ -58,7 +58,7 @@ func OpenSource(name string, options Options) (*code.Source, error) {
 	if name == os.DevNull { // git's stand-in for the missing side of a new file
 		return &code.Source{Name: name}, nil
 	}
-	_, isProcess, err := parsePID(name)
+	_, isProcess, err := ParsePID(name)
 	switch err = cmp.Or(err, options.check()); {
 	case err != nil:
 		return nil, err
@@ -78,8 +78,9 @@ func OpenSource(name string, options Options) (*code.Source, error) {
 	return openFile(name, &options, openCode)
 }
 
-// parsePID tells a process from a file.
-func parsePID(name string) (pid int, ok bool, err error) {
+// ParsePID tells a process ("4121" or "pid:4121") from a file. Digits alone are
+// an error if a file has that name too.
+func ParsePID(name string) (pid int, ok bool, err error) {
 	digits, explicit := strings.CutPrefix(name, "pid:")
 	n, err := strconv.ParseUint(digits, 10, 31)
 	switch {
@@ -167,7 +168,7 @@ func Diff(nameA, nameB string, sourceOptions Options, options diff.Options) (*Co
 		func() error { c.a, errA = openBeside(nameA, nameB, sourceOptions); return nil },
 		func() error {
 			// A process cannot be paused twice at once.
-			if _, isProcess, _ := parsePID(nameB); !isProcess {
+			if _, isProcess, _ := ParsePID(nameB); !isProcess {
 				c.b, errB = openBeside(nameB, nameA, sourceOptions)
 			}
 			return nil

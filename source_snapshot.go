@@ -32,7 +32,7 @@ func SaveSnapshot(name, file string, options Options) (*snapshot.Snapshot, error
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	mode := atomicfile.Public
-	if s.Partial || isRunning(name) {
+	if FromMemory(source) {
 		mode = atomicfile.Private
 	}
 	return s, atomicfile.Write(file, mode, func(w io.Writer) error {
@@ -47,14 +47,12 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && infoA.Mode().IsRegular() && os.SameFile(infoA, infoB)
 }
 
-// isRunning reports whether a source's name is that of a process or a core.
-func isRunning(name string) bool {
-	_, isProcess, _ := parsePID(name)
-	return isProcess || process.IsCore(name)
+// FromMemory reports whether a source is a process, a core, or a snapshot of JIT
+// code. What is written of it may hold secrets.
+func FromMemory(s *code.Source) bool {
+	_, isProcess, _ := ParsePID(s.Name)
+	return isProcess || s.Partial || process.IsCore(s.Name)
 }
 
-// FromMemory reports whether either side is a process, a core, or a snapshot of
-// JIT code. What is written of such a comparison may hold secrets.
-func (c *Comparison) FromMemory() bool {
-	return isRunning(c.NameA) || isRunning(c.NameB) || c.a != nil && c.a.Partial || c.b != nil && c.b.Partial
-}
+// FromMemory reports whether either side is so, as [FromMemory] has it.
+func (c *Comparison) FromMemory() bool { return FromMemory(c.a) || FromMemory(c.b) }

@@ -48,7 +48,7 @@ func openBeside(name, other string, options Options) (*code.Source, error) {
 
 // isStrippedELF leaves any fault for OpenSource to report.
 func isStrippedELF(name string, options *Options) (stripped, isELF bool) {
-	if _, isProcess, err := parsePID(name); isProcess || err != nil {
+	if _, isProcess, err := ParsePID(name); isProcess || err != nil {
 		return false, false
 	}
 	file, err := mapfile.Open(name)

@@ -55,7 +55,7 @@ func (p *Process) aboutJVM(err error) error {
 
 // JVMTypes reads HotSpot's type database from a live process, a core or a libjvm.so.
 func JVMTypes(name string, options Options) (*typedb.DB, error) {
-	if _, isProcess, err := parsePID(name); err == nil && !isProcess && !process.IsCore(name) {
+	if _, isProcess, err := ParsePID(name); err == nil && !isProcess && !process.IsCore(name) {
 		return typedb.ReadFile(name)
 	}
 	p, err := Open(name, options)

@@ -35,7 +35,7 @@ func TraceCommand(cmd *exec.Cmd, options Options, what probe.Options) (*probe.Tr
 }
 
 func (o *Options) forProbes(what probe.Options) probe.Options {
-	what.DebugDirs = o.DebugDirs
+	what.DebugDirs, what.Debuginfod = o.DebugDirs, o.Debuginfod
 	what.Runtimes = func(live *process.Live) []stack.Runtime {
 		return (&Process{Target: live.Target, Live: live, options: o}).runtimes()
 	}

@@ -22,6 +22,8 @@ type Options struct {
 	DebugDirs []string
 	// Debuginfod holds the URLs of servers. If it is empty, the network is not used.
 	Debuginfod []string
+	// NamesOnly leaves DWARF unread, so that only Go's frames have lines and inlined calls.
+	NamesOnly bool
 }
 
 // A Runtime walks and names the native frames of one target.
@@ -42,14 +44,14 @@ type Runtime struct {
 func New(target *process.Target, options Options) *Runtime {
 	r := &Runtime{
 		target:  target,
-		search:  symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod},
+		search:  symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod, NoDWARF: options.NamesOnly},
 		modules: map[*process.Module]*module{},
 		sites:   map[stack.PC]*site{},
 	}
 	// Nearly every stack starts in the C library, and inflating its debug file is
 	// most of a small dump's time. So that begins now, beside the other runtimes' preparations.
 	for _, loaded := range target.Modules() {
-		if path.Base(loaded.Path) == "libc.so.6" {
+		if path.Base(loaded.Path) == "libc.so.6" && !options.NamesOnly {
 			if clone, ok := loaded.Lookup("clone"); ok {
 				r.module(loaded).names().Prefetch(uint64(clone - loaded.Bias))
 			}

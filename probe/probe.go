@@ -29,6 +29,8 @@ type Options struct {
 	CountOnly bool
 	// DebugDirs are searched for separate debug files, which name a stripped module's functions.
 	DebugDirs []string
+	// Debuginfod holds the URLs of servers to ask for them.
+	Debuginfod []string
 
 	// Stacks is how many of the first calls wait for their stack to be taken.
 	Stacks int

@@ -61,7 +61,7 @@ func selectFunctions(target *process.Target, options *Options) (*selection, erro
 	wanted := func(symbol string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(symbol, word) }) && names(patterns, symbol)
 	}
-	search := &symbols.Search{Open: target.Open, Dirs: options.DebugDirs}
+	search := &symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod}
 	if err := parallel.For(len(groups), func(i int) error { return groups[i].find(target, search, wanted) }); err != nil {
 		return nil, err
 	}

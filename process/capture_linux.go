@@ -126,7 +126,9 @@ func (p *proc) lookAt(tid int, plan *Plan, buffer []byte) look {
 // copyBlocked copies a thread where it sleeps, and reports whether it was
 // asleep. It leaves Stack nil if the thread ran before the copy was complete.
 func (p *proc) copyBlocked(l *look, buffer []byte) bool {
-	before := p.activity(l.TID, buffer)
+	activity := p.openActivity(l.TID)
+	defer activity.close()
+	before := activity.read(buffer)
 	if p.hasCounters {
 		nanoseconds, _, _ := strings.Cut(before, " ")
 		if cpu, err := strconv.ParseInt(nanoseconds, 10, 64); err == nil {
@@ -139,7 +141,7 @@ func (p *proc) copyBlocked(l *look, buffer []byte) bool {
 		return false
 	}
 	stack := p.copyStack(l, blockedStackBytes, nil)
-	if before != "" && p.activity(l.TID, buffer) == before {
+	if before != "" && activity.read(buffer) == before {
 		if l.State == Running {
 			l.State = Sleeping
 		}
@@ -148,15 +150,31 @@ func (p *proc) copyBlocked(l *look, buffer []byte) bool {
 	return true
 }
 
-// activity returns text that changes whenever a thread runs.
-func (p *proc) activity(tid int, buffer []byte) string {
+// An activity is a thread's open file whose text changes whenever it runs.
+type activity struct {
+	fd   int
+	name string
+}
+
+func (p *proc) openActivity(tid int) activity {
+	a := activity{name: "status"}
 	if p.hasCounters {
-		text, _ := p.readFile(tid, "schedstat", buffer)
+		a.name = "schedstat"
+	}
+	a.fd, _ = p.openFile(tid, a.name) // if the thread is gone, reading fails too
+	return a
+}
+
+func (a activity) close() { _ = unix.Close(a.fd) }
+
+// read returns "" if the thread is gone.
+func (a activity) read(buffer []byte) string {
+	text, _ := readAll(a.fd, a.name, buffer)
+	if a.name == "schedstat" {
 		return string(text)
 	}
-	status, _ := p.readFile(tid, "status", buffer)
-	_, switches, _ := bytes.Cut(status, []byte("\nvoluntary_ctxt_switches:"))
-	return strings.Join(statusField(status, "State"), " ") + string(switches)
+	_, switches, _ := bytes.Cut(text, []byte("\nvoluntary_ctxt_switches:"))
+	return strings.Join(statusField(text, "State"), " ") + string(switches)
 }
 
 // whyNotStop allows a stop only where the kernel takes the call up again with no visible effect.
@@ -187,8 +205,13 @@ func (p *proc) copyStack(l *look, most Addr, room *[]byte) *stackMemory {
 }
 
 func (p *proc) moved(t *Thread) bool {
+	if t.activity == "" {
+		return true
+	}
 	var buffer [4096]byte
-	return t.activity == "" || p.activity(t.TID, buffer[:]) != t.activity
+	activity := p.openActivity(t.TID)
+	defer activity.close()
+	return activity.read(buffer[:]) != t.activity
 }
 
 func (p *proc) stillWaits(t *Thread) bool {

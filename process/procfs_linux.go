@@ -2,7 +2,6 @@ package process
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/internal/parallel"
 )
 
 // This file reads /proc. A dump reads three of its files for each thread, so it
@@ -19,15 +19,24 @@ import (
 
 // readFile reads a thread's file into buffer, which it grows as needed.
 func (p *proc) readFile(tid int, name string, buffer []byte) ([]byte, error) {
-	fd, err := unix.Openat(int(p.tasks.Fd()), strconv.Itoa(tid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := p.openFile(tid, name)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(fd)
+	return readAll(fd, name, buffer)
+}
+
+func (p *proc) openFile(tid int, name string) (fd int, err error) {
+	return unix.Openat(int(p.tasks.Fd()), strconv.Itoa(tid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+}
+
+// readAll reads a file from its start, as it is now.
+func readAll(fd int, name string, buffer []byte) ([]byte, error) {
 	whole := name == "maps" || name == "cmdline" // the others come in one piece, if there is room
 	for buffer = buffer[:0]; ; {
 		buffer = slices.Grow(buffer, 4096)
-		n, err := unix.Read(fd, buffer[len(buffer):cap(buffer)])
+		n, err := unix.Pread(fd, buffer[len(buffer):cap(buffer)], int64(len(buffer)))
 		if err != nil {
 			return nil, err
 		}
@@ -43,11 +52,7 @@ func (p *proc) tids() ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	return numberedEntries(os.NewFile(uintptr(fd), "task"))
-}
-
-// numberedEntries lists and closes a directory of /proc.
-func numberedEntries(dir *os.File) ([]int, error) {
+	dir := os.NewFile(uintptr(fd), "task")
 	defer dir.Close()
 	names, err := dir.Readdirnames(0)
 	var numbers []int
@@ -195,19 +200,24 @@ func List() ([]Summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	pids, err := numberedEntries(dir)
-	var all []Summary
-	for _, pid := range pids {
-		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		s, ok := parseStat(text)
-		if !ok || s.kernel || s.state == Zombie && s.threads <= 1 || pid == os.Getpid() {
-			continue
-		}
-		command := []string{s.name}
-		if cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); len(cmdline) > 0 {
-			command = splitCommand(cmdline)
-		}
-		all = append(all, Summary{pid, s.parent, s.threads, command})
+	all := &proc{tasks: dir} // which has the same form
+	defer all.close()
+	pids, err := all.tids()
+	if err != nil {
+		return nil, err
 	}
-	return all, err
+	list, self := make([]Summary, len(pids)), os.Getpid()
+	err = parallel.ForWith(len(pids), func(buffer *[4096]byte, i int) error {
+		text, _ := all.readFile(pids[i], "stat", buffer[:])
+		s, ok := parseStat(text)
+		if !ok || s.kernel || s.state == Zombie && s.threads <= 1 || pids[i] == self {
+			return nil
+		}
+		list[i] = Summary{pids[i], s.parent, s.threads, []string{s.name}}
+		if cmdline, _ := all.readFile(pids[i], "cmdline", buffer[:]); len(cmdline) > 0 {
+			list[i].Command = splitCommand(cmdline)
+		}
+		return nil
+	})
+	return slices.DeleteFunc(list, func(s Summary) bool { return s.PID == 0 }), err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/report"
+	"github.com/sonde-tools/sonde/internal/secret"
 )
 
 // Exit codes follow diff(1), and timeout(1) when sonde runs a command.
@@ -49,7 +50,8 @@ type env struct {
 	style       report.Style // of standard output
 	interactive bool         // standard error is a terminal, so progress may show
 	json        bool
-	showSecrets bool
+	secrets     secret.Policy
+	outputPath  string // from -o
 
 	onInterrupt atomic.Pointer[func(os.Signal)]
 }
@@ -115,7 +117,7 @@ Exit codes: 0 done; 1 done and the answer is no; 2 trouble.`,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&e.json, "json", false, "print one JSON document")
-	root.PersistentFlags().BoolVar(&e.showSecrets, "show-secrets", false, "do not mask values that look like passwords, tokens or keys")
+	root.PersistentFlags().BoolVar(&e.secrets.Show, "show-secrets", false, "do not mask values that look like passwords, tokens or keys")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usage(cmd, err.Error()) })
 	for _, build := range commands {
 		root.AddCommand(build(e))

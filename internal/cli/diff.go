@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"bufio"
 	"fmt"
+	"io"
 	"math"
 	"strconv"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/diff"
+	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/internal/report"
 )
 
@@ -94,16 +97,18 @@ With --max-growth, 1 means that the code grew by more than that, or a file was s
 		}
 		defer c.Close()
 		e.warn(c.Warnings...)
+		mode := modeFor(c.FromMemory())
 		if html != "" {
-			if err := savePage(html, c); err != nil {
+			if err := atomicfile.Write(html, mode, func(w io.Writer) error { return report.DiffHTML(w, c.Result) }); err != nil {
 				return err
 			}
 		}
-		if e.json {
-			err = report.DiffJSON(e.out, c.Result)
-		} else {
-			err = report.DiffText(e.out, c.Result, e.style, listings)
-		}
+		err = e.print(mode, func(w *bufio.Writer, style report.Style) error {
+			if e.json {
+				return report.DiffJSON(w, c.Result)
+			}
+			return report.DiffText(w, c.Result, style, listings)
+		})
 		switch gated := maxGrowth.text != ""; {
 		case err != nil:
 			return err
@@ -114,7 +119,7 @@ With --max-growth, 1 means that the code grew by more than that, or a file was s
 		}
 		return nil
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }
 
 func newFuncsCommand(e *env) *cobra.Command {
@@ -127,7 +132,7 @@ func newFuncsCommand(e *env) *cobra.Command {
 	}
 	options := targetFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return e.listCode(args[0], options, nil, 0) }
-	return cmd
+	return e.outputFlag(cmd)
 }
 
 func newDisasmCommand(e *env) *cobra.Command {
@@ -155,7 +160,7 @@ constants. A FUNCTION is a name or a glob, and may name a variable too.
 		}
 		return e.listCode(args[0], options, args[1:], facets.Facets)
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }
 
 func (e *env) listCode(name string, options *sonde.Options, only []string, facets code.Facets) error {
@@ -165,6 +170,8 @@ func (e *env) listCode(name string, options *sonde.Options, only []string, facet
 		return err
 	}
 	defer source.Close()
-	r := report.CodeReport{Out: e.out, Style: e.style, JSON: e.json, Warn: e.warn, Only: only, Disassemble: facets}
-	return r.Write(source)
+	return e.print(modeFor(sonde.FromMemory(source)), func(w *bufio.Writer, style report.Style) error {
+		r := report.CodeReport{Out: w, Style: style, JSON: e.json, Warn: e.warn, Only: only, Disassemble: facets}
+		return r.Write(source)
+	})
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sonde-tools/sonde/dotnet"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
+	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/internal/report"
 )
 
@@ -67,9 +69,10 @@ Exit codes: 0 no problem; 1 a problem; 2 trouble, such as an assembly that is co
 		if err != nil {
 			return err
 		}
-		if !e.json {
-			report.DotnetCheckText(e.out, r, e.style)
-		} else if err := report.DotnetCheckJSON(e.out, r); err != nil {
+		err = e.printEither(atomicfile.Public,
+			func(w *bufio.Writer) error { return report.DotnetCheckJSON(w, r) },
+			func(w *bufio.Writer, style report.Style) { report.DotnetCheckText(w, r, style) })
+		if err != nil {
 			return err
 		}
 		if err = finishSurvey(e, &r.Survey); len(r.Problems) > 0 {
@@ -77,7 +80,7 @@ Exit codes: 0 no problem; 1 a problem; 2 trouble, such as an assembly that is co
 		}
 		return err
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }
 
 func newDotnetDepsCommand(e *env) *cobra.Command {
@@ -98,19 +101,17 @@ func newDotnetDepsCommand(e *env) *cobra.Command {
 			return usage(cmd, "give --dot or --json, not both")
 		}
 		g, err := dotnet.Dependencies(paths, *environment)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case e.json:
-			err = report.DotnetDepsJSON(e.out, g)
-		case dot:
-			report.DotnetDepsDot(e.out, g, all)
-		default:
-			report.DotnetDepsText(e.out, g, e.style, all)
 		}
-		return errors.Join(err, finishSurvey(e, &g.Survey))
+		text := func(w *bufio.Writer, style report.Style) { report.DotnetDepsText(w, g, style, all) }
+		if dot {
+			text = func(w *bufio.Writer, _ report.Style) { report.DotnetDepsDot(w, g, all) }
+		}
+		err = e.printEither(atomicfile.Public, func(w *bufio.Writer) error { return report.DotnetDepsJSON(w, g) }, text)
+		return cmp.Or(err, finishSurvey(e, &g.Survey))
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }
 
 func newDotnetResolveCommand(e *env) *cobra.Command {
@@ -140,17 +141,15 @@ Exit codes: 0 found; 1 not found; 2 trouble.`,
 		}
 		m, err := resolver.Resolve(name)
 		failure, _ := errors.AsType[*dotnet.ResolveError](err)
-		if !e.json {
-			report.DotnetResolveText(e.out, m, failure)
-		} else if err := report.DotnetResolveJSON(e.out, resolver.Directories(), m, failure); err != nil {
-			return err
-		}
-		if m == nil {
+		err = e.printEither(atomicfile.Public,
+			func(w *bufio.Writer) error { return report.DotnetResolveJSON(w, resolver.Directories(), m, failure) },
+			func(w *bufio.Writer, _ report.Style) { report.DotnetResolveText(w, m, failure) })
+		if err == nil && m == nil {
 			return errNo
 		}
-		return nil
+		return err
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }
 
 // parseILNumber reads decimal, or hex after 0x. A leading zero does not mean octal.
@@ -197,13 +196,13 @@ Exit codes: 0 found; 1 that code has no source line; 2 trouble, such as a missin
 		} else if err != nil {
 			return err
 		}
-		if e.json {
-			return cmp.Or(report.DotnetLineJSON(e.out, point), err)
-		}
-		if err == nil {
-			fmt.Fprintf(e.out, "%s:%d\n", report.Safe(point.File), point.Line)
-		}
-		return err
+		return cmp.Or(e.printEither(atomicfile.Public,
+			func(w *bufio.Writer) error { return report.DotnetLineJSON(w, point) },
+			func(w *bufio.Writer, _ report.Style) {
+				if err == nil {
+					fmt.Fprintf(w, "%s:%d\n", report.Safe(point.File), point.Line)
+				}
+			}), err)
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,8 +11,8 @@ import (
 
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/hotspot"
+	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/internal/report"
-	"github.com/sonde-tools/sonde/internal/secret"
 )
 
 func init() { register(newJVMCommand) }
@@ -33,14 +34,6 @@ that cannot answer jcmd. For Java threads and locks, use 'sonde stack'.`,
 	return cmd
 }
 
-// jvmCoreFlags adds the flags that say where a core's files are.
-func jvmCoreFlags(cmd *cobra.Command) *sonde.Options {
-	options := new(sonde.Options)
-	cmd.Flags().StringVar(&options.Exe, "exe", "", "a core's executable `FILE`, if it has moved")
-	cmd.Flags().StringVar(&options.Sysroot, "sysroot", "", "look under `DIR` for a core's libraries")
-	return options
-}
-
 // jvmView makes a command that opens one JVM and shows something of it.
 func jvmView(e *env, name, short string, show func(*sonde.Process, *hotspot.JVM) error) *cobra.Command {
 	cmd := &cobra.Command{
@@ -48,7 +41,7 @@ func jvmView(e *env, name, short string, show func(*sonde.Process, *hotspot.JVM)
 		Short:   short,
 		Example: fmt.Sprintf("  sonde jvm %s 4121\n  sonde jvm %[1]s core.4121 --json", name),
 	}
-	options := jvmCoreFlags(cmd)
+	options := coreFlags(cmd, new(sonde.Options))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 {
 			return usage(cmd, "give one PID or core")
@@ -65,17 +58,16 @@ func jvmView(e *env, name, short string, show func(*sonde.Process, *hotspot.JVM)
 		e.warn(p.Warnings()...)
 		return show(p, jvm)
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }
 
 func newJVMInfo(e *env) *cobra.Command {
 	return jvmView(e, "info", "Show the version, collector, heap use, code cache and uptime", func(_ *sonde.Process, jvm *hotspot.JVM) error {
 		info := jvm.Info()
-		if e.warn(info.Unknown...); e.json {
-			return report.JVMInfoJSON(e.out, info)
-		}
-		report.JVMInfo(e.out, info, e.style)
-		return nil
+		e.warn(info.Unknown...)
+		return e.printEither(atomicfile.Private,
+			func(w *bufio.Writer) error { return report.JVMInfoJSON(w, info) },
+			func(w *bufio.Writer, style report.Style) { report.JVMInfo(w, info, style) })
 	})
 }
 
@@ -88,15 +80,13 @@ func newJVMFlags(e *env) *cobra.Command {
 		}
 		flags = slices.DeleteFunc(flags, func(f hotspot.Flag) bool { return f.Locked && !all })
 		for i, f := range flags {
-			if strings.HasPrefix(f.Type, "ccstr") && !e.showSecrets {
-				flags[i].Value = secret.Value(f.Name, f.Value)
+			if strings.HasPrefix(f.Type, "ccstr") {
+				flags[i].Value = e.secrets.Value(f.Name, f.Value)
 			}
 		}
-		if e.json {
-			return report.JVMFlagsJSON(e.out, flags)
-		}
-		report.JVMFlags(e.out, flags, e.style)
-		return nil
+		return e.printEither(atomicfile.Private,
+			func(w *bufio.Writer) error { return report.JVMFlagsJSON(w, flags) },
+			func(w *bufio.Writer, style report.Style) { report.JVMFlags(w, flags, style) })
 	})
 	cmd.Flags().BoolVar(&all, "all", false, "add the diagnostic and experimental flags that are not unlocked")
 	return cmd
@@ -110,16 +100,14 @@ func newJVMProps(e *env) *cobra.Command {
 		}
 		for name, value := range properties {
 			if name == "sun.java.command" {
-				properties[name] = strings.Join(e.mask(strings.Split(value, " ")), " ")
-			} else if !e.showSecrets {
-				properties[name] = secret.Value(name, value)
+				properties[name] = strings.Join(e.secrets.Args(strings.Split(value, " ")), " ")
+			} else {
+				properties[name] = e.secrets.Value(name, value)
 			}
 		}
-		if e.json {
-			return report.JVMPropertiesJSON(e.out, properties)
-		}
-		report.JVMProperties(e.out, properties)
-		return nil
+		return e.printEither(atomicfile.Private,
+			func(w *bufio.Writer) error { return report.JVMPropertiesJSON(w, properties) },
+			func(w *bufio.Writer, _ report.Style) { report.JVMProperties(w, properties) })
 	})
 }
 
@@ -136,11 +124,9 @@ func newJVMHisto(e *env) *cobra.Command {
 		if h.Skipped > 0 {
 			e.warn(fmt.Sprintf("%d bytes of the heap are not counted: they hold objects that were half made, or whose class is unloaded", h.Skipped))
 		}
-		if e.json {
-			return report.JVMHistogramJSON(e.out, h)
-		}
-		report.JVMHistogram(e.out, h, e.style)
-		return nil
+		return e.printEither(atomicfile.Private,
+			func(w *bufio.Writer) error { return report.JVMHistogramJSON(w, h) },
+			func(w *bufio.Writer, style report.Style) { report.JVMHistogram(w, h, style) })
 	})
 	cmd.Example = "  sonde jvm histo 4121 --pause\n  sonde jvm histo core.4121 --json"
 	cmd.Flags().BoolVar(&pause, "pause", false, "stop a live JVM while its heap is walked")
@@ -153,7 +139,7 @@ func newJVMTypes(e *env) *cobra.Command {
 		Short:   "Show the layouts and constants that the VM exports",
 		Example: "  sonde jvm types 4121 JavaThread nmethod\n  sonde jvm types $JAVA_HOME/lib/server/libjvm.so --json",
 	}
-	options := jvmCoreFlags(cmd)
+	options := coreFlags(cmd, new(sonde.Options))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return usage(cmd, "give a PID, a core or a libjvm.so")
@@ -169,11 +155,9 @@ func newJVMTypes(e *env) *cobra.Command {
 		if len(args) == 1 { // most JDKs repeat a few definitions, which is no news to one who asks for a type
 			e.warn(db.Warnings...)
 		}
-		if e.json {
-			return report.JVMTypesJSON(e.out, selection, db.PointerSize, db.Warnings)
-		}
-		report.JVMTypes(e.out, selection, e.style)
-		return nil
+		return e.printEither(atomicfile.Private,
+			func(w *bufio.Writer) error { return report.JVMTypesJSON(w, selection, db.PointerSize, db.Warnings) },
+			func(w *bufio.Writer, style report.Style) { report.JVMTypes(w, selection, style) })
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }

@@ -1,11 +1,11 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/internal/child"
 	"github.com/sonde-tools/sonde/internal/report"
 	"github.com/sonde-tools/sonde/process"
@@ -28,11 +29,11 @@ type profileWriter = func(io.Writer, *profile.Profile, report.ProfileView) error
 
 type profileCommand struct {
 	*env
-	options            *sonde.Options
-	how                profile.Options
-	view               report.ProfileView
-	outputPath, format string
-	write              profileWriter
+	options *sonde.Options
+	how     profile.Options
+	view    report.ProfileView
+	format  string
+	write   profileWriter
 }
 
 func newProfileCommand(e *env) *cobra.Command {
@@ -54,9 +55,9 @@ A COMMAND is sampled with its descendants until it ends; sonde then exits as it 
   sonde profile 4121 --wall -o wall.pprof
   sonde profile -o build.folded -- make -j8`,
 	}
-	c := &profileCommand{env: e, options: targetFlags(cmd)}
+	c := &profileCommand{env: e, options: debugFlags(cmd, new(sonde.Options))}
 	flags := cmd.Flags()
-	flags.Lookup("exe").Hidden, flags.Lookup("sysroot").Hidden = true, true // they are for cores
+	namesOnlyFlag(cmd, c.options)
 	flags.DurationVar(&c.how.Duration, "duration", 0, "sample for `D`; 0 is until the end (default 10s for a PID, 0 for a COMMAND)")
 	flags.IntVar(&c.how.Rate, "rate", profile.DefaultRate, "take `HZ` samples a second of each thread")
 	flags.BoolVar(&c.how.Wall, "wall", false, "sample waiting threads too")
@@ -64,19 +65,18 @@ A COMMAND is sampled with its descendants until it ends; sonde then exits as it 
 	flags.StringVar((*string)(&c.how.Method), "method", "", "sample only by `METHOD`: perf or pause")
 	flags.IntVar(&c.view.Top, "top", 20, "list `N` functions; 0, the default in JSON, is all")
 	flags.BoolVar(&c.view.Threads, "threads", false, "start each folded stack with its thread")
-	flags.StringVarP(&c.outputPath, "output", "o", "", "write the result to `FILE`")
 	flags.StringVar(&c.format, "format", "", "write `FORMAT`, whatever the extension: html, pprof, folded, json or txt")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		own, command := splitCommand(cmd, args)
 		err := c.check(cmd, own, command)
 		switch {
 		case err != nil && len(command) > 0:
-			return exit{exitOwnTrouble, err}
+			return ownTrouble(err)
 		case err != nil:
 			return err
 		case len(command) > 0:
 			c.how.Tree = c.how.Tree || !flags.Changed("tree")
-			return c.runCommand(cmd.Context(), command)
+			return ownTrouble(c.runCommand(cmd.Context(), command))
 		case !flags.Changed("duration"):
 			c.how.Duration = defaultProfileDuration
 		}
@@ -85,9 +85,9 @@ A COMMAND is sampled with its descendants until it ends; sonde then exits as it 
 		if stop(); err != nil {
 			return err
 		}
-		return c.print(p)
+		return c.printProfile(p)
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }
 
 // check finds now what would otherwise throw a finished profile away.
@@ -126,62 +126,38 @@ func (c *profileCommand) check(cmd *cobra.Command, own, command []string) error 
 	if c.write == nil {
 		return usage(cmd, "the output must be .html, .pprof, .pb.gz, .folded, .json or .txt, by its extension or by --format")
 	}
-	if c.view.ShowSecrets = c.showSecrets; (c.json || c.format == "json") && !cmd.Flags().Changed("top") {
+	if c.view.Secrets = c.secrets; (c.json || c.format == "json") && !cmd.Flags().Changed("top") {
 		c.view.Top = 0
 	}
 	return c.checkOutput()
 }
 
-// checkOutput starts to write the file, and gives up before anything is replaced.
-func (c *profileCommand) checkOutput() error {
-	if info, err := os.Stat(c.outputPath); c.outputPath == "" || err == nil && !info.Mode().IsRegular() && !info.IsDir() {
-		return nil // opening a pipe would be seen at its other end
-	}
-	writable := errors.New("writable")
-	if err := c.output(c.outputPath, func(io.Writer, report.Style) error { return writable }); !errors.Is(err, writable) {
+func (c *profileCommand) runCommand(ctx context.Context, command []string) error {
+	running, err := child.Start(childCommand(command, c.json || c.outputPath == "" && c.format != "txt"))
+	if err != nil {
 		return err
 	}
-	return nil
-}
-
-func (c *profileCommand) runCommand(ctx context.Context, command []string) error {
-	stdout := os.Stdout
-	if c.json || c.outputPath == "" && c.format != "txt" {
-		stdout = os.Stderr // standard output is for another program to read
-	}
-	running, err := child.Start(child.Command(command, stdout))
-	if err != nil {
-		return exit{exitOwnTrouble, err}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	c.forwardSignals(running)
-	forward := *c.onInterrupt.Load()
-	c.onInterrupt.Store(new(func(s os.Signal) {
-		forward(s)
-		cancel()
-	}))
-	go func() {
-		<-running.Exited
-		cancel()
-	}()
-	p, err := sonde.Profile(ctx, fmt.Sprintf("pid:%d", running.PID), *c.options, c.how)
-	if errors.Is(err, process.ErrExited) {
-		p, err = profile.Empty(running.PID, c.how), nil
-	}
-	if err == nil {
+	return c.beside(ctx, running, func(ctx context.Context) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		go func() {
+			<-running.Exited
+			cancel()
+		}()
+		p, err := sonde.Profile(ctx, fmt.Sprintf("pid:%d", running.PID), *c.options, c.how)
+		if errors.Is(err, process.ErrExited) {
+			p = profile.Empty(running.PID, c.how)
+		} else if err != nil {
+			return err
+		}
 		p.Command = command
-		err = c.print(p)
-	}
-	if code := running.Wait(); err == nil {
-		return exit{code: code}
-	}
-	return exit{exitOwnTrouble, err}
+		return c.printProfile(p)
+	})
 }
 
-func (c *profileCommand) print(p *profile.Profile) error {
+func (c *profileCommand) printProfile(p *profile.Profile) error {
 	c.warn(p.Warnings...)
-	err := c.output(c.outputPath, func(w io.Writer, style report.Style) error {
+	err := c.print(atomicfile.Private, func(w *bufio.Writer, style report.Style) error {
 		view := c.view
 		view.Style = style
 		return c.write(w, p, view)
@@ -190,7 +166,7 @@ func (c *profileCommand) print(p *profile.Profile) error {
 	case err != nil:
 		return err
 	case c.outputPath != "" && c.json:
-		return c.output("", func(w io.Writer, _ report.Style) error { return report.ProfileJSON(w, p, c.view) })
+		return errors.Join(report.ProfileJSON(c.out, p, c.view), c.out.Flush())
 	case c.outputPath != "" || c.format != "txt" && c.format != "json":
 		fmt.Fprintln(c.stderr, "sonde:", report.ProfileSummary(p))
 	}

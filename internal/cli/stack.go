@@ -1,25 +1,23 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/internal/child"
 	"github.com/sonde-tools/sonde/internal/report"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
 
-func init() {
-	register(newStackCommand)
-	register(newPSCommand)
-}
+func init() { register(newStackCommand) }
 
 type stackCommand struct {
 	*env
@@ -27,7 +25,6 @@ type stackCommand struct {
 	how        sonde.StackOptions
 	after      time.Duration
 	kill, full bool
-	outputPath string
 }
 
 func newStackCommand(e *env) *cobra.Command {
@@ -55,7 +52,7 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 	flags.DurationVar(&s.after, "after", 0, "dump COMMAND if it still runs after `D`")
 	flags.BoolVar(&s.kill, "kill", false, "end COMMAND and its descendants after the dump")
 	flags.BoolVar(&s.full, "full", false, "show each thread by itself, with every frame, address and path")
-	flags.StringVarP(&s.outputPath, "output", "o", "", "write the result to `FILE`")
+	namesOnlyFlag(cmd, s.options)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		own, command := splitCommand(cmd, args)
 		watchdog := flags.Changed("after")
@@ -68,12 +65,15 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 		case watchdog && (len(command) == 0 || len(own) > 0):
 			problem = "--after takes a command, as in: sonde stack --after 30s -- make test"
 		case watchdog:
-			return s.watch(cmd.Context(), command)
+			return ownTrouble(s.watch(cmd.Context(), command))
 		case s.kill || len(command) > 1:
 			problem = "a command and --kill need --after"
 		case len(args) != 1:
 			problem = "give one PID or core file"
 		default:
+			if err := s.checkOutput(); err != nil {
+				return err
+			}
 			ctx := cmd.Context()
 			if s.how.Repeat > 1 {
 				ctx = e.untilInterrupt(ctx)
@@ -81,11 +81,11 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 			return s.dump(ctx, args[0])
 		}
 		if len(command) > 0 {
-			return exit{exitOwnTrouble, usage(cmd, problem)}
+			return ownTrouble(usage(cmd, problem))
 		}
 		return usage(cmd, problem)
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }
 
 func (s *stackCommand) dump(ctx context.Context, name string) error {
@@ -94,68 +94,47 @@ func (s *stackCommand) dump(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return s.print(dumps)
+	return s.printDumps(dumps)
 }
 
-func (s *stackCommand) print(dumps []*stack.Dump) error {
+func (s *stackCommand) printDumps(dumps []*stack.Dump) error {
 	for _, dump := range dumps {
 		s.warn(dump.Warnings...)
 	}
-	return s.output(s.outputPath, func(w io.Writer, style report.Style) error {
+	return s.print(atomicfile.Private, func(w *bufio.Writer, style report.Style) error {
 		if s.json {
-			return report.StacksJSON(w, dumps, s.showSecrets)
+			return report.StacksJSON(w, dumps, s.secrets)
 		}
-		return report.StacksText(w, dumps, report.StackView{Style: style, Full: s.full, ShowSecrets: s.showSecrets})
+		return report.StacksText(w, dumps, report.StackView{Style: style, Full: s.full, Secrets: s.secrets})
 	})
 }
 
 func (s *stackCommand) watch(ctx context.Context, command []string) error {
-	c, err := child.Start(child.Command(command, s.commandStdout(s.outputPath)))
-	if err != nil {
-		return exit{exitOwnTrouble, err}
+	if err := s.checkOutput(); err != nil {
+		return err
 	}
-	s.forwardSignals(c)
-	select {
-	case <-c.Exited:
-		if s.json {
-			err = s.print(nil)
+	c, err := child.Start(childCommand(command, s.printsJSON()))
+	if err != nil {
+		return err
+	}
+	// A command that ignores a signal is still to be dumped, so the context is not beside's.
+	return s.beside(ctx, c, func(context.Context) error {
+		select {
+		case <-c.Exited:
+			if s.json {
+				return s.printDumps(nil)
+			}
+			return nil
+		case <-time.After(s.after):
 		}
-	case <-time.After(s.after):
 		s.how.Tree = true
-		if err = s.dump(ctx, fmt.Sprintf("pid:%d", c.PID)); errors.Is(err, process.ErrExited) {
-			return exit{code: c.Wait()}
-		}
-		if s.kill {
+		err := s.dump(ctx, fmt.Sprintf("pid:%d", c.PID))
+		if errors.Is(err, process.ErrExited) {
+			return nil
+		} else if s.kill {
 			c.KillTree(process.Descendants)
-			c.Wait()
 			return exit{exitKilled, err}
 		}
-	}
-	if code := c.Wait(); err == nil {
-		return exit{code: code}
-	}
-	return exit{exitOwnTrouble, err}
-}
-
-func newPSCommand(e *env) *cobra.Command {
-	return &cobra.Command{
-		Use:     "ps",
-		Short:   "List the processes that can be inspected, with their runtimes",
-		Example: "  sonde ps\n  sonde ps --json | jq '.processes[] | select(.runtime == \"jvm\")'",
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			listings, others, err := sonde.Processes()
-			if err != nil {
-				return err
-			}
-			rows := make([]report.ProcessRow, len(listings))
-			for i, l := range listings {
-				rows[i] = report.ProcessRow{PID: l.PID, Runtime: l.Runtime, Version: l.Version, Threads: l.Threads, Command: e.mask(l.Command)}
-			}
-			if e.json {
-				return report.ProcessesJSON(e.out, rows)
-			}
-			return report.ProcessesText(e.out, rows, others, e.style)
-		},
-	}
+		return err
+	})
 }

@@ -1,14 +1,12 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/internal/child"
 	"github.com/sonde-tools/sonde/internal/report"
 	"github.com/sonde-tools/sonde/probe"
@@ -25,10 +24,10 @@ func init() { register(newTraceCommand) }
 
 type traceCommand struct {
 	*env
-	options    sonde.Options
-	what       probe.Options
-	duration   time.Duration
-	outputPath string
+	options  sonde.Options
+	what     probe.Options
+	duration time.Duration
+	clean    bool
 }
 
 func newTraceCommand(e *env) *cobra.Command {
@@ -48,74 +47,69 @@ With a COMMAND, sonde exits as the command does (125 on its own trouble).`,
   sonde trace --count-only --module 'libz*' '*' -- ./unpack big.gz
   sonde trace 4121 --clean`,
 	}
-	t, clean := &traceCommand{env: e}, false
+	t := &traceCommand{env: e}
 	flags := cmd.Flags()
-	flags.DurationVar(&t.duration, "duration", 0, "stop tracing after `D`")
+	flags.DurationVar(&t.duration, "duration", 0, "trace for `D`; 0 is until the end")
 	flags.IntVar(&t.what.Stacks, "stacks", 0, "show the callers of the first `N` calls")
 	flags.BoolVar(&t.what.CountOnly, "count-only", false, "count calls without timing them, which costs least")
 	flags.StringArrayVar(&t.what.Modules, "module", nil, "look only in the modules whose path or name matches `GLOB`")
-	flags.StringArrayVar(&t.options.DebugDirs, "debug-dir", nil, "look in `DIR` for separate debug files")
-	flags.BoolVar(&clean, "clean", false, "remove what a killed sonde has left in the process")
-	flags.StringVarP(&t.outputPath, "output", "o", "", "write the result to `FILE`")
+	flags.BoolVar(&t.clean, "clean", false, "remove what a killed sonde has left in the process")
+	debugFlags(cmd, &t.options)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		own, command := splitCommand(cmd, args)
-		hasCommand, pid := cmd.ArgsLenAtDash() >= 0, 0
-		if len(own) > 0 {
-			pid, _ = strconv.Atoi(strings.TrimPrefix(own[0], "pid:"))
+		if cmd.ArgsLenAtDash() >= 0 {
+			return ownTrouble(t.runCommand(cmd, own, command))
 		}
-		var problem string
-		switch {
-		case flags.Changed("duration") && t.duration <= 0:
-			problem = "--duration must be positive"
-		case t.outputPath != "" && !isDirectory(filepath.Dir(t.outputPath)): // now, not after the trace
-			problem = "-o: there is no directory " + filepath.Dir(t.outputPath)
-		case clean && (hasCommand || len(own) != 1 || pid <= 0):
-			problem = "--clean takes one PID, and nothing else"
-		case clean:
-			return t.clean(pid)
-		case hasCommand && (len(own) == 0 || len(command) == 0 || pid > 0):
-			problem = "give functions and then a command, as in: sonde trace malloc -- ls"
-		case hasCommand:
-			t.what.Functions = own
-			return t.start(cmd.Context(), command)
-		case pid <= 0 || len(own) < 2:
-			problem = "give a PID and the functions to trace"
-		default:
-			t.what.Functions = own[1:]
-			return t.attach(cmd.Context(), pid)
-		}
-		if hasCommand {
-			return exit{exitOwnTrouble, usage(cmd, problem)}
-		}
-		return usage(cmd, problem)
+		return t.runPID(cmd, own)
 	}
-	return cmd
+	return e.outputFlag(cmd)
 }
 
-func isDirectory(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
+// check finds now what would otherwise throw a finished trace away. It returns
+// the PID that the arguments start with, or 0.
+func (t *traceCommand) check(cmd *cobra.Command, args []string) (pid int, err error) {
+	if t.duration < 0 {
+		return 0, usage(cmd, "--duration cannot be negative")
+	}
+	if len(args) > 0 {
+		pid, _, err = sonde.ParsePID(args[0])
+	}
+	return pid, cmp.Or(err, t.checkOutput())
 }
 
-func (t *traceCommand) clean(pid int) error {
+func (t *traceCommand) runPID(cmd *cobra.Command, args []string) error {
+	pid, err := t.check(cmd, args)
+	switch {
+	case err != nil:
+		return err
+	case t.clean && (pid == 0 || len(args) != 1):
+		return usage(cmd, cleanUsage)
+	case !t.clean && (pid == 0 || len(args) < 2):
+		return usage(cmd, "give a PID and the functions to trace")
+	}
 	p, err := sonde.OpenPID(pid, t.options)
 	if err != nil {
 		return err
 	}
 	defer p.Close()
+	if t.clean {
+		return t.removeProbes(p)
+	}
+	t.what.Functions = args[1:]
+	return t.attach(cmd.Context(), p)
+}
+
+const cleanUsage = "--clean takes one PID, and nothing else"
+
+func (t *traceCommand) removeProbes(p *sonde.Process) error {
 	traces, err := probe.Clean(p.Live)
 	if err != nil {
 		return err
 	}
-	return t.output(t.outputPath, func(w io.Writer, _ report.Style) error { return report.TraceCleaned(w, p.PID, traces, t.json) })
+	return t.print(atomicfile.Private, func(w *bufio.Writer, _ report.Style) error { return report.TraceCleaned(w, p.PID, traces, t.json) })
 }
 
-func (t *traceCommand) attach(ctx context.Context, pid int) error {
-	p, err := sonde.OpenPID(pid, t.options)
-	if err != nil {
-		return err
-	}
-	defer p.Close()
+func (t *traceCommand) attach(ctx context.Context, p *sonde.Process) error {
 	ctx = t.untilInterrupt(ctx)
 	trace, err := p.Trace(t.what)
 	if err != nil {
@@ -128,27 +122,25 @@ func (t *traceCommand) attach(ctx context.Context, pid int) error {
 	return t.follow(ctx, trace, t.interactive && os.Getenv("TERM") != "dumb")
 }
 
-func (t *traceCommand) start(ctx context.Context, command []string) error {
-	cmd := child.Command(command, t.commandStdout(t.outputPath))
-	trace, err := sonde.TraceCommand(cmd, t.options, t.what)
+func (t *traceCommand) runCommand(cmd *cobra.Command, functions, command []string) error {
+	switch pid, err := t.check(cmd, functions); {
+	case err != nil:
+		return err
+	case t.clean:
+		return usage(cmd, cleanUsage)
+	case len(functions) == 0 || len(command) == 0 || pid != 0:
+		return usage(cmd, "give functions and then a command, as in: sonde trace malloc -- ls")
+	}
+	t.what.Functions = functions
+	started := childCommand(command, t.printsJSON())
+	trace, err := sonde.TraceCommand(started, t.options, t.what)
 	if err != nil {
-		return exit{exitOwnTrouble, err}
+		return err
 	}
-	c := child.Adopt(cmd)
-	t.forwardSignals(c)
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	forward := *t.onInterrupt.Load()
-	t.onInterrupt.Store(new(func(s os.Signal) {
-		forward(s)
-		cancel()
-	}))
-	t.warn(report.TraceDoubts(trace.Result())...)
-	err = t.follow(ctx, trace, false) // the terminal is the command's
-	if code := c.Wait(); err == nil {
-		return exit{code: code}
-	}
-	return exit{exitOwnTrouble, err}
+	return t.beside(cmd.Context(), child.Adopt(started), func(ctx context.Context) error {
+		t.warn(report.TraceDoubts(trace.Result())...)
+		return t.follow(ctx, trace, false) // the terminal is the command's
+	})
 }
 
 // follow waits for the trace's end, detaches, and prints the result.
@@ -164,11 +156,11 @@ func (t *traceCommand) follow(ctx context.Context, trace *probe.Trace, show bool
 	trace.Wait(ctx)
 	result, err := trace.Detach()
 	t.warn(result.Warnings...)
-	return cmp.Or(err, t.output(t.outputPath, func(w io.Writer, style report.Style) error {
+	return cmp.Or(err, t.print(atomicfile.Private, func(w *bufio.Writer, style report.Style) error {
 		if t.json {
 			return report.TraceJSON(w, result)
 		}
-		return report.TraceText(w, result, report.StackView{Style: style, ShowSecrets: t.showSecrets})
+		return report.TraceText(w, result, report.StackView{Style: style, Secrets: t.secrets})
 	}))
 }
 

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,20 +100,22 @@ A PATH is a zebin, a fat binary, or a directory of them.`,
 			for i, r := range done {
 				infos[i] = r.Value
 			}
-			switch {
-			case len(done) == 0:
-			case !e.json:
-				err = report.ZebinText(e.out, infos, e.style)
-			case done[0].Name == ".":
-				err = report.ZebinJSON(e.out, infos[0])
-			default:
-				err = report.ZebinsJSON(e.out, infos)
+			if len(done) == 0 {
+				return failure
 			}
-			return errors.Join(err, failure)
+			return cmp.Or(e.print(atomicfile.Public, func(w *bufio.Writer, style report.Style) error {
+				switch {
+				case !e.json:
+					return report.ZebinText(w, infos, style)
+				case done[0].Name == ".":
+					return report.ZebinJSON(w, infos[0])
+				}
+				return report.ZebinsJSON(w, infos)
+			}), failure)
 		},
 	}
 	addDeviceFlag(cmd, &device)
-	return cmd
+	return e.outputFlag(cmd)
 }
 
 // settle reports the inputs that failed, and returns the others.

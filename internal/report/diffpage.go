@@ -2,7 +2,6 @@ package report
 
 import (
 	"bytes"
-	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
 	"encoding/json"
@@ -77,23 +76,16 @@ func DiffHTML(w io.Writer, r *diff.Result) error {
 	} else if r.Differs() {
 		verdict, class = "Cannot tell", "unknown"
 	}
-	// A browser hashes a script after turning its line ends into LF.
-	script := strings.ReplaceAll(diffPageScript, "\r", "")
-	scriptHash := sha256.Sum256([]byte(script))
 	text := func(s string) string { return html.EscapeString(Safe(s)) }
-	_, err = strings.NewReplacer(
+	return page{"sonde diff: {{a}} → {{b}}", diffPageHTML, diffPageStyle, diffPageScript}.write(w,
 		"{{a}}", text(r.NameA),
 		"{{b}}", text(r.NameB),
 		"{{verdict}}", verdict,
 		"{{class}}", class,
 		"{{totals}}", text(strings.TrimSpace(string(appendTotals(nil, r, false)))),
-		"{{style}}", diffPageStyle,
-		"{{script}}", script,
-		"{{script hash}}", base64.StdEncoding.EncodeToString(scriptHash[:]),
 		"{{summary}}", string(summary),
 		"{{listings}}", strings.Join(batches, ""),
-	).WriteString(w, diffPageHTML)
-	return err
+	)
 }
 
 func summarise(r *diff.Result, all []diff.Change) pageSummary {

@@ -1,14 +1,11 @@
 package report
 
 import (
-	"crypto/sha256"
 	_ "embed"
-	"encoding/base64"
 	"encoding/json"
 	"html"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/sonde-tools/sonde/profile"
 )
@@ -97,16 +94,9 @@ func ProfileHTML(w io.Writer, p *profile.Profile, view ProfileView) error {
 	if err != nil {
 		return err
 	}
-	// A browser hashes a script after turning its line ends into LF.
-	script := strings.ReplaceAll(flameGraphScript, "\r", "")
-	scriptHash := sha256.Sum256([]byte(script))
-	_, err = strings.NewReplacer(
+	return page{"sonde profile: {{command}}", flameGraphHTML, flameGraphStyle, flameGraphScript}.write(w,
 		"{{command}}", html.EscapeString(view.command(p)),
 		"{{summary}}", ProfileSummary(p),
-		"{{style}}", flameGraphStyle,
-		"{{script}}", script,
-		"{{script hash}}", base64.StdEncoding.EncodeToString(scriptHash[:]),
 		"{{data}}", string(data),
-	).WriteString(w, flameGraphHTML)
-	return err
+	)
 }

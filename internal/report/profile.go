@@ -10,13 +10,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sonde-tools/sonde/internal/secret"
 	"github.com/sonde-tools/sonde/profile"
 )
 
 // A ProfileView says how to show a profile.
 type ProfileView struct {
-	Style       Style
-	ShowSecrets bool
+	Style   Style
+	Secrets secret.Policy
 	// Top is how many functions the text and the JSON list; 0 means all.
 	Top int
 	// Threads puts each folded stack under its thread.
@@ -33,7 +34,7 @@ func (v ProfileView) top(p *profile.Profile) (shown []profile.Function, more int
 
 func (v ProfileView) command(p *profile.Profile) string {
 	const widest = 200
-	return commandLine(maskArgs(p.Command, v.ShowSecrets), widest)
+	return commandLine(v.Secrets.Args(p.Command), widest)
 }
 
 func clockOf(p *profile.Profile) string {
@@ -130,7 +131,7 @@ func ProfileJSON(w io.Writer, p *profile.Profile, view ProfileView) error {
 		Functions []function     `json:"functions"`
 		Warnings  []string       `json:"warnings"`
 	}{
-		Schema, p.PID, maskArgs(p.Command, view.ShowSecrets), clockOf(p), p.Method, rateOf(p), milliseconds(p.Duration), milliseconds(p.Pause),
+		Schema, p.PID, view.Secrets.Args(p.Command), clockOf(p), p.Method, rateOf(p), milliseconds(p.Duration), milliseconds(p.Pause),
 		p.Samples, p.Lost, p.Truncated, functions, append([]string{}, p.Warnings...),
 	})
 }

@@ -115,14 +115,14 @@ func appendOpen(dst []byte, object any) []byte {
 }
 
 type threadEncoder struct {
-	places      map[placeJSON][]byte
-	showSecrets bool
+	places  map[placeJSON][]byte
+	secrets secret.Policy
 }
 
 func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
 	head := threadJSON{
 		TID: t.TID, Name: t.Name, State: t.State, ManagedState: t.ManagedState, Daemon: t.Daemon, Virtual: t.Virtual,
-		CPU: milliseconds(t.CPU), WaitChannel: t.WaitChannel, Exception: maskText(t.Exception, e.showSecrets), Holds: locksJSON(t.Holds...),
+		CPU: milliseconds(t.CPU), WaitChannel: t.WaitChannel, Exception: e.secrets.Text(t.Exception), Holds: locksJSON(t.Holds...),
 		Unmoved: t.Unmoved, CPUSince: milliseconds(t.CPUSince), Truncated: t.Truncated,
 	}
 	if t.NSTID != t.TID {
@@ -182,7 +182,7 @@ func ThreadsJSON(threads []*stack.Thread) []json.RawMessage {
 }
 
 // StacksJSON writes dumps as one document.
-func StacksJSON(w io.Writer, dumps []*stack.Dump, showSecrets bool) error {
+func StacksJSON(w io.Writer, dumps []*stack.Dump, secrets secret.Policy) error {
 	type moduleJSON struct {
 		Path    string `json:"path"`
 		BuildID string `json:"build_id,omitempty"`
@@ -200,11 +200,11 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, showSecrets bool) error {
 		Deadlocks [][]int      `json:"deadlocks"`
 		Warnings  []string     `json:"warnings"`
 	}
-	encoder := threadEncoder{map[placeJSON][]byte{}, showSecrets}
+	encoder := threadEncoder{map[placeJSON][]byte{}, secrets}
 	buffer := []byte(`{"schema":` + strconv.Itoa(Schema) + `,"processes":[`)
 	for i, d := range dumps {
 		head := processJSON{
-			PID: d.Target.PID, Command: maskArgs(d.Target.Command, showSecrets), Arch: d.Target.Arch.Name, Core: d.Target.Core,
+			PID: d.Target.PID, Command: secrets.Args(d.Target.Command), Arch: d.Target.Arch.Name, Core: d.Target.Core,
 			Pause: milliseconds(d.Pause), Looks: d.Looks, Modules: []moduleJSON{},
 			Deadlocks: append([][]int{}, d.Deadlocks...), Warnings: append([]string{}, d.Warnings...),
 		}
@@ -229,18 +229,4 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, showSecrets bool) error {
 	}
 	_, err := w.Write(append(buffer, "]}\n"...))
 	return err
-}
-
-func maskArgs(args []string, showSecrets bool) []string {
-	if showSecrets {
-		return args
-	}
-	return secret.Args(args)
-}
-
-func maskText(text string, showSecrets bool) string {
-	if showSecrets {
-		return text
-	}
-	return secret.Text(text)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sonde-tools/sonde/internal/secret"
 	"github.com/sonde-tools/sonde/stack"
 )
 
@@ -18,8 +19,8 @@ import (
 type StackView struct {
 	Style
 	// Full shows each thread by itself, with every frame, address and path.
-	Full        bool
-	ShowSecrets bool
+	Full    bool
+	Secrets secret.Policy
 }
 
 type stackPrinter struct {
@@ -61,7 +62,7 @@ func (p *stackPrinter) dump(d *stack.Dump) {
 	if p.Full {
 		widest = 0
 	}
-	fmt.Fprintf(p, "%s %s\n", p.Bold(fmt.Sprintf("Process %d:", d.Target.PID)), commandLine(maskArgs(d.Target.Command, p.ShowSecrets), widest))
+	fmt.Fprintf(p, "%s %s\n", p.Bold(fmt.Sprintf("Process %d:", d.Target.PID)), commandLine(p.Secrets.Args(d.Target.Command), widest))
 	summary := Plural(len(d.Threads), "thread")
 	switch {
 	case d.Target.Core != "":
@@ -179,7 +180,7 @@ func (p *stackPrinter) group(threads []*stack.Thread, looks int) {
 		p.members(threads)
 	}
 	if t.Exception != "" {
-		fmt.Fprintf(p, "  %s\n", p.Red("throws "+Safe(maskText(t.Exception, p.ShowSecrets))))
+		fmt.Fprintf(p, "  %s\n", p.Red("throws "+Safe(p.Secrets.Text(t.Exception))))
 	}
 	if t.WaitingOn != nil {
 		oneLock := !slices.ContainsFunc(threads, func(other *stack.Thread) bool { return other.WaitingOn == nil || *other.WaitingOn != *t.WaitingOn })

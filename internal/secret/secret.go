@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// Mask stands in for a value.
-const Mask = "****"
+// mask stands in for a value.
+const mask = "****"
 
 var (
 	// "key" and "pass" count only as whole words, so that "keystore" and "bypass" stay readable.
@@ -26,21 +26,24 @@ var (
 	})
 )
 
+// A Policy says whether secrets are shown. The zero value masks them.
+type Policy struct{ Show bool }
+
 // Value returns the value of a named setting, masked in whole if the name looks
 // like a secret's, and otherwise with any secret inside it masked.
-func Value(name, v string) string {
-	if v != "" && secretName().MatchString(name) {
-		return Mask
+func (p Policy) Value(name, v string) string {
+	if v != "" && !p.Show && secretName().MatchString(name) {
+		return mask
 	}
-	return Text(v)
+	return p.Text(v)
 }
 
 // Text masks the passwords in URLs, and the values given to secret names, within free text.
-func Text(s string) string {
-	if !strings.ContainsAny(s, "=: ") {
+func (p Policy) Text(s string) string {
+	if p.Show || !strings.ContainsAny(s, "=: ") {
 		return s
 	}
-	s = urlPassword().ReplaceAllString(s, "${1}"+Mask+"@")
+	s = urlPassword().ReplaceAllString(s, "${1}"+mask+"@")
 	var out strings.Builder
 	for {
 		at := assignment().FindStringIndex(s)
@@ -52,24 +55,27 @@ func Text(s string) string {
 		s = s[at[1]:]
 		nextFlag := strings.HasSuffix(name, " ") && strings.HasPrefix(s, "--")
 		if v := value().FindString(s); v != "" && !nextFlag && secretName().MatchString(name) {
-			out.WriteString(Mask)
+			out.WriteString(mask)
 			s = s[len(v):]
 		}
 	}
 }
 
 // Args returns a command line with its secrets masked: --token=X, -Dpassword=X, --token X.
-func Args(args []string) []string {
+func (p Policy) Args(args []string) []string {
+	if p.Show {
+		return args
+	}
 	masked := make([]string, len(args))
 	for i, arg := range args {
 		name, v, assigned := strings.Cut(arg, "=")
 		switch {
 		case i > 0 && !strings.HasPrefix(arg, "--") && takesSecret(args[i-1]):
-			masked[i] = Mask
+			masked[i] = mask
 		case assigned && !strings.ContainsAny(name, " /"):
-			masked[i] = name + "=" + Value(name, v)
+			masked[i] = name + "=" + p.Value(name, v)
 		default:
-			masked[i] = Text(arg)
+			masked[i] = p.Text(arg)
 		}
 	}
 	return masked

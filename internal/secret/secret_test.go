@@ -19,7 +19,7 @@ func TestArgs(t *testing.T) {
 		`app|{"secret": "abc", "n": 1}`:                `app|{"secret": ****, "n": 1}`,
 		"app|--keystore=/k.jks|--bypass=1|http://h:80": "app|--keystore=/k.jks|--bypass=1|http://h:80",
 	} {
-		if got := strings.Join(Args(strings.Split(line, "|")), "|"); got != want {
+		if got := strings.Join(Policy{}.Args(strings.Split(line, "|")), "|"); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}

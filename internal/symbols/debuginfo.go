@@ -13,6 +13,9 @@ import (
 
 // openDebugInfo returns the module's DWARF, or nil if it has none.
 func (t *Table) openDebugInfo() *dwarf.Data {
+	if t.search.NoDWARF {
+		return nil
+	}
 	found := t.debugFile()
 	if found.File == nil {
 		found = foundFile{t.file, inTarget(t.path)}

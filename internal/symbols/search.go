@@ -27,6 +27,8 @@ type Search struct {
 	Dirs []string
 	// Debuginfod holds the URLs of servers. If empty, the network is not used.
 	Debuginfod []string
+	// NoDWARF takes only the symbols from them, and from the modules.
+	NoDWARF bool
 
 	unreachable sync.Map // servers that are not asked again
 }

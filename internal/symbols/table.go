@@ -59,8 +59,6 @@ type Table struct {
 	debugData  []*dwarf.Data
 	splitFiles map[place]*dwarf.Data
 	warnings   []string
-	prefetched map[uint64]bool
-	queue      []uint64 // of the running prefetcher, whose own address is first
 }
 
 // New returns the table of a module whose file is at path in the target. The
@@ -85,7 +83,7 @@ func newTable(file *elf.File, buildID []byte, path string, search *Search) *Tabl
 		search = &Search{}
 	}
 	t := &Table{file: file, path: path, buildID: buildID, search: search}
-	t.splitFiles, t.prefetched = map[place]*dwarf.Data{}, map[uint64]bool{}
+	t.splitFiles = map[place]*dwarf.Data{}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.debugFile = sync.OnceValue(t.findDebugFile)
 	t.debugInfo = sync.OnceValue(t.openDebugInfo)
@@ -225,30 +223,10 @@ func (t *Table) Functions() iter.Seq[Symbol] {
 
 // Prefetch starts reading, in the background, what Locate will need.
 func (t *Table) Prefetch(address uint64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.prefetched[address] || t.ctx.Err() != nil {
-		return
-	}
-	t.prefetched[address] = true
-	if t.queue = append(t.queue, address); len(t.queue) > 1 {
-		return
-	}
 	t.background.Go(func() {
-		for more := true; more; address, more = t.nextPrefetch() {
-			// Whoever asks for the address meets the same fault.
-			_ = mapfile.Guard(func() error { t.Locate(address); return nil })
-		}
+		// Whoever asks for the address meets the same fault.
+		_ = mapfile.Guard(func() error { t.Locate(address); return nil })
 	})
-}
-
-func (t *Table) nextPrefetch() (uint64, bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.queue = t.queue[1:]; len(t.queue) == 0 || t.ctx.Err() != nil {
-		return 0, false
-	}
-	return t.queue[0], true
 }
 
 // Debug returns the module's separate debug file, or nil.
