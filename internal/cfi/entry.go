@@ -8,8 +8,6 @@ import (
 
 // A CIE is what many FDEs share.
 type CIE struct {
-	// Offset and Size place the whole entry in its section.
-	Offset, Size uint64
 	// ReturnAddress is the column that holds the return address.
 	ReturnAddress uint16
 	// Signal marks a signal frame, whose caller's PC is exact.
@@ -17,10 +15,9 @@ type CIE struct {
 	// KeyB says that return addresses are signed with arm64's B key.
 	KeyB bool
 	// Personality is the address of the personality routine, or if
-	// PersonalityIndirect that of a pointer to it. PersonalityOffset is where
-	// the section has it, or 0 if there is none.
-	Personality, PersonalityOffset uint64
-	PersonalityIndirect            bool
+	// PersonalityIndirect that of a pointer to it.
+	Personality         uint64
+	PersonalityIndirect bool
 
 	codeAlign                 uint64
 	dataAlign                 int64
@@ -35,9 +32,8 @@ type FDE struct {
 	Start, End uint64
 	// LSDA is the address of the language's exception table, or 0.
 	LSDA uint64
-	// Offset and Size place the whole entry in its section. StartOffset and
-	// LSDAOffset place those two fields, for an object file's relocations.
-	Offset, Size, StartOffset, LSDAOffset uint64
+	// Offset and Size place the whole entry in its section.
+	Offset, Size uint64
 
 	program     binread.Reader
 	programBase uint64 // the address of the program's offset 0
@@ -126,14 +122,14 @@ func (t *Table) next(r *binread.Reader) (fde FDE, ok bool, err error) {
 		return fde, false, err
 	}
 	body, base := &e.body, t.addr+e.bodyOffset
-	fde = FDE{CIE: cie, Offset: e.offset, Size: e.size, StartOffset: e.bodyOffset + body.Offset(), programBase: base}
+	fde = FDE{CIE: cie, Offset: e.offset, Size: e.size, programBase: base}
 	fde.Start = Pointer(body, cie.fdeEncoding, base)
 	fde.End = fde.Start + Pointer(body, cie.fdeEncoding&0x0f, 0)
 	if cie.augmented {
 		size := body.ULEB()
 		start := body.Offset()
 		if augmentation := body.Sub(size); cie.lsdaEncoding != EncodingOmit && size > 0 {
-			fde.LSDA, fde.LSDAOffset = Pointer(&augmentation, cie.lsdaEncoding, base+start), e.bodyOffset+start
+			fde.LSDA = Pointer(&augmentation, cie.lsdaEncoding, base+start)
 			err = augmentation.Err()
 		}
 	}
@@ -148,7 +144,7 @@ func (t *Table) cie(offset uint64) (*CIE, error) {
 	section := binread.At(t.name, t.data, offset)
 	e := t.entry(&section)
 	r := &e.body
-	cie := &CIE{Offset: e.offset, Size: e.size, lsdaEncoding: EncodingOmit}
+	cie := &CIE{lsdaEncoding: EncodingOmit}
 	version, augmentation := r.U8(), r.CString()
 	if !e.isCIE || version != 1 && version != 3 && version != 4 {
 		r.Failf("expected a CIE of version 1, 3 or 4")
@@ -174,7 +170,7 @@ func (t *Table) cie(offset uint64) (*CIE, error) {
 			cie.fdeEncoding = r.U8()
 		case letter == 'P':
 			encoding := r.U8()
-			cie.PersonalityOffset, cie.PersonalityIndirect = e.bodyOffset+r.Offset(), encoding&EncodingIndirect != 0
+			cie.PersonalityIndirect = encoding&EncodingIndirect != 0
 			cie.Personality = Pointer(r, encoding, t.addr+e.bodyOffset)
 		case letter == 'S':
 			cie.Signal = true

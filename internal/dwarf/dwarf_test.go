@@ -129,7 +129,7 @@ func TestRowsAgreeWithStandardLibrary(t *testing.T) {
 		for e := (stddwarf.LineEntry{}); lines.Next(&e) == nil; {
 			// It joins clang's absolute name to a directory.
 			name := e.File.Name[max(0, strings.Index(e.File.Name, got[0].File)):]
-			want = append(want, Row{e.Address, name, e.Line, e.Column, e.IsStmt, e.EndSequence})
+			want = append(want, Row{e.Address, name, e.Line, e.EndSequence})
 		}
 		if len(want) == 0 || !slices.Equal(got, want) {
 			t.Errorf("%s:\n got %v\nwant %v", command, got, want)

@@ -12,18 +12,16 @@ import (
 
 // A Row of the line table holds from its address to the next row's.
 type Row struct {
-	Address      uint64
-	File         string
-	Line, Column int
-	IsStmt       bool
-	EndSequence  bool // the row only marks the end of the one before
+	Address     uint64
+	File        string
+	Line        int
+	EndSequence bool // the row only marks the end of the one before
 }
 
 type packedRow struct {
-	address             uint64
-	file, line          uint32
-	column              uint32
-	isStmt, endSequence bool
+	address     uint64
+	file, line  uint32
+	endSequence bool
 }
 
 // A lineTable is a unit's line program (6.2), run to its end.
@@ -36,7 +34,6 @@ type lineTable struct {
 	sequences   interval.Index[[2]int] // the bounds of each in rows
 
 	instructionSize       uint64
-	defaultIsStmt         bool
 	lineBase              int8
 	lineRange, opcodeBase uint8
 	operandCounts         []byte
@@ -63,7 +60,7 @@ func (u *Unit) Rows() ([]Row, error) {
 			}
 			paths[row.file] = file
 		}
-		rows[i] = Row{row.address, file, int(row.line), int(row.column), row.isStmt, row.endSequence}
+		rows[i] = Row{row.address, file, int(row.line), row.endSequence}
 	}
 	return rows, nil
 }
@@ -145,7 +142,7 @@ func (t *lineTable) readHeader(r *binread.Reader) {
 	if t.version >= 4 {
 		r.Skip(1) // operations per instruction, for VLIW machines
 	}
-	t.defaultIsStmt = r.U8() != 0
+	r.Skip(1) // default_is_stmt
 	t.lineBase, t.lineRange, t.opcodeBase = int8(r.U8()), r.U8(), r.U8()
 	if t.lineRange == 0 || t.opcodeBase == 0 {
 		r.Failf("line_range or opcode_base is 0")
@@ -209,9 +206,9 @@ const (
 	lineAdvancePC
 	lineAdvanceLine
 	lineSetFile
-	lineSetColumn
-	lineNegateStmt
-	lineSetBasicBlock
+	_ // set_column
+	_ // negate_stmt
+	_ // set_basic_block
 	lineConstAddPC
 	lineFixedAdvancePC
 
@@ -222,7 +219,7 @@ const (
 
 // run runs the line program (6.2.5).
 func (t *lineTable) run(r *binread.Reader) {
-	initial := packedRow{file: 1, line: 1, isStmt: t.defaultIsStmt}
+	initial := packedRow{file: 1, line: 1}
 	row, first := initial, 0
 	t.rows = make([]packedRow, 0, r.Len()/6)
 	for r.Len() > 0 && r.Err() == nil {
@@ -255,10 +252,6 @@ func (t *lineTable) run(r *binread.Reader) {
 			row.line += uint32(r.SLEB())
 		case lineSetFile:
 			row.file = uint32(r.ULEB())
-		case lineSetColumn:
-			row.column = uint32(r.ULEB())
-		case lineNegateStmt:
-			row.isStmt = !row.isStmt
 		case lineConstAddPC:
 			row.address += uint64((255-t.opcodeBase)/t.lineRange) * t.instructionSize
 		case lineFixedAdvancePC:

@@ -18,7 +18,6 @@ type Variable struct {
 	// Scope names the inlined function that the variable belongs to. It is
 	// empty for the function's own variables.
 	Scope     string
-	Parameter bool
 	Locations []Location // none if it was optimised out
 }
 
@@ -99,7 +98,7 @@ func (f Function) Variables() ([]Variable, error) {
 
 func (e entry) variable(scope string) (Variable, error) {
 	names, _, err := e.plainNames()
-	v := Variable{Name: names.Name, Scope: scope, Parameter: e.tag == tagParameter}
+	v := Variable{Name: names.Name, Scope: scope}
 	if err != nil {
 		return v, err
 	}

@@ -53,11 +53,11 @@ type Segment struct {
 
 // A Section is a section header.
 type Section struct {
-	Name                                 string
-	Type                                 elf.SectionType
-	Flags                                elf.SectionFlag
-	Link, Info                           uint32
-	Addr, Offset, Size, Align, EntrySize uint64
+	Name                      string
+	Type                      elf.SectionType
+	Flags                     elf.SectionFlag
+	Link, Info                uint32
+	Addr, Offset, Size, Align uint64
 	// Data is the section as the file has it, compressed or not. It is nil for SHT_NOBITS.
 	Data []byte
 }
@@ -252,7 +252,7 @@ func (f *File) extendedSegmentCount(t tables) uint64 {
 func (f *File) section(r *binread.Reader) (s Section, name uint32) {
 	name, s.Type = r.U32(), elf.SectionType(r.U32())
 	s.Flags, s.Addr, s.Offset, s.Size = elf.SectionFlag(f.Word(r)), f.Word(r), f.Word(r), f.Word(r)
-	s.Link, s.Info, s.Align, s.EntrySize = r.U32(), r.U32(), f.Word(r), f.Word(r)
+	s.Link, s.Info, s.Align, _ = r.U32(), r.U32(), f.Word(r), f.Word(r)
 	return s, name
 }
 

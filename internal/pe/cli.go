@@ -27,7 +27,6 @@ type CLIHeader struct {
 const (
 	ILOnly           = 0x01
 	ILLibrary        = 0x04 // set, in place of ILOnly, by ahead-of-time compilers
-	StrongNameSigned = 0x08
 	NativeEntryPoint = 0x10
 )
 

@@ -14,11 +14,10 @@ const (
 
 // A DebugEntry is one IMAGE_DEBUG_DIRECTORY.
 type DebugEntry struct {
-	Stamp        uint32
-	Major, Minor uint16
-	Type         uint32
-	Data         Range
-	offset       uint32
+	Stamp  uint32
+	Type   uint32
+	Data   Range
+	offset uint32
 }
 
 // DebugEntries reads the debug directory.
@@ -32,8 +31,9 @@ func (f *File) DebugEntries() ([]DebugEntry, error) {
 	entries := make([]DebugEntry, len(data)/entrySize)
 	for i := range entries {
 		in.Skip(4)
-		e := DebugEntry{Stamp: in.U32(), Major: in.U16(), Minor: in.U16(), Type: in.U32()}
-		e.Data.Size, e.Data.RVA, e.offset = in.U32(), in.U32(), in.U32()
+		e := DebugEntry{Stamp: in.U32()}
+		in.Skip(4) // the version
+		e.Type, e.Data.Size, e.Data.RVA, e.offset = in.U32(), in.U32(), in.U32(), in.U32()
 		entries[i] = e
 	}
 	return entries, in.Err()

@@ -35,20 +35,14 @@ func ReadRange(in *binread.Reader) Range { return Range{in.U32(), in.U32()} }
 // Contains reports whether rva lies in the range.
 func (r Range) Contains(rva uint32) bool { return rva-r.RVA < r.Size }
 
-// End returns the first RVA past the range.
-func (r Range) End() uint32 { return r.RVA + r.Size }
-
 // Indexes into File.Directories.
 const (
-	ExportDirectory      = 0
-	ImportDirectory      = 1
-	ResourceDirectory    = 2
-	ExceptionDirectory   = 3
-	CertificateDirectory = 4 // its RVA is a file offset, and it is not loaded
-	RelocationDirectory  = 5
-	DebugDirectory       = 6
-	AddressDirectory     = 12
-	CLIDirectory         = 14
+	ImportDirectory     = 1
+	ResourceDirectory   = 2
+	RelocationDirectory = 5
+	DebugDirectory      = 6
+	AddressDirectory    = 12
+	CLIDirectory        = 14
 )
 
 // A File is a PE32 or PE32+ image. It is safe for concurrent use.
@@ -57,7 +51,6 @@ type File struct {
 	Characteristics uint16
 	Is64            bool
 	EntryPoint      uint32
-	ImageBase       uint64
 	Directories     [16]Range
 	Sections        []Section
 
@@ -162,12 +155,8 @@ func (f *File) readOptionalHeader(data []byte) error {
 	in.Seek(16)
 	f.EntryPoint = in.U32()
 	if f.Is64 {
-		in.Seek(24)
-		f.ImageBase = in.U64()
 		in.Seek(108)
 	} else {
-		in.Seek(28)
-		f.ImageBase = uint64(in.U32())
 		in.Seek(92)
 	}
 	count := min(in.U32(), uint32(len(f.Directories)))

@@ -15,9 +15,6 @@ type UnwindInfo struct {
 	// Size is the distance to what follows: Raw, padding, and the address of the
 	// personality routine. In a ReadyToRun image the GC info starts there.
 	Size int
-	// Chained says that this is the cold part of a function: a RUNTIME_FUNCTION
-	// for the hot part is the last 12 bytes of Size.
-	Chained bool
 
 	codes []unwindCode // the prolog's last step comes first
 }
@@ -56,7 +53,7 @@ func parseUnwindInfo(data []byte, spare []unwindCode) (UnwindInfo, error) {
 	u.Size = (len(u.Raw) + 3) &^ 3
 	switch flags := data[0] >> 3; {
 	case flags&4 != 0:
-		u.Size, u.Chained = u.Size+12, true
+		u.Size += 12 // a cold part has its hot part's RUNTIME_FUNCTION
 	case flags&3 != 0:
 		u.Size += 4
 	}

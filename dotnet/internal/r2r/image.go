@@ -24,7 +24,6 @@ type SectionType uint32
 
 // The sections.
 const (
-	CompilerIdentifier        SectionType = 100
 	ImportSections            SectionType = 101
 	RuntimeFunctions          SectionType = 102
 	MethodDefEntryPoints      SectionType = 103
@@ -33,7 +32,6 @@ const (
 	DelayLoadMethodCallThunks SectionType = 106
 	InstanceMethodEntryPoints SectionType = 109
 	ManifestMetadata          SectionType = 112
-	OwnerCompositeExecutable  SectionType = 116
 	HotColdMap                SectionType = 120
 )
 

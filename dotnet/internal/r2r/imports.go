@@ -18,7 +18,6 @@ type ImportSection struct {
 	Kind       uint8
 	SlotSize   uint32
 	Signatures uint32 // an array with the RVA of each slot's signature
-	GCRefMaps  uint32 // which arguments of each call hold references; zero if none
 
 	signatures []byte
 }
@@ -36,8 +35,9 @@ func (m *Image) readImportSections() error {
 	for i := 0; i < len(m.Imports) && err == nil; i++ {
 		s := ImportSection{
 			Range: pe.ReadRange(&in), Flags: in.U16(), Kind: in.U8(), SlotSize: uint32(in.U8()),
-			Signatures: in.U32(), GCRefMaps: in.U32(),
+			Signatures: in.U32(),
 		}
+		in.Skip(4) // the maps of each call's references
 		if s.SlotSize < 4 {
 			s.SlotSize = m.PointerSize()
 		}

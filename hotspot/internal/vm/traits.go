@@ -5,14 +5,14 @@ package vm
 // InterpreterFrame gives the slots of an interpreter frame, in bytes from its
 // frame pointer (frame_x86.hpp).
 type InterpreterFrame struct {
-	SenderSP, LastSP, Method, Locals, BCP int64
+	SenderSP, Method, Locals, BCP int64
 	// MonitorTop is the last fixed slot. The frame's monitors lie just below it.
 	MonitorTop int64
 }
 
 // InterpreterFrame returns the layout of this VM's interpreter frames.
 func (v *VM) InterpreterFrame() InterpreterFrame {
-	f := InterpreterFrame{SenderSP: -1 * Word, LastSP: -2 * Word, Method: -3 * Word, Locals: -6 * Word}
+	f := InterpreterFrame{SenderSP: -1 * Word, Method: -3 * Word, Locals: -6 * Word}
 	if v.Release >= 9 {
 		f.Locals -= Word // the mirror's slot
 	}

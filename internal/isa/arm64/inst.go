@@ -127,11 +127,10 @@ const OffsetMask = 0x003ffc00
 // Offset is a register plus an unsigned twelve-bit constant: the forms that a
 // :lo12: relocation can fill.
 type Offset struct {
-	Op     Op
-	Base   Reg
-	Size   uint8  // bytes loaded or stored
-	Vector bool   // Rd is a SIMD register
-	Value  uint32 // in bytes, already scaled
+	Op    Op
+	Base  Reg
+	Size  uint8  // bytes loaded or stored
+	Value uint32 // in bytes, already scaled
 }
 
 // Offset decodes the instructions that can complete an adrp: a 64-bit add of an
@@ -155,7 +154,7 @@ func (in Inst) Offset() (Offset, bool) {
 	case scale == 3 && opc == 2:
 		op = Prefetch
 	}
-	return Offset{Op: op, Base: in.Rn(), Size: 1 << scale, Vector: in.isVector(), Value: in.bits(10, 12) << scale}, true
+	return Offset{Op: op, Base: in.Rn(), Size: 1 << scale, Value: in.bits(10, 12) << scale}, true
 }
 
 // Move decodes the 64-bit "mov Rd, Rm", which carries a page to another register.

@@ -36,7 +36,7 @@ func TestOffset(t *testing.T) {
 		0x91004020: {Op: Add, Base: 1, Value: 16},
 		0xf9400840: {Op: Load, Base: 2, Size: 8, Value: 16},
 		0xb9801040: {Op: Load, Base: 2, Size: 4, Value: 16},
-		0x3d800460: {Op: Store, Base: 3, Size: 16, Vector: true, Value: 16},
+		0x3d800460: {Op: Store, Base: 3, Size: 16, Value: 16},
 		0xf9800800: {Op: Prefetch, Size: 8, Value: 16},
 		0x91404020: {}, // shifted
 		0xf8410440: {}, // post-indexed

@@ -30,7 +30,6 @@ func (v *View) Chars(object Addr, limit int) (units []byte, length int) {
 
 // A Field is what a FieldDesc stands for.
 type Field struct {
-	Addr                     Addr
 	Token                    metadata.Token
 	Offset                   Addr
 	Static, ThreadLocal, RVA bool
@@ -44,7 +43,7 @@ const fieldDescSize = 16
 func (v *View) field(addr Addr) Field {
 	first, second := v.U32(addr+8), v.U32(addr+12)
 	return Field{
-		Addr: addr, Token: metadata.Field.Token(first & 0xffffff),
+		Token:  metadata.Field.Token(first & 0xffffff),
 		Static: first>>24&1 != 0, ThreadLocal: first>>25&1 != 0, RVA: first>>26&1 != 0,
 		Offset: Addr(second & (1<<27 - 1)), Element: metadata.ElementType(second >> 27),
 	}

@@ -170,7 +170,6 @@ func (v *View) Hijacked(t *Thread, slot Addr) (Addr, bool) {
 
 // A NativeCall is an InlinedCallFrame: managed code's note of a call into native code.
 type NativeCall struct {
-	Addr       Addr
 	PC, SP, FP Addr
 	// Method is the P/Invoke declaration's MethodDesc, unless the call is through a pointer.
 	Method Addr
@@ -184,7 +183,7 @@ func (v *View) NativeCalls(t *Thread) iter.Seq[NativeCall] {
 		var last Addr
 		for at := v.Pointer(t.Addr + v.l.Thread.Frame); at > last && t.Stack.Contains(at); last, at = at, v.Pointer(at+v.l.Frame.Next) {
 			call := NativeCall{
-				Addr: at, PC: v.Pointer(at + l.CallerReturnAddress), SP: v.Pointer(at + l.CallSiteSP),
+				PC: v.Pointer(at + l.CallerReturnAddress), SP: v.Pointer(at + l.CallSiteSP),
 				FP: v.Pointer(at + l.CalleeSavedFP), Method: v.Pointer(at+l.Datum) &^ 7,
 			}
 			if v.Err != nil || call.PC != 0 && call.SP <= at && at < call.FP && t.Stack.Contains(call.FP) && !yield(call) {
