@@ -79,6 +79,9 @@ func openLink(path, inner string, above []fs.FileInfo, options *Options) (*code.
 	case info.Mode().IsRegular():
 		return openFile(path, options, openMember)
 	case info.IsDir() && !slices.ContainsFunc(above, func(dir fs.FileInfo) bool { return os.SameFile(dir, info) }):
+		if path, err = filepath.EvalSymlinks(path); err != nil { // or the kernel's limit on links in one path would be met
+			return nil, err
+		}
 		return openDirectory(path, append(slices.Clip(above), info), options)
 	}
 	return bytesSource(path, "link", []byte(text)), nil

@@ -1,12 +1,12 @@
 package diff
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/parallel"
 )
 
 // none stands for no symbol.
@@ -138,11 +138,10 @@ func (p *pairing) joinUnique(nameOf func(*code.Symbol) name) bool {
 		return hashes
 	}
 	var hashes [2][]uint64
-	var group sync.WaitGroup
-	group.Go(func() { hashes[0] = hashAll(&p.a, listA) })
-	hashes[1] = hashAll(&p.b, listB)
-	group.Wait()
-	sides := [2]*side{&p.a, &p.b}
+	sides, lists := [2]*side{&p.a, &p.b}, [2][]int32{listA, listB}
+	if parallel.For(len(sides), func(i int) error { hashes[i] = hashAll(sides[i], lists[i]); return nil }) != nil {
+		return false // a file has lost its names, and the report will meet the same fault
+	}
 	return joinUnique(p, listA, listB, func(side int, i int32) (uint64, bool) { return hashes[side][i], !sides[side].symbol(i).Anonymous })
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/internal/host"
 	"github.com/sonde-tools/sonde/dotnet/internal/store"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
+	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/pe"
 )
 
@@ -66,7 +67,7 @@ type Module struct {
 	library *library
 	symbols Symbols
 
-	indexTypes sync.Once
+	indexTypes mapfile.Once
 	types      nameIndex
 	members    []atomic.Pointer[nameIndex] // by TypeDef row
 }

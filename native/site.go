@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/sonde-tools/sonde/internal/cfi"
+	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
@@ -18,7 +18,7 @@ type site struct {
 	pc     stack.PC
 	loaded *process.Module // nil outside any module
 
-	once      sync.Once
+	once      mapfile.Once
 	isCode    bool
 	afterCall bool // a call instruction ends at the PC
 	module    *module
@@ -26,7 +26,7 @@ type site struct {
 	named     stack.PC // the PC to name it by
 	rule      rule
 
-	namesOnce sync.Once
+	namesOnce mapfile.Once
 	names     []symbols.Location
 }
 

@@ -39,12 +39,16 @@ func decompressor(r *bufio.Reader) (io.ReadCloser, error) {
 	return nil, nil
 }
 
-func startsCore(r *bufio.Reader) bool {
+// startsCore returns an error for a stream that cannot be unpacked.
+func startsCore(r *bufio.Reader) (bool, error) {
 	const typeOffset = 16
-	head, _ := r.Peek(typeOffset + 2)
+	head, err := r.Peek(typeOffset + 2)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
 	header := binread.At("", head, typeOffset)
 	kind := stdelf.Type(header.U16())
-	return elf.Is(head) && (kind == stdelf.ET_CORE || kind == stdelf.ET_CORE<<8)
+	return elf.Is(head) && (kind == stdelf.ET_CORE || kind == stdelf.ET_CORE<<8), err
 }
 
 // IsCore reports whether the file at path is a core, compressed or not.
@@ -63,7 +67,8 @@ func IsCore(path string) bool {
 		defer content.Close()
 		r = bufio.NewReader(content)
 	}
-	return startsCore(r)
+	isCore, _ := startsCore(r)
+	return isCore
 }
 
 // openUncompressed opens a core. A compressed one is unpacked into a temporary
@@ -78,12 +83,14 @@ func openUncompressed(path string) (*os.File, error) {
 		return f, nil
 	}
 	defer f.Close()
-	if err != nil {
-		return nil, fmt.Errorf("cannot unpack %s: %w", path, err)
+	r, isCore := bufio.NewReader(content), false
+	if err == nil {
+		defer content.Close()
+		isCore, err = startsCore(r)
 	}
-	defer content.Close()
-	r := bufio.NewReader(content)
-	if !startsCore(r) {
+	if err != nil {
+		return nil, fmt.Errorf("cannot unpack %s: %w; unpack it with the tool that packed it", path, err)
+	} else if !isCore {
 		return nil, fmt.Errorf("%s is compressed, but what it holds is not a core file", path)
 	}
 	temp, err := os.CreateTemp("", "sonde-core")

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/mapfile"
 )
 
 const vdsoPath = "[vdso]"
@@ -40,6 +41,7 @@ type Module struct {
 // The first failure is also a warning of the target. Read it under mapfile.Guard.
 func (m *Module) File() (*elf.File, error) {
 	m.once.Do(func() {
+		m.err = mapfile.ErrChanged // which stays if it faults
 		if m.Path == vdsoPath {
 			m.file, m.err = m.fromMemory()
 			return

@@ -12,15 +12,25 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/internal/mapfile"
 )
 
-// maxDepth is far more than directories, archives and snapshots ever nest.
-const maxDepth = 64
-
 var decompressor = sync.OnceValue(func() *zstd.Decoder {
-	d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxFrame)) // the options are valid
+	d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true)) // the options are valid
 	return d
 })
+
+// decompress holds a frame to the size that it states, so that one past the limit is refused unread.
+func decompress(frame []byte) ([]byte, error) {
+	const mostUnstated = 256 // zstd has no field for a size below this
+	var header zstd.Header
+	if err := header.Decode(frame); err != nil {
+		return nil, err
+	} else if header.FrameContentSize > maxFrame {
+		return nil, errTooLarge
+	}
+	return decompressor().DecodeAll(frame, make([]byte, 0, max(header.FrameContentSize, mostUnstated)))
+}
 
 // Open returns the source that the snapshot in data holds, under the given name.
 // data must not change while the source is in use. Functions are decompressed as
@@ -62,20 +72,22 @@ type chunk struct {
 	first, count int
 	frame        []byte
 
-	once    sync.Once
+	once    mapfile.Once
 	records [][]byte
 	err     error
 }
 
 func openSource(name string, data []byte, depth int) (*code.Source, error) {
 	end := len(data) - 4
-	if end < 0 || uint64(binary.LittleEndian.Uint32(data[end:])) > uint64(end) || depth > maxDepth {
+	if end < 0 || uint64(binary.LittleEndian.Uint32(data[end:])) > uint64(end) {
 		return nil, damaged(name, errors.New("its index is out of bounds"))
+	} else if depth > maxDepth {
+		return nil, errTooDeep
 	}
 	start := end - int(binary.LittleEndian.Uint32(data[end:]))
 	r := &reader{source: &code.Source{Name: name}, depth: depth, body: binread.New("its body", data[:start])}
 	r.source.Loader = r.load
-	index, err := decompressor().DecodeAll(data[start:end], nil)
+	index, err := decompress(data[start:end])
 	r.readIndex(decoder{rest: index, err: &err})
 	if err = cmp.Or(err, r.body.Err()); err == nil && (r.count != len(r.source.Symbols) || r.body.Len() > 0) {
 		err = errors.New("its index does not match its body")
@@ -216,8 +228,7 @@ func (r *reader) load(i int, want code.Facets, f *code.Function) error {
 }
 
 func (c *chunk) decompress() {
-	c.err = errors.New("it changed while it was being read") // stays if the file's pages vanish
-	data, err := decompressor().DecodeAll(c.frame, nil)
+	data, err := decompress(c.frame)
 	c.records = make([][]byte, 0, c.count)
 	for d := (decoder{rest: data, err: &err}); d.next(); {
 		if c.records = append(c.records, d.bytes); d.field != chunkRecord {

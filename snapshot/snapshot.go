@@ -7,6 +7,7 @@ package snapshot
 
 import (
 	"bytes"
+	"errors"
 	"hash/crc32"
 )
 
@@ -17,8 +18,15 @@ const magic = "\x89sonde snapshot\n"
 // version must still open: testdata has a snapshot of each.
 const version = 1
 
-// maxFrame bounds an index or a chunk once it is decompressed.
-const maxFrame = 1<<31 - 1
+const (
+	maxFrame = 1<<31 - 1 // bounds an index or a chunk once it is decompressed
+	maxDepth = 64        // far more than directories, archives and snapshots ever nest
+)
+
+var (
+	errTooLarge = errors.New("a function, a file or the list of symbols is over a snapshot's limit of 2 GiB; leave that file out")
+	errTooDeep  = errors.New("archives, links and snapshots nest deeper than a snapshot's limit of 64")
+)
 
 // Is reports whether data starts like a snapshot, of any version.
 func Is(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }

@@ -47,14 +47,19 @@ var compressor = sync.OnceValue(func() *zstd.Encoder {
 
 func compress(data []byte) ([]byte, error) {
 	if len(data) > maxFrame {
-		return nil, errors.New("a function, a datum or the list of symbols is over the limit of 2 GiB")
+		return nil, errTooLarge
 	}
 	return compressor().EncodeAll(data, nil), nil
 }
 
 // Take loads all of a source, with every facet and every member. What fails to
 // load is stored as that failure. The same source always gives the same bytes.
-func Take(source *code.Source) (*Snapshot, error) {
+func Take(source *code.Source) (*Snapshot, error) { return take(source, 0) }
+
+func take(source *code.Source, depth int) (*Snapshot, error) {
+	if depth > maxDepth {
+		return nil, errTooDeep
+	}
 	s := &Snapshot{Partial: source.Partial}
 	s.Skipped, s.Warnings = append(s.Skipped, source.Skipped...), append(s.Warnings, source.Warnings...)
 	var index encoder
@@ -62,7 +67,7 @@ func Take(source *code.Source) (*Snapshot, error) {
 	if err := s.addChunks(&index, source); err != nil {
 		return nil, err
 	}
-	if err := s.addMembers(&index, source.Members); err != nil {
+	if err := s.addMembers(&index, source.Members, depth); err != nil {
 		return nil, err
 	}
 	frame, err := compress(index.data)
@@ -127,6 +132,10 @@ func (s *Snapshot) addChunks(index *encoder, source *code.Source) error {
 	err := parallel.ForWith(len(frames), func(e *scratch, chunk int) (err error) {
 		e.data = e.data[:0]
 		for i := starts[chunk]; i < starts[chunk+1]; i++ {
+			// A variable that is all zeros has a size and no bytes.
+			if source.Symbols[i].Size > maxFrame && source.Load(i, 0, &e.loaded) == nil && e.loaded.Size() > maxFrame {
+				return errTooLarge
+			}
 			start := e.begin(chunkRecord)
 			e.record(source, i, &e.loaded)
 			e.end(start)
@@ -144,7 +153,7 @@ func (s *Snapshot) addChunks(index *encoder, source *code.Source) error {
 	return err
 }
 
-func (s *Snapshot) addMembers(index *encoder, members []code.Member) error {
+func (s *Snapshot) addMembers(index *encoder, members []code.Member, depth int) error {
 	taken, failures := make([]*Snapshot, len(members)), make([]string, len(members))
 	err := parallel.For(len(members), func(i int) error {
 		source, err := members[i].Open()
@@ -153,7 +162,7 @@ func (s *Snapshot) addMembers(index *encoder, members []code.Member) error {
 			taken[i] = &Snapshot{Skipped: []code.Skip{{Reason: failures[i]}}}
 			return nil
 		}
-		taken[i], err = Take(source)
+		taken[i], err = take(source, depth+1)
 		if err = errors.Join(err, source.Close()); err != nil {
 			return fmt.Errorf("%s: %w", members[i].Path, err)
 		}

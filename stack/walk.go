@@ -12,6 +12,9 @@ import (
 // MaxFrames bounds one thread's frames. An 8 MB stack cannot hold more calls.
 const MaxFrames = 1 << 20
 
+// manyFrames is where the usual ways to grow and to copy a slice would take several times its memory.
+const manyFrames = MaxFrames / 64
+
 // A Walker walks the threads of one target.
 type Walker struct {
 	target   *process.Target
@@ -61,7 +64,11 @@ func Unwind(c *Cursor, steppers ...Stepper) {
 	scratch := scratchFrames.Get().(*[]Frame)
 	defer scratchFrames.Put(scratch)
 	frames, err := unwind(c, steppers, (*scratch)[:0])
-	*scratch, c.Thread.Frames = frames, slices.Clone(frames)
+	if len(frames) < manyFrames {
+		*scratch, c.Thread.Frames = frames, slices.Clone(frames)
+	} else {
+		*scratch, c.Thread.Frames = nil, frames
+	}
 	if !errors.Is(err, ErrBottom) {
 		c.Thread.Truncated = err.Error()
 	}
@@ -78,6 +85,10 @@ func unwind(c *Cursor, steppers []Stepper, frames []Frame) ([]Frame, error) {
 	for steps := 1; ; steps++ {
 		if len(frames) >= MaxFrames || steps > 2*MaxFrames {
 			return frames, fmt.Errorf("the stack has more than %d frames", MaxFrames)
+		}
+		const room = 1024 // for the calls inlined in one frame
+		if len(frames) >= manyFrames && cap(frames)-len(frames) < room {
+			frames = append(make([]Frame, 0, min(4*len(frames), MaxFrames)+2*room), frames...)
 		}
 		here, before := place{c.PC, c.SP()}, *c
 		if steps&(steps-1) == 0 {

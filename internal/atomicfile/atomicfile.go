@@ -19,10 +19,14 @@ const (
 	Private fs.FileMode = 0o600 // for what was made from a process's memory
 )
 
-var unfinished sync.Map // temporary paths
+var (
+	unfinished sync.Map // temporary paths
+	steps      sync.RWMutex
+)
 
 // Stage returns an unused path beside target. Build the result there, rename
-// it, and call done, which removes whatever is left at that path. Abandon removes it too.
+// it, and call done, which removes whatever is left at that path. Abandon removes
+// it too, so create and rename only within a Step.
 func Stage(target string) (temp string, done func()) {
 	temp = filepath.Join(filepath.Dir(filepath.Clean(target)), ".sonde-"+rand.Text()[:12])
 	unfinished.Store(temp, nil)
@@ -32,19 +36,30 @@ func Stage(target string) (temp string, done func()) {
 	}
 }
 
-// Abandon removes all unfinished output. Call it before exiting on a signal.
-func Abandon() {
+// Step runs fn, which must be brief and must not call Step, either wholly before Abandon or not at all.
+func Step(fn func() error) error {
+	steps.RLock()
+	defer steps.RUnlock()
+	return fn()
+}
+
+// Abandon removes all unfinished output, and calls exit before more can be begun.
+func Abandon(exit func()) {
+	steps.Lock()
+	defer steps.Unlock()
 	unfinished.Range(func(temp, _ any) bool {
 		_ = os.RemoveAll(temp.(string))
 		return true
 	})
+	exit()
 }
 
 // Write replaces path with what write produces, through a buffer. A symbolic
 // link is followed; a device or pipe, such as /dev/stdout, is written in place.
 func Write(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fill(path, path, os.O_WRONLY, mode, write)
+		f, err := os.OpenFile(path, os.O_WRONLY, mode)
+		return fill(path, path, f, err, write)
 	}
 	target := path
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
@@ -52,14 +67,19 @@ func Write(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	}
 	temp, done := Stage(target)
 	defer done()
-	if err := fill(path, temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode, write); err != nil {
+	var f *os.File
+	err := Step(func() (err error) {
+		f, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+		return err
+	})
+	if err := fill(path, temp, f, err, write); err != nil {
 		return err
 	}
-	return os.Rename(temp, target)
+	return Step(func() error { return os.Rename(temp, target) })
 }
 
-func fill(shown, path string, flags int, mode fs.FileMode, write func(io.Writer) error) error {
-	f, err := os.OpenFile(path, flags, mode)
+// fill takes the result of opening path, and names the file as shown in its errors.
+func fill(shown, path string, f *os.File, err error, write func(io.Writer) error) error {
 	if err == nil {
 		buffer := bufio.NewWriterSize(f, 1<<16)
 		if err = write(buffer); err == nil {

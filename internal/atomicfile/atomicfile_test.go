@@ -22,7 +22,7 @@ func TestWholeOrNothing(t *testing.T) {
 	}
 	for name, fault := range map[string]func() error{
 		"a failure":    func() error { return io.ErrShortWrite },
-		"an interrupt": func() error { Abandon(); return nil },
+		"an interrupt": func() error { Abandon(func() {}); return nil },
 	} {
 		err := write("second", fault)
 		content, _ := os.ReadFile(path)

@@ -13,6 +13,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/elf"
 	"github.com/sonde-tools/sonde/internal/interval"
+	"github.com/sonde-tools/sonde/internal/mapfile"
 )
 
 // A Table is one section of call frame information. It is safe for concurrent use.
@@ -27,7 +28,7 @@ type Table struct {
 	searchBase uint64
 
 	cies  sync.Map // *CIE by offset
-	once  sync.Once
+	once  mapfile.Once
 	index interval.Index[uint64] // FDE offsets, where there is no search table
 }
 

@@ -94,8 +94,7 @@ func (e *env) watchSignals() {
 				(*handle)(s)
 				continue
 			}
-			atomicfile.Abandon()
-			os.Exit(exitBySignal + int(s.(syscall.Signal)))
+			atomicfile.Abandon(func() { os.Exit(exitBySignal + int(s.(syscall.Signal))) })
 		}
 	}()
 }

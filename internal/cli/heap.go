@@ -9,15 +9,23 @@ import (
 
 // collectSeldom paces the collector for a command whose heap is nearly all its result.
 func collectSeldom() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(300)
-	}
+	const mostHeadroom = 128 << 20
+	paceCollector(func(live uint64) uint64 { return min(3*live, mostHeadroom) })
 }
 
 // keepHeapTight paces the collector for a command that builds a large index and
 // then makes short-lived garbage. By default the heap may double, which would
 // take more memory than the inputs, and a small job would collect for nothing.
 func keepHeapTight(source string) {
+	headroom := uint64(14 << 20)
+	if info, err := os.Stat(source); err == nil && info.IsDir() {
+		headroom *= 4 // each file's whole index becomes garbage in turn
+	}
+	paceCollector(func(uint64) uint64 { return headroom })
+}
+
+// paceCollector lets the heap grow past its live bytes by what headroom returns for them, unless the user has set GOGC.
+func paceCollector(headroom func(live uint64) uint64) {
 	const (
 		leastHeap    = 4 << 20 // the runtime's, which it scales by the percentage
 		leastPercent = 15
@@ -25,18 +33,14 @@ func keepHeapTight(source string) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	headroom := uint64(14 << 20)
-	if info, err := os.Stat(source); err == nil && info.IsDir() {
-		headroom *= 4 // each file's whole index becomes garbage in turn
-	}
 	var pace func(live uint64)
 	pace = func(live uint64) {
-		debug.SetGCPercent(int(max(leastPercent, 100*headroom/max(live, leastHeap))))
+		debug.SetGCPercent(int(max(leastPercent, 100*headroom(live)/live)))
 		runtime.AddCleanup(new([32]byte), func(struct{}) { // which runs after the next collection
 			sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 			metrics.Read(sample)
-			pace(sample[0].Value.Uint64())
+			pace(max(sample[0].Value.Uint64(), leastHeap))
 		}, struct{}{})
 	}
-	pace(0)
+	pace(leastHeap)
 }

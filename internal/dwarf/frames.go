@@ -2,9 +2,9 @@ package dwarf
 
 import (
 	"cmp"
-	"sync"
 
 	"github.com/sonde-tools/sonde/internal/interval"
+	"github.com/sonde-tools/sonde/internal/mapfile"
 )
 
 // A Frame is a function, and the place in its source that an address is at.
@@ -73,7 +73,7 @@ func (u *Unit) callsAt(pc uint64) ([]entry, error) {
 // A subprogram is a function that has code of its own.
 type subprogram struct {
 	entry
-	once  sync.Once
+	once  mapfile.Once
 	calls interval.Index[*inlinedCall]
 	err   error
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
+	"sync"
 	"syscall"
 
 	"github.com/edsrzf/mmap-go"
@@ -96,4 +97,22 @@ func Guard(fn func() error) (err error) {
 		}
 	}()
 	return fn()
+}
+
+// A Once is a sync.Once for work that reads a mapped file. If that faults, so
+// does every later caller, who would otherwise go on with half a result.
+type Once struct {
+	once  sync.Once
+	fault any
+}
+
+// Do calls fn, unless Do was called before.
+func (o *Once) Do(fn func()) {
+	o.once.Do(func() {
+		defer func() { o.fault = recover() }()
+		fn()
+	})
+	if o.fault != nil {
+		panic(o.fault)
+	}
 }

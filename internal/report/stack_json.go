@@ -117,6 +117,19 @@ func appendOpen(dst []byte, object any) []byte {
 type threadEncoder struct {
 	places  map[placeJSON][]byte
 	secrets secret.Policy
+	// w, if set, takes what has gathered from time to time, so that a deep stack is never there whole.
+	w   io.Writer
+	err error
+}
+
+func (e *threadEncoder) drain(gathered []byte) []byte {
+	if e.w == nil {
+		return gathered
+	}
+	if e.err == nil {
+		_, e.err = e.w.Write(gathered)
+	}
+	return gathered[:0]
 }
 
 func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
@@ -166,13 +179,16 @@ func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
 		if len(f.Holds) > 0 {
 			dst = appendJSON(append(dst, `,"holds":`...), locksJSON(f.Holds...))
 		}
-		dst = append(dst, '}')
+		const enough = 1 << 16
+		if dst = append(dst, '}'); len(dst) > enough {
+			dst = e.drain(dst)
+		}
 	}
 	return append(dst, "]}"...)
 }
 
-// ThreadsJSON encodes threads as sonde stack does, for another document to hold.
-func ThreadsJSON(threads []*stack.Thread) []json.RawMessage {
+// threadsJSON encodes threads as sonde stack does, for another document to hold.
+func threadsJSON(threads []*stack.Thread) []json.RawMessage {
 	encoder := threadEncoder{places: map[placeJSON][]byte{}}
 	out := make([]json.RawMessage, len(threads))
 	for i, t := range threads {
@@ -200,7 +216,7 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, secrets secret.Policy) error {
 		Deadlocks [][]int      `json:"deadlocks"`
 		Warnings  []string     `json:"warnings"`
 	}
-	encoder := threadEncoder{map[placeJSON][]byte{}, secrets}
+	encoder := threadEncoder{places: map[placeJSON][]byte{}, secrets: secrets, w: w}
 	buffer := []byte(`{"schema":` + strconv.Itoa(Schema) + `,"processes":[`)
 	for i, d := range dumps {
 		head := processJSON{
@@ -220,13 +236,9 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, secrets secret.Policy) error {
 				buffer = append(buffer, ',')
 			}
 			buffer = encoder.append(buffer, t)
-			if _, err := w.Write(buffer); err != nil {
-				return err
-			}
-			buffer = buffer[:0]
 		}
 		buffer = append(buffer, "]}"...)
 	}
-	_, err := w.Write(append(buffer, "]}\n"...))
-	return err
+	encoder.drain(append(buffer, "]}\n"...))
+	return encoder.err
 }

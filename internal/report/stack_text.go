@@ -41,8 +41,8 @@ func StacksText(w io.Writer, dumps []*stack.Dump, view StackView) error {
 	return p.Flush()
 }
 
-// ThreadsText writes threads that belong to no dump, each by itself.
-func ThreadsText(w io.Writer, threads []*stack.Thread, view StackView) error {
+// threadsText writes threads that belong to no dump, each by itself.
+func threadsText(w io.Writer, threads []*stack.Thread, view StackView) error {
 	p := &stackPrinter{Writer: bufio.NewWriter(w), StackView: view}
 	for _, t := range threads {
 		p.group([]*stack.Thread{t}, 1)

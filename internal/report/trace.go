@@ -61,7 +61,7 @@ func TraceJSON(w io.Writer, r *probe.Result) error {
 		Refused   []refusal         `json:"refused"`
 		Stacks    []json.RawMessage `json:"stacks"`
 		Warnings  []string          `json:"warnings"`
-	}{Schema, r.PID, r.Elapsed, milliseconds(r.Pause), functions, refused, ThreadsJSON(r.Stacks), append([]string{}, r.Warnings...)})
+	}{Schema, r.PID, r.Elapsed, milliseconds(r.Pause), functions, refused, threadsJSON(r.Stacks), append([]string{}, r.Warnings...)})
 }
 
 // withoutIdleNamesakes keeps, of the functions that share a name, those that
@@ -143,7 +143,7 @@ func TraceText(w io.Writer, r *probe.Result, view StackView) error {
 	if _, err := io.WriteString(w, out.String()); err != nil {
 		return err
 	}
-	return ThreadsText(w, r.Stacks, view)
+	return threadsText(w, r.Stacks, view)
 }
 
 func writeHistogram(out *strings.Builder, f *probe.Function, style Style) {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/internal/iga"
 )
@@ -62,7 +63,7 @@ func Unpack(ctx context.Context, data []byte, dir string, options Options) (warn
 		return nil, err
 	}
 	outputs = append(outputs, output{entry{Name: manifestFile}, append(encoded, '\n')})
-	return warnings, writeDirectory(dir, outputs, options.Force)
+	return warnings, atomicfile.Step(func() error { return writeDirectory(dir, outputs, options.Force) })
 }
 
 // addFiles returns the files of ocloc's format, sections.txt first, and records them.

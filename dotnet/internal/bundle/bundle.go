@@ -60,7 +60,13 @@ func Parse(data []byte) ([]File, error) {
 			}
 		}
 		in.Skip(1) // its kind, which is told by content instead
-		f.Path = strings.ReplaceAll(string(in.Bytes(in.ULEB())), `\`, "/")
+		const longestPath = 4096
+		path := in.Bytes(in.ULEB())
+		if len(path) > longestPath {
+			in.Failf("a path is over the limit of %d bytes", longestPath)
+			break
+		}
+		f.Path = strings.ReplaceAll(string(path), `\`, "/")
 		var ok bool
 		if f.stored, ok = binread.Slice(data, f.Offset, storedSize); !ok || !fs.ValidPath(f.Path) || f.Path == "." {
 			in.Failf("the entry %q has a bad path or lies outside the file", f.Path)

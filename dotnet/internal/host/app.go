@@ -133,15 +133,23 @@ func (h *Host) readJSON(path string, value any) error {
 	if err != nil {
 		return err
 	}
+	// A large application's deps.json has 2 MB. Comments come only in what people
+	// write, and their parser takes 200 bytes for a value and 2 KB for a level.
+	const mostPlain, mostCommented, mostLevels = 32 << 20, 512 << 10, 20_000
+	if len(data) > mostPlain {
+		return fmt.Errorf("%s is over the limit of 32 MiB", path)
+	}
 	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-	if json.Unmarshal(data, value) == nil { // most are plain, and this is much the quicker
-		return nil
-	}
-	if bytes.IndexByte(data, 0) >= 0 {
+	switch err = json.Unmarshal(data, value); {
+	case err == nil: // most are plain, and this is much the quicker
+	case bytes.IndexByte(data, 0) >= 0:
 		return fmt.Errorf("%s is not UTF-8 text, which .NET requires; save it as UTF-8", path)
-	}
-	if data, err = hujson.Standardize(append(bytes.Clone(data), '\n')); err == nil {
-		err = json.Unmarshal(data, value)
+	case len(data) > mostCommented || bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > mostLevels:
+		err = fmt.Errorf("%w (comments and trailing commas are read only in a file of up to 512 KiB and 20,000 objects)", err)
+	default:
+		if data, err = hujson.Standardize(append(bytes.Clone(data), '\n')); err == nil {
+			err = json.Unmarshal(data, value)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("%s is not valid: %w", path, err)

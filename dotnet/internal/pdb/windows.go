@@ -7,10 +7,10 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/pe"
 )
 
@@ -31,7 +31,7 @@ type windowsPDB struct {
 	modules  []module
 	rowRemap []byte // if a linker merged the metadata: the final row for each MethodDef row
 
-	once       sync.Once
+	once       mapfile.Once
 	procedures map[metadata.Token]*procedure
 	fault      error // of the first module that could not be read
 }

@@ -155,14 +155,17 @@ func writeInputs(inputs [][]byte) (files []string, done func(), err error) {
 
 func writeInputsIn(parent string, inputs [][]byte, room int) (files []string, done func(), err error) {
 	dir, done := atomicfile.Stage(filepath.Join(parent, "iga"))
-	err = os.Mkdir(dir, 0o700)
-	for i := 0; i < len(inputs) && err == nil; i++ {
-		if room -= len(inputs[i]); room < 0 { // containers have little
-			return nil, done, errors.New("no room")
+	err = atomicfile.Step(func() error {
+		err := os.Mkdir(dir, 0o700)
+		for i := 0; i < len(inputs) && err == nil; i++ {
+			if room -= len(inputs[i]); room < 0 { // containers have little
+				return errors.New("no room")
+			}
+			files = append(files, filepath.Join(dir, strconv.Itoa(i)))
+			err = os.WriteFile(files[i], inputs[i], 0o600)
 		}
-		files = append(files, filepath.Join(dir, strconv.Itoa(i)))
-		err = os.WriteFile(files[i], inputs[i], 0o600)
-	}
+		return err
+	})
 	return files, done, err
 }
 

@@ -134,6 +134,9 @@ func (p *parser) parseLine() string {
 		return "a tab in the indentation; use spaces"
 	}
 
+	if len(p.levels) > maxDepth {
+		return "it nests deeper than the limit of 32"
+	}
 	var n *Node
 	if p.text[at] == '-' && (at+1 == end || p.text[at+1] == ' ') {
 		if n = p.add(at-start, true); n == nil {
@@ -219,7 +222,7 @@ func (p *parser) add(indent int, item bool) *Node {
 	top := &p.levels[len(p.levels)-1]
 	opens := top.last != nil && top.last.Value == "" && top.last.first == nil
 	// A sequence may stand at the indent of its own key.
-	if opens && len(p.levels) < maxDepth && (indent > top.indent || indent == top.indent && item && !top.sequence) {
+	if opens && (indent > top.indent || indent == top.indent && item && !top.sequence) {
 		p.levels = append(p.levels, level{parent: top.last, indent: indent, sequence: item})
 	}
 	for top = &p.levels[len(p.levels)-1]; top.indent != indent || top.sequence != item; top = &p.levels[len(p.levels)-1] {

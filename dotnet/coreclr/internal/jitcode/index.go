@@ -6,6 +6,7 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/coreclr/internal/vm"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/internal/interval"
+	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -98,7 +99,7 @@ type image struct {
 	base   vm.Addr
 	flat   bool
 
-	once   sync.Once
+	once   mapfile.Once
 	fields interval.Index[dataField]
 }
 
