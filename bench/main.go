@@ -1,7 +1,7 @@
 // Command bench times sonde beside each installed peer, in the same run, and
 // prints a Markdown table of wall time, peak memory and pause, with ratios.
 //
-//	go run ./bench [-time 2s] [SUITE...]
+//	go run ./bench [-time 500ms] [SUITE...]
 //
 // Each file registers a suite. A suite or peer that lacks a toolchain is left out, by name.
 package main
@@ -24,10 +24,16 @@ func register(name string, suite func(*bench)) { suites[name] = suite }
 
 // A bench is a suite's run. It is a testbed.T.
 type bench struct {
-	sonde    string // the binary under test
-	budget   time.Duration
+	*session
 	cleanups []func()
-	failed   *bool
+}
+
+// A session is what all suites share.
+type session struct {
+	sonde     string // the binary under test
+	budget    time.Duration
+	standings []standing
+	failed    bool
 }
 
 type abandon struct{}
@@ -37,7 +43,7 @@ func (b *bench) Helper() {}
 func (b *bench) Cleanup(f func()) { b.cleanups = append(b.cleanups, f) }
 
 func (b *bench) Fatalf(format string, args ...any) {
-	*b.failed = true
+	b.failed = true
 	fmt.Fprintf(os.Stderr, "bench: FAILED: "+format+"\n", args...)
 	panic(abandon{})
 }
@@ -58,7 +64,7 @@ func (b *bench) TempDir() string {
 
 // part runs a piece of a suite that may skip or fail alone, and then cleans up after it.
 func (b *bench) part(run func(*bench)) {
-	sub := &bench{sonde: b.sonde, budget: b.budget, failed: b.failed}
+	sub := &bench{session: b.session}
 	defer func() {
 		for _, cleanup := range slices.Backward(sub.cleanups) {
 			cleanup()
@@ -71,8 +77,8 @@ func (b *bench) part(run func(*bench)) {
 }
 
 func main() {
-	top := &bench{failed: new(bool)}
-	flag.DurationVar(&top.budget, "time", 2*time.Second, "how long to repeat each command")
+	top := &bench{session: new(session)}
+	flag.DurationVar(&top.budget, "time", 500*time.Millisecond, "how long to repeat each command")
 	flag.Parse()
 	names := flag.Args()
 	if len(names) == 0 {
@@ -86,11 +92,12 @@ func main() {
 		}
 		b.sonde = testbed.Sonde(b)
 		printHeader()
+		defer b.printWorst()
 		for _, name := range names {
 			b.part(suites[name])
 		}
 	})
-	if *top.failed {
+	if top.failed {
 		os.Exit(1)
 	}
 }

@@ -3,10 +3,10 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"fmt"
-	"os"
+	"io"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,12 +17,11 @@ import (
 
 // A runner is one way to do a job: sonde's or a peer's.
 type runner struct {
-	name string   // shown in the table; for a peer
-	argv []string // the command; its output is discarded
-	env  []string // added to the environment
-	call func()   // in place of argv, for a library call
-	exit int      // the exit code that means it worked
-	goal float64  // for a peer: how many times faster sonde is meant to be; 0 for no goal
+	name string       // shown in the table; for a peer
+	argv []string     // the command; its output is discarded
+	call func() error // the same job through the library; either may be missing
+	exit int          // the exit code that means it worked
+	goal float64      // for a peer: how many times faster sonde is meant to be; 0 for no goal
 
 	before func()               // runs untimed before each run
 	pause  func() time.Duration // runs after each: how long the target was stopped since before
@@ -30,12 +29,45 @@ type runner struct {
 
 // A result holds medians. What was not measured is zero.
 type result struct {
-	wall, pause time.Duration
-	peakKB      int
+	wall, library, pause time.Duration
+	peakKB               int
 }
 
 // self returns a runner for the sonde binary.
 func (b *bench) self(args ...string) runner { return runner{argv: append([]string{b.sonde}, args...)} }
+
+// and gives a command its library call.
+func (r runner) and(call func() error) runner {
+	r.call = call
+	return r
+}
+
+// answersNo is for a command that exits with 1.
+func (r runner) answersNo() runner {
+	r.exit = 1
+	return r
+}
+
+// peer returns a runner that is named after its command and flags.
+func peer(goal float64, command string, args ...string) runner {
+	return runner{name: command, goal: goal, argv: append(strings.Fields(command), args...)}
+}
+
+// shell returns a runner for a script, whose arguments are $1 and on.
+func shell(name string, goal float64, script string, args ...string) runner {
+	return runner{name: name, goal: goal, argv: append([]string{"sh", "-c", script, "sh"}, args...)}
+}
+
+// failure drops a call's value.
+func failure[T any](_ T, err error) error { return err }
+
+// closed closes a call's value.
+func closed[T io.Closer](value T, err error) error {
+	if err != nil {
+		return err
+	}
+	return value.Close()
+}
 
 // compare measures sonde and then each peer, and prints a row for each peer.
 func (b *bench) compare(job string, sonde runner, peers ...runner) {
@@ -48,33 +80,47 @@ func (b *bench) compare(job string, sonde runner, peers ...runner) {
 	}
 }
 
-// measure repeats a runner for the time budget. The first run warms the caches,
-// measures memory, and counts only if it alone used up the budget.
-func (b *bench) measure(r runner) result {
-	const maxRuns = 101
+// measure times a runner's command and its call. The command's first run measures memory.
+func (b *bench) measure(r runner) (m result) {
+	if r.argv != nil {
+		m.wall, m.pause = b.repeat(r, func(first bool) (wall time.Duration) {
+			if !first {
+				return b.run(r, r.argv)
+			}
+			wall, m.peakKB = b.runForMemory(r)
+			return wall
+		})
+	}
+	if r.call != nil {
+		m.library, m.pause = b.repeat(r, func(bool) time.Duration {
+			began := time.Now()
+			if err := r.call(); err != nil {
+				b.Fatalf("%v", err)
+			}
+			return time.Since(began)
+		})
+		debug.FreeOSMemory() // now, and not during the next command
+	}
+	return m
+}
+
+// repeat runs something for the time budget. The first run warms the caches, and
+// counts only if it alone took four budgets.
+func (b *bench) repeat(r runner, run func(first bool) time.Duration) (wall, pause time.Duration) {
+	const fewRuns, maxRuns = 4, 101
 	var walls, pauses []time.Duration
-	var peakKB int
-	for start := time.Now(); len(walls) == 0 || len(walls) < maxRuns && time.Since(start) < b.budget; {
+	more := func(spent time.Duration) bool {
+		return len(walls) < maxRuns && spent < b.budget || len(walls) < fewRuns && spent < fewRuns*b.budget
+	}
+	for start := time.Now(); len(walls) == 0 || more(time.Since(start)); {
 		if r.before != nil {
 			r.before()
 		}
-		var wall time.Duration
-		switch {
-		case r.call != nil:
-			began := time.Now()
-			r.call()
-			wall = time.Since(began)
-		case len(walls) == 0:
-			wall, peakKB = b.runForMemory(r)
-		default:
-			wall = b.run(r, r.argv)
-		}
-		walls = append(walls, wall)
-		if r.pause != nil {
+		if walls = append(walls, run(len(walls) == 0)); r.pause != nil {
 			pauses = append(pauses, r.pause())
 		}
 	}
-	return result{median(walls), median(pauses), peakKB}
+	return median(walls), median(pauses)
 }
 
 // median leaves out the first run if there are others.
@@ -91,7 +137,7 @@ func median[T cmp.Ordered](runs []T) (middle T) {
 func (b *bench) run(r runner, argv []string) time.Duration {
 	var stderr bytes.Buffer
 	cmd := exec.Command(testbed.Need(b, argv[0]), argv[1:]...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), r.env...), &stderr
+	cmd.Stderr = &stderr
 	began := time.Now()
 	err := cmd.Run()
 	wall := time.Since(began)
@@ -112,54 +158,4 @@ func (b *bench) runForMemory(r runner) (time.Duration, int) {
 	wall := b.run(r, append([]string{"time", "-q", "-f", "%M", "-o", file}, r.argv...))
 	peakKB, _ := strconv.Atoi(strings.TrimSpace(string(testbed.Read(b, file))))
 	return wall, peakKB
-}
-
-func printHeader() {
-	fmt.Println("| Job | sonde | Peer | Peer's time | Faster by | Goal | Peak MB: sonde / peer | Pause: sonde / peer |")
-	fmt.Println("|---|--:|---|--:|--:|--:|--:|--:|")
-}
-
-// row prints one comparison. A suite that measures in its own way calls it directly.
-func (b *bench) row(job string, ours result, peer string, theirs result, goal float64) {
-	var ratio, verdict string
-	if theirs.wall > 0 {
-		times := float64(theirs.wall) / float64(ours.wall)
-		ratio = fmt.Sprintf("%.1fx", times)
-		if goal > 0 {
-			verdict = fmt.Sprintf("%gx", goal)
-		}
-		if times < goal {
-			verdict += " **missed**"
-		}
-	}
-	fmt.Printf("| %s | %s | %s | %s | %s | %s | %s | %s |\n", job, duration(ours.wall), peer, duration(theirs.wall), ratio, verdict,
-		pair(ours.peakKB, theirs.peakKB, func(kb int) string { return strconv.Itoa((kb + 512) / 1024) }),
-		pair(ours.pause, theirs.pause, duration))
-}
-
-// pair shows both sides of a measure, and how many times lower sonde's is.
-func pair[T ~int | ~int64](ours, theirs T, show func(T) string) string {
-	switch {
-	case ours == 0:
-		return ""
-	case theirs == 0:
-		return show(ours)
-	}
-	return fmt.Sprintf("%s / %s (%.1fx)", show(ours), show(theirs), float64(theirs)/float64(ours))
-}
-
-func duration(d time.Duration) string {
-	switch {
-	case d == 0:
-		return ""
-	case d < 0: // a difference that is lost in the noise
-		return "-" + duration(-d)
-	case d < 10*time.Microsecond:
-		return fmt.Sprintf("%d ns", d.Nanoseconds())
-	case d < time.Millisecond:
-		return fmt.Sprintf("%.2f ms", d.Seconds()*1e3)
-	case d < 100*time.Millisecond:
-		return fmt.Sprintf("%.1f ms", d.Seconds()*1e3)
-	}
-	return fmt.Sprintf("%d ms", d.Milliseconds())
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,7 +11,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/profile"
 )
 
 func init() { register("profile", benchProfile) }
@@ -21,6 +24,9 @@ func benchProfile(b *bench) {
 	}
 	b.part(func(b *bench) { benchSlowdown(b, testbed.Start(b, compile("awkward"), "stalls")) })
 	b.part(func(b *bench) { benchResult(b, "C", testbed.Start(b, compile("split"))) })
+	b.part(func(b *bench) {
+		benchResult(b, "2,000 sleeping threads and a busy one", testbed.Start(b, testbed.NativeTarget(b, "g++"), "2000", "30", "heartbeat"))
+	})
 	b.part(func(b *bench) {
 		const script = `console.log("ready"); for (;;) JSON.parse(JSON.stringify(Array.from({length: 2000}, (_, i) => ({i, s: "x" + i}))))`
 		benchResult(b, "node", testbed.Start(b, testbed.Need(b, "node"), "-e", script))
@@ -68,11 +74,23 @@ func medianOfThree(measure func() time.Duration) result {
 	return result{wall: runs[1]}
 }
 
+// sampled is for how long a profile runs.
+const sampled = time.Second
+
 func benchResult(b *bench, name string, target *testbed.Program) {
 	measure := func(p profiler) result {
-		return medianOfThree(func() time.Duration { return b.sample(p, func() { time.Sleep(b.budget) }) })
+		return medianOfThree(func() time.Duration { return b.sample(p, func() { time.Sleep(sampled) }) })
 	}
 	ours := measure(b.sondeProfiler(target, "perf"))
+	ours.library = medianOfThree(func() time.Duration {
+		ctx, cancel := context.WithTimeout(context.Background(), sampled)
+		defer cancel()
+		if _, err := sonde.Profile(ctx, target.Arg(), sonde.Options{}, profile.Options{}); err != nil {
+			b.Fatalf("%v", err)
+		}
+		end, _ := ctx.Deadline()
+		return time.Since(end)
+	}).wall
 	b.row("profile of "+name+": from the end to the result", ours, "perf record, perf script --no-inline", measure(b.perfProfiler(target)), 5)
 }
 
@@ -81,7 +99,7 @@ func benchResult(b *bench, name string, target *testbed.Program) {
 func benchSlowdown(b *bench, target *testbed.Program) {
 	stalled := func() time.Duration {
 		var microseconds int
-		for _, wait := range []time.Duration{0, b.budget / 2} {
+		for _, wait := range []time.Duration{0, sampled} {
 			time.Sleep(wait)
 			target.Signal(syscall.SIGUSR1)
 			microseconds, _ = strconv.Atoi(target.Await("stalled"))

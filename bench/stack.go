@@ -20,40 +20,56 @@ func init() {
 		for _, size := range []struct {
 			threads             int
 			sameWork, namesOnly float64
-		}{{0, 2, 0}, {200, 10, 2}, {2000, 40, 5}} {
+		}{{0, 2, 2}, {200, 10, 2}, {2000, 40, 5}} {
 			b.part(func(b *bench) { stackTarget(b, exe, size.threads, size.sameWork, size.namesOnly) })
 		}
 		b.part(func(b *bench) { stackPause(b, exe) })
 		b.part(func(b *bench) { stackTenfold(b, exe) })
 		b.part(stackLargeProgram)
 		b.part(stackLargeCore)
-		b.compare("ps", b.self("ps"), runner{name: "ps -e (no runtimes)", argv: []string{"ps", "-eo", "pid,nlwp,args"}})
 	})
 }
 
 func euStack(goal float64, flags string, source ...string) runner {
-	return runner{name: strings.TrimSpace("eu-stack " + flags), goal: goal, argv: append(append([]string{"eu-stack"}, strings.Fields(flags)...), source...)}
+	return peer(goal, strings.TrimSpace("eu-stack "+flags), source...)
 }
 
 func gdbBacktraces(source ...string) runner {
-	return runner{name: "gdb", argv: append([]string{"gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex", "thread apply all bt"}, source...)}
+	return runner{name: "gdb", goal: 2, argv: append([]string{"gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex", "thread apply all bt"}, source...)}
+}
+
+// stacks dumps a process or a core. The library tells how long it was paused.
+func (b *bench) stacks(target string, namesOnly bool, flags ...string) runner {
+	if namesOnly {
+		flags = append(flags, "--names-only")
+	}
+	var pause time.Duration
+	r := b.self(append([]string{"stack", target}, flags...)...)
+	r.pause = func() time.Duration { return pause }
+	return r.and(func() error {
+		dumps, err := sonde.Stacks(context.Background(), target, sonde.Options{NamesOnly: namesOnly}, sonde.StackOptions{})
+		if err == nil {
+			pause = dumps[0].Pause
+		}
+		return err
+	})
+}
+
+// againstEUStack compares with lines and inlined calls, and without.
+func (b *bench) againstEUStack(job, target string, full, namesOnly float64, source ...string) {
+	b.compare("stack, "+job, b.stacks(target, false), euStack(full, "-i -s", source...))
+	b.compare("stack --names-only, "+job, b.stacks(target, true), euStack(namesOnly, "", source...))
 }
 
 func stackTarget(b *bench, exe string, workers int, sameWork, namesOnly float64) {
 	p := testbed.Start(b, exe, strconv.Itoa(workers), "30")
-	job := fmt.Sprintf("stack, %d threads", workers+8)
-	peers := func(source ...string) []runner {
-		return []runner{euStack(sameWork, "-i -s", source...), euStack(namesOnly, "", source...)}
+	job := fmt.Sprintf("%d threads", workers+8)
+	b.againstEUStack(job+", live", p.Arg(), sameWork, namesOnly, "-p", p.Arg())
+	if workers > 0 { // where even all that sonde gives is to beat bare names
+		b.compare("stack --json, "+job+", live", b.self("stack", "--json", p.Arg()), euStack(namesOnly, "", "-p", p.Arg()))
 	}
-	b.compare(job+", live", b.self("stack", p.Arg()), append(peers("-p", p.Arg()), gdbBacktraces("-p", p.Arg()))...)
-	b.compare(job+", live, `--json`", b.self("stack", "--json", p.Arg()), euStack(namesOnly, "", "-p", p.Arg()))
-	b.compare(job+", live, `sonde.Stacks`", runner{call: func() {
-		if _, err := sonde.Stacks(context.Background(), p.Arg(), sonde.Options{}, sonde.StackOptions{}); err != nil {
-			b.Fatalf("%v", err)
-		}
-	}})
 	core := p.Crash(syscall.SIGABRT)
-	b.compare(job+", core", b.self("stack", core), append(peers("--core", core), gdbBacktraces(exe, core))...)
+	b.againstEUStack(job+", core", core, sameWork, namesOnly, "--core", core)
 }
 
 // stackPause measures the longest gap in a spinning thread's clock readings.
@@ -77,7 +93,7 @@ func stackPause(b *bench, exe string) {
 		return r
 	}
 	b.compare("stack, 209 threads, one running; tool on one core", pinned(b.self("stack", p.Arg())),
-		pinned(euStack(0, "", "-p", p.Arg())), pinned(gdbBacktraces("-p", p.Arg())))
+		pinned(euStack(2, "", "-p", p.Arg())), pinned(gdbBacktraces("-p", p.Arg())))
 }
 
 // gapSignal is SIGUSR2, by a number since not every system that builds this has the name.
@@ -85,12 +101,12 @@ const gapSignal = syscall.Signal(12)
 
 func stackTenfold(b *bench, exe string) {
 	p := testbed.Start(b, exe, "20000", "30")
-	b.compare("stack, 20008 threads, live", b.self("stack", p.Arg()), euStack(5, "", "-p", p.Arg()))
+	b.compare("stack, 20008 threads, live", b.stacks(p.Arg(), false), euStack(5, "", "-p", p.Arg()))
 }
 
 func stackLargeProgram(b *bench) {
 	p := testbed.Start(b, testbed.Need(b, "node"), "-e", "setInterval(() => {}, 1e6); console.log('ready')")
-	b.compare("stack, node", b.self("stack", p.Arg()), euStack(2, "-i -s", "-p", p.Arg()), euStack(0, "", "-p", p.Arg()))
+	b.againstEUStack("node", p.Arg(), 2, 2, "-p", p.Arg())
 	p.Kill()
 
 	// The compiler waits, deep in its libraries, for a header that is a pipe.
@@ -98,11 +114,11 @@ func stackLargeProgram(b *bench) {
 	testbed.Run(b, "mkfifo", filepath.Join(dir, "late.h"))
 	source := testbed.Write(b, dir, "main.cc", "#include <vector>\n#include \"late.h\"\n")
 	p = testbed.Launch(b, exec.Command(testbed.Need(b, "clang++-19"), "-c", source)).Settle()
-	b.compare("stack, clang", b.self("stack", p.Arg()), euStack(2, "-i -s", "-p", p.Arg()), euStack(0, "", "-p", p.Arg()))
+	b.againstEUStack("clang", p.Arg(), 2, 2, "-p", p.Arg())
 }
 
 func stackLargeCore(b *bench) {
 	const script = "import threading, time\nheld = b'x' * (4 << 30)\nfor _ in range(50): threading.Thread(target=time.sleep, args=[1e4]).start()\nprint('ready', flush=True)"
 	core := testbed.Start(b, testbed.Need(b, "python3"), "-c", script).Settle().Crash(syscall.SIGABRT)
-	b.compare("stack, 4 GB core of python3, 51 threads", b.self("stack", core), euStack(2, "-i -s", "--core", core), euStack(0, "", "--core", core))
+	b.againstEUStack("4 GB core of python3, 51 threads", core, 2, 2, "--core", core)
 }

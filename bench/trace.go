@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -38,7 +41,27 @@ func benchTrace(b *bench) {
 		}
 		b.row(timeJob, timed, "bpftrace", added("bpftrace", "-e", pair, "-c", hot+" "+few), 100)
 	})
+	b.part(func(b *bench) { benchTraceCommand(b, "one function of a small program", "step", hot, "1") })
+	b.part(func(b *bench) {
+		benchTraceCommand(b, "every function of python3", "*", testbed.NeedFile(b, "/usr/bin/python3.11", "python3"), "-S", "-c", "")
+	})
 	b.part(benchTraceThreads)
+}
+
+// benchTraceCommand times a short run from start to result, which is mostly the patching.
+func benchTraceCommand(b *bench, job, functions string, argv ...string) {
+	what := probe.Options{Functions: []string{functions}, Modules: []string{filepath.Base(argv[0])}}
+	ours := b.self(append([]string{"trace", "--module", what.Modules[0], functions, "--"}, argv...)...).and(func() error {
+		cmd := exec.Command(argv[0], argv[1:]...)
+		trace, err := sonde.TraceCommand(cmd, sonde.Options{}, what)
+		if err != nil {
+			return err
+		}
+		trace.Wait(context.Background())
+		return errors.Join(failure(trace.Detach()), cmd.Wait())
+	})
+	const script = `data=$1/data pattern=$2; shift 2; uftrace record --match=glob -P "$pattern" --no-libcall -d "$data" "$@" && uftrace report -d "$data"`
+	b.compare("trace -- COMMAND, "+job, ours, shell("uftrace record and report", 2, script, append([]string{b.TempDir(), functions}, argv...)...))
 }
 
 // perMillionCalls runs hot.c, which times its own loop, and returns the median of a few runs.
@@ -79,10 +102,10 @@ func benchTraceThreads(b *bench) {
 	during(func() {
 		for _, threads := range []int{1, 2} {
 			b.compare(fmt.Sprintf("trace: 5 million timed calls in each of %d threads", threads),
-				runner{call: func() { target.Ask("threads %d %d", threads, 5*million) }})
+				runner{call: func() error { target.Ask("threads %d %d", threads, 5*million); return nil }})
 		}
 	})
-	cycle := runner{call: func() { during(func() {}) }, pause: func() time.Duration { return pause }}
+	cycle := runner{call: func() error { during(func() {}); return nil }, pause: func() time.Duration { return pause }}
 	b.compare("trace: attach and detach, 1 idle thread (goal: 5 ms of pause)", cycle)
 	target.Ask("spin 16")
 	b.compare("trace: attach and detach, 16 busy threads (goal: 5 ms of pause)", cycle)
