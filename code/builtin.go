@@ -1,6 +1,8 @@
 package code
 
 import (
+	"encoding/binary"
+	"slices"
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/isa/arm64"
@@ -23,20 +25,25 @@ type x86Printer struct {
 const recentBits = 12
 
 type recentText struct {
-	key  uint64 // the instruction's bytes, after a bit that marks their length
+	key  uint64 // the instruction's bytes, and a bit that marks their length
 	size uint8
 	text [55]byte
 }
 
 // appendShort appends the text of at most seven bytes that have no named operand.
 func (p *x86Printer) appendShort(dst, code []byte, pc uint64) []byte {
-	key := uint64(1)
-	for _, b := range code {
-		key = key<<8 | uint64(b)
+	word := code[:min(cap(code), 8)] // what follows is there to be read, and is masked off
+	if len(word) < 8 {
+		word = append(make([]byte, 0, 8), code...)[:8]
 	}
+	end := uint64(1) << (8 * len(code))
+	key := binary.LittleEndian.Uint64(word)&(end-1) | end
 	r := &p.recent[key*0x9e3779b97f4a7c15>>(64-recentBits)]
 	if r.key == key {
-		return append(dst, r.text[:r.size]...)
+		// A copy of a fixed size takes no call and no branch.
+		dst = slices.Grow(dst, len(r.text))
+		*(*[len(r.text)]byte)(dst[len(dst) : len(dst)+len(r.text)]) = r.text
+		return dst[:len(dst)+int(r.size)]
 	}
 	start := len(dst)
 	dst = appendEach(dst, code, func(dst []byte, at int) ([]byte, int) { return p.Append(dst, code[at:], pc+uint64(at)) })

@@ -52,7 +52,9 @@ func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
 		return nil
 	}
 	partial := p.a.source.Partial || p.b.source.Partial
-	m.dropHopeless()
+	if err := m.dropHopeless(); err != nil {
+		return err
+	}
 	for i := range m.sides {
 		if err := m.load(i, facets); err != nil {
 			return err
@@ -80,38 +82,6 @@ func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
 		}
 	}
 	return nil
-}
-
-// dropHopeless spares loading the functions that have neither a namesake nor one
-// of their size on the other side. That misses one that was renamed and had a
-// jump lengthened too, so it is done only between builds that differ widely.
-func (m *matcher) dropHopeless() {
-	const many, fewNameless = 2000, 16
-	if min(len(m.left[0]), len(m.left[1])) < many {
-		return
-	}
-	var sizes, keys [2]map[uint64]bool
-	for i, s := range m.sides {
-		sizes[i], keys[i] = map[uint64]bool{}, make(map[uint64]bool, len(m.left[i]))
-		nameless := 0
-		for _, at := range m.left[i] {
-			if symbol := s.symbol(at); !symbol.Datum {
-				sizes[i][symbol.Size], keys[i][xxh3.HashString(symbol.PairKey())] = true, true
-				if symbol.Anonymous {
-					nameless++
-				}
-			}
-		}
-		if nameless > fewNameless {
-			return
-		}
-	}
-	for i, s := range m.sides {
-		m.left[i] = slices.DeleteFunc(m.left[i], func(at int32) bool {
-			symbol := s.symbol(at)
-			return !symbol.Datum && !symbol.Anonymous && !sizes[1-i][symbol.Size] && !keys[1-i][xxh3.HashString(symbol.PairKey())]
-		})
-	}
 }
 
 func (m *matcher) load(i int, facets code.Facets) error {

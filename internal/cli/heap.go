@@ -17,9 +17,9 @@ func collectSeldom() {
 // then makes short-lived garbage. By default the heap may double, which would
 // take more memory than the inputs, and a small job would collect for nothing.
 func keepHeapTight(source string) {
-	headroom := uint64(14 << 20)
+	headroom := uint64(20 << 20)
 	if info, err := os.Stat(source); err == nil && info.IsDir() {
-		headroom *= 4 // each file's whole index becomes garbage in turn
+		headroom *= 3 // each file's whole index becomes garbage in turn
 	}
 	paceCollector(func(uint64) uint64 { return headroom })
 }

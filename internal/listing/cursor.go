@@ -47,10 +47,18 @@ func (c *Cursor) Next() bool {
 	default:
 		c.Instruction = code.Instruction{Len: dataLen(bytes)}
 	}
-	if len(c.rest) == 0 || int(c.rest[0].Offset) >= c.Offset+c.Len {
-		c.Refs = nil
-		return true
+	c.takeRefs()
+	return true
+}
+
+// takeRefs finds the references of the line.
+func (c *Cursor) takeRefs() {
+	if c.Refs = nil; len(c.rest) > 0 && int(c.rest[0].Offset) < c.Offset+c.Len {
+		c.takeSomeRefs()
 	}
+}
+
+func (c *Cursor) takeSomeRefs() {
 	n := 0
 	for ; n < len(c.rest) && int(c.rest[n].Offset) < c.Offset+c.Len; n++ {
 		if end := int(c.rest[n].Offset) + int(c.rest[n].Width); end > c.Offset+c.Len {
@@ -58,7 +66,6 @@ func (c *Cursor) Next() bool {
 		}
 	}
 	c.Refs, c.rest = c.rest[:n], c.rest[n:]
-	return true
 }
 
 // NextSolid moves to the next line that is not padding, and returns the padding

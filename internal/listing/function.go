@@ -21,11 +21,12 @@ type Line struct {
 
 // A Lister lists one function at a time, and keeps its storage between them.
 type Lister struct {
-	writer Writer
-	places []code.Target
-	marks  []uint64 // the places that have labels, in order
-	labels []string
-	line   Line
+	writer  Writer
+	scanned []code.Instruction // by the search for labels, so that none is scanned twice
+	places  []code.Target
+	marks   []uint64 // the places that have labels, in order
+	labels  []string
+	line    Line
 }
 
 func mark(block int, offset int64) uint64 { return uint64(block)<<32 | uint64(uint32(offset)) }
@@ -47,9 +48,11 @@ func (l *Lister) List(names *Names, f *code.Function, facets code.Facets, yield 
 		own = code.Data
 	}
 	if facets.Has(own) {
-		sources, next := SourceLines(f), 0
+		sources, next, scanned := SourceLines(f), 0, l.scanned
 		for i := range f.Blocks {
-			for c := NewCursor(set, &f.Blocks[i], i); c.Next(); {
+			for c := NewCursor(set, &f.Blocks[i], i); c.Offset+c.Len < len(c.Block.Bytes); scanned = scanned[1:] {
+				c.Offset, c.Instruction = c.Offset+c.Len, scanned[0]
+				c.takeRefs()
 				l.start(own, &c)
 				if i > 0 && c.Offset == 0 {
 					l.line.Heading = BlockName(f, i)
@@ -98,10 +101,10 @@ func (l *Lister) start(facet code.Facet, c *Cursor) {
 
 // findLabels numbers the lines that code and constants refer to.
 func (l *Lister) findLabels(set code.InstructionSet, f *code.Function) {
-	l.places, l.marks = l.places[:0], l.marks[:0]
+	l.places, l.marks, l.scanned = l.places[:0], l.marks[:0], l.scanned[:0]
 	for i := range f.Blocks {
 		for c := NewCursor(set, &f.Blocks[i], i); c.Next(); {
-			l.marks = append(l.marks, mark(i, int64(c.Offset)))
+			l.marks, l.scanned = append(l.marks, mark(i, int64(c.Offset))), append(l.scanned, c.Instruction)
 			if c.Width != 0 || len(c.Refs) > 0 {
 				l.places = AppendPlaces(l.places, &c)
 			}

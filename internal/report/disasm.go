@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/listing"
 	"github.com/sonde-tools/sonde/internal/parallel"
 )
@@ -206,10 +207,5 @@ func appendCodeLine(dst []byte, l *listing.Line, style Style) []byte {
 		dst = append(append(append(dst, "  "...), l.Label...), ':')
 	}
 	dst = append(dst, spaces[:max(1, textColumn-(len(dst)-start))]...)
-	for _, b := range l.Text {
-		if b < ' ' || b > '~' {
-			return append(append(dst, Safe(string(l.Text))...), '\n')
-		}
-	}
-	return append(append(dst, l.Text...), '\n')
+	return append(append(dst, Safe(binread.View(l.Text))...), '\n')
 }

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,15 +18,11 @@ const Schema = 1
 // Safe escapes what a terminal would act on or hide: control characters,
 // direction overrides and bytes that are not UTF-8. All text from a target passes through it.
 func Safe(s string) string {
-	i := 0
-	for i < len(s) && s[i] >= ' ' && s[i] <= '~' {
-		i++
-	}
-	if i == len(s) {
+	if isPlain(s) {
 		return s
 	}
-	out := []byte(s[:i])
-	for i < len(s) {
+	var out []byte
+	for i := 0; i < len(s); {
 		r, size := utf8.DecodeRuneInString(s[i:])
 		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
 			out = append(out, s[i:i+size]...)
@@ -35,6 +32,22 @@ func Safe(s string) string {
 		i += size
 	}
 	return string(out)
+}
+
+// isPlain reports whether all of a text is printable ASCII. A listing has a
+// hundred megabytes of text, so it looks at eight bytes at once.
+func isPlain(text string) bool {
+	const ones = 0x0101010101010101
+	var bad uint64
+	for ; len(text) >= 8; text = text[8:] {
+		word := binary.LittleEndian.Uint64([]byte(text[:8]))
+		bad |= word | (word + ones) | (word - ' '*ones) // the top bit of a byte past 0x7e, or below a space
+	}
+	for i := range len(text) {
+		b := text[i]
+		bad |= uint64(b | (b + 1) | (b - ' '))
+	}
+	return bad&(0x80*ones) == 0
 }
 
 // A Style colours text if it is true.

@@ -3,7 +3,6 @@ package elfcode
 import (
 	"cmp"
 	"slices"
-	"strings"
 )
 
 // joinColdParts gives each function the parts that the compiler split off and
@@ -11,8 +10,8 @@ import (
 func (f *file) joinColdParts(hotOf map[uint64]uint64) {
 	wanted := map[string][]*name{}
 	for i := range f.names {
-		if text := f.names[i].text; strings.Contains(text, ".cold") {
-			if hot, ok := hotName(text); ok {
+		if n := &f.names[i]; !n.isPlain {
+			if hot, ok := hotName(n.text); ok {
 				wanted[hot] = nil
 			}
 		}
@@ -27,7 +26,7 @@ func (f *file) joinColdParts(hotOf map[uint64]uint64) {
 	}
 	for i := range f.named.all {
 		it := &f.named.all[i]
-		if it.kind != kindFunction || it.nameCount != 1 || f.names[it.firstName].exported {
+		if it.kind != kindFunction || it.nameCount != 1 || f.names[it.firstName].exported || f.names[it.firstName].isPlain {
 			continue
 		}
 		cold := &f.names[it.firstName]

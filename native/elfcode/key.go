@@ -10,7 +10,7 @@ import (
 // in meaning. variant says which of the compiler's copies of the function it is.
 func splitKey(name string) (key, variant string) {
 	key = name
-	for strings.Contains(key, ".") { // which is quicker than a search from the end
+	for {
 		dot := strings.LastIndexByte(key, '.')
 		if dot <= 0 {
 			break
@@ -44,6 +44,8 @@ func withoutRustHash(name string) string {
 }
 
 const legacyHashLen = len("17h0123456789abcdefE")
+
+func isRust(name string) bool { return isLegacyRust(name) || strings.HasPrefix(name, "_R") }
 
 func isLegacyRust(name string) bool {
 	n := len(name) - legacyHashLen

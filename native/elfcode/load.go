@@ -54,16 +54,17 @@ func (f *file) source() *code.Source {
 			openUntil = 0
 		}
 		for j, n := range f.namesOf(it) {
-			key, variant := splitKey(n.text)
-			if s.Alias = j > 0; s.Alias && variant == ".localalias" {
-				continue
-			}
-			s.Name, s.Key, s.Scope = n.text, "", n.scope
-			if key != n.text {
-				s.Key, s.Scope = key, n.scope+variant
-			}
-			if isLegacyRust(n.text) || strings.HasPrefix(n.text, "_R") {
-				s.Scope = "" // its "source file" is a unit that rustc drew at will
+			s.Name, s.Key, s.Scope, s.Alias = n.text, "", n.scope, j > 0
+			if !n.isPlain {
+				key, variant := splitKey(n.text)
+				if s.Alias && variant == ".localalias" {
+					continue
+				} else if key != n.text {
+					s.Key, s.Scope = key, n.scope+variant
+				}
+				if isRust(n.text) {
+					s.Scope = "" // its "source file" is a unit that rustc drew at will
+				}
 			}
 			list, f.entries = append(list, s), append(f.entries, entry{int32(i), it.firstName + int32(j)})
 		}

@@ -22,6 +22,7 @@ type name struct {
 	address, size uint64
 	info, other   uint8
 	exported      bool
+	isPlain       bool // it has no suffix or hash, so that later passes need not fetch its text
 }
 
 func (n *name) bind() stdelf.SymBind { return stdelf.ST_BIND(n.info) }
@@ -111,6 +112,7 @@ func (f *file) addName(n name, s elf.Symbol, loaded bool) {
 	case r.class == classReadOnly && n.size == 0 && !n.exported && n.bind() == stdelf.STB_LOCAL: // a label, which the linker may put anything after
 	default:
 		n.size = min(n.size, r.end-n.address)
+		n.isPlain = !strings.Contains(n.text, ".") && !isRust(n.text)
 		f.names = append(f.names, n)
 	}
 }

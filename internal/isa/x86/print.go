@@ -3,6 +3,7 @@ package x86
 import (
 	"encoding/binary"
 	"strconv"
+	"sync"
 )
 
 // A Name stands for the displacement, immediate or branch offset that starts
@@ -13,18 +14,23 @@ type Name struct {
 }
 
 // A Printer writes instructions in AT&T syntax, as GNU objdump does. The zero
-// value is ready. It is not safe for concurrent use, and is worth keeping: a
+// value is ready. It is not safe for concurrent use, and is worth keeping. A
 // large library has millions of instructions but only some thousands of shapes,
 // and each shape is decoded once.
 type Printer struct {
-	templates map[shape]*template
+	recent [1 << recentBits]struct {
+		shape
+		*template
+	}
 }
+
+const recentBits = 12
 
 // A shape is an instruction's bytes up to its displacement and immediate, which
 // they alone determine the size of.
 type shape [2]uint64
 
-// maxTemplates bounds a Printer that is fed data rather than code.
+// maxTemplates bounds the templates when Printers are fed data rather than code.
 const maxTemplates = 1 << 16
 
 // A template is the text of a shape. The fields go in at immAt and dispAt, in
@@ -95,14 +101,33 @@ func (p *Printer) template(in *Inst, code []byte) *template {
 		copy(key[in.ImmOff:], code[in.ImmOff:in.Len])
 	}
 	s := shape{binary.LittleEndian.Uint64(key[:]), binary.LittleEndian.Uint64(key[8:])}
-	t := p.templates[s]
-	if t == nil {
-		if p.templates == nil || len(p.templates) == maxTemplates {
-			p.templates = make(map[shape]*template)
-		}
-		t = newTemplate(*in, code[:in.Len])
-		p.templates[s] = t
+	r := &p.recent[(s[0]^s[1]*31)*0x9e3779b97f4a7c15>>(64-recentBits)]
+	if r.shape != s || r.template == nil {
+		r.shape, r.template = s, sharedTemplate(s, in, code)
 	}
+	return r.template
+}
+
+// shared holds the templates of all Printers.
+var shared struct {
+	sync.Mutex
+	templates map[shape]*template
+}
+
+func sharedTemplate(s shape, in *Inst, code []byte) *template {
+	shared.Lock()
+	t := shared.templates[s]
+	shared.Unlock()
+	if t != nil {
+		return t
+	}
+	t = newTemplate(*in, code[:in.Len])
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.templates == nil || len(shared.templates) == maxTemplates {
+		shared.templates = make(map[shape]*template)
+	}
+	shared.templates[s] = t
 	return t
 }
 
