@@ -27,6 +27,8 @@ type Options struct {
 	// NamesOnly names native frames from symbol tables, without reading DWARF.
 	// That is quicker, and gives them no lines or inlined calls.
 	NamesOnly bool
+
+	listOnly bool // see ListSource
 }
 
 func (o *Options) check() error {

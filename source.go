@@ -78,6 +78,13 @@ func OpenSource(name string, options Options) (*code.Source, error) {
 	return openFile(name, &options, openCode)
 }
 
+// ListSource is a quicker [OpenSource], for a caller that wants only the functions
+// among the Symbols. Data may be missing from them, and loading may fail.
+func ListSource(name string, options Options) (*code.Source, error) {
+	options.listOnly = true
+	return OpenSource(name, options)
+}
+
 // ParsePID tells a process ("4121" or "pid:4121") from a file. Digits alone are
 // an error if a file has that name too.
 func ParsePID(name string) (pid int, ok bool, err error) {

@@ -12,7 +12,7 @@ import (
 func init() { registerFormat(format{is: elf.Is, open: openELF, fallback: true}) }
 
 func elfOptions(path string, options *Options) elfcode.Options {
-	return elfcode.Options{Path: path, DebugDirs: options.DebugDirs, Debuginfod: options.Debuginfod}
+	return elfcode.Options{Path: path, DebugDirs: options.DebugDirs, Debuginfod: options.Debuginfod, ListOnly: options.listOnly}
 }
 
 func openELF(in input) (*code.Source, error) {

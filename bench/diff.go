@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/code"
@@ -27,7 +28,7 @@ func (b *bench) diff(first, second string, flags ...string) runner {
 }
 
 func (b *bench) funcs(source string) runner {
-	return b.self("funcs", source).and(func() error { return closed(sonde.OpenSource(source, sonde.Options{})) })
+	return b.self("funcs", source).and(func() error { return closed(sonde.ListSource(source, sonde.Options{})) })
 }
 
 func (b *bench) snapshot(source, file string) runner {
@@ -48,7 +49,11 @@ func (b *bench) oneFile(name, file string, disasmGoal float64) {
 		b.Fatalf("%v", err)
 	}
 	name = fmt.Sprintf("%s (%.1f MB)", name, float64(info.Size())/1e6)
-	b.compare("funcs, "+name, b.funcs(file), shell("nm -SC, and readelf for nameless code", 2, `nm -SC "$1"; nm -DSC "$1"; readelf -wf -wN "$1"`, file))
+	lister := peer(2, "nm -SC", file)
+	if !strings.Contains(testbed.Run(b, "readelf", "-S", file), ".symtab") {
+		lister = peer(2, "readelf -wf -wN", file) // only the unwind table knows a stripped file's functions
+	}
+	b.compare("funcs, "+name, b.funcs(file), lister)
 	b.compare("disasm, "+name, b.self("disasm", file), peer(disasmGoal, "objdump -d", file))
 	b.compare("snapshot, "+name, b.snapshot(file, filepath.Join(b.TempDir(), "snapshot")), peer(2, "objdump -d", file))
 }

@@ -165,7 +165,11 @@ constants. A FUNCTION is a name or a glob, and may name a variable too.
 
 func (e *env) listCode(name string, options *sonde.Options, only []string, facets code.Facets) error {
 	keepHeapTight(name)
-	source, err := sonde.OpenSource(name, *options)
+	open := sonde.OpenSource
+	if facets == 0 && !e.json {
+		open = sonde.ListSource
+	}
+	source, err := open(name, *options)
 	if err != nil {
 		return err
 	}

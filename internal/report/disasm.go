@@ -121,8 +121,18 @@ func (f *codeFile) title(i int) string {
 
 func (f *codeFile) appendName(dst []byte, _ *struct{}, at int) ([]byte, error) {
 	s := &f.source.Symbols[f.chosen[at]]
-	return fmt.Appendf(dst, "%12x %8d  %s\n", s.Address, s.Size, f.title(f.chosen[at])), nil
+	dst = appendAligned(append(appendAligned(dst, s.Address, 16, 12), ' '), s.Size, 10, 8)
+	return append(append(append(dst, "  "...), f.title(f.chosen[at])...), '\n'), nil
 }
+
+// appendAligned appends a number at the right of a column, several times quicker than fmt.
+func appendAligned(dst []byte, n uint64, base, width int) []byte {
+	var buffer [20]byte
+	digits := strconv.AppendUint(buffer[:0], n, base)
+	return append(append(dst, spaces[:max(0, width-len(digits))]...), digits...)
+}
+
+const spaces = "                  "
 
 var warnings sync.Mutex
 
@@ -189,7 +199,7 @@ func (f *codeFile) appendListing(dst []byte, scratch *codeScratch, at int) ([]by
 }
 
 func appendCodeLine(dst []byte, l *listing.Line, style Style) []byte {
-	const spaces, addressWidth, textColumn = "                  ", 10, 18
+	const addressWidth, textColumn = 10, 18
 	if l.Heading != "" {
 		dst = append(dst, "  "+style.Cyan("["+Safe(l.Heading)+"]")+"\n"...)
 	}
@@ -198,9 +208,7 @@ func appendCodeLine(dst []byte, l *listing.Line, style Style) []byte {
 	}
 	start := len(dst)
 	if l.Bytes != nil {
-		var buffer [16]byte
-		digits := strconv.AppendUint(buffer[:0], l.Address, 16)
-		dst = append(append(dst, spaces[:max(2, addressWidth-len(digits))]...), digits...)
+		dst = appendAligned(append(dst, "  "...), l.Address, 16, addressWidth-2)
 		start = len(dst) - addressWidth
 	}
 	if l.Label != "" {

@@ -34,6 +34,10 @@ type Options struct {
 	// Stripped reads the file as if it had no symbols but its exports, so that
 	// it can be compared with a file that has none.
 	Stripped bool
+
+	// ListOnly asks only for the functions among the source's Symbols, which takes
+	// no scan of the code if all have names. Nothing can then be loaded.
+	ListOnly bool
 }
 
 // ErrDebugFile is wrapped by the error for a separate debug file, which
@@ -197,11 +201,10 @@ func (f *file) read() error {
 	}
 	f.markStackObjects()
 	s, err := f.survey()
-	if err != nil {
-		return err
+	if f.items = f.named; err == nil && !f.options.ListOnly {
+		f.cutData(s)
 	}
-	f.cutData(s)
-	return nil
+	return err
 }
 
 func (f *file) corrupt(format string, args ...any) error {

@@ -2,6 +2,7 @@ package elfcode
 
 import (
 	stdelf "debug/elf"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -132,6 +133,9 @@ type loader struct {
 var loaders = sync.Pool{New: func() any { return &loader{constants: map[span]code.Target{}, rowTexts: map[string]string{}} }}
 
 func (f *file) load(i int, want code.Facets, fn *code.Function) error {
+	if f.options.ListOnly {
+		return errors.New("the file was opened only to list its functions")
+	}
 	l := loaders.Get().(*loader)
 	l.file, l.function, l.parts, l.readings = f, fn, l.parts[:0], l.readings[:0]
 	if i < len(f.entries) {

@@ -11,6 +11,7 @@ import (
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/diff"
 	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/native/elfcode"
 	"github.com/sonde-tools/sonde/snapshot"
 )
 
@@ -61,7 +62,9 @@ func TestGeneratedPair(t *testing.T) {
 	}
 	for _, mode := range modes[:testbed.Rounds(7, len(modes))] {
 		t.Run(mode, func(t *testing.T) {
-			a, moved, changed := open(t, build(t, mode+" -O2", pair.A)), open(t, build(t, mode+" -O2", pair.Moved)), open(t, build(t, mode+" -O2", pair.Changed))
+			path := build(t, mode+" -O2", pair.A)
+			checkListing(t, path)
+			a, moved, changed := open(t, path), open(t, build(t, mode+" -O2", pair.Moved)), open(t, build(t, mode+" -O2", pair.Changed))
 			if r := compare(t, a, moved, 0); r.Differs() || r.Same < 44 {
 				t.Errorf("moved: %d the same, and %s", r.Same, summary(r))
 			}
@@ -92,6 +95,22 @@ func TestGeneratedPair(t *testing.T) {
 				t.Errorf("changed: got %s\nwant %v", summary(r), want)
 			}
 		})
+	}
+}
+
+// checkListing checks that ListOnly gives the same functions.
+func checkListing(t *testing.T, path string) {
+	t.Helper()
+	listed, err := elfcode.Open(path, testbed.Read(t, path), elfcode.Options{Path: path, ListOnly: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listed.Close()
+	functions := func(s *code.Source) []code.Symbol {
+		return slices.DeleteFunc(slices.Clone(s.Symbols), func(s code.Symbol) bool { return s.Datum })
+	}
+	if got, want := functions(listed), functions(open(t, path)); !slices.Equal(got, want) {
+		t.Errorf("%d functions are listed, not these %d", len(got), len(want))
 	}
 }
 

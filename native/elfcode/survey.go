@@ -63,6 +63,10 @@ func (f *file) survey() (*findings, error) {
 	f.findUnnamedCode(unclaimed)
 
 	all := new(findings)
+	isNameless := func(it item) bool { return it.kind == kindFunction && it.nameCount == 0 }
+	if f.options.ListOnly && len(unclaimed) == 0 && !slices.ContainsFunc(f.named.all, isNameless) {
+		return all, nil
+	}
 	var inData findings
 	err := parallel.Do(
 		func() error { f.surveyPointers(&inData); return nil },
