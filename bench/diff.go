@@ -51,7 +51,7 @@ func (b *bench) oneFile(name, file string, disasmGoal float64) {
 	name = fmt.Sprintf("%s (%.1f MB)", name, float64(info.Size())/1e6)
 	lister := peer(2, "nm -SC", file)
 	if !strings.Contains(testbed.Run(b, "readelf", "-S", file), ".symtab") {
-		lister = peer(2, "readelf -wf -wN", file) // only the unwind table knows a stripped file's functions
+		lister = runner{name: "readelf -wf (unwind entries only)", argv: []string{"readelf", "-wf", "-wN", file}}
 	}
 	b.compare("funcs, "+name, b.funcs(file), lister)
 	b.compare("disasm, "+name, b.self("disasm", file), peer(disasmGoal, "objdump -d", file))

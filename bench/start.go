@@ -19,7 +19,6 @@ func benchStart(b *bench) {
 	b.compare("start-up: sonde --version", b.self("--version"), runner{name: "an empty Go program", argv: []string{empty + ".exe"}})
 }
 
-// The peers do less: ps names no runtime, and jps lists only JVMs.
 func benchPS(b *bench) {
 	jdk := testbed.DebianJava(b)
 	jdk.Start(jdk.Compile("Target"), "Target", "1", "1")
@@ -31,6 +30,6 @@ func benchPS(b *bench) {
 			_, _, err := sonde.Processes()
 			return err
 		})
-		b.compare(fmt.Sprintf("ps, a JVM and %d more processes", count), ours, peer(2, "ps -eo pid,nlwp,args"), jdkTool(jdk, "jps", 2, "jps", "-l"))
+		b.compare(fmt.Sprintf("ps, a JVM and %d more processes", count), ours, runner{name: "ps (no runtimes)", argv: []string{"ps", "-eo", "pid,nlwp,args"}}, jdkTool(jdk, "jps (JVMs only)", 2, "jps", "-l"))
 	}
 }

@@ -25,8 +25,8 @@ func (b *bench) row(job string, ours result, peer string, theirs result, goal fl
 	if theirs.wall > 0 {
 		times := float64(theirs.wall) / float64(cmp.Or(ours.wall, ours.library))
 		ratio = fmt.Sprintf("%.1fx", times)
-		if goal > 0 {
-			verdict, b.standings = fmt.Sprintf("%gx", goal), append(b.standings, standing{job + ", against " + peer, times})
+		if b.standings = append(b.standings, standing{job + ", against " + peer, times}); goal > 0 {
+			verdict = fmt.Sprintf("%gx", goal)
 		}
 		if times < goal {
 			verdict += " **missed**"

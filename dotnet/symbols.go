@@ -97,7 +97,7 @@ func Line(path, pdbPath string, method metadata.Token, offset uint32) (point met
 			return err
 		}
 		if m.symbols, err = m.symbolsAt(pdbPath); err != nil {
-			return fmt.Errorf("%s has no symbols: %w", path, err)
+			return fmt.Errorf("%s has no symbols: %w; give its PDB with --pdb", path, err)
 		}
 		point, err = m.Line(method, offset)
 		return err

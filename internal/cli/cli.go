@@ -128,31 +128,6 @@ Exit codes: 0 done; 1 done and the answer is no; 2 trouble.`,
 // Commands returns the tree of commands, for the manual pages.
 func Commands() *cobra.Command { return newRoot(new(env)) }
 
-// explainUsage makes wrong arguments trouble in every command, with a pointer to its help.
-func explainUsage(cmd *cobra.Command) {
-	if !cmd.Runnable() { // a group of commands
-		cmd.Args = cobra.NoArgs
-		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
-	}
-	if check := cmd.Args; check != nil {
-		cmd.Args = func(cmd *cobra.Command, args []string) error {
-			err := check(cmd, args)
-			if _, own := errors.AsType[exit](err); err != nil && !own {
-				return usage(cmd, err.Error())
-			}
-			return err
-		}
-	}
-	for _, sub := range cmd.Commands() {
-		explainUsage(sub)
-	}
-}
-
-// usage is the error for arguments that make no sense.
-func usage(cmd *cobra.Command, problem string) error {
-	return fmt.Errorf("%s; see '%s --help'", problem, cmd.CommandPath())
-}
-
 // Version is set by the linker in a release.
 var Version string
 
@@ -175,7 +150,11 @@ func Main(args []string) int {
 	root := newRoot(e)
 	root.SetArgs(args)
 	root.SetOut(e.out)
-	err := mapfile.Guard(root.Execute)
+	cmd := root
+	err := mapfile.Guard(func() (err error) {
+		cmd, err = root.ExecuteC()
+		return err
+	})
 	if flushErr := e.out.Flush(); flushErr != nil {
 		err = fmt.Errorf("cannot write the result: %w", flushErr)
 	}
@@ -185,6 +164,9 @@ func Main(args []string) int {
 	result, ok := errors.AsType[exit](err)
 	if !ok {
 		result = exit{exitTrouble, err}
+	}
+	if result.err != nil && result.code != exitNo {
+		result.err = advise(cmd, result.err)
 	}
 	if result.err != nil {
 		fmt.Fprintln(e.stderr, "sonde:", report.Safe(result.err.Error()))

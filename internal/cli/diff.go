@@ -72,7 +72,7 @@ the same; a call that now goes elsewhere, or a changed constant, is not.
 Exit codes: 0 nothing changed; 1 something changed, or sonde could not tell; 2 trouble.
 With --max-growth, 1 means that the code grew by more than that, or a file was skipped.`,
 		Example: `  sonde diff old/libfoo.so new/libfoo.so
-  sonde diff --stat --max-growth 2% before.snap build/app
+  sonde diff --stat --max-growth 2% app.snap build/app
   sonde diff --only 'parse*' --facets code a.o b.o
   sonde diff --html report.html old/ new/`,
 		Args: cobra.ExactArgs(2),

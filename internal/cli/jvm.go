@@ -23,12 +23,6 @@ func newJVMCommand(e *env) *cobra.Command {
 		Short: "Read a HotSpot JVM's flags, properties, heap and types",
 		Long: `Read a HotSpot JVM from outside, live or in a core. It needs no JDK, and works on a JVM
 that cannot answer jcmd. For Java threads and locks, use 'sonde stack'.`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return usage(cmd, fmt.Sprintf("unknown view %q", args[0]))
-			}
-			return usage(cmd, "name a view: info, flags, props, histo or types")
-		},
 	}
 	cmd.AddCommand(newJVMInfo(e), newJVMFlags(e), newJVMProps(e), newJVMHisto(e), newJVMTypes(e))
 	return cmd
