@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"encoding/binary"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -30,4 +31,22 @@ func TestFilterSeesArguments(t *testing.T) {
 			t.Errorf("wrong for the action %#x", action)
 		}
 	}
+}
+
+// FuzzFilter checks that any program ends, and that one with no return allows nothing.
+func FuzzFilter(f *testing.F) {
+	f.Add([]byte("\x20\x00\x00\x00\x04\x00\x00\x00" + "\x15\x00\x00\x01\x3e\x00\x00\xc0" + "\x06\x00\x00\x00\x00\x00\xff\x7f"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		program := make([]unix.SockFilter, len(data)/unix.SizeofSockFilter)
+		if _, err := binary.Decode(data, binary.LittleEndian, program); err != nil {
+			t.Fatal(err)
+		}
+		returns := false
+		for _, in := range program {
+			returns = returns || in.Code&7 == unix.BPF_RET
+		}
+		if (&Filter{programs: [][]unix.SockFilter{program}}).Allows(Call{Number: unix.SYS_MMAP}, 0) && !returns {
+			t.Error("it allows a call without returning")
+		}
+	})
 }
