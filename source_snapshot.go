@@ -54,5 +54,5 @@ func FromMemory(s *code.Source) bool {
 	return isProcess || s.Partial || process.IsCore(s.Name)
 }
 
-// FromMemory reports whether either side is so, as [FromMemory] has it.
+// FromMemory reports whether either side came from memory, as the function [FromMemory] does for one.
 func (c *Comparison) FromMemory() bool { return FromMemory(c.a) || FromMemory(c.b) }

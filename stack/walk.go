@@ -59,7 +59,7 @@ func (w *Walker) Walk(snapshot *process.Snapshot, from *process.Thread) *Thread 
 }
 
 // Unwind is the walk: it sets the frames of the cursor's thread, from the
-// cursor to the bottom. A Finisher calls it for a stack that no kernel thread is on.
+// cursor to the bottom. A Finisher can use it for a stack that no kernel thread is on.
 func Unwind(c *Cursor, steppers ...Stepper) {
 	scratch := scratchFrames.Get().(*[]Frame)
 	defer scratchFrames.Put(scratch)

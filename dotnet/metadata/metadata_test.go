@@ -160,3 +160,10 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestUserStringIsDecoded(t *testing.T) {
+	r := &Reader{userStrings: []byte("\x00\x07h\x00\x3d\xd8\x00\xde\x01")}
+	if text, err := r.UserString(UserString.Token(1)); text != "h\U0001f600" || err != nil {
+		t.Errorf("got %q, %v", text, err)
+	}
+}

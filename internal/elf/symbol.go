@@ -33,20 +33,20 @@ type SymbolTable struct {
 }
 
 // Symbols returns .symtab.
-func (f *File) Symbols() SymbolTable { return f.SymbolsIn(f.SectionOfType(elf.SHT_SYMTAB)) }
+func (f *File) Symbols() SymbolTable { return f.symbolsIn(f.SectionOfType(elf.SHT_SYMTAB)) }
 
 // DynamicSymbols returns .dynsym, through the dynamic segment if there are no sections.
 func (f *File) DynamicSymbols() SymbolTable {
 	if len(f.Sections) > 0 {
-		return f.SymbolsIn(f.SectionOfType(elf.SHT_DYNSYM))
+		return f.symbolsIn(f.SectionOfType(elf.SHT_DYNSYM))
 	}
 	entries := f.dynamicData(elf.DT_SYMTAB)
 	size := min(uint64(len(entries)), f.dynamicSymbolCount()*uint64(f.sized(16, 24)))
 	return SymbolTable{entries: entries[:size], names: f.dynamicData(elf.DT_STRTAB), is32: !f.Is64}
 }
 
-// SymbolsIn returns the table in one of f's sections, which may be nil.
-func (f *File) SymbolsIn(s *Section) SymbolTable {
+// symbolsIn returns the table in one of f's sections, which may be nil.
+func (f *File) symbolsIn(s *Section) SymbolTable {
 	if s == nil || int(s.Link) >= len(f.Sections) {
 		return SymbolTable{}
 	}

@@ -39,7 +39,7 @@ func (l *Lister) List(names *Names, f *code.Function, facets code.Facets, yield 
 		w.Label = l.label
 	}
 	w.Names = names
-	w.Start(f)
+	w.start(f)
 	set := code.Lookup(f.Arch)
 	l.findLabels(set, f)
 

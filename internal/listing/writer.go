@@ -29,8 +29,8 @@ type Writer struct {
 	printErr     error
 }
 
-// Start readies w for another function.
-func (w *Writer) Start(f *code.Function) { w.Function, w.printedBlock, w.printErr = f, nil, nil }
+// start readies w for another function.
+func (w *Writer) start(f *code.Function) { w.Function, w.printedBlock, w.printErr = f, nil, nil }
 
 // AppendLine appends the instruction or data at c.
 func (w *Writer) AppendLine(dst []byte, c *Cursor) []byte {

@@ -50,7 +50,7 @@ type Tracee struct {
 	TID int
 	// Err is nil once the thread has stopped, and otherwise says why it has not.
 	Err error
-	// Signal is the signal that the thread was about to take. Release hands it back.
+	// Signal is the signal that the thread was about to take. Releasing it hands it back.
 	Signal unix.Signal
 	// GroupStop says that the process is stopped by job control. It stays so.
 	GroupStop bool
@@ -76,7 +76,7 @@ func Run(fn func(*Tracer) error) (pause time.Duration, err error) {
 		// With the privilege, do not be preempted while others wait.
 		_ = unix.Setpriority(unix.PRIO_PROCESS, tid, -20)
 		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
-		defer tracer.ReleaseAll()
+		defer tracer.releaseAll()
 		err = mapfile.Guard(func() error { return fn(tracer) })
 	})
 	ticker := time.NewTicker(50 * time.Millisecond)
@@ -267,8 +267,8 @@ func (t *Tracee) SetWord(index int, value uint64) {
 // StoreRegs writes Regs to the thread.
 func (t *Tracee) StoreRegs() error { return t.Regset(unix.PTRACE_SETREGSET, ntPRStatus, t.Regs) }
 
-// Release lets a stopped thread go, with the signal that it was about to take.
-func (t *Tracee) Release() {
+// release lets a stopped thread go, with the signal that it was about to take.
+func (t *Tracee) release() {
 	if t.released || t.Pending() && !t.poll() {
 		return
 	}
@@ -282,14 +282,14 @@ func (t *Tracee) Release() {
 func (t *Tracer) ReleaseStopped() {
 	for _, tracee := range t.tracees {
 		if !tracee.Pending() {
-			tracee.Release()
+			tracee.release()
 		}
 	}
 }
 
-// ReleaseAll lets every stopped thread go.
-func (t *Tracer) ReleaseAll() {
+// releaseAll lets every stopped thread go.
+func (t *Tracer) releaseAll() {
 	for _, tracee := range t.tracees {
-		tracee.Release()
+		tracee.release()
 	}
 }

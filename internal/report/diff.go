@@ -67,7 +67,7 @@ func DiffText(w io.Writer, r *diff.Result, style Style, details bool) error {
 	}
 	err := writeInOrder(w, count, func(dst []byte, _ *struct{}, i int) ([]byte, error) {
 		if i == len(r.Functions) {
-			dst = append(dst, style.Bold("data:")+"\n"...)
+			dst = append(dst, style.bold("data:")+"\n"...)
 		}
 		return appendSummaryLine(dst, change(i), style), nil
 	})
@@ -90,14 +90,14 @@ func DiffText(w io.Writer, r *diff.Result, style Style, details bool) error {
 }
 
 func appendSummaryLine(dst []byte, c *diff.Change, style Style) []byte {
-	paint := style.Yellow
+	paint := style.yellow
 	switch c.Status {
 	case diff.Added:
-		paint = style.Green
+		paint = style.green
 	case diff.Removed:
-		paint = style.Red
+		paint = style.red
 	case diff.Changed:
-		paint = style.Cyan
+		paint = style.cyan
 	}
 	const columns = 15
 	growth := strconv.FormatInt(c.Growth(), 10)
@@ -107,10 +107,10 @@ func appendSummaryLine(dst []byte, c *diff.Change, style Style) []byte {
 	dst = append(append(dst, paint(string(c.Status))...), padding(columns-len(c.Status)-len(growth))...)
 	dst = append(append(append(dst, growth...), "  "...), changeTitle(c)...)
 	if c.Facets != 0 {
-		dst = append(dst, style.Dim("  ["+c.Facets.String()+"]")...)
+		dst = append(dst, style.dim("  ["+c.Facets.String()+"]")...)
 	}
 	if note := cmp.Or(c.Reason, strings.Join(c.Headlines, ", ")); note != "" {
-		dst = append(dst, "  "+style.Yellow(Safe(note))...)
+		dst = append(dst, "  "+style.yellow(Safe(note))...)
 	}
 	return append(dst, '\n')
 }
@@ -141,7 +141,7 @@ func appendSkips(dst []byte, skips []code.Skip, style Style) []byte {
 		case n > most:
 			what, counts[s.Reason] = strconv.Itoa(n)+" entries, which --json lists", 0
 		}
-		dst = fmt.Appendf(dst, "%s %7s  %s\n", style.Yellow("skipped"), "", Safe(strings.TrimPrefix(what+": ", ": ")+s.Reason))
+		dst = fmt.Appendf(dst, "%s %7s  %s\n", style.yellow("skipped"), "", Safe(strings.TrimPrefix(what+": ", ": ")+s.Reason))
 	}
 	return dst
 }
@@ -163,12 +163,12 @@ func appendTotals(dst []byte, r *diff.Result, style Style) []byte {
 	if len(r.Functions)+len(r.Data)+len(r.Skipped) > 0 {
 		dst = append(dst, '\n')
 	}
-	dst = fmt.Appendf(dst, "%s %s", style.Bold("functions:"), tally(r.Functions, r.Same))
+	dst = fmt.Appendf(dst, "%s %s", style.bold("functions:"), tally(r.Functions, r.Same))
 	if r.SameData+len(r.Data) > 0 {
-		dst = fmt.Appendf(dst, "; %s %s", style.Bold("data:"), tally(r.Data, r.SameData))
+		dst = fmt.Appendf(dst, "; %s %s", style.bold("data:"), tally(r.Data, r.SameData))
 	}
 	if r.SizeA != r.SizeB {
-		dst = fmt.Appendf(dst, "; %s %d -> %d bytes", style.Bold("code:"), r.SizeA, r.SizeB)
+		dst = fmt.Appendf(dst, "; %s %d -> %d bytes", style.bold("code:"), r.SizeA, r.SizeB)
 		if r.SizeA > 0 {
 			dst = fmt.Appendf(dst, " (%+.2f%%)", r.Growth())
 		}
@@ -180,14 +180,14 @@ func appendTotals(dst []byte, r *diff.Result, style Style) []byte {
 const contextRows = 3
 
 func appendDetail(dst []byte, c *diff.Change, d *diff.Detail, style Style) []byte {
-	heading := fmt.Sprintf("\n%s  %s\n", style.Bold(changeTitle(c)), style.Dim(fmt.Sprintf("%d -> %d bytes", c.SizeA, c.SizeB)))
+	heading := fmt.Sprintf("\n%s  %s\n", style.bold(changeTitle(c)), style.dim(fmt.Sprintf("%d -> %d bytes", c.SizeA, c.SizeB)))
 	if d.Note != "" {
-		heading += style.Yellow(Safe(d.Note)) + "\n"
+		heading += style.yellow(Safe(d.Note)) + "\n"
 	}
 	for _, section := range d.Sections {
 		rows := section.Rows
 		for start, end := nextHunk(rows, 0); start < end; start, end = nextHunk(rows, end) {
-			dst = append(append(dst, heading...), style.Cyan("@@ "+section.Facet.String()+hunkPlace(rows, start))...)
+			dst = append(append(dst, heading...), style.cyan("@@ "+section.Facet.String()+hunkPlace(rows, start))...)
 			dst, heading = appendHunk(append(dst, '\n'), rows[start:end], style), ""
 		}
 	}
@@ -238,7 +238,7 @@ func appendHunk(dst []byte, rows []diff.Row, style Style) []byte {
 		text += padding(labelWidth-len(text)) + Safe(l.Text)
 		dst = append(dst, paint(text)...)
 		if l.Source != "" {
-			dst = append(dst, padding(textWidth-len(text))+style.Dim(Safe(l.Source))...)
+			dst = append(dst, padding(textWidth-len(text))+style.dim(Safe(l.Source))...)
 		}
 		dst = append(dst, '\n')
 	}
@@ -254,12 +254,12 @@ func appendHunk(dst []byte, rows []diff.Row, style Style) []byte {
 		}
 		for i := range rows[:n] {
 			if rows[i].Op != diff.Insert {
-				line("-", &rows[i].A, style.Red)
+				line("-", &rows[i].A, style.red)
 			}
 		}
 		for i := range rows[:n] {
 			if rows[i].Op != diff.Delete {
-				line("+", &rows[i].B, style.Green)
+				line("+", &rows[i].B, style.green)
 			}
 		}
 		rows = rows[n:]

@@ -179,14 +179,14 @@ func (f *codeFile) collect() error {
 func (f *codeFile) appendListing(dst []byte, scratch *codeScratch, at int) ([]byte, error) {
 	i, fn := f.chosen[at], &scratch.function
 	if f.source.Symbols[i].Alias && at > 0 && f.chosen[at-1] == i-1 {
-		return append(dst, f.Style.Bold(f.title(i)+":")+" another name for the above\n\n"...), nil
+		return append(dst, f.Style.bold(f.title(i)+":")+" another name for the above\n\n"...), nil
 	}
-	dst = append(append(dst, f.Style.Bold(f.title(i)+":")...), '\n')
+	dst = append(append(dst, f.Style.bold(f.title(i)+":")...), '\n')
 	if err := f.source.Load(i, f.Disassemble, fn); err != nil {
-		return append(dst, "  "+f.Style.Yellow(Safe(err.Error()))+"\n\n"...), nil
+		return append(dst, "  "+f.Style.yellow(Safe(err.Error()))+"\n\n"...), nil
 	}
 	if fn.Unknown != "" {
-		dst = append(dst, "  "+f.Style.Yellow(Safe(fn.Unknown))+"\n"...)
+		dst = append(dst, "  "+f.Style.yellow(Safe(fn.Unknown))+"\n"...)
 	}
 	lastFacts := code.Facet(0xff)
 	f.warnOnce(scratch.lister.List(f.names, fn, f.Disassemble, func(l *listing.Line) {
@@ -201,10 +201,10 @@ func (f *codeFile) appendListing(dst []byte, scratch *codeScratch, at int) ([]by
 func appendCodeLine(dst []byte, l *listing.Line, style Style) []byte {
 	const addressWidth, textColumn = 10, 18
 	if l.Heading != "" {
-		dst = append(dst, "  "+style.Cyan("["+Safe(l.Heading)+"]")+"\n"...)
+		dst = append(dst, "  "+style.cyan("["+Safe(l.Heading)+"]")+"\n"...)
 	}
 	if l.Source != "" {
-		dst = append(dst, spaces+style.Dim(Safe(l.Source))+"\n"...)
+		dst = append(dst, spaces+style.dim(Safe(l.Source))+"\n"...)
 	}
 	start := len(dst)
 	if l.Bytes != nil {

@@ -83,13 +83,13 @@ func DotnetCheckJSON(w io.Writer, r *dotnet.Report) error {
 func dotnetChoices(w *bufio.Writer, s *dotnet.Survey, style Style) {
 	framework := func(f dotnet.Framework) {
 		if f.Dir == "" {
-			fmt.Fprintf(w, "  framework  %s %s: %s\n", Safe(f.Name), Safe(f.Requested), style.Red("not found"))
+			fmt.Fprintf(w, "  framework  %s %s: %s\n", Safe(f.Name), Safe(f.Requested), style.red("not found"))
 		} else {
 			fmt.Fprintf(w, "  framework  %s %s in %s\n", Safe(f.Name), Safe(f.Version), Safe(f.Dir))
 		}
 	}
 	for _, a := range s.Applications {
-		fmt.Fprintln(w, style.Bold("Application "+Safe(a.Path)))
+		fmt.Fprintln(w, style.bold("Application "+Safe(a.Path)))
 		for _, f := range a.Frameworks {
 			framework(f)
 		}
@@ -106,7 +106,7 @@ func dotnetChoices(w *bufio.Writer, s *dotnet.Survey, style Style) {
 		}
 	}
 	if len(s.Frameworks) > 0 {
-		fmt.Fprintln(w, style.Bold("Libraries"))
+		fmt.Fprintln(w, style.bold("Libraries"))
 	}
 	for i, f := range s.Frameworks {
 		if i == 0 || f.Dir != s.Frameworks[i-1].Dir {
@@ -123,7 +123,7 @@ func DotnetCheckText(w *bufio.Writer, r *dotnet.Report, style Style) {
 	const usesShown = 10
 	dotnetChoices(w, &r.Survey, style)
 	for _, p := range r.Problems {
-		fmt.Fprintf(w, "%s %s\n  from      %s\n", style.Red(string(p.Kind)), style.Bold(Safe(p.Reference)), Safe(p.From))
+		fmt.Fprintf(w, "%s %s\n  from      %s\n", style.red(string(p.Kind)), style.bold(Safe(p.Reference)), Safe(p.From))
 		for _, note := range p.Notes {
 			fmt.Fprintln(w, "  note     ", Safe(note))
 		}
@@ -133,18 +133,18 @@ func DotnetCheckText(w *bufio.Writer, r *dotnet.Report, style Style) {
 				text = "the declaration of " + Safe(u.Declaration)
 			}
 			if u.File != "" {
-				text += "  " + style.Cyan(fmt.Sprintf("%s:%d", Safe(u.File), u.Line))
+				text += "  " + style.cyan(fmt.Sprintf("%s:%d", Safe(u.File), u.Line))
 			}
 			fmt.Fprintln(w, "  used by  ", text)
 		}
 		if more := len(p.UsedBy) - usesShown; more > 0 {
 			fmt.Fprintf(w, "            and %d more; --json lists them all\n", more)
 		}
-		fmt.Fprintf(w, "  searched  %s\n\n", style.Dim(Safe(strings.Join(p.Searched, ", "))))
+		fmt.Fprintf(w, "  searched  %s\n\n", style.dim(Safe(strings.Join(p.Searched, ", "))))
 	}
-	verdict := style.Green("No problems")
+	verdict := style.green("No problems")
 	if len(r.Problems) > 0 {
-		verdict = style.Red(Plural(len(r.Problems), "problem"))
+		verdict = style.red(Plural(len(r.Problems), "problem"))
 	}
 	fmt.Fprintf(w, "%s in %s", verdict, countAssemblies(r.Assemblies))
 	if r.Skipped > 0 {

@@ -17,11 +17,11 @@ func DotnetDepsText(w *bufio.Writer, g *dotnet.Graph, style Style, all bool) {
 	dotnetChoices(w, &g.Survey, style)
 	t := assemblyTree{w, style, all, map[*dotnet.Node]bool{}}
 	for _, root := range g.Roots {
-		fmt.Fprintf(w, "%s %v  %s\n", style.Bold(Safe(root.Name.Name)), root.Name.Version, style.Dim(Safe(root.Path)))
+		fmt.Fprintf(w, "%s %v  %s\n", style.bold(Safe(root.Name.Name)), root.Name.Version, style.dim(Safe(root.Path)))
 		t.branches(root, "")
 	}
 	for _, d := range g.Demands() {
-		fmt.Fprintf(w, "\n%s is asked for in %d versions:\n", style.Bold(Safe(d.Name)), len(d.Versions))
+		fmt.Fprintf(w, "\n%s is asked for in %d versions:\n", style.bold(Safe(d.Name)), len(d.Versions))
 		for _, v := range d.Versions {
 			names := make([]string, len(v.By))
 			for i, n := range v.By {
@@ -59,7 +59,7 @@ func (t assemblyTree) branches(n *dotnet.Node, indent string) {
 		}
 	}
 	if folded > 0 {
-		fmt.Fprintf(t.w, "%s└─ %s\n", indent, t.style.Dim(countAssemblies(folded)+" of the framework"))
+		fmt.Fprintf(t.w, "%s└─ %s\n", indent, t.style.dim(countAssemblies(folded)+" of the framework"))
 	}
 }
 
@@ -69,13 +69,13 @@ func (t assemblyTree) outcome(e dotnet.Edge) (text string) {
 		if rejected := e.Failure.Rejected; len(rejected) > 0 {
 			text = "rejected " + rejected[0].Path + ": " + rejected[0].Reason
 		}
-		return "  " + t.style.Red(Safe(text))
+		return "  " + t.style.red(Safe(text))
 	}
 	if found := e.Found.Name.Version; found != e.Wanted.Version {
-		text = t.style.Yellow(" -> " + found.String())
+		text = t.style.yellow(" -> " + found.String())
 	}
 	if t.shown[e.Found] && len(e.Found.References) > 0 {
-		text += t.style.Dim("  (see above)")
+		text += t.style.dim("  (see above)")
 	}
 	return text
 }

@@ -15,7 +15,7 @@ import (
 func JVMInfo(w *bufio.Writer, info *hotspot.Info, style Style) {
 	row := func(known bool, label, format string, args ...any) {
 		if known {
-			fmt.Fprintf(w, "%s %s\n", style.Bold(fmt.Sprintf("%-11s", label)), Safe(fmt.Sprintf(format, args...)))
+			fmt.Fprintf(w, "%s %s\n", style.bold(fmt.Sprintf("%-11s", label)), Safe(fmt.Sprintf(format, args...)))
 		}
 	}
 	mib := func(bytes uint64) string { return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20)) }
@@ -63,7 +63,7 @@ func JVMFlags(w *bufio.Writer, flags []hotspot.Flag, style Style) {
 		if f.Origin == "default" {
 			fmt.Fprintf(w, "%s = %s\n", name, value)
 		} else {
-			fmt.Fprintf(w, "%s = %-12s %s\n", style.Bold(name), value, style.Cyan("("+f.Origin+")"))
+			fmt.Fprintf(w, "%s = %-12s %s\n", style.bold(name), value, style.cyan("("+f.Origin+")"))
 		}
 	}
 }
@@ -104,13 +104,13 @@ func JVMPropertiesJSON(w *bufio.Writer, properties map[string]string) error {
 // JVMHistogram writes a table of classes, and their total.
 func JVMHistogram(w *bufio.Writer, h *hotspot.Histogram, style Style) {
 	const row = "%12v %14v  %s"
-	fmt.Fprintln(w, style.Bold(fmt.Sprintf(row, "instances", "bytes", "class")))
+	fmt.Fprintln(w, style.bold(fmt.Sprintf(row, "instances", "bytes", "class")))
 	var instances, bytes uint64
 	for _, c := range h.Classes {
 		fmt.Fprintf(w, row+"\n", c.Instances, c.Bytes, Safe(c.Name))
 		instances, bytes = instances+c.Instances, bytes+c.Bytes
 	}
-	fmt.Fprintln(w, style.Bold(fmt.Sprintf(row, instances, bytes, "in all, of "+strconv.Itoa(len(h.Classes))+" classes")))
+	fmt.Fprintln(w, style.bold(fmt.Sprintf(row, instances, bytes, "in all, of "+strconv.Itoa(len(h.Classes))+" classes")))
 }
 
 // JVMHistogramJSON is JVMHistogram for a script.

@@ -27,7 +27,7 @@ func JVMTypes(w *bufio.Writer, db *typedb.Selection, style Style) {
 		constant("uint64_t", name, fmt.Sprintf("%#x", db.LongConstants[name]))
 	}
 	for _, name := range db.UnknownConstants {
-		fmt.Fprintf(w, "const %s; %s\n", Safe(name), style.Yellow("// unknown: only a running VM computes it"))
+		fmt.Fprintf(w, "const %s; %s\n", Safe(name), style.yellow("// unknown: only a running VM computes it"))
 	}
 }
 
@@ -45,14 +45,14 @@ func jvmType(w *bufio.Writer, t *typedb.Type, style Style) {
 		about += ", signed integer"
 	}
 	if len(t.Fields) == 0 && (t.Oop || t.Integer || t.Elem != nil) {
-		fmt.Fprintf(w, "typedef %s;  %s\n\n", style.Bold(Safe(t.Name)), style.Dim("// "+about))
+		fmt.Fprintf(w, "typedef %s;  %s\n\n", style.bold(Safe(t.Name)), style.dim("// "+about))
 		return
 	}
-	heading := "struct " + style.Bold(Safe(t.Name))
+	heading := "struct " + style.bold(Safe(t.Name))
 	if t.Super != nil {
 		heading += " : " + Safe(t.Super.Name)
 	}
-	fmt.Fprintf(w, "%s {  %s\n", heading, style.Dim("// "+about))
+	fmt.Fprintf(w, "%s {  %s\n", heading, style.dim("// "+about))
 
 	// The layout has the inherited fields too, but only the type's own statics.
 	var fields []*typedb.Field
@@ -80,7 +80,7 @@ func jvmType(w *bufio.Writer, t *typedb.Type, style Style) {
 		if f.Owner != t {
 			place += ", from " + f.Owner.Name
 		}
-		fmt.Fprintf(w, "    %-55s %s\n", Safe(declaration), style.Dim("// "+Safe(place)))
+		fmt.Fprintf(w, "    %-55s %s\n", Safe(declaration), style.dim("// "+Safe(place)))
 	}
 	w.WriteString("};\n\n")
 }

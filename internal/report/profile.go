@@ -65,11 +65,11 @@ func ProfileSummary(p *profile.Profile) string {
 // ProfileText lists the functions that took the most time.
 func ProfileText(w io.Writer, p *profile.Profile, view ProfileView) error {
 	out, style := bufio.NewWriter(w), view.Style
-	fmt.Fprintf(out, "%s %s\n%s\n\n", style.Bold(fmt.Sprintf("Process %d:", p.PID)), view.command(p), ProfileSummary(p))
+	fmt.Fprintf(out, "%s %s\n%s\n\n", style.bold(fmt.Sprintf("Process %d:", p.PID)), view.command(p), ProfileSummary(p))
 	functions, more := view.top(p)
 	switch {
 	case len(functions) > 0:
-		fmt.Fprintln(out, style.Bold("  Self   Total  Function"))
+		fmt.Fprintln(out, style.bold("  Self   Total  Function"))
 	case p.Lost > 0:
 		fmt.Fprintln(out, "Every sample was lost.")
 	case p.Wall || p.Duration < 10*p.Period:
@@ -81,12 +81,12 @@ func ProfileText(w io.Writer, p *profile.Profile, view ProfileView) error {
 	for _, f := range functions {
 		fmt.Fprintf(out, "%5.1f%%  %5.1f%%  %s", percent(f.Self), percent(f.Total), Safe(f.Name))
 		if where := placeName(f.Runtime, f.Module); !strings.Contains(f.Name, where) {
-			fmt.Fprint(out, "  ", style.Dim(Safe(where)))
+			fmt.Fprint(out, "  ", style.dim(Safe(where)))
 		}
 		fmt.Fprintln(out)
 	}
 	if more > 0 {
-		fmt.Fprintln(out, style.Dim(fmt.Sprintf("and %d more; --top 0 lists all, and -o FILE.html shows who calls them", more)))
+		fmt.Fprintln(out, style.dim(fmt.Sprintf("and %d more; --top 0 lists all, and -o FILE.html shows who calls them", more)))
 	}
 	return out.Flush()
 }

@@ -32,7 +32,7 @@ func ProcessesText(w io.Writer, rows []ProcessRow, others int, style Style) erro
 		fmt.Fprintf(table, "%d\t%s\t%d\t%s\n", row.PID, Safe(strings.TrimSpace(row.Runtime+" "+row.Version)), row.Threads, commandLine(row.Command, 120))
 	}
 	if others > 0 {
-		fmt.Fprintln(table, style.Dim(fmt.Sprintf("%d more cannot be inspected; 'sonde stack PID' says why", others)))
+		fmt.Fprintln(table, style.dim(fmt.Sprintf("%d more cannot be inspected; 'sonde stack PID' says why", others)))
 	}
 	return table.Flush()
 }

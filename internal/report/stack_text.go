@@ -62,7 +62,7 @@ func (p *stackPrinter) dump(d *stack.Dump) {
 	if p.Full {
 		widest = 0
 	}
-	fmt.Fprintf(p, "%s %s\n", p.Bold(fmt.Sprintf("Process %d:", d.Target.PID)), commandLine(p.Secrets.Args(d.Target.Command), widest))
+	fmt.Fprintf(p, "%s %s\n", p.bold(fmt.Sprintf("Process %d:", d.Target.PID)), commandLine(p.Secrets.Args(d.Target.Command), widest))
 	summary := Plural(len(d.Threads), "thread")
 	switch {
 	case d.Target.Core != "":
@@ -85,10 +85,10 @@ func (p *stackPrinter) dump(d *stack.Dump) {
 		if t.Signal.Cause != "" {
 			crash += " (" + t.Signal.Cause + ")"
 		}
-		fmt.Fprintf(p, "\n%s\n", p.Red(crash))
+		fmt.Fprintf(p, "\n%s\n", p.red(crash))
 	}
 	for _, cycle := range d.Deadlocks {
-		fmt.Fprintf(p, "\n%s\n", p.Red("Deadlock:"))
+		fmt.Fprintf(p, "\n%s\n", p.red("Deadlock:"))
 		for _, tid := range cycle {
 			fmt.Fprintf(p, "  %s waits for %s\n", threadName(p.byTID[tid]), p.lock(*p.byTID[tid].WaitingOn, true, true))
 		}
@@ -169,22 +169,22 @@ func (p *stackPrinter) group(threads []*stack.Thread, looks int) {
 		words = append(words, shortDuration(since)+" of it since the first look")
 	}
 	if t.Unmoved {
-		words = append(words, p.Yellow("did not move"))
+		words = append(words, p.yellow("did not move"))
 	}
 	title := "Thread " + threadName(t)
 	if !single {
 		title = Plural(len(threads), "thread")
 	}
-	fmt.Fprintf(p, "\n%s\n", strings.TrimSuffix(p.Bold(title)+": "+strings.Join(words, ", "), ": "))
+	fmt.Fprintf(p, "\n%s\n", strings.TrimSuffix(p.bold(title)+": "+strings.Join(words, ", "), ": "))
 	if !single {
 		p.members(threads)
 	}
 	if t.Exception != "" {
-		fmt.Fprintf(p, "  %s\n", p.Red("throws "+Safe(p.Secrets.Text(t.Exception))))
+		fmt.Fprintf(p, "  %s\n", p.red("throws "+Safe(p.Secrets.Text(t.Exception))))
 	}
 	if t.WaitingOn != nil {
 		oneLock := !slices.ContainsFunc(threads, func(other *stack.Thread) bool { return other.WaitingOn == nil || *other.WaitingOn != *t.WaitingOn })
-		fmt.Fprintf(p, "  %s\n", p.Yellow("waits for "+p.lock(*t.WaitingOn, oneLock, true)))
+		fmt.Fprintf(p, "  %s\n", p.yellow("waits for "+p.lock(*t.WaitingOn, oneLock, true)))
 	}
 	for _, held := range t.Holds {
 		inFrame := slices.ContainsFunc(t.Frames, func(f stack.Frame) bool {
@@ -196,7 +196,7 @@ func (p *stackPrinter) group(threads []*stack.Thread, looks int) {
 	}
 	p.frames(t.Frames, single)
 	if t.Truncated != "" {
-		fmt.Fprintf(p, "  %s\n", p.Yellow("the walk stopped: "+Safe(t.Truncated)))
+		fmt.Fprintf(p, "  %s\n", p.yellow("the walk stopped: "+Safe(t.Truncated)))
 	}
 }
 
@@ -216,7 +216,7 @@ func (p *stackPrinter) members(threads []*stack.Thread) {
 	if len(threads) > most {
 		names = append(names, fmt.Sprintf("and %d more", len(threads)-most))
 	}
-	fmt.Fprintf(p, "  %s\n", p.Dim(strings.Join(names, ", ")))
+	fmt.Fprintf(p, "  %s\n", p.dim(strings.Join(names, ", ")))
 }
 
 // frames prints a stack with its recursion folded, and only both ends if it is still long.
@@ -233,7 +233,7 @@ func (p *stackPrinter) frames(frames []stack.Frame, single bool) {
 		switch hiddenEnd := len(runs) - eachEnd; {
 		case len(runs) > 3*eachEnd && i >= eachEnd && i < hiddenEnd:
 			if i == eachEnd {
-				fmt.Fprintf(p, "  %s\n", p.Dim(fmt.Sprintf("… %d frames left out; --full shows them", runs[hiddenEnd].start-r.start)))
+				fmt.Fprintf(p, "  %s\n", p.dim(fmt.Sprintf("… %d frames left out; --full shows them", runs[hiddenEnd].start-r.start)))
 			}
 		case r.period == 1:
 			p.frame(r.start, &frames[r.start], r.times, single)
@@ -241,7 +241,7 @@ func (p *stackPrinter) frames(frames []stack.Frame, single bool) {
 			for at := r.start; at < r.start+r.period; at++ {
 				p.frame(at, &frames[at], 1, single)
 			}
-			fmt.Fprintf(p, "  %s\n", p.Yellow(fmt.Sprintf("… those %d frames %d more times", r.period, r.times-1)))
+			fmt.Fprintf(p, "  %s\n", p.yellow(fmt.Sprintf("… those %d frames %d more times", r.period, r.times-1)))
 		}
 	}
 }
@@ -250,9 +250,9 @@ func (p *stackPrinter) frame(number int, f *stack.Frame, times int, single bool)
 	name := Safe(f.Function)
 	switch {
 	case f.Kind == stack.Signal:
-		name = p.Yellow("<signal handler called>")
+		name = p.yellow("<signal handler called>")
 	case f.Kind == stack.Trampoline:
-		name = p.Yellow(fmt.Sprintf("<sonde's probe at the %s of %s>", f.Point.At, Safe(f.Point.Function)))
+		name = p.yellow(fmt.Sprintf("<sonde's probe at the %s of %s>", f.Point.At, Safe(f.Point.Function)))
 	case name == "":
 		name = "??"
 	}
@@ -265,15 +265,15 @@ func (p *stackPrinter) frame(number int, f *stack.Frame, times int, single bool)
 		if f.Line > 0 {
 			file += ":" + strconv.Itoa(f.Line)
 		}
-		place = append(place, p.Cyan(Safe(file)))
+		place = append(place, p.cyan(Safe(file)))
 	}
 	switch needsAddr := f.File == "" && f.Kind == stack.Normal; {
 	case f.Module != nil && p.Full:
-		place = append(place, p.Dim(fmt.Sprintf("%v in %s+%v", f.PC.Addr(), Safe(f.Module.Path), f.PC.Addr()-f.Module.Bias)))
+		place = append(place, p.dim(fmt.Sprintf("%v in %s+%v", f.PC.Addr(), Safe(f.Module.Path), f.PC.Addr()-f.Module.Bias)))
 	case f.Module != nil && needsAddr:
-		place = append(place, p.Dim(fmt.Sprintf("%s+%v", Safe(path.Base(f.Module.Path)), f.PC.Addr()-f.Module.Bias)))
+		place = append(place, p.dim(fmt.Sprintf("%s+%v", Safe(path.Base(f.Module.Path)), f.PC.Addr()-f.Module.Bias)))
 	case p.Full && f.PC.Addr() != 0 || needsAddr && f.Function == "":
-		place = append(place, p.Dim(f.PC.Addr().String()))
+		place = append(place, p.dim(f.PC.Addr().String()))
 	}
 	var marks []string
 	mark := func(when bool, text string) {
@@ -287,10 +287,10 @@ func (p *stackPrinter) frame(number int, f *stack.Frame, times int, single bool)
 	mark(f.FoundBy != "", "by "+f.FoundBy)
 	mark(f.Note != "", f.Note)
 	if len(marks) > 0 {
-		place = append(place, p.Dim("("+strings.Join(marks, "; ")+")"))
+		place = append(place, p.dim("("+strings.Join(marks, "; ")+")"))
 	}
 	if times > 1 {
-		place = append(place, p.Yellow(fmt.Sprintf("× %d", times)))
+		place = append(place, p.yellow(fmt.Sprintf("× %d", times)))
 	}
 	fmt.Fprintf(p, "  %-4s %s\n", "#"+strconv.Itoa(number), strings.Join(append([]string{name}, place...), "  "))
 	for _, held := range f.Holds {

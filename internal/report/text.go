@@ -60,23 +60,23 @@ func (s Style) paint(code, text string) string {
 	return "\x1b[" + code + "m" + text + "\x1b[0m"
 }
 
-// Bold marks a heading.
-func (s Style) Bold(text string) string { return s.paint("1", text) }
+// bold marks a heading.
+func (s Style) bold(text string) string { return s.paint("1", text) }
 
-// Dim marks a detail.
-func (s Style) Dim(text string) string { return s.paint("2", text) }
+// dim marks a detail.
+func (s Style) dim(text string) string { return s.paint("2", text) }
 
-// Red marks trouble, or what was removed.
-func (s Style) Red(text string) string { return s.paint("31", text) }
+// red marks trouble, or what was removed.
+func (s Style) red(text string) string { return s.paint("31", text) }
 
-// Green marks what was added.
-func (s Style) Green(text string) string { return s.paint("32", text) }
+// green marks what was added.
+func (s Style) green(text string) string { return s.paint("32", text) }
 
-// Yellow marks doubt.
-func (s Style) Yellow(text string) string { return s.paint("33", text) }
+// yellow marks doubt.
+func (s Style) yellow(text string) string { return s.paint("33", text) }
 
-// Cyan marks a place.
-func (s Style) Cyan(text string) string { return s.paint("36", text) }
+// cyan marks a place.
+func (s Style) cyan(text string) string { return s.paint("36", text) }
 
 // Hex is an address, which JSON carries as a hex string.
 type Hex uint64

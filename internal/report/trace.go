@@ -109,7 +109,7 @@ func TraceText(w io.Writer, r *probe.Result, view StackView) error {
 		return cmp.Or(cmp.Compare(b.Total, a.Total), cmp.Compare(b.Calls, a.Calls), cmp.Compare(a.Name, b.Name))
 	})
 	var out strings.Builder
-	fmt.Fprintf(&out, "%s %s traced for %s", view.Bold(fmt.Sprintf("Process %d:", r.PID)), Plural(len(r.Functions), "function"), latency(r.Elapsed))
+	fmt.Fprintf(&out, "%s %s traced for %s", view.bold(fmt.Sprintf("Process %d:", r.PID)), Plural(len(r.Functions), "function"), latency(r.Elapsed))
 	if refused := len(r.Refused); refused > 0 {
 		fmt.Fprintf(&out, "; %d refused (%.1f%%)", refused, 100*float64(refused)/float64(refused+len(r.Functions)))
 	}
@@ -119,21 +119,21 @@ func TraceText(w io.Writer, r *probe.Result, view StackView) error {
 		}
 		return fmt.Sprintf("%15s %9s %9s  %s", calls, total, mean, name)
 	}
-	fmt.Fprintf(&out, "\n\n%s\n", view.Bold(row("CALLS", "TOTAL", "PER CALL", "FUNCTION")))
+	fmt.Fprintf(&out, "\n\n%s\n", view.bold(row("CALLS", "TOTAL", "PER CALL", "FUNCTION")))
 	for i, f := range functions {
 		if idle := len(functions) - i; f.Calls == 0 && idle > mostIdle {
-			fmt.Fprintln(&out, view.Dim(row("0", "", "", fmt.Sprintf("each of %d more", idle))))
+			fmt.Fprintln(&out, view.dim(row("0", "", "", fmt.Sprintf("each of %d more", idle))))
 			break
 		}
-		total, mean, name := "-", "-", Safe(f.Name)+"  "+view.Dim(Safe(path.Base(f.Module)))
+		total, mean, name := "-", "-", Safe(f.Name)+"  "+view.dim(Safe(path.Base(f.Module)))
 		if f.Timed > 0 {
 			total, mean = latency(f.Total), latency(f.Total/time.Duration(f.Timed))
 		}
 		switch {
 		case f.Untimed != "":
-			name += view.Yellow("  (not timed)")
+			name += view.yellow("  (not timed)")
 		case !r.CountOnly && f.Timed < f.Calls:
-			name += view.Yellow(fmt.Sprintf("  (%s not seen to return)", grouped(f.Calls-f.Timed)))
+			name += view.yellow(fmt.Sprintf("  (%s not seen to return)", grouped(f.Calls-f.Timed)))
 		}
 		fmt.Fprintln(&out, row(grouped(f.Calls), total, mean, name))
 	}
@@ -151,14 +151,14 @@ func writeHistogram(out *strings.Builder, f *probe.Function, style Style) {
 	if len(f.Histogram) == 0 {
 		return
 	}
-	fmt.Fprintf(out, "\n%s\n", style.Bold(Safe(f.Name)))
+	fmt.Fprintf(out, "\n%s\n", style.bold(Safe(f.Name)))
 	tallest := slices.MaxFunc(f.Histogram, func(a, b probe.Bucket) int { return cmp.Compare(a.Calls, b.Calls) }).Calls
 	for _, b := range f.Histogram {
 		bar := strings.Repeat("█", int(width*float64(b.Calls)/float64(tallest)))
 		if bar == "" && b.Calls > 0 {
 			bar = "▏"
 		}
-		fmt.Fprintln(out, strings.TrimRight(fmt.Sprintf("%9s to %-7s %15s  %s", latency(b.From), latency(b.To), grouped(b.Calls), style.Cyan(bar)), " "))
+		fmt.Fprintln(out, strings.TrimRight(fmt.Sprintf("%9s to %-7s %15s  %s", latency(b.From), latency(b.To), grouped(b.Calls), style.cyan(bar)), " "))
 	}
 }
 

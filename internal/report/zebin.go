@@ -88,7 +88,7 @@ func ZebinText(w io.Writer, infos []ZebinInfo, style Style) error {
 		if info.Device.Version != "" {
 			device += " (" + info.Device.Version + ")"
 		}
-		fmt.Fprintf(table, "%s: %s for %s\n", style.Bold(Safe(info.File)), Plural(len(info.Kernels), "kernel"), device)
+		fmt.Fprintf(table, "%s: %s for %s\n", style.bold(Safe(info.File)), Plural(len(info.Kernels), "kernel"), device)
 		if len(info.Kernels) > 0 {
 			fmt.Fprintln(table, "  SIMD\tGRF\tSLM\tSPILL\tSIZE\tKERNEL")
 		}

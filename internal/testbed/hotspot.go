@@ -75,13 +75,13 @@ func (j JDK) CompileC(source, output string, args ...string) string {
 	return Compile(j.t, "gcc", output, append([]string{"-g", "-O1", "-I", include, "-I", filepath.Join(include, "linux"), Workload(j.t, "hotspot", source)}, args...)...)
 }
 
-// SmallJVM has the options that keep a JVM's core small. Later options override them.
-var SmallJVM = []string{"-Xmx64m", "-XX:ReservedCodeCacheSize=32m", "-XX:CompressedClassSpaceSize=32m", "-Xss512k"}
+// smallJVM has the options that keep a JVM's core small. Later options override them.
+var smallJVM = []string{"-Xmx64m", "-XX:ReservedCodeCacheSize=32m", "-XX:CompressedClassSpaceSize=32m", "-Xss512k"}
 
 // Start runs java with a class path and further arguments, until it prints "ready".
 func (j JDK) Start(classPath string, args ...string) *Program {
 	j.t.Helper()
-	cmd := exec.Command(j.Tool("java"), append(append([]string{"-cp", classPath}, SmallJVM...), args...)...)
+	cmd := exec.Command(j.Tool("java"), append(append([]string{"-cp", classPath}, smallJVM...), args...)...)
 	cmd.Env = append(os.Environ(), "MALLOC_ARENA_MAX=1")
 	p := Launch(j.t, cmd)
 	// A JVM that is killed leaves its counters behind.

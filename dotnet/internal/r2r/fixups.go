@@ -153,7 +153,7 @@ func (s *scan) layout() {
 	}
 	if flags&(hasMap|emptyMap) == hasMap {
 		s.text(" references ")
-		s.bytes((size/s.Image.PointerSize() + 7) / 8)
+		s.bytes((size/s.Image.pointerSize() + 7) / 8)
 	}
 }
 

@@ -104,8 +104,8 @@ func Open(f *pe.File) (*Image, error) {
 	return m, m.readImportSections()
 }
 
-// PointerSize returns the size of a pointer on the image's processor.
-func (m *Image) PointerSize() uint32 {
+// pointerSize returns the size of a pointer on the image's processor.
+func (m *Image) pointerSize() uint32 {
 	if m.File.Is64 {
 		return 8
 	}

@@ -39,7 +39,7 @@ func (m *Image) readImportSections() error {
 		}
 		in.Skip(4) // the maps of each call's references
 		if s.SlotSize < 4 {
-			s.SlotSize = m.PointerSize()
+			s.SlotSize = m.pointerSize()
 		}
 		if s.Signatures == 0 { // nothing says what its slots stand for
 			s.Size = 0

@@ -213,15 +213,15 @@ func (r *Reader) AllClasses() []uint64 {
 	return all
 }
 
-// Subclass descends from c through direct subclasses of the given names. It
+// subclass descends from c through direct subclasses of the given names. It
 // returns nil if one is not loaded.
-func (r *Reader) Subclass(c *Class, path ...string) *Class {
+func (r *Reader) subclass(c *Class, path ...string) *Class {
 	if len(path) == 0 || c == nil {
 		return c
 	}
 	for k := range r.subclasses(c.Addr) {
 		if sub := r.Class(k); sub.Name == path[0] {
-			return r.Subclass(sub, path[1:]...)
+			return r.subclass(sub, path[1:]...)
 		}
 	}
 	return nil
@@ -230,9 +230,9 @@ func (r *Reader) Subclass(c *Class, path ...string) *Class {
 // WellKnown returns one of the classes that the VM itself keeps track of, by its
 // simple name: "Object", "String", "Class", "System" or "Thread".
 func (r *Reader) WellKnown(name string) *Class {
-	f := r.Field("vmClasses::_klasses[static_cast<int>(vmClassID::" + name + "_klass_knum)]")
+	f := r.field("vmClasses::_klasses[static_cast<int>(vmClassID::" + name + "_klass_knum)]")
 	if !f.OK {
-		f = r.Field("SystemDictionary::_well_known_klasses[SystemDictionary::" + name + "_klass_knum]")
+		f = r.field("SystemDictionary::_well_known_klasses[SystemDictionary::" + name + "_klass_knum]")
 	}
 	addr := r.Static(f)
 	if !f.OK {
@@ -243,8 +243,8 @@ func (r *Reader) WellKnown(name string) *Class {
 	return r.Class(addr)
 }
 
-// Initialized reports whether a class is loaded and its initialiser has run.
-func (r *Reader) Initialized(c *Class) bool {
+// initialized reports whether a class is loaded and its initialiser has run.
+func (r *Reader) initialized(c *Class) bool {
 	return c != nil && r.Get(c.Addr, r.class.State) == r.class.Initialized
 }
 

@@ -148,7 +148,7 @@ func (r *Reader) Blob(addr uint64) *Blob {
 		Addr: addr, nameAddr: r.Get(addr, l.Name), oopMapSet: r.Get(addr, l.OopMaps),
 		Code: Range{r.place(addr, l.Code, l.CodeBegin), r.place(addr, l.Data, l.CodeEnd)},
 	}
-	b.Name = r.CString(b.nameAddr)
+	b.Name = r.cString(b.nameAddr)
 	b.FrameSize = uint64(max(int64(r.Get(addr, l.FrameSize)), 0)) * Word
 	if offset := r.Get(addr, l.FrameComplete); int64(offset) >= 0 {
 		b.FrameComplete = b.Code.Start + offset
@@ -177,7 +177,7 @@ func (r *Reader) Blob(addr uint64) *Blob {
 
 // IsCompiled reports whether the blob at addr is a compiled Java method.
 func (r *Reader) IsCompiled(addr uint64) (compiled bool) {
-	_ = r.Try(func() { compiled = r.CString(r.Get(addr, r.code.Name)) == "nmethod" }) // it may be half made
+	_ = r.Try(func() { compiled = r.cString(r.Get(addr, r.code.Name)) == "nmethod" }) // it may be half made
 	return compiled
 }
 
@@ -185,7 +185,7 @@ func (r *Reader) IsCompiled(addr uint64) (compiled bool) {
 func (r *Reader) Unchanged(b *Blob) bool {
 	l := &r.code
 	var header [512]byte
-	return r.ReadFresh(b.Addr, header[:min(l.NMethodSize, uint64(len(header)))]) && int(l.CompileID.In(header[:])) == b.CompileID && l.State.In(header[:]) == 0
+	return r.readFresh(b.Addr, header[:min(l.NMethodSize, uint64(len(header)))]) && int(l.CompileID.in(header[:])) == b.CompileID && l.State.in(header[:]) == 0
 }
 
 // place reads a position in a blob, which is kept as an address or an offset.
@@ -217,7 +217,7 @@ func (r *Reader) allCodelets() []Codelet {
 				r.Failf("corrupt interpreter codelet at %#x", at)
 			}
 			start := (at + l.CodeletHeader + alignment - 1) / alignment * alignment
-			all = append(all, Codelet{Range{start, at + size}, r.CString(r.Get(at, l.CodeletName)), r.Get(at, l.CodeletOp)})
+			all = append(all, Codelet{Range{start, at + size}, r.cString(r.Get(at, l.CodeletName)), r.Get(at, l.CodeletOp)})
 			at += size
 		}
 		if r.OK() {

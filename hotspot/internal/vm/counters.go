@@ -21,7 +21,7 @@ func (r *Reader) Counter(name string) (value uint64, ok bool) {
 			r.findCounters()
 		}
 		if addr := r.counters[name]; addr != 0 {
-			value, ok = r.Fresh(addr, Field{size: Word, OK: true}), true
+			value, ok = r.fresh(addr, Field{size: Word, OK: true}), true
 		}
 	})
 	return value, ok && err == nil
@@ -34,12 +34,12 @@ func (r *Reader) findCounters() {
 		return
 	}
 	data := r.Bytes(start, r.Get(start, l.Used))
-	for at := l.FirstEntry.In(data); at < uint64(len(data)); {
+	for at := l.FirstEntry.in(data); at < uint64(len(data)); {
 		entry := data[at:]
-		if l.Type.In(entry) == 'J' {
-			r.counters[binread.View(binread.StringAt(entry, l.Name.In(entry)))] = start + at + l.Data.In(entry)
+		if l.Type.in(entry) == 'J' {
+			r.counters[binread.View(binread.StringAt(entry, l.Name.in(entry)))] = start + at + l.Data.in(entry)
 		}
-		length := l.Length.In(entry)
+		length := l.Length.in(entry)
 		if int64(length) <= 0 {
 			return
 		}

@@ -33,8 +33,8 @@ func (r *Reader) readFlagTable() {
 	for i := range flags {
 		offset := uint64(i) * l.Size
 		entry := table[offset:]
-		if l.Name.In(entry) != 0 && (debug || l.Bits.In(entry)&r.flagDevelop() == 0) {
-			flags[i] = Flag{r.CString(l.Name.In(entry)), start + offset, l.Addr.In(entry)}
+		if l.Name.in(entry) != 0 && (debug || l.Bits.in(entry)&r.flagDevelop() == 0) {
+			flags[i] = Flag{r.cString(l.Name.in(entry)), start + offset, l.Addr.in(entry)}
 			r.flags[flags[i].Name] = &flags[i]
 		}
 	}
@@ -63,7 +63,7 @@ func (r *Reader) FlagType(f *Flag) string {
 	t := r.Get(f.entry, r.flag.Type)
 	switch {
 	case r.flag.Type.size == Word:
-		return r.CString(t)
+		return r.cString(t)
 	case t < uint64(len(flagTypes)):
 		return flagTypes[t]
 	}
@@ -86,7 +86,7 @@ func (r *Reader) FlagValue(f *Flag) string {
 	case "double":
 		return strconv.FormatFloat(math.Float64frombits(r.Word(f.addr)), 'f', 6, 64)
 	case "ccstr", "ccstrlist":
-		return r.CString(r.Word(f.addr))
+		return r.cString(r.Word(f.addr))
 	default:
 		r.Failf("the flag %s has the unknown %s", f.Name, t)
 		return ""

@@ -50,7 +50,7 @@ func (v *VM) Bind(layout any) error {
 func (v *VM) bind(name string, member any) bool {
 	switch member := member.(type) {
 	case *Field:
-		*member = v.Field(name)
+		*member = v.field(name)
 		return member.OK
 	case *uint64:
 		if typeName, ok := strings.CutPrefix(name, "sizeof "); ok {
@@ -70,8 +70,8 @@ func (v *VM) bind(name string, member any) bool {
 	panic(fmt.Sprintf("vm: cannot bind %s to a %T", name, member))
 }
 
-// Field finds "Type::_field". Its size is that of its type, or else a word's.
-func (v *VM) Field(name string) Field {
+// field finds "Type::_field". Its size is that of its type, or else a word's.
+func (v *VM) field(name string) Field {
 	typeName, member, _ := strings.Cut(name, "::_")
 	if member != "" {
 		member = name[len(typeName)+len("::"):]

@@ -99,8 +99,8 @@ func (r *Reader) PCDescs(b *Blob) []PCDesc {
 	data := r.Read(b.pcRange)
 	pcs := make([]PCDesc, 0, uint64(len(data))/l.PCSize)
 	for ; uint64(len(data)) >= l.PCSize; data = data[l.PCSize:] {
-		if offset := l.PCOffset.In(data); offset <= b.Code.Size() && l.PCScope.In(data) != 0 {
-			pcs = append(pcs, PCDesc{b.Code.Start + offset, uint32(l.PCScope.In(data)), uint32(l.PCObjects.In(data)), uint32(l.PCFlags.In(data))})
+		if offset := l.PCOffset.in(data); offset <= b.Code.Size() && l.PCScope.in(data) != 0 {
+			pcs = append(pcs, PCDesc{b.Code.Start + offset, uint32(l.PCScope.in(data)), uint32(l.PCObjects.in(data)), uint32(l.PCFlags.in(data))})
 		}
 	}
 	if r.OK() {
@@ -156,12 +156,12 @@ func (r *Reader) OopMaps(b *Blob) []OopMap {
 		all := r.Bytes(set, r.Get(set, l.MapBytes))
 		all = all[min(l.MapSetSize+uint64(len(pairs)), uint64(len(all))):]
 		for ; len(pairs) > 0; pairs = pairs[l.MapPairSize:] {
-			offset := l.MapOffset.In(pairs)
+			offset := l.MapOffset.in(pairs)
 			if offset > uint64(len(all)) || uint64(len(all))-offset < l.MapSize {
 				r.Failf("corrupt oop map set at %#x", set)
 				break
 			}
-			maps = append(maps, OopMap{b.Code.Start + l.MapPC.In(pairs), l.MapValues.In(all[offset:]), all[offset+l.MapSize:]})
+			maps = append(maps, OopMap{b.Code.Start + l.MapPC.in(pairs), l.MapValues.in(all[offset:]), all[offset+l.MapSize:]})
 		}
 	}
 	if r.OK() {
@@ -243,7 +243,7 @@ func (r *Reader) Values(m OopMap) []OopMapValue {
 // RegisterNames returns the VM's name for each VMReg that is a register.
 func (r *Reader) RegisterNames() (names []string) {
 	for _, name := range r.Pointers(r.code.RegisterName.At, r.code.Registers, "table of registers") {
-		names = append(names, r.CString(name))
+		names = append(names, r.cString(name))
 	}
 	return names
 }

@@ -100,12 +100,12 @@ type Collections struct {
 func (r *Reader) Collections() Collections {
 	l := &r.object
 	var heap [256]byte // the head of a CollectedHeap
-	r.ReadFresh(r.Heap.Addr, heap[:min(max(l.Collections.At, l.Collecting.At)+Word, uint64(len(heap)))])
-	return Collections{l.Collections.In(heap[:]), l.Collecting.In(heap[:]) != 0}
+	r.readFresh(r.Heap.Addr, heap[:min(max(l.Collections.At, l.Collecting.At)+Word, uint64(len(heap)))])
+	return Collections{l.Collections.in(heap[:]), l.Collecting.in(heap[:]) != 0}
 }
 
-// ErrMoving means that collections kept moving what was being read.
-var ErrMoving = errors.New("the collector kept moving objects while they were read; try again")
+// errMoving means that collections kept moving what was being read.
+var errMoving = errors.New("the collector kept moving objects while they were read; try again")
 
 // Stable runs fn, which reads Java objects, until no collection has begun or
 // ended meanwhile. It tells fn the state of the collector.
@@ -138,7 +138,7 @@ func (r *Reader) Stable(fn func(Collections)) error {
 		}
 		r.Refresh() // the cache may hold memory from before the objects were made
 	}
-	return ErrMoving
+	return errMoving
 }
 
 // MovesConcurrently reports whether objects move while the program runs.

@@ -106,8 +106,8 @@ func (r *Reader) Failf(format string, args ...any) {
 	}
 }
 
-// ReadFresh fills buf from the target, past the cache.
-func (r *Reader) ReadFresh(addr uint64, buf []byte) bool {
+// readFresh fills buf from the target, past the cache.
+func (r *Reader) readFresh(addr uint64, buf []byte) bool {
 	if r.err == nil && len(buf) > 0 {
 		r.err = r.mem.Read(addr, buf)
 	}
@@ -163,7 +163,7 @@ func (r *Reader) Bytes(addr, n uint64) []byte {
 	}
 	buf := make([]byte, n)
 	if n > 2*r.blockSize {
-		r.ReadFresh(addr, buf)
+		r.readFresh(addr, buf)
 	} else {
 		r.fill(addr, buf)
 	}
@@ -198,8 +198,8 @@ func (r *Reader) Get(base uint64, f Field) uint64 {
 	return f.extend(r.Uint(base+f.At, int(f.size)))
 }
 
-// In reads the field from a copy of its structure.
-func (f Field) In(structure []byte) uint64 {
+// in reads the field from a copy of its structure.
+func (f Field) in(structure []byte) uint64 {
 	var buf [Word]byte
 	if f.OK && f.At < uint64(len(structure)) {
 		copy(buf[:f.size], structure[f.At:])
@@ -217,17 +217,17 @@ func (f Field) extend(v uint64) uint64 {
 // Static reads a static field.
 func (r *Reader) Static(f Field) uint64 { return r.Get(0, f) }
 
-// Fresh reads a field past the cache.
-func (r *Reader) Fresh(base uint64, f Field) uint64 {
+// fresh reads a field past the cache.
+func (r *Reader) fresh(base uint64, f Field) uint64 {
 	var buf [Word]byte
-	if !f.OK || !r.ReadFresh(base+f.At, buf[:f.size]) {
+	if !f.OK || !r.readFresh(base+f.At, buf[:f.size]) {
 		return 0
 	}
 	return f.extend(binary.LittleEndian.Uint64(buf[:]))
 }
 
-// CString reads a C string; a null pointer gives the empty one.
-func (r *Reader) CString(addr uint64) string {
+// cString reads a C string; a null pointer gives the empty one.
+func (r *Reader) cString(addr uint64) string {
 	var text []byte
 	for addr != 0 && r.err == nil {
 		part, _, ended := bytes.Cut(r.from(addr+uint64(len(text))), []byte{0})

@@ -51,15 +51,15 @@ func (r *Reader) ThreadAddrs() []uint64 {
 	var addrs []uint64
 	var err error
 	for range attempts {
-		list := r.Fresh(0, l.List)
+		list := r.fresh(0, l.List)
 		err = r.Try(func() {
 			if l.ListLength.OK {
-				addrs = r.Pointers(r.Fresh(list, l.ListItems), r.Fresh(list, l.ListLength), "thread list")
+				addrs = r.Pointers(r.fresh(list, l.ListItems), r.fresh(list, l.ListLength), "thread list")
 			} else {
 				addrs = slices.Collect(r.chain("thread list", list, func(t uint64) uint64 { return r.Get(t, l.ListItems) }))
 			}
 		})
-		if err == nil && r.Fresh(0, l.List) == list {
+		if err == nil && r.fresh(0, l.List) == list {
 			break
 		}
 		r.Refresh()
@@ -87,7 +87,7 @@ func (v *VM) AnchorOf(thread uint64) uint64 { return thread + v.thread.Anchor.At
 
 // DecodeAnchor decodes a copy of a JavaFrameAnchor.
 func (v *VM) DecodeAnchor(data []byte) Anchor {
-	return Anchor{v.thread.AnchorSP.In(data), v.thread.AnchorFP.In(data), v.thread.AnchorPC.In(data)}
+	return Anchor{v.thread.AnchorSP.in(data), v.thread.AnchorFP.in(data), v.thread.AnchorPC.in(data)}
 }
 
 // EntryFrame says where, from its frame pointer, an entry frame points to its

@@ -40,8 +40,8 @@ func (r *Reader) VirtualThreads() (threads []Object, complete bool) {
 		return nil, true
 	}
 	object := r.WellKnown("Object")
-	registry := r.Subclass(object, "jdk.internal.vm.ThreadContainers")
-	if !r.Initialized(registry) {
+	registry := r.subclass(object, "jdk.internal.vm.ThreadContainers")
+	if !r.initialized(registry) {
 		return nil, true
 	}
 	statics := r.Statics(registry)
@@ -82,7 +82,7 @@ func (r *Reader) VirtualThreads() (threads []Object, complete bool) {
 
 // HasVirtualThreads reports whether the program has ever made one.
 func (r *Reader) HasVirtualThreads() bool {
-	return r.thread.Virtual.OK && r.Initialized(r.Subclass(r.WellKnown("Thread"), "java.lang.BaseVirtualThread", virtualThread))
+	return r.thread.Virtual.OK && r.initialized(r.subclass(r.WellKnown("Thread"), "java.lang.BaseVirtualThread", virtualThread))
 }
 
 // threadSet returns the set in which a ThreadContainer keeps virtual threads.

@@ -110,7 +110,7 @@ type versionLayout struct {
 }
 
 func (r *Reader) readVersion() {
-	r.Version = r.CString(r.Static(r.version.Release))
+	r.Version = r.cString(r.Static(r.version.Release))
 	r.Release = int(r.Static(r.version.Major))
 	if r.Release == 0 {
 		r.Fail(ErrStarting)
@@ -120,4 +120,4 @@ func (r *Reader) readVersion() {
 }
 
 // Build returns the VM's one-line description of how it was built.
-func (r *Reader) Build() string { return r.CString(r.Static(r.version.Info)) }
+func (r *Reader) Build() string { return r.cString(r.Static(r.version.Info)) }

@@ -58,8 +58,8 @@ func NewCode(r *vm.Reader) (*Code, error) {
 	})
 }
 
-// Contains reports whether pc is in the code cache.
-func (c *Code) Contains(pc uint64) bool {
+// contains reports whether pc is in the code cache.
+func (c *Code) contains(pc uint64) bool {
 	for _, r := range c.ranges {
 		if r.Contains(pc) {
 			return true

@@ -34,7 +34,7 @@ func (s *Stepper) crossBarrier(a *activation, frame stack.Frame, frames []stack.
 }
 
 func (s *Stepper) returnsToRun(memory process.Memory) bool {
-	if !s.code.Contains(s.next.pc) {
+	if !s.code.contains(s.next.pc) {
 		return false
 	}
 	at, err := s.code.site(s.next.pc)

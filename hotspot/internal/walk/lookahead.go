@@ -129,7 +129,7 @@ func negative(n uint64) uint64 { return -n }
 // plausible reports whether pc can be a return address into generated code. It
 // must be called with the lock held.
 func (c *Code) plausible(pc uint64) bool {
-	if !c.Contains(pc) {
+	if !c.contains(pc) {
 		return false
 	}
 	s, err := c.siteLocked(pc)
@@ -209,7 +209,7 @@ func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best call
 				to.rbx, to.r13 = p.regs[x86.RBX], p.regs[x86.R13]
 			}
 			// C++ code calls some stubs too.
-			if ok && (c.plausible(to.pc) || b.NMethod == nil && !c.Contains(to.pc)) {
+			if ok && (c.plausible(to.pc) || b.NMethod == nil && !c.contains(to.pc)) {
 				return to, 0, true
 			}
 		case found:
@@ -243,7 +243,7 @@ func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best call
 }
 
 func (c *Code) isCompiled(pc uint64) bool {
-	if !c.Contains(pc) {
+	if !c.contains(pc) {
 		return false
 	}
 	s, err := c.siteLocked(pc)

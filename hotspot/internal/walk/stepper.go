@@ -67,7 +67,7 @@ func (c *Code) NewStepper() *Stepper {
 }
 
 // Owns implements stack.Stepper.
-func (s *Stepper) Owns(c *stack.Cursor) bool { return s.code.Contains(uint64(c.PC.Addr())) }
+func (s *Stepper) Owns(c *stack.Cursor) bool { return s.code.contains(uint64(c.PC.Addr())) }
 
 // Resume implements stack.Resumer: native frames that cannot be unwound cost
 // none of the Java frames beneath them.
@@ -89,7 +89,7 @@ func (s *Stepper) toAnchor(c *stack.Cursor) bool {
 		r := process.Reader{Memory: c.Stack}
 		anchor.PC = r.U64(process.Addr(anchor.SP - word))
 	}
-	if !s.code.Contains(anchor.PC) {
+	if !s.code.contains(anchor.PC) {
 		return false
 	}
 	c.PC = stack.Return(process.Addr(anchor.PC))
@@ -199,7 +199,7 @@ func (s *Stepper) Step(c *stack.Cursor) error {
 // checkReturn keeps a word that is no return address from becoming a frame.
 func (s *Stepper) checkReturn() error {
 	pc, kind := s.next.pc, s.callee.blob.Kind
-	if !s.code.Contains(pc) {
+	if !s.code.contains(pc) {
 		if kind == vm.StubBlob || kind == vm.UpcallBlob {
 			return nil
 		}

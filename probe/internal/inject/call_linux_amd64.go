@@ -64,7 +64,7 @@ func (h *Halt) Check(calls ...Call) error {
 	}
 	restoreMask := Call{Number: unix.SYS_RT_SIGPROCMASK, Args: [6]uint64{unix.SIG_SETMASK, h.caller.stub + stubMask, 0, 8}}
 	for _, c := range append(calls, restoreMask) {
-		if !h.caller.filter.Allows(c, h.caller.stub+2) {
+		if !h.caller.filter.allows(c, h.caller.stub+2) {
 			return fmt.Errorf("the seccomp filter of process %d forbids %s, which sonde would have it call", h.Live.PID, c.name())
 		}
 	}

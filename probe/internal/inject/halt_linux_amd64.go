@@ -29,8 +29,8 @@ const (
 // Word returns the index of a register in a Tracee's Regs.
 func Word(r x86.Reg) int { return int(arch.AMD64.PRStatus.Regs[arena.DWARF(r)]) }
 
-// ErrBusy is wrapped by errors that are likely to pass once the process has run for a moment.
-var ErrBusy = errors.New("the process is busy")
+// errBusy is wrapped by errors that are likely to pass once the process has run for a moment.
+var errBusy = errors.New("the process is busy")
 
 // A Halt is a process with every thread stopped.
 type Halt struct {
@@ -42,7 +42,7 @@ type Halt struct {
 }
 
 // Do stops a process, calls fn, and lets it go, and returns for how long it
-// stood still. It starts over, for as long as patience lasts, after ErrBusy.
+// stood still. It starts over, for as long as patience lasts, after errBusy.
 func Do(live *process.Live, patience time.Duration, fn func(*Halt) error) (longest time.Duration, err error) {
 	start := time.Now()
 	for wait := 200 * time.Microsecond; ; wait = min(2*wait, 100*time.Millisecond) {
@@ -60,10 +60,10 @@ func Do(live *process.Live, patience time.Duration, fn func(*Halt) error) (longe
 					return busyError{fmt.Errorf("thread %d is in uninterruptible sleep; try again later", t.TID)}
 				}
 			}
-			return With(live, threads, fn)
+			return with(live, threads, fn)
 		})
 		longest = max(longest, pause)
-		if !errors.Is(err, ErrBusy) || time.Since(start) > patience {
+		if !errors.Is(err, errBusy) || time.Since(start) > patience {
 			return longest, err
 		}
 		time.Sleep(wait)
@@ -72,13 +72,13 @@ func Do(live *process.Live, patience time.Duration, fn func(*Halt) error) (longe
 
 type busyError struct{ error }
 
-func (busyError) Is(target error) bool { return target == ErrBusy }
+func (busyError) Is(target error) bool { return target == errBusy }
 
-// Busy marks an error as ErrBusy without changing its text.
+// Busy marks an error as errBusy without changing its text.
 func Busy(err error) error { return busyError{err} }
 
-// With calls fn for a process whose threads are already stopped.
-func With(live *process.Live, threads []*ptrace.Tracee, fn func(*Halt) error) (err error) {
+// with calls fn for a process whose threads are already stopped.
+func with(live *process.Live, threads []*ptrace.Tracee, fn func(*Halt) error) (err error) {
 	h := &Halt{Live: live, Threads: threads}
 	if h.memory, err = os.OpenFile(h.Path("mem"), os.O_RDWR, 0); err != nil {
 		return fmt.Errorf("cannot write to process %d: %w", live.PID, err)

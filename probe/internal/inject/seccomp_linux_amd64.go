@@ -55,8 +55,8 @@ func sharesOurFilter(tid int) bool {
 	return err == nil && theirs == ours && count != "" && count == Status(os.Getpid(), "Seccomp_filters")
 }
 
-// Allows reports whether every program lets a call through, made at pc.
-func (f *Filter) Allows(c Call, pc uint64) bool {
+// allows reports whether every program lets a call through, made at pc.
+func (f *Filter) allows(c Call, pc uint64) bool {
 	data := binary.LittleEndian.AppendUint32(nil, uint32(c.Number)) // struct seccomp_data
 	data = binary.LittleEndian.AppendUint32(data, unix.AUDIT_ARCH_X86_64)
 	for _, word := range append([]uint64{pc}, c.Args[:]...) {

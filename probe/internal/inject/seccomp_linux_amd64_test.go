@@ -25,7 +25,7 @@ func TestFilterSeesArguments(t *testing.T) {
 			{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
 		}}}
 		mmap := func(protection uint64) bool {
-			return f.Allows(Call{Number: unix.SYS_MMAP, Args: [6]uint64{2: protection}}, 0)
+			return f.allows(Call{Number: unix.SYS_MMAP, Args: [6]uint64{2: protection}}, 0)
 		}
 		if !mmap(unix.PROT_READ|unix.PROT_EXEC) || mmap(writeExecute|unix.PROT_READ) != allowed {
 			t.Errorf("wrong for the action %#x", action)
@@ -45,7 +45,7 @@ func FuzzFilter(f *testing.F) {
 		for _, in := range program {
 			returns = returns || in.Code&7 == unix.BPF_RET
 		}
-		if (&Filter{programs: [][]unix.SockFilter{program}}).Allows(Call{Number: unix.SYS_MMAP}, 0) && !returns {
+		if (&Filter{programs: [][]unix.SockFilter{program}}).allows(Call{Number: unix.SYS_MMAP}, 0) && !returns {
 			t.Error("it allows a call without returning")
 		}
 	})

@@ -38,7 +38,7 @@ func Start(cmd *exec.Cmd, fn func(*Halt) error) (live *process.Live, err error) 
 		} else if err != nil {
 			return err
 		}
-		return With(live, []*ptrace.Tracee{thread}, fn)
+		return with(live, []*ptrace.Tracee{thread}, fn)
 	})
 	if err != nil && cmd.Process != nil {
 		_ = cmd.Wait()

@@ -19,7 +19,7 @@ func (v *View) Modules() (modules []*Module) {
 			// One that is still loading, or is being unloaded, is left out.
 			one := v.Fork()
 			assembly := one.Pointer(addr + v.l.DomainAssembly.Assembly)
-			if m := one.Module(one.Pointer(assembly + v.l.Assembly.Module)); one.Err == nil {
+			if m := one.module(one.Pointer(assembly + v.l.Assembly.Module)); one.Err == nil {
 				modules = append(modules, m)
 			}
 		}
@@ -101,5 +101,5 @@ func (v *View) LoadContext(m *Module) string {
 	return class
 }
 
-// IsCoreLib reports whether m is System.Private.CoreLib.
-func (vm *VM) IsCoreLib(m *Module) bool { return m.Addr == vm.coreLib.Addr }
+// isCoreLib reports whether m is System.Private.CoreLib.
+func (vm *VM) isCoreLib(m *Module) bool { return m.Addr == vm.coreLib.Addr }

@@ -238,7 +238,7 @@ func (m *Method) ContextKind() codeinfo.ContextKind {
 	switch r := m.Type.Module.Metadata; {
 	case len(m.Arguments) > 0:
 		return codeinfo.MethodDescContext
-	case m.Type.IsValueType() || r.Uint(metadata.MethodDefFlags, m.Token.Row())&static != 0 || m.Type.flags&categoryMask == interfaceKind:
+	case m.Type.isValueType() || r.Uint(metadata.MethodDefFlags, m.Token.Row())&static != 0 || m.Type.flags&categoryMask == interfaceKind:
 		return codeinfo.MethodTableContext
 	}
 	return codeinfo.ThisContext

@@ -40,8 +40,8 @@ type Module struct {
 	symbols func() pdb.Symbols
 }
 
-// Module reads a Module.
-func (v *View) Module(addr Addr) *Module {
+// module reads a Module.
+func (v *View) module(addr Addr) *Module {
 	if cached, ok := v.modules.Load(addr); ok {
 		if m := cached.(*Module); m.stamp == nil || v.locate(addr).Flat == m.Flat && bytes.Equal(v.Bytes(m.stampAt, len(m.stamp)), m.stamp) {
 			return m

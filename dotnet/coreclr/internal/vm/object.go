@@ -77,9 +77,9 @@ type fieldKey struct {
 	definition, name string
 }
 
-// Member returns the address of a field of an object, whose type must be or derive
+// member returns the address of a field of an object, whose type must be or derive
 // from the class in the core library that has the field.
-func (v *View) Member(object Addr, definition, name string) Addr {
+func (v *View) member(object Addr, definition, name string) Addr {
 	t := v.ancestor(v.TypeOf(object), func(t *Type) bool { return t.Definition == definition && t.Module == v.coreLib })
 	if v.Err != nil {
 		return 0
@@ -101,7 +101,7 @@ func (v *View) Member(object Addr, definition, name string) Addr {
 // textMember reads a string field for display. Null reads as empty.
 func (v *View) textMember(object Addr, definition, name string) string {
 	const limit = 4096
-	value := v.Pointer(v.Member(object, definition, name))
+	value := v.Pointer(v.member(object, definition, name))
 	if value == 0 {
 		return ""
 	}
@@ -117,8 +117,8 @@ func (v *View) InHeap(addr Addr) bool {
 	return addr >= v.Pointer(v.l.Global.LowestHeapAddress) && addr < v.Pointer(v.l.Global.HighestHeapAddress)
 }
 
-// Collecting reports whether managed threads are suspended, so that objects may be on the move.
-func (v *View) Collecting() bool { return v.Pointer(v.l.Global.GCThread) != 0 }
+// collecting reports whether managed threads are suspended, so that objects may be on the move.
+func (v *View) collecting() bool { return v.Pointer(v.l.Global.GCThread) != 0 }
 
 // ObjectAround returns the object that holds addr, and its type, by looking for the
 // nearest type pointer before it. It suits only heaps whose objects never move.
@@ -153,5 +153,5 @@ func (v *View) ObjectSize(object Addr, t *Type) Addr {
 
 // Reflected returns the type that a RuntimeType object stands for.
 func (v *View) Reflected(object Addr) *Type {
-	return v.Type(v.Pointer(v.Member(object, "System.RuntimeType", "m_handle")))
+	return v.Type(v.Pointer(v.member(object, "System.RuntimeType", "m_handle")))
 }

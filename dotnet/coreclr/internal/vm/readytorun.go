@@ -98,7 +98,7 @@ func (v *View) lookUp(hashMap, key Addr) Addr {
 const maxProbes = 1 << 12
 
 func (v *View) readyToRunDebugInfo(c *Code) (info codeinfo.DebugInfo) {
-	m := v.Module(c.Section.module)
+	m := v.module(c.Section.module)
 	if v.Err != nil || m.Image == nil {
 		return info
 	}

@@ -123,7 +123,7 @@ func (vm *VM) Qualifier(t *Type) string {
 	for t.Element != nil {
 		t = t.Element
 	}
-	if t.Module == nil || vm.IsCoreLib(t.Module) {
+	if t.Module == nil || vm.isCoreLib(t.Module) {
 		return ""
 	}
 	return "[" + t.Module.Name + "]"

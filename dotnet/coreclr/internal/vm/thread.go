@@ -68,7 +68,7 @@ func (v *View) ThreadName(t *Thread) string {
 	if object == 0 {
 		return ""
 	}
-	if v.Pointer(v.Member(object, class, "_DONT_USE_InternalThread")) != t.Addr {
+	if v.Pointer(v.member(object, class, "_DONT_USE_InternalThread")) != t.Addr {
 		v.failf("the object at %v is another thread's", object)
 	}
 	return v.textMember(object, class, "_name")
@@ -91,7 +91,7 @@ func (v *View) Exception(t *Thread) (text string) {
 		if message := v.textMember(object, class, "_message"); message != "" {
 			text += ": " + message
 		}
-		object = v.Pointer(v.Member(object, class, "_innerException"))
+		object = v.Pointer(v.member(object, class, "_innerException"))
 	}
 	return text
 }

@@ -41,8 +41,8 @@ const (
 	valueTypeKind    = 0x40000
 )
 
-// IsValueType reports whether t is a struct, an enum or a primitive.
-func (t *Type) IsValueType() bool { return t.flags&categoryMask == valueTypeKind }
+// isValueType reports whether t is a struct, an enum or a primitive.
+func (t *Type) isValueType() bool { return t.flags&categoryMask == valueTypeKind }
 
 // Names of generic types can double in length with each level.
 const (
@@ -126,7 +126,7 @@ func (v *View) readMethodTable(t *Type, depth int) {
 		}
 		return
 	}
-	t.Module = v.Module(v.definingModule(canonical))
+	t.Module = v.module(v.definingModule(canonical))
 	t.Token = metadata.TypeDef.Token(v.U32(t.Addr+l.MTFlags2) >> l.TypeDefShift)
 	if v.Err != nil {
 		return
@@ -199,7 +199,7 @@ func (v *View) readTypeDesc(t *Type, depth int) {
 	case metadata.ValueType:
 		t.Name = "native " + v.typeAt(v.Pointer(desc+l.Argument), depth+1).Name
 	case metadata.Var, metadata.MVar:
-		if m := v.Module(v.Pointer(desc + l.Argument)); v.Err == nil {
+		if m := v.module(v.Pointer(desc + l.Argument)); v.Err == nil {
 			t.Name = "!" + m.simpleName(metadata.Token(v.U32(desc+l.Token)))
 		}
 	case metadata.FnPtr:
