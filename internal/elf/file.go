@@ -274,7 +274,9 @@ func (f *File) parseSections(t tables) error {
 	nameOffsets := make([]uint32, n)
 	for i := range f.Sections {
 		s := &f.Sections[i]
-		*s, nameOffsets[i] = f.section(&r)
+		if *s, nameOffsets[i] = f.section(&r); i == 0 { // it is reserved, and patchelf can leave a segment's header there
+			*s, nameOffsets[i] = Section{}, 0
+		}
 		if s.Type == elf.SHT_NOBITS || s.Type == elf.SHT_NULL {
 			continue
 		}

@@ -2,6 +2,7 @@ package elfcode_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math/rand/v2"
 	"testing"
 
@@ -61,5 +62,38 @@ func compareDamaged(t *testing.T, original *code.Source, data []byte) {
 		if _, err := c.Detail(); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+// Chromium has such code: with no unwind entry, and taken to start in the padding before it.
+func TestPaddingIsCutOnce(t *testing.T) {
+	path := buildText(t, "gcc -s", "x.s", `
+		.globl main
+		main: .cfi_startproc; lea f-1(%rip), %rax; call f; call g; ret; .cfi_endproc
+		.fill 16, 1, 0xcc
+		f: ret
+		g: lea f-1(%rip), %rax; call f; call h; ret
+		h: lea f-1(%rip), %rax; call f; ret
+		.section .note.GNU-stack, "", @progbits
+	`)
+	source, starts := open(t, path), map[uint64]bool{}
+	for _, s := range source.Symbols {
+		if !s.Datum && starts[s.Address] {
+			t.Errorf("two functions start at %#x", s.Address)
+		}
+		starts[s.Address] = true
+	}
+	if r := compare(t, source, open(t, path), 0); r.Differs() {
+		t.Error(summary(r))
+	}
+}
+
+func TestReservedSectionIsIgnored(t *testing.T) {
+	path := buildText(t, "gcc", "x.c", "int main(void) { return 0; }")
+	const headersAt, headerSize = 0x28, 64
+	data := testbed.Read(t, path)
+	copy(data[binary.LittleEndian.Uint64(data[headersAt:]):], bytes.Repeat([]byte{6}, headerSize))
+	if !exitsZero(open(t, path), data) {
+		t.Error("the file is refused, or differs")
 	}
 }

@@ -244,5 +244,6 @@ func (f *file) cutUnclaimed(spans []span, references []site) (items []item, err 
 
 // startsSameGap reports whether nothing lies between an address and an item that is being cut.
 func (f *file) startsSameGap(address uint64, it *item, before []item) bool {
-	return f.regionAt(address) == f.regionAt(it.start) && f.named.before(address) == f.named.before(it.start) && (len(before) == 0 || before[len(before)-1].end <= address)
+	return f.regionAt(address) == f.regionAt(it.start) && f.named.before(address) == f.named.before(it.start) &&
+		(len(before) == 0 || before[len(before)-1].end <= address && before[len(before)-1].start < address)
 }
