@@ -52,8 +52,13 @@ func application(t *testing.T, dir, config string) {
 	testbed.Write(t, dir, "A.runtimeconfig.json", config)
 }
 
+var underRace bool
+
 // TestPastEachLimit takes the rows of docs/limits.md that no unit test does, under a cap of 1 GB.
 func TestPastEachLimit(t *testing.T) {
+	if underRace {
+		t.Skip("the race detector's own memory is past the cap")
+	}
 	deepStack := func(t *testing.T, dir string) {
 		source := testbed.Write(t, dir, "deep.c", `#include <stdio.h>
 			#include <unistd.h>
