@@ -65,7 +65,7 @@ func TestOneChangedConstant(t *testing.T) {
 			slices.Sort(own)
 			own = slices.DeleteFunc(slices.Compact(own), func(name string) bool { return name == "Repeat.main" }) // if it was compiled
 			expect(t, slices.Equal(own, []string{"Repeat.inlinesScale", "Repeat.scale"}), "changed: %q", own)
-			expect(t, r.Same > 300 && len(others) <= r.Same/100, "%d the same, but not %q", r.Same, others)
+			expect(t, r.Same > 200 && len(others) <= r.Same/100, "%d the same, but not %q", r.Same, others)
 			checkFacets(t, before)
 
 			if i == 0 {

@@ -206,7 +206,6 @@ func (f *file) readDynamicRelocations() error {
 	}
 	f.pointers = make([]pointer, 0, count)
 	for i := range f.regions {
-		const androidRel, androidRela, androidRELR = 0x60000001, 0x60000002, 0x6fffff00
 		switch s := f.regions[i].section; s.Type {
 		case stdelf.SHT_RELA:
 			for r := range elf.Relocations(s) {
@@ -216,7 +215,6 @@ func (f *file) readDynamicRelocations() error {
 				f.addDynamic(r, &dynsym)
 			}
 		case elf.SectionRELR, androidRELR:
-			f.regions[i].class = classTable
 			for place := range elf.PackedRelocations(s) {
 				if len(f.pointers) > len(f.Data)/4 {
 					return f.corrupt("%s relocates more words than the file has", s.Name)

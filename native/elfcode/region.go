@@ -128,6 +128,9 @@ func (f *file) checkLoaded(s *elf.Section) error {
 	return nil
 }
 
+// Android's types of relocation section.
+const androidRel, androidRela, androidRELR = 0x60000001, 0x60000002, 0x6fffff00
+
 func (f *file) classOf(s *elf.Section) class {
 	switch s.Name {
 	case ".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt":
@@ -143,7 +146,7 @@ func (f *file) classOf(s *elf.Section) class {
 		return classTable
 	}
 	switch s.Type {
-	case stdelf.SHT_DYNSYM, stdelf.SHT_STRTAB, stdelf.SHT_HASH, stdelf.SHT_GNU_HASH, stdelf.SHT_DYNAMIC, stdelf.SHT_RELA, elf.SectionRELR,
+	case stdelf.SHT_DYNSYM, stdelf.SHT_STRTAB, stdelf.SHT_HASH, stdelf.SHT_GNU_HASH, stdelf.SHT_DYNAMIC, stdelf.SHT_RELA, elf.SectionRELR, androidRELR,
 		stdelf.SHT_GNU_VERSYM, stdelf.SHT_GNU_VERDEF, stdelf.SHT_GNU_VERNEED:
 		return classTable
 	case stdelf.SHT_NOTE, stdelf.SHT_INIT_ARRAY, stdelf.SHT_FINI_ARRAY, stdelf.SHT_PREINIT_ARRAY:
