@@ -56,6 +56,7 @@ With a COMMAND, sonde exits as the command does (125 on its own trouble).`,
 	flags.BoolVar(&t.clean, "clean", false, "remove what a killed sonde has left in the process")
 	debugFlags(cmd, &t.options)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		collectSeldom()
 		own, command := splitCommand(cmd, args)
 		if cmd.ArgsLenAtDash() >= 0 {
 			return ownTrouble(t.runCommand(cmd, own, command))

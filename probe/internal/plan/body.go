@@ -110,21 +110,23 @@ func (b *body) land(addr uint64) {
 	}
 }
 
-func (m *Module) readBody(start, size uint64) (*body, error) {
+// read fills in an empty body.
+func (b *body) read(start, size uint64) error {
+	m := b.Module
 	fde, hasFDE, _ := m.unwind.Find(start)
 	if size == 0 && hasFDE && fde.Start == start {
 		size = fde.End - start
 	}
-	b := &body{Module: m, firsts: []int{0}}
+	b.firsts = []int{0}
 	switch code := m.file.From(start); {
 	case size == 0:
-		return nil, errors.New("neither its symbol nor an unwind rule gives its size")
+		return errors.New("neither its symbol nor an unwind rule gives its size")
 	case size < JumpLen:
-		return nil, fmt.Errorf("it is too short: a jump takes %d bytes, and it has %d", JumpLen, size)
+		return fmt.Errorf("it is too short: a jump takes %d bytes, and it has %d", JumpLen, size)
 	case !m.isCode(start) || size > uint64(len(code)):
-		return nil, errors.New("its symbol lies outside the module's code")
+		return errors.New("its symbol lies outside the module's code")
 	case hasFDE && fde.CIE.Signal, bytes.HasPrefix(code, []byte("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05")):
-		return nil, errors.New("it returns from signal handlers, and unwinders know it by its bytes")
+		return errors.New("it returns from signal handlers, and unwinders know it by its bytes")
 	}
 	if m.inFrame(start) {
 		b.opaque = "it is not entered by a call"
@@ -135,10 +137,10 @@ func (m *Module) readBody(start, size uint64) (*body, error) {
 	}
 	b.markWaysIn()
 	if err := b.markReached(); err != nil {
-		return nil, err
+		return err
 	}
 	b.markBranches()
-	return b, nil
+	return nil
 }
 
 // addPart scans some code, and the padding after it if nothing runs into that.

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"sort"
 )
 
 // A layout is a set of disjoint windows, being searched for.
 type layout struct {
 	body    *body
-	windows []window
+	windows []window // in order
 	effort  int
 }
 
@@ -37,7 +38,15 @@ func (l *layout) bounds(w window) (start, end uint64) {
 
 // find returns the index of the window that holds an instruction, or -1.
 func (l *layout) find(i int) int {
-	return slices.IndexFunc(l.windows, func(w window) bool { return w.holds(i) })
+	if at := l.from(i); at < len(l.windows) && l.windows[at].holds(i) {
+		return at
+	}
+	return -1
+}
+
+// from returns the index of the first window that does not end before an instruction.
+func (l *layout) from(i int) int {
+	return sort.Search(len(l.windows), func(at int) bool { return l.windows[at].last >= i })
 }
 
 // cover puts an instruction in a window with a long jump. On failure nothing changes.
@@ -129,13 +138,14 @@ func (l *layout) candidates(low, high int, fits func(window) bool) []window {
 }
 
 func (l *layout) merged(w window) (window, bool) {
-	for _, other := range l.windows {
-		if other.first <= w.last && w.first <= other.last {
-			if other.hop != 0 {
-				return w, false
-			}
-			w = window{first: min(w.first, other.first), last: max(w.last, other.last), forEntry: w.forEntry || other.forEntry}
+	for _, other := range l.windows[l.from(w.first):] {
+		if other.first > w.last {
+			break
 		}
+		if other.hop != 0 {
+			return w, false
+		}
+		w = window{first: min(w.first, other.first), last: max(w.last, other.last), forEntry: w.forEntry || other.forEntry}
 	}
 	return w, true
 }
@@ -179,7 +189,7 @@ func (l *layout) adopt(w window) bool {
 		return false
 	}
 	before := l.windows
-	l.windows = append(slices.DeleteFunc(slices.Clone(before), func(o window) bool { return w.holds(o.first) }), w)
+	l.windows = slices.Concat(before[:l.from(w.first)], []window{w}, before[l.from(w.last+1):])
 	for _, jumper := range l.needs(w) {
 		if !l.coverWithin(jumper) {
 			l.windows = before
@@ -191,7 +201,6 @@ func (l *layout) adopt(w window) bool {
 
 // finish turns the layout into its public form.
 func (l *layout) finish(exits bool) ([]Window, error) {
-	slices.SortFunc(l.windows, func(x, y window) int { return cmp.Compare(x.first, y.first) })
 	windows := make([]Window, len(l.windows))
 	for i, w := range l.windows {
 		out := &windows[i]

@@ -13,6 +13,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
@@ -72,10 +73,16 @@ func (in *Inst) End() uint64 { return in.Addr + uint64(in.Len) }
 // Target is the address that the instruction names, if it is relative.
 func (in *Inst) Target() (uint64, bool) { return in.Inst.Target(in.Code, in.Addr) }
 
+// bodies keeps the room for instructions from one function to the next.
+var bodies = sync.Pool{New: func() any { return new(body) }}
+
 // Plan makes the plan for the function at start, with or without its exits. A
 // size of 0 is looked up. The error completes "cannot trace f: ".
 func (m *Module) Plan(start, size uint64, exits bool) (*Function, error) {
-	b, err := m.readBody(start, size)
+	b := bodies.Get().(*body)
+	defer bodies.Put(b)
+	*b = body{Module: m, insts: b.insts[:0]}
+	err := b.read(start, size)
 	if err != nil {
 		return nil, err
 	}
