@@ -1,6 +1,10 @@
 package process
 
-import "errors"
+import (
+	"errors"
+	"os"
+	"strconv"
+)
 
 // ErrExited is wrapped by the error for a process that has ended.
 var ErrExited = errors.New("has exited")
@@ -16,6 +20,12 @@ type Summary struct {
 	PID, Parent int
 	Threads     int
 	Command     []string
+}
+
+// MayRead reports whether the process is still there, and the kernel lets the caller read its memory.
+func (s Summary) MayRead() bool {
+	_, err := os.ReadFile("/proc/" + strconv.Itoa(s.PID) + "/syscall")
+	return err == nil
 }
 
 // Descendants returns pid and every process below it, parents first.
