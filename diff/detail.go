@@ -3,6 +3,8 @@ package diff
 import (
 	"cmp"
 	"slices"
+	"sort"
+	"strings"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/listing"
@@ -34,6 +36,13 @@ func (d *detailer) of(a, b int32) func() (*Detail, error) {
 type view struct {
 	comparer
 	pages [2]page
+	texts strings.Builder // see keep
+}
+
+// keep returns text as a string that shares its allocation with many others.
+func (v *view) keep(text []byte) string {
+	v.texts.Write(text)
+	return v.texts.String()[v.texts.Len()-len(text):]
 }
 
 // A page is one side of a view.
@@ -42,7 +51,21 @@ type page struct {
 	function *code.Function
 	writer   listing.Writer
 	sources  map[code.Target]string
-	rowOf    map[code.Target]int // of the line at each place, in the aligned blocks
+	lines    []item // of the blocks, in order
+	rows     []int  // of each line, in the aligned blocks
+}
+
+// rowOf returns the row of the line that starts at a place.
+func (p *page) rowOf(t code.Target) (int, bool) {
+	// A block's heading comes before its first line.
+	i := sort.Search(len(p.lines), func(i int) bool {
+		c := &p.lines[i].cursor
+		return c.Index > int(t.Index) || c.Index == int(t.Index) && int64(c.Offset) >= t.Offset && p.lines[i].heading == ""
+	})
+	if i == len(p.lines) || p.lines[i].heading != "" || code.At(p.lines[i].cursor.Index, int64(p.lines[i].cursor.Offset)) != t {
+		return 0, false
+	}
+	return p.rows[i], true
 }
 
 // An item is a line that is yet to be aligned.
@@ -60,7 +83,7 @@ func (d *detailer) detail(a, b int32) *Detail {
 		if index != none && p.side.source.Load(int(index), d.facets|code.Boundaries.Set(), p.function) != nil {
 			return &Detail{} // the change's reason says why
 		}
-		p.sources, p.rowOf = listing.SourceLines(p.function), map[code.Target]int{}
+		p.sources = listing.SourceLines(p.function)
 		p.writer = listing.Writer{Names: d.names[i], Function: p.function}
 	}
 
@@ -116,10 +139,12 @@ func (v *view) sections(own code.Facet, shown code.Facets) *Detail {
 }
 
 func blockItems(f *code.Function) (items []item) {
+	const typicalLine = 4 // bytes
 	set := code.Lookup(f.Arch)
 	for i := range f.Blocks {
+		items = slices.Grow(items, len(f.Blocks[i].Bytes)*9/8/typicalLine+8)
 		if i > 0 {
-			items = append(items, item{heading: listing.BlockName(f, i)})
+			items = append(items, item{cursor: listing.Cursor{Index: i}, heading: listing.BlockName(f, i)})
 		}
 		for c := listing.NewCursor(set, &f.Blocks[i], i); c.Next(); {
 			items = append(items, item{cursor: c})
@@ -178,9 +203,11 @@ func (v *view) alignItems(itemsOf func(*page) []item) (al alignment) {
 	for i := range v.pages {
 		al.items[i] = itemsOf(&v.pages[i])
 		keys[i] = make([]string, len(al.items[i]))
+		v.texts.Reset()
+		v.texts.Grow(8 * len(keys[i]))
 		for j := range al.items[i] {
 			key = al.items[i][j].appendKey(key[:0], v.pages[i].side)
-			keys[i][j] = string(key)
+			keys[i][j] = v.keep(key)
 		}
 	}
 	al.pairs = align(keys[0], keys[1])
@@ -213,12 +240,11 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 	var rows []int
 	for i := range v.pages {
 		p := &v.pages[i]
+		p.lines, p.rows = blocks.items[i], make([]int, len(blocks.items[i]))
 		var places []code.Target
 		for row, pair := range blocks.pairs {
 			if at := [2]int{pair.a, pair.b}[i]; at != none && blocks.items[i][at].heading == "" {
-				c := &blocks.items[i][at].cursor
-				p.rowOf[code.At(c.Index, int64(c.Offset))] = row
-				places = listing.AppendPlaces(places, c)
+				p.rows[at], places = row, listing.AppendPlaces(places, &p.lines[at].cursor)
 			}
 		}
 		for j := range p.function.Constants {
@@ -227,7 +253,7 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 			}
 		}
 		for _, place := range places {
-			if row, ok := p.rowOf[place]; ok && shown {
+			if row, ok := p.rowOf(place); ok && shown {
 				rows = append(rows, row)
 			}
 		}
@@ -239,7 +265,7 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 	}
 	for i := range v.pages {
 		v.pages[i].writer.Label = func(t code.Target) string {
-			if row, ok := v.pages[i].rowOf[t]; ok {
+			if row, ok := v.pages[i].rowOf(t); ok {
 				return labels[row]
 			}
 			return ""
@@ -251,7 +277,10 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 // rows writes an alignment out. content says whether a line differs when only a
 // constant that it refers to does.
 func (v *view) rows(al alignment, labels map[int]string, content bool) []Row {
+	const typicalText = 24
 	rows := make([]Row, len(al.pairs))
+	v.texts.Reset()
+	v.texts.Grow(typicalText * (len(al.items[0]) + len(al.items[1])))
 	var text []byte
 	line := func(side, at, row int) Line {
 		p, it := &v.pages[side], &al.items[side][at]
@@ -260,11 +289,11 @@ func (v *view) rows(al alignment, labels map[int]string, content bool) []Row {
 			return Line{Text: "[" + it.heading + "]"}
 		case it.fact != nil:
 			text = p.writer.AppendFact(text[:0], it.fact)
-			return Line{Text: string(text)}
+			return Line{Text: v.keep(text)}
 		}
 		text = p.writer.AppendLine(text[:0], &it.cursor)
-		l := Line{Address: it.cursor.Address(), Label: labels[row], Text: string(text)}
-		if labels != nil {
+		l := Line{Address: it.cursor.Address(), Label: labels[row], Text: v.keep(text)}
+		if labels != nil && len(p.sources) > 0 {
 			l.Source = p.sources[code.At(it.cursor.Index, int64(it.cursor.Offset))]
 		}
 		return l
@@ -316,8 +345,8 @@ func (v *view) sameItems(a, b *item, equalKeys, content bool) bool {
 
 // sameRow reports whether two places are in one row of the aligned blocks.
 func (v *view) sameRow(a, b code.Target) bool {
-	rowA, okA := v.pages[0].rowOf[a]
-	rowB, okB := v.pages[1].rowOf[b]
+	rowA, okA := v.pages[0].rowOf(a)
+	rowB, okB := v.pages[1].rowOf(b)
 	if okA && okB {
 		return rowA == rowB
 	}
