@@ -33,6 +33,9 @@ func coreclrStacks(b *bench, threads int) {
 		peers = append(peers, runner{name: "createdump -n (writes a dump only)", argv: dump, goal: 20})
 	}
 	b.compare(fmt.Sprintf("stack, .NET %d, %d threads", dotnet.Major, threads), b.stacks(p.Arg(), false), peers...)
+	if threads == 20 { // where libc's debug file is most of the job
+		b.compare(fmt.Sprintf("stack --names-only, .NET %d, %d threads", dotnet.Major, threads), b.stacks(p.Arg(), true), peers...)
+	}
 }
 
 func coreclrCode(b *bench) {
