@@ -105,7 +105,8 @@ func (f Func) PCData(index int) iter.Seq[Run] {
 	return f.runs(r.U32())
 }
 
-// runs decodes pairs of a zigzag change of value and a distance.
+// runs decodes pairs of a zigzag change of value and a distance. Each run must
+// advance, so that a corrupt table costs no more than the function is long.
 func (f Func) runs(offset uint32) iter.Seq[Run] {
 	return func(yield func(Run) bool) {
 		r := binread.At(tableName, f.table.values, uint64(offset))
@@ -116,7 +117,7 @@ func (f Func) runs(offset uint32) iter.Seq[Run] {
 			}
 			run.Value += int32(-(change & 1) ^ change>>1)
 			run.Start, run.End = run.End, run.End+uint64(uint32(r.ULEB()))*f.table.quantum
-			if r.Err() != nil || !yield(run) {
+			if r.Err() != nil || run.End <= run.Start || !yield(run) {
 				return
 			}
 		}

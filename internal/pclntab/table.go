@@ -68,8 +68,8 @@ func open(f *elf.File) (*Table, error) {
 	switch pointerSize := r.U8(); {
 	case t.magic == magicGo12 || t.magic == magicGo116:
 		return nil, fmt.Errorf("the %s is from before Go 1.18, which sonde does not read", tableName)
-	case t.magic != magicGo118 && t.magic != magicGo120 || pointerSize != 8:
-		return nil, fmt.Errorf("the %s has an unknown format (%#x, %d-byte pointers)", tableName, t.magic, pointerSize)
+	case t.magic != magicGo118 && t.magic != magicGo120 || pointerSize != 8 || t.quantum != 1 && t.quantum != 4:
+		return nil, fmt.Errorf("the %s has an unknown format (%#x, %d-byte pointers, instructions in units of %d)", tableName, t.magic, pointerSize, t.quantum)
 	}
 	count := r.U64()
 	r.Skip(16) // the number of files, and a text address that Go 1.26 leaves out

@@ -144,10 +144,20 @@ func readDamaged(file *elf.File, offset uint32, patch []byte) (opened bool) {
 	return true
 }
 
+func TestRunsAdvance(t *testing.T) {
+	f := Func{Entry: 16, End: 64, sp: 1, table: &Table{quantum: 1, values: []byte{0, 2, 4, 16, 0, 16, 0, 16, 4}}}
+	if runs := slices.Collect(f.SPDeltas()); !slices.Equal(runs, []Run{{16, 20, 0}}) {
+		t.Errorf("runs %v", runs)
+	}
+}
+
 func FuzzTable(f *testing.F) {
 	table, _ := parse(f, testbed.Read(f, build(f, "0", "-ldflags=-s -w")))
 	if readDamaged(table.file, 0, []byte{0xfa}) || !readDamaged(table.file, 0, nil) {
 		f.Fatal("the magic is not checked")
+	}
+	if readDamaged(table.file, 6, []byte{0}) {
+		f.Fatal("instructions of no length are accepted")
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range uint32(testbed.Rounds(40, 3000)) {
