@@ -1,9 +1,12 @@
 package vm
 
 import (
+	"os/exec"
+	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -48,8 +51,18 @@ func FuzzContract(f *testing.F) {
 func FuzzMemory(f *testing.F) {
 	f.Add([]byte("\x00\x02\x08\x1d\x0e\x15\x21\x08\x00\x00\x00\x00\x00\x00\x00\x01\x13\x00"), uint8(0))
 	f.Add([]byte(strings.Repeat("\x08\x00\x00\x00\x00\x00\x00\x00", 64)), uint8(8))
+	f.Add([]byte("A0\x1f\x1f\x1f\x1f\x1f\x1f!"), uint8(0)) // leads to a module's image
+	if runtime.GOOS != "linux" {
+		f.Skip("needs Linux")
+	}
+	// Images are looked for in the target itself, so it must be a real one.
+	idle, err := process.OpenLive(testbed.Launch(f, exec.Command(testbed.Need(f, "sleep"), "86400")).Cmd.Process.Pid)
+	if err != nil {
+		f.Fatal(err)
+	}
+	defer idle.Close()
 	f.Fuzz(func(t *testing.T, data []byte, start uint8) {
-		vm := &VM{Target: new(process.Target), coreLib: new(Module)}
+		vm := &VM{Target: idle.Target, coreLib: new(Module)}
 		if err := vm.l.bind(oldestVersion, nil, func(slot uint64) uint64 { return 8 * slot }); err != nil {
 			t.Fatal(err)
 		}
