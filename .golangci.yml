@@ -22,57 +22,65 @@ linters:
     # The import order of docs/architecture.md: each floor names what it may import of sonde.
     depguard:
       rules:
-        formats:
+        ground:
           list-mode: lax
-          files: ["${base-path}/internal/**", "!**/internal/cli/**", "!**/internal/report/**", "!**/internal/testbed/**", "!**/internal/listing/**", "!$test"]
-          deny: [&upward {pkg: github.com/sonde-tools/sonde, desc: "imports run down the floors, and never between two worlds"}]
-          allow: [&internal github.com/sonde-tools/sonde/internal/]
+          files: ["${base-path}/internal/**", "${base-path}/process/arch/**", "!**/internal/wiring/**", "!**/internal/testbed/**", "!$test"]
+          deny:
+            - &upward {pkg: github.com/sonde-tools/sonde, desc: "imports run down the floors, and never between two worlds"}
+          allow: [&internal github.com/sonde-tools/sonde/internal/, github.com/sonde-tools/sonde/process/arch]
+        below-wiring:
+          list-mode: lax
+          files: ["${base-path}/internal/**", "${base-path}/process/**", "${base-path}/code/**", "!**/internal/wiring/**", "!**/internal/testbed/**", "!$test"]
+          deny: [{pkg: github.com/sonde-tools/sonde/internal/wiring, desc: "wiring stands above process and code"}]
         models:
           list-mode: lax
           files: ["${base-path}/process/**", "${base-path}/code/**", "!$test"]
           deny: [*upward]
-          allow: [*internal]
-        verbs:
+          allow: [*internal, github.com/sonde-tools/sonde/process/]
+        shared:
           list-mode: lax
-          files: ["${base-path}/stack/**", "${base-path}/diff/**", "${base-path}/snapshot/**", "${base-path}/internal/listing/**", "!$test"]
+          files: ["${base-path}/stack/**", "${base-path}/diff/**", "${base-path}/snapshot/**", "${base-path}/internal/wiring/**", "!$test"]
           deny: [*upward]
           allow: [*internal, &process github.com/sonde-tools/sonde/process, &code github.com/sonde-tools/sonde/code]
+        world:
+          list-mode: lax
+          files: ["${base-path}/world/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, *process, *code, &stack github.com/sonde-tools/sonde/stack]
         probe:
           list-mode: lax
           files: ["${base-path}/probe/**", "!$test"]
           deny: [*upward]
-          allow: [*internal, *process, *code, &stack github.com/sonde-tools/sonde/stack, github.com/sonde-tools/sonde/probe/]
+          allow: [*internal, *process, *code, *stack, &world github.com/sonde-tools/sonde/world, github.com/sonde-tools/sonde/probe]
         profile:
           list-mode: lax
           files: ["${base-path}/profile/**", "!$test"]
           deny: [*upward]
-          allow: [*internal, *process, *code, *stack, github.com/sonde-tools/sonde/profile/]
+          allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/profile]
         native:
           list-mode: lax
           files: ["${base-path}/native/**", "!$test"]
           deny: [*upward]
-          allow: [*internal, *process, *code, *stack, github.com/sonde-tools/sonde/native]
+          allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/native]
         hotspot:
           list-mode: lax
           files: ["${base-path}/hotspot/**", "!$test"]
           deny: [*upward]
-          allow: [*internal, *process, *code, *stack, github.com/sonde-tools/sonde/hotspot]
+          allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/hotspot]
         dotnet:
           list-mode: lax
           files: ["${base-path}/dotnet/**", "!$test"]
           deny: [*upward]
-          allow: [*internal, *process, *code, *stack, github.com/sonde-tools/sonde/dotnet]
+          allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/dotnet]
         zebin:
           list-mode: lax
           files: ["${base-path}/zebin/**", "!$test"]
           deny: [*upward]
-          allow: [*internal, *code, github.com/sonde-tools/sonde/zebin]
+          allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/zebin]
         top:
           list-mode: lax
-          files: ["!${base-path}/internal/cli/**", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/internal/testbed/**", "!$test"]
+          files: ["!${base-path}/bench/**", "!${base-path}/internal/testbed/**", "!$test"]
           deny:
-            - {pkg: github.com/sonde-tools/sonde/internal/cli, desc: "only cmd imports the command line"}
-            - {pkg: github.com/sonde-tools/sonde/internal/report, desc: "only the command line renders"}
             - {pkg: github.com/sonde-tools/sonde/internal/testbed, desc: "only tests and benchmarks start test programs"}
 issues:
   max-issues-per-linter: 0

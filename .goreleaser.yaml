@@ -10,7 +10,7 @@ builds:
   - main: ./cmd/sonde
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
-    ldflags: ["-s -w -X github.com/sonde-tools/sonde/internal/cli.Version={{.Version}}"]
+    ldflags: ["-s -w -X github.com/sonde-tools/sonde/cmd/internal/cli.Version={{.Version}}"]
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
 

@@ -1,7 +1,6 @@
 package sonde
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,9 +10,10 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/parallel"
-	"github.com/sonde-tools/sonde/native"
+	"github.com/sonde-tools/sonde/probe"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
+	"github.com/sonde-tools/sonde/world"
 )
 
 // Options say where to find what a target refers to. The zero value suits most.
@@ -27,6 +27,8 @@ type Options struct {
 	// NamesOnly names native frames from symbol tables, without reading DWARF.
 	// That is quicker, and gives them no lines or inlined calls.
 	NamesOnly bool
+	// Worlds are your own, such as one for an in-house interpreter. They are asked before sonde's.
+	Worlds []*world.World
 
 	listOnly bool // see ListSource
 }
@@ -40,32 +42,6 @@ func (o *Options) check() error {
 	return nil
 }
 
-// A runtimeKind is a world's way into a process's stacks. The native runtime is always there, and is asked last.
-type runtimeKind struct {
-	order int
-	name  string // for Processes, if order is orderManaged
-	// detect is cheap. It reports whether the target has this runtime, and its version if that is at hand.
-	detect func(*process.Target) (version string, ok bool)
-	// version, if set, finds a version that costs more than that.
-	version func(*process.Target) string
-	// open is called once for a target. A result that is an io.Closer is closed with it.
-	open func(*process.Target, *Options) stack.Runtime
-}
-
-// The order in which runtimes are asked whose a frame is.
-const (
-	orderProbe = iota
-	orderManaged
-)
-
-var runtimeKinds []runtimeKind
-
-// registerRuntime adds a runtime. Call it from init, in the world's own file.
-func registerRuntime(kind runtimeKind) {
-	runtimeKinds = append(runtimeKinds, kind)
-	slices.SortStableFunc(runtimeKinds, func(a, b runtimeKind) int { return a.order - b.order })
-}
-
 // A Process is a live process or a core, with the runtimes that it has. Use it from one goroutine at a time.
 type Process struct {
 	*process.Target
@@ -73,8 +49,8 @@ type Process struct {
 	Live *process.Live
 
 	options *Options
-	opened  []stack.Runtime // by index in runtimeKinds; nil where not detected
-	native  *native.Runtime
+	opened  map[*world.World]stack.Runtime
+	probes  stack.Runtime
 	dumped  bool
 }
 
@@ -114,21 +90,25 @@ func OpenPID(pid int, options Options) (*Process, error) {
 
 // runtimes returns the runtimes that the process has by now, in the order to ask them.
 func (p *Process) runtimes() []stack.Runtime {
-	if p.native == nil {
-		p.native = native.New(p.Target, native.Options{DebugDirs: p.options.DebugDirs, Debuginfod: p.options.Debuginfod, NamesOnly: p.options.NamesOnly})
-		p.opened = make([]stack.Runtime, len(runtimeKinds))
+	if p.opened == nil {
+		p.opened, p.probes = map[*world.World]stack.Runtime{}, probe.NewRuntime(p.Target)
 	}
 	var all []stack.Runtime
-	for i, kind := range runtimeKinds {
-		if p.opened[i] == nil {
-			if _, ok := kind.detect(p.Target); !ok {
-				continue
-			}
-			p.opened[i] = kind.open(p.Target, p.options)
-		}
-		all = append(all, p.opened[i])
+	if probe.Present(p.Target) {
+		all = append(all, p.probes)
 	}
-	return append(all, p.native)
+	// Native code is opened first, since it starts to read debug files in the background.
+	for _, w := range slices.Backward(p.options.worlds()) {
+		if p.opened[w] == nil && w.Runtime != nil && w.Detect(p.Target) {
+			p.opened[w] = w.Runtime(p.Target, p.options.forWorlds())
+		}
+	}
+	for _, w := range p.options.worlds() {
+		if runtime := p.opened[w]; runtime != nil {
+			all = append(all, runtime)
+		}
+	}
+	return all
 }
 
 // Stack returns every thread with its frames. Only threads that are running are
@@ -154,9 +134,6 @@ func (p *Process) Close() error {
 		if closer, ok := runtime.(io.Closer); ok {
 			closer.Close()
 		}
-	}
-	if p.native != nil {
-		p.native.Close()
 	}
 	return p.Target.Close()
 }
@@ -188,16 +165,11 @@ func Processes() (listings []Listing, others int, err error) {
 			return nil
 		}
 		defer live.Close()
-		for _, kind := range runtimeKinds {
-			if kind.order == orderManaged && l.Runtime == "" {
-				if version, ok := kind.detect(live.Target); ok {
-					if l.Runtime, l.Version = kind.name, version; kind.version != nil {
-						l.Version = kind.version(live.Target)
-					}
-				}
-			}
+		w := builtIn[slices.IndexFunc(builtIn, func(w *world.World) bool { return w.Detect != nil && w.Detect(live.Target) })]
+		l.Summary, l.Runtime = all[i], w.Name
+		if w.Version != nil {
+			l.Version = w.Version(live.Target)
 		}
-		l.Summary, l.Runtime = all[i], cmp.Or(l.Runtime, "native")
 		return nil
 	})
 	listings = slices.DeleteFunc(listings, func(l Listing) bool { return l.PID == 0 })

@@ -6,7 +6,6 @@ import (
 
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/profile"
-	"github.com/sonde-tools/sonde/stack"
 )
 
 // Profile samples the stacks of a live process ("4121" or "pid:4121"), in every
@@ -27,11 +26,6 @@ func Profile(ctx context.Context, name string, options Options, how profile.Opti
 		if err != nil {
 			return profile.Target{}, err
 		}
-		return profile.Target{Live: p.Live, Runtimes: p.runtimes, Close: func() error {
-			if p.native != nil {
-				p.native.Finish(nil, nil, &stack.Dump{}) // which passes on the warnings about debug files
-			}
-			return p.Close()
-		}}, nil
+		return profile.Target{Live: p.Live, Runtimes: p.runtimes, Close: p.Close}, nil
 	}, how)
 }

@@ -13,10 +13,12 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/diff"
-	"github.com/sonde-tools/sonde/internal/ar"
+	"github.com/sonde-tools/sonde/internal/format/ar"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/snapshot"
+	"github.com/sonde-tools/sonde/world"
 )
 
 // An input is the bytes of a file or an archive's member. They stay valid until
@@ -29,27 +31,15 @@ type input struct {
 	options  *Options
 }
 
-// A format is a kind of file that a world can open as code.
-type format struct {
-	is func(data []byte) bool
-
-	// open need not set the source's Name. In a directory or archive, a file
-	// that it cannot open is compared as bytes, with a warning unless the error
-	// wraps errNotCode.
-	open func(in input) (*code.Source, error)
-
-	// fallback marks a format that others refine, and is tried after them: a
-	// zebin is an ELF file too.
-	fallback bool
+// file gives an input to a world.
+func (in input) file() world.File {
+	return world.File{
+		Name: in.name, Path: in.path, Data: in.data, IsMember: in.isMember, Options: in.options.forWorlds(),
+		OpenMember: func(name string, data []byte) (*code.Source, error) {
+			return openArchived(in, ar.Member{Name: name, Data: data})
+		},
+	}
 }
-
-var formats []format
-
-// registerFormat adds a kind of file. Call it from init, in the world's own file.
-func registerFormat(f format) { formats = append(formats, f) }
-
-// errNotCode is the error for a file that is sound, but not of a kind that sonde reads.
-var errNotCode = errors.New("sonde reads ELF files, archives, cores, .NET assemblies, zebins and its own snapshots")
 
 // OpenSource opens the code of a process ("4121" or "pid:4121"), a core, an ELF
 // file or archive, a .NET assembly, a zebin, a snapshot, or a directory of such
@@ -127,24 +117,33 @@ func closeAfter(s *code.Source, release func() error) {
 }
 
 // openCode opens bytes as whatever they are.
-func openCode(in input) (*code.Source, error) {
-	open := func(in input) (*code.Source, error) { return nil, unrecognised(in) }
-	if ar.Is(in.data) {
-		open = openArchive
+func openCode(in input) (s *code.Source, err error) {
+	switch format := formatOf(in); {
+	case format != nil:
+		s, err = format.Open(in.file())
+	case snapshot.Is(in.data):
+		s, err = snapshot.Open(in.name, in.data)
+	case ar.Is(in.data):
+		s, err = openArchive(in)
+	default:
+		err = unrecognised(in)
 	}
-	for _, f := range formats {
-		if f.is(in.data) {
-			if open = f.open; !f.fallback {
-				break
-			}
-		}
-	}
-	s, err := open(in)
 	if err != nil {
 		return nil, err
 	}
 	s.Name = in.name
 	return s, nil
+}
+
+func formatOf(in input) *world.Format {
+	for _, w := range in.options.worlds() {
+		for i := range w.Formats {
+			if w.Formats[i].Is(in.data) {
+				return &w.Formats[i]
+			}
+		}
+	}
+	return nil
 }
 
 // unrecognised says what a file is instead.
@@ -164,7 +163,7 @@ func unrecognised(in input) error {
 	case starts("\xff\xfe"), starts("\xfe\xff"), !bytes.Contains(head, []byte{0}) && utf8.Valid(head[:max(0, len(head)-utf8.UTFMax)]):
 		what = "a text file"
 	}
-	return fmt.Errorf("%s is %s; %w", in.name, what, errNotCode)
+	return fmt.Errorf("%s is %s; %w", in.name, what, world.ErrNotCode)
 }
 
 // Diff opens two sources and compares them. Close the comparison when done.

@@ -12,7 +12,8 @@ import (
 	"sync"
 
 	"github.com/sonde-tools/sonde/code"
-	"github.com/sonde-tools/sonde/internal/ar"
+	"github.com/sonde-tools/sonde/internal/format/ar"
+	"github.com/sonde-tools/sonde/world"
 )
 
 // openMember opens a file in a container: as code if it can, and else as bytes.
@@ -21,7 +22,7 @@ func openMember(in input) (*code.Source, error) {
 	s, err := openCode(in)
 	if err != nil {
 		s = bytesSource(in.name, "contents", in.data)
-		if !errors.Is(err, errNotCode) {
+		if !errors.Is(err, world.ErrNotCode) {
 			s.Warnings = []string{fmt.Sprintf("%v; it is compared as bytes", err)}
 		}
 	}

@@ -3,20 +3,11 @@ package sonde
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/world"
 )
-
-// A jit opens the code that a runtime has compiled. It returns nil, and no
-// error, for a process that does not have its runtime. The process stays
-// open until the source is closed. It need not set the source's Name, nor pass
-// on the target's warnings.
-type jit func(*Process) (*code.Source, error)
-
-var jits []jit
-
-// registerJIT adds a runtime. Call it from init, in the world's own file.
-func registerJIT(open jit) { jits = append(jits, open) }
 
 // openRunning opens what the JIT of a process or core has compiled, or else its executable.
 func openRunning(name string, options Options) (s *code.Source, err error) {
@@ -27,10 +18,10 @@ func openRunning(name string, options Options) (s *code.Source, err error) {
 	if r.Live != nil {
 		name = fmt.Sprintf("pid:%d", r.PID)
 	}
-	for i := 0; i < len(jits) && s == nil && err == nil; i++ {
-		s, err = jits[i](r)
-	}
-	if s == nil && err == nil {
+	worlds := options.worlds()
+	if i := slices.IndexFunc(worlds, func(w *world.World) bool { return w.JIT != nil && w.Detect(r.Target) }); i >= 0 {
+		s, err = worlds[i].JIT(r.Target)
+	} else {
 		s, err = openExecutable(name, r)
 	}
 	if err != nil {

@@ -11,10 +11,6 @@ import (
 	"github.com/sonde-tools/sonde/snapshot"
 )
 
-func init() {
-	registerFormat(format{is: snapshot.Is, open: func(in input) (*code.Source, error) { return snapshot.Open(in.name, in.data) }})
-}
-
 // SaveSnapshot opens a source as [OpenSource] does, and saves it in a file that
 // appears whole or not at all. If it was made from a process or a core, only its
 // owner can read it.

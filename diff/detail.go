@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/code"
-	"github.com/sonde-tools/sonde/internal/listing"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/wiring/listing"
 )
 
 // A detailer makes the details of one pair of sources.

@@ -1,19 +1,19 @@
 package diff
 
 import (
-	"github.com/sonde-tools/sonde/internal/listing"
+	"github.com/sonde-tools/sonde/internal/pattern"
 )
 
 // A filter holds the Only and Ignore patterns. The nil filter keeps everything.
-type filter struct{ only, ignore listing.Patterns }
+type filter struct{ only, ignore pattern.Set }
 
 func newFilter(only, ignore []string) (f *filter, err error) {
 	if len(only)+len(ignore) == 0 {
 		return nil, nil
 	}
 	f = new(filter)
-	if f.only, err = listing.Compile(only); err == nil {
-		f.ignore, err = listing.Compile(ignore)
+	if f.only, err = pattern.Compile(only); err == nil {
+		f.ignore, err = pattern.Compile(ignore)
 	}
 	return f, err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/sonde-tools/sonde/code"
-	"github.com/sonde-tools/sonde/internal/listing"
+	"github.com/sonde-tools/sonde/internal/wiring/listing"
 )
 
 // A hasher writes functions in a form that does not depend on where they are,

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/code"
-	"github.com/sonde-tools/sonde/internal/listing"
+	"github.com/sonde-tools/sonde/internal/wiring/listing"
 )
 
 // A layout finds whether two functions have the same bytes outside their

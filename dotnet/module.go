@@ -22,8 +22,8 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/internal/host"
 	"github.com/sonde-tools/sonde/dotnet/internal/store"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
+	"github.com/sonde-tools/sonde/internal/format/pe"
 	"github.com/sonde-tools/sonde/internal/mapfile"
-	"github.com/sonde-tools/sonde/internal/pe"
 )
 
 // ErrNotAssembly is wrapped by the error for a file that is something else, such

@@ -6,8 +6,8 @@ import (
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/hotspot/internal/jit"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // Code copies the methods that the JVM has compiled and still calls, without

@@ -3,20 +3,22 @@ package hotspot
 import (
 	"slices"
 	"time"
+
+	"github.com/sonde-tools/sonde/internal/cycles"
 )
 
-// findDeadlocks keeps the cycles of owners that hold still, and undoes the
+// confirmCycles keeps the cycles of owners that hold still, and undoes the
 // others. Waiters and owners were read at different moments, so among locks that
 // change hands quickly a cycle can appear that never was.
-func (ps *parties) findDeadlocks() {
+func (ps *parties) confirmCycles() {
 	const looks, interval = 3, 200 * time.Microsecond
-	ps.deadlocks = ps.cycles()
-	for look := 0; look < looks && len(ps.deadlocks) > 0 && !ps.r.Still; look++ {
+	found := cycles.Find(ps.all, func(p *party) *party { return p.owner })
+	for look := 0; look < looks && len(found) > 0 && !ps.r.Still; look++ {
 		if look > 0 {
 			time.Sleep(interval)
 		}
 		ps.r.Refresh()
-		ps.deadlocks = slices.DeleteFunc(ps.deadlocks, func(cycle []*party) bool {
+		found = slices.DeleteFunc(found, func(cycle []*party) bool {
 			passing := slices.ContainsFunc(cycle, func(p *party) bool { return !ps.stillWaits(p) })
 			for i := 0; passing && i < len(cycle); i++ {
 				cycle[i].owner = nil
@@ -24,24 +26,6 @@ func (ps *parties) findDeadlocks() {
 			return passing
 		})
 	}
-}
-
-func (ps *parties) cycles() (cycles [][]*party) {
-	reachedFrom := map[*party]*party{}
-	for _, start := range ps.all {
-		p := start
-		for ; p != nil && p.owner != nil && reachedFrom[p] == nil; p = p.owner {
-			reachedFrom[p] = start
-		}
-		if p != nil && reachedFrom[p] == start {
-			cycle := []*party{p}
-			for next := p.owner; next != p; next = next.owner {
-				cycle = append(cycle, next)
-			}
-			cycles = append(cycles, cycle)
-		}
-	}
-	return cycles
 }
 
 // stillWaits reads again what a thread waits for, and who has that.

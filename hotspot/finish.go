@@ -3,7 +3,6 @@ package hotspot
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
@@ -41,12 +40,11 @@ type parties struct {
 	byLock   map[process.Addr]*party
 	platform []vm.Thread
 
-	deadlocks [][]*party
-	warnings  []string // which count only if no collection intervenes
+	warnings []string // which count only if no collection intervenes
 }
 
 // Finish adds the Java states, the locks and the parked virtual threads.
-func (rt *runtime) Finish(_ *stack.Walker, _ *process.Snapshot, dump *stack.Dump) {
+func (rt *runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
 	if rt.code == nil {
 		return
 	}
@@ -80,7 +78,7 @@ func (rt *runtime) Finish(_ *stack.Walker, _ *process.Snapshot, dump *stack.Dump
 				}
 			}
 		}
-		ps.findDeadlocks()
+		ps.confirmCycles()
 		if now.Active {
 			ps.warnf("the JVM is in the middle of a collection, so Java thread names and locks may be missing")
 		}
@@ -176,22 +174,10 @@ func (ps *parties) publish(dump *stack.Dump) {
 		}
 		if p.thread.WaitingOn = p.waitingOn; p.owner != nil {
 			hold(p.owner, *p.waitingOn)
-			if p.waitingOn.Owner = p.owner.thread.TID; p.waitingOn.Owner == 0 {
-				p.waitingOn.OwnerName = p.owner.thread.Name
-			}
+			p.waitingOn.HeldBy(p.owner.thread)
 		}
 	}
 	for _, warning := range ps.warnings {
 		ps.target.Warnf("%s", warning)
-	}
-	for _, cycle := range ps.deadlocks {
-		// Package stack reports only the cycles in which every thread has a TID.
-		if slices.ContainsFunc(cycle, func(p *party) bool { return p.platform == nil }) {
-			var text strings.Builder
-			for _, p := range cycle {
-				text.WriteString(p.thread.Name + " waits for ")
-			}
-			ps.target.Warnf("deadlock among virtual threads: %s%s", &text, cycle[0].thread.Name)
-		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/hotspot/internal/walk"
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 
@@ -33,6 +33,11 @@ type runtime struct {
 	// virtual says that the program uses virtual threads.
 	virtual bool
 }
+
+var _ interface {
+	stack.Copier
+	stack.Finisher
+} = (*runtime)(nil)
 
 // A javaThread is what is known of one JavaThread since the last Prepare.
 type javaThread struct {
@@ -220,6 +225,7 @@ func (rt *runtime) Stepper(_ *process.Snapshot, thread *stack.Thread) stack.Step
 	if m := t.mounted; m != nil {
 		s.Chunks, s.HasChunks = m.chunks, true
 		thread.Name, thread.Virtual, thread.Daemon = virtualName(m.java), true, true
+		thread.Task = &stack.Task{Kind: "virtual", ID: m.java.ID}
 	}
 	return s
 }

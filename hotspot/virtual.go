@@ -106,6 +106,7 @@ func (ps *parties) readParked() (all []parked) {
 // walkParked makes a party of a parked thread.
 func (rt *runtime) walkParked(p *parked, readAt time.Time, scratch *[]stack.Frame) *party {
 	thread := &stack.Thread{Thread: process.Thread{Name: virtualName(p.java)}, Virtual: true, Daemon: true}
+	thread.ID, thread.Task = stack.ID(fmt.Sprint("v", p.java.ID)), &stack.Task{Kind: "virtual", ID: p.java.ID}
 	s, err := rt.code.NewStepper(), p.err
 	if s.Copied = readAt; err == nil {
 		*scratch, err = s.WalkChunks(thread, p.chunks, (*scratch)[:0])

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/cfi"
+	"github.com/sonde-tools/sonde/internal/format/cfi"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 

@@ -3,21 +3,20 @@ package native
 import (
 	"bytes"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/isa/arm64"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 
-// code is the few instructions on either side of an address. A side is empty if it is unreadable.
-type code struct {
+// nearbyCode is the few instructions on either side of an address. A side is empty if it is unreadable.
+type nearbyCode struct {
 	before, after []byte
 }
 
-func (r *Runtime) codeAround(addr process.Addr) code {
+func (r *Runtime) codeAround(addr process.Addr) (c nearbyCode) {
 	const reach = 16
-	var c code
 	read := func(start, end process.Addr) []byte {
 		data := make([]byte, end-start)
 		if r.target.Read(data, start) != nil {
@@ -40,7 +39,7 @@ var signalReturns = map[*arch.Arch][][2]string{
 	arch.ARM64: {{"\x68\x11\x80\xd2", "\x01\x00\x00\xd4"}},
 }
 
-func (c code) isSignalReturn(a *arch.Arch, exact bool) bool {
+func (c nearbyCode) isSignalReturn(a *arch.Arch, exact bool) bool {
 	for _, pair := range signalReturns[a] {
 		load, syscall := []byte(pair[0]), []byte(pair[1])
 		if bytes.HasPrefix(c.after, load) && bytes.HasPrefix(c.after[len(load):], syscall) ||
@@ -52,7 +51,7 @@ func (c code) isSignalReturn(a *arch.Arch, exact bool) bool {
 }
 
 // followsCall reports whether a call instruction can end at the address.
-func (c code) followsCall(a *arch.Arch) bool {
+func (c nearbyCode) followsCall(a *arch.Arch) bool {
 	if a == arch.ARM64 {
 		if len(c.before) < arm64.Len {
 			return false
@@ -113,7 +112,7 @@ type frameless struct {
 }
 
 // frameless recognises the edges of a function, where the frame pointer is still, or again, the caller's.
-func (c code) frameless(a *arch.Arch, pc stack.PC) frameless {
+func (c nearbyCode) frameless(a *arch.Arch, pc stack.PC) frameless {
 	if !pc.IsExact() {
 		return frameless{}
 	}

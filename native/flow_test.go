@@ -3,11 +3,11 @@ package native
 import (
 	"testing"
 
-	"github.com/sonde-tools/sonde/internal/arch"
-	"github.com/sonde-tools/sonde/internal/cfi"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // TestFlowAgreesWithCFI compares the analysis with the compiler's own word, at calls throughout glibc.

@@ -3,9 +3,9 @@ package native
 import (
 	"fmt"
 
-	"github.com/sonde-tools/sonde/internal/arch"
-	"github.com/sonde-tools/sonde/internal/pclntab"
+	"github.com/sonde-tools/sonde/internal/format/pclntab"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"sync"
 
-	"github.com/sonde-tools/sonde/internal/cfi"
-	"github.com/sonde-tools/sonde/internal/dwarf"
-	"github.com/sonde-tools/sonde/internal/elf"
-	"github.com/sonde-tools/sonde/internal/pclntab"
+	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/format/dwarf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/format/pclntab"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/process"
 )

@@ -58,7 +58,8 @@ func findMutexes(target *process.Target, threads []*stack.Thread) {
 	for i, now := range fresh.Threads {
 		if owner := owners[i]; owner != nil && !target.Moved(now) {
 			lock := waiters[now.TID].WaitingOn
-			if lock.Owner = owner.TID; !slices.Contains(owner.Holds, *lock) {
+			lock.HeldBy(owner)
+			if !slices.Contains(owner.Holds, *lock) {
 				owner.Holds = append(owner.Holds, *lock)
 			}
 		}

@@ -60,11 +60,15 @@ func New(target *process.Target, options Options) *Runtime {
 	return r
 }
 
-// Close releases the debug files.
-func (r *Runtime) Close() {
+var _ stack.Finisher = (*Runtime)(nil)
+
+// Close releases the debug files, and passes their warnings on to the target.
+func (r *Runtime) Close() error {
+	r.warnOfDebugFiles()
 	for _, m := range r.modules {
 		m.close()
 	}
+	return nil
 }
 
 // Prepare implements stack.Runtime. It forgets the code that may have been replaced since the last time.
@@ -96,20 +100,18 @@ func (r *Runtime) readPerfMap() *symbols.PerfMap {
 	return r.perfNames
 }
 
-// Ranges implements stack.Runtime. Native frames need only the stack.
-func (r *Runtime) Ranges(*process.Thread) []process.Range { return nil }
-
-// Capture implements stack.Runtime.
-func (r *Runtime) Capture(*process.Snapshot) {}
-
 // Stepper implements stack.Runtime.
 func (r *Runtime) Stepper(*process.Snapshot, *stack.Thread) stack.Stepper {
 	return &stepper{Runtime: r}
 }
 
 // Finish implements stack.Finisher: it finds the owners of pthread mutexes.
-func (r *Runtime) Finish(_ *stack.Walker, _ *process.Snapshot, dump *stack.Dump) {
+func (r *Runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
 	findMutexes(r.target, dump.Threads)
+	r.warnOfDebugFiles()
+}
+
+func (r *Runtime) warnOfDebugFiles() {
 	for _, m := range r.modules {
 		for _, warning := range m.names().Warnings() {
 			r.target.Warnf("%s", warning)

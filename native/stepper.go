@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
+	"github.com/sonde-tools/sonde/world"
 )
 
 // MaxStacks bounds Options.Stacks.
@@ -31,6 +32,8 @@ type Options struct {
 	DebugDirs []string
 	// Debuginfod holds the URLs of servers to ask for them.
 	Debuginfod []string
+	// Worlds say which functions their runtimes know by address. Package sonde sets them.
+	Worlds []*world.World
 
 	// Stacks is how many of the first calls wait for their stack to be taken.
 	Stacks int

@@ -76,10 +76,6 @@ func (t *trampolines) Prepare() error {
 	return nil
 }
 
-func (t *trampolines) Ranges(*process.Thread) []process.Range { return nil }
-
-func (t *trampolines) Capture(*process.Snapshot) {}
-
 func (t *trampolines) Stepper(snapshot *process.Snapshot, _ *stack.Thread) stack.Stepper {
 	if len(t.arenas) == 0 {
 		return nil

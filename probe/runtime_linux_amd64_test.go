@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde"
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/native"
@@ -19,6 +18,7 @@ import (
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/probe/internal/inject"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 

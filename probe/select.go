@@ -4,17 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/sonde-tools/sonde/internal/listing"
 	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/internal/pattern"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/probe/internal/plan"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/world"
 )
 
 // A selection is what the options name, sorted into what can be traced and what cannot.
@@ -40,11 +40,11 @@ type match struct {
 }
 
 func selectFunctions(target *process.Target, options *Options) (*selection, error) {
-	patterns, err := listing.Compile(options.Functions)
+	patterns, err := pattern.Compile(options.Functions)
 	if err != nil {
 		return nil, err
 	}
-	modules, err := listing.Compile(options.Modules)
+	modules, err := pattern.Compile(options.Modules)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func selectFunctions(target *process.Target, options *Options) (*selection, erro
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(symbol, word) }) && names(patterns, symbol)
 	}
 	search := &symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod}
-	if err := parallel.For(len(groups), func(i int) error { return groups[i].find(target, search, wanted) }); err != nil {
+	if err := parallel.For(len(groups), func(i int) error { return groups[i].find(target, search, options.Worlds, wanted) }); err != nil {
 		return nil, err
 	}
 
@@ -71,7 +71,7 @@ func selectFunctions(target *process.Target, options *Options) (*selection, erro
 		if !slices.ContainsFunc(groups, func(g *group) bool {
 			return slices.ContainsFunc(g.matches, func(m match) bool { return names(patterns[i:i+1], m.Name) })
 		}) {
-			s.refused = append(s.refused, Refusal{Name: text, Reason: whyNotFound(target)})
+			s.refused = append(s.refused, Refusal{Name: text, Reason: whyNotFound(options.Worlds, target)})
 		}
 	}
 	for _, g := range groups {
@@ -104,7 +104,7 @@ func keywords(patterns []string) []string {
 }
 
 // names reports whether the patterns name a symbol, or the function that gcc specialised into it.
-func names(patterns listing.Patterns, symbol string) bool {
+func names(patterns pattern.Set, symbol string) bool {
 	for _, suffix := range []string{".isra.", ".constprop.", ".lto_priv.", ".llvm."} {
 		if original, _, isClone := strings.Cut(symbol, suffix); isClone && patterns.Match("", original) {
 			return true
@@ -113,11 +113,9 @@ func names(patterns listing.Patterns, symbol string) bool {
 	return patterns.Match("", symbol)
 }
 
-func whyNotFound(target *process.Target) string {
-	for _, m := range target.Modules() {
-		if name := path.Base(m.Path); name == "libjvm.so" || name == "libcoreclr.so" {
-			return "no native function has that name, and JIT code cannot be traced: its runtime moves and rewrites it"
-		}
+func whyNotFound(worlds []*world.World, target *process.Target) string {
+	if slices.ContainsFunc(worlds, func(w *world.World) bool { return w.JIT != nil && w.Detect(target) }) {
+		return "no native function has that name, and JIT code cannot be traced: its runtime moves and rewrites it"
 	}
 	return "no loaded module has such a function; it may have been inlined or stripped ('sonde funcs' lists what a file has)"
 }
@@ -135,7 +133,7 @@ func nothingToTrace(refused []Refusal) error {
 }
 
 // find matches the module's functions, under all their names.
-func (g *group) find(target *process.Target, search *symbols.Search, wanted func(symbol string) bool) error {
+func (g *group) find(target *process.Target, search *symbols.Search, worlds []*world.World, wanted func(symbol string) bool) error {
 	file, err := g.module.File()
 	if err != nil {
 		return nil //nolint:nilerr // the target has a warning about it
@@ -146,7 +144,7 @@ func (g *group) find(target *process.Target, search *symbols.Search, wanted func
 	for _, symbol := range all {
 		if !plan.IsColdPart(symbol.Name) && wanted(symbol.Name) {
 			symbol.Name = strings.Clone(symbol.Name) // it may lie in the debug file
-			g.matches = append(g.matches, match{Symbol: symbol, err: forbidden(g.module, symbol)})
+			g.matches = append(g.matches, match{Symbol: symbol, err: forbidden(worlds, g.module, symbol)})
 		}
 	}
 	if !slices.ContainsFunc(g.matches, func(m match) bool { return m.err == nil }) {
@@ -169,17 +167,12 @@ func (g *group) find(target *process.Target, search *symbols.Search, wanted func
 }
 
 // forbidden says why a function must not be moved, whatever its instructions are.
-func forbidden(module *process.Module, symbol symbols.Symbol) error {
+func forbidden(worlds []*world.World, module *process.Module, symbol symbols.Symbol) error {
 	if symbol.Go {
 		return errors.New("it is Go code, whose runtime moves stacks and must know every instruction that it interrupts")
 	}
-	// Signal handlers compare the interrupted PC with these, or copy them elsewhere.
-	prefixes := map[string][]string{
-		"libjvm.so":     {"SafeFetch", "_SafeFetch", "_Copy_"},
-		"libcoreclr.so": {"JIT_", "Rhp"},
-	}[path.Base(module.Path)]
-	for _, prefix := range append(prefixes, "__syscall_cancel_arch", "__syscall_cp_asm", "Builtins_" /* V8 */) {
-		if strings.HasPrefix(symbol.Name, prefix) {
+	for _, w := range worlds {
+		if w.KnowsByAddress != nil && w.KnowsByAddress(module, symbol.Name) {
 			return errors.New("its runtime knows its instructions by their addresses")
 		}
 	}

@@ -14,9 +14,9 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
-	"github.com/sonde-tools/sonde/internal/arch"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // CoreOptions say where a core's files are, if they are not where the core says.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 )
 
 // findModules works out the address space. NT_FILE names the mapped files; a

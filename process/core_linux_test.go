@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/sonde-tools/sonde"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/stack"
 )

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // Note types and auxiliary vector keys, from the kernel's elf.h and auxvec.h.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // This file reads /proc. A dump reads three of its files for each thread, so it

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // A Target is a live process or a core. It is safe for concurrent use.

@@ -3,8 +3,8 @@ package process
 import (
 	"time"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // A Thread is one thread at one moment.

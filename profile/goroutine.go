@@ -3,7 +3,7 @@ package profile
 import (
 	"slices"
 
-	"github.com/sonde-tools/sonde/internal/pclntab"
+	"github.com/sonde-tools/sonde/internal/format/pclntab"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )

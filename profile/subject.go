@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sonde-tools/sonde/internal/cfi"
-	"github.com/sonde-tools/sonde/internal/pclntab"
+	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/format/pclntab"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )

@@ -1,36 +1,41 @@
 package stack
 
-import "slices"
+import (
+	"cmp"
+	"slices"
 
-// deadlocks finds the cycles of threads that each wait for a lock which the
+	"github.com/sonde-tools/sonde/internal/cycles"
+)
+
+// findDeadlocks finds the cycles of threads that each wait for a lock which the
 // next one owns. Threads are not captured at one instant, so a cycle counts
-// only if each of its threads still waits.
-func deadlocks(threads []*Thread, stillWaits func(*Thread) bool) [][]int {
-	waiters := map[int]*Thread{}
-	for _, t := range threads {
-		if t.TID != 0 && t.WaitingOn != nil && t.WaitingOn.Owner != 0 {
-			waiters[t.TID] = t
+// only if each of its kernel threads still waits. A world checks its own tasks.
+func (d *Dump) findDeadlocks(stillWaits func(*Thread) bool) {
+	byID := make(map[ID]*Thread, len(d.Threads))
+	for _, t := range d.Threads {
+		byID[t.ID] = t
+	}
+	owner := func(t *Thread) *Thread {
+		if t.WaitingOn == nil {
+			return nil
+		}
+		return byID[t.WaitingOn.OwnerID]
+	}
+	order := func(a, b *Thread) int { return cmp.Or(cmp.Compare(a.TID, b.TID), cmp.Compare(a.ID, b.ID)) }
+	for _, cycle := range cycles.Find(d.Threads, owner) {
+		if !slices.ContainsFunc(cycle, func(t *Thread) bool { return t.TID != 0 && !stillWaits(t) }) {
+			lowest := slices.Index(cycle, slices.MinFunc(cycle, order))
+			d.Cycles = append(d.Cycles, slices.Concat(cycle[lowest:], cycle[:lowest]))
 		}
 	}
-	var cycles [][]int
-	visited := map[int]bool{}
-	for _, start := range threads {
-		var path []int
-		tid := start.TID
-		for waiters[tid] != nil && !visited[tid] {
-			visited[tid], path = true, append(path, tid)
-			tid = waiters[tid].WaitingOn.Owner
+	slices.SortFunc(d.Cycles, func(a, b []*Thread) int { return order(a[0], b[0]) })
+	for _, cycle := range d.Cycles {
+		tids := make([]int, len(cycle))
+		for i, t := range cycle {
+			tids[i] = t.TID
 		}
-		entry := slices.Index(path, tid)
-		if entry < 0 {
-			continue
-		}
-		cycle := path[entry:]
-		if !slices.ContainsFunc(cycle, func(tid int) bool { return !stillWaits(waiters[tid]) }) {
-			lowest := slices.Index(cycle, slices.Min(cycle))
-			cycles = append(cycles, slices.Concat(cycle[lowest:], cycle[:lowest]))
+		if !slices.Contains(tids, 0) {
+			d.Deadlocks = append(d.Deadlocks, tids)
 		}
 	}
-	slices.SortFunc(cycles, slices.Compare)
-	return cycles
 }

@@ -25,7 +25,7 @@ func (w *Walker) Dump(maxPause time.Duration) (*Dump, error) {
 		dump.Threads, dump.Pause = threads, snapshot.Pause
 		for _, runtime := range w.active {
 			if finisher, ok := runtime.(Finisher); ok {
-				finisher.Finish(w, snapshot, dump)
+				finisher.Finish(snapshot, dump)
 			}
 		}
 		return nil
@@ -33,7 +33,7 @@ func (w *Walker) Dump(maxPause time.Duration) (*Dump, error) {
 	if err != nil {
 		return nil, err
 	}
-	dump.Deadlocks = deadlocks(dump.Threads, func(t *Thread) bool { return w.target.StillWaits(&t.Thread) })
+	dump.findDeadlocks(func(t *Thread) bool { return w.target.StillWaits(&t.Thread) })
 	dump.Warnings = w.target.Warnings()
 	return dump, nil
 }
@@ -45,14 +45,14 @@ func (w *Walker) Look(plan process.Plan) (*process.Snapshot, []*Thread, error) {
 	late := map[int][]process.Range{}
 	plan.Extra = func(thread *process.Thread) []process.Range {
 		ranges := slices.Clone(late[thread.TID])
-		for _, runtime := range w.active {
-			ranges = append(ranges, runtime.Ranges(thread)...)
+		for _, copier := range w.copiers {
+			ranges = append(ranges, copier.Ranges(thread)...)
 		}
 		return ranges
 	}
 	plan.During = func(snapshot *process.Snapshot) {
-		for _, runtime := range w.active {
-			runtime.Capture(snapshot)
+		for _, copier := range w.copiers {
+			copier.Capture(snapshot)
 		}
 	}
 	first, err := w.target.Capture(plan)

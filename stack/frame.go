@@ -4,8 +4,6 @@
 package stack
 
 import (
-	"time"
-
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -91,56 +89,4 @@ type Frame struct {
 	FoundBy string
 	// Note says what is unknown or unusual about the frame.
 	Note string
-}
-
-// A Lock is something that a thread holds or waits for.
-type Lock struct {
-	Addr process.Addr
-	// Class is its type, such as "pthread_mutex_t" or "java.lang.Object".
-	Class string
-	// Owner is the TID of the thread that holds it, or 0 if there is none or it is unknown.
-	Owner int
-	// OwnerName names an owner that has no TID, such as a parked virtual thread.
-	OwnerName string
-}
-
-// A Thread is a thread with its frames.
-type Thread struct {
-	// Thread is what the kernel shows. An unmounted virtual thread has only a Name.
-	// A runtime replaces Name with the full one where it has it.
-	process.Thread
-	// ManagedState is the runtime's own word for the state, such as "BLOCKED".
-	ManagedState    string
-	Daemon, Virtual bool
-	// Exception is the exception in flight: its type and message.
-	Exception string
-	WaitingOn *Lock
-	Holds     []Lock
-
-	// Frames run from the innermost outward.
-	Frames []Frame
-	// Truncated says why the walk did not reach the stack's bottom. It is empty if it did.
-	Truncated string
-
-	// Unmoved says that the stack was the same in each of several looks, and
-	// CPUSince is the CPU time used since the first. Dump.Follow sets them.
-	Unmoved  bool
-	CPUSince time.Duration
-
-	wantsRegisters bool
-}
-
-// A Dump is every thread of one process.
-type Dump struct {
-	// Target describes the process. It may be closed by now.
-	Target *process.Target
-	// Threads are in TID order, with a crashing thread first and unmounted virtual threads last.
-	Threads []*Thread
-	// Deadlocks are cycles of TIDs in which each waits for the next. Each starts at its lowest.
-	Deadlocks [][]int
-	// Pause is the longest time for which any thread was stopped.
-	Pause time.Duration
-	// Looks counts this dump and those that it follows.
-	Looks    int
-	Warnings []string
 }

@@ -3,35 +3,55 @@ package stack
 import (
 	"errors"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
-// A Runtime knows one kind of code in one target. It has three moments: it
-// prepares before the pause, captures during it, and afterwards gives each
-// thread a Stepper. It may serve many dumps, one at a time. It reports what a
-// user should know through the target's Warnf.
+// A Runtime knows one kind of code in one target. It prepares before threads are
+// read, and afterwards gives each a Stepper. It may serve many dumps, one at a
+// time. It reports what a user should know through the target's Warnf.
 type Runtime interface {
-	// Prepare works out what can be known before the pause. After an error,
-	// which becomes a warning, the runtime is left out until the next Prepare.
+	// Prepare works out what can be known beforehand. After an error, which
+	// becomes a warning, the runtime is left out until the next Prepare.
 	Prepare() error
-	// Ranges lists the memory, besides the stack, that must be copied at the same
-	// moment as a thread's registers; Cursor.Stack then has it. It is called for many threads at once.
-	Ranges(thread *process.Thread) []process.Range
-	// Capture runs while the threads that were running are stopped. It is called
-	// again, with those threads alone, when some need a second look.
-	Capture(snapshot *process.Snapshot)
-	// Stepper returns a stepper for one walk of a thread, or nil if the thread
-	// cannot have this runtime's frames. It may fill in the thread's managed details.
+	// Stepper returns a stepper for one walk of a thread, or nil if the runtime
+	// steps none of the thread's frames. It may fill in the thread's managed details.
 	// It is called for many threads at once, and their steppers run side by side.
 	Stepper(snapshot *process.Snapshot, thread *Thread) Stepper
 }
 
-// A Finisher is a Runtime with work to do once all threads are walked:
+// A Copier is a Runtime that needs more than a thread's stack, as of the same moment.
+type Copier interface {
+	// Ranges lists the memory that must be copied with a thread's registers;
+	// Cursor.Stack then has it. It is called for many threads at once.
+	Ranges(thread *process.Thread) []process.Range
+	// Capture runs while the threads that were running are stopped. It is called
+	// again, with those threads alone, when some need a second look.
+	Capture(snapshot *process.Snapshot)
+}
+
+// A Host is a Runtime whose calls have no machine frames of their own: they
+// run inside the frames of an evaluator, which another runtime steps.
+type Host interface {
+	// Interpreter is called as Runtime.Stepper is. It returns nil for a thread with no interpreted call.
+	Interpreter(snapshot *process.Snapshot, thread *Thread) Interpreter
+}
+
+// An Interpreter adds a Host's calls to one walk, innermost first.
+type Interpreter interface {
+	// Calls appends the calls that run inside the machine frame at the cursor, which
+	// they will precede. The frame's stack is from c.SP() up to end, which is 0 if the
+	// frame could not be stepped. machine is the frame as its stepper described it.
+	Calls(calls []Frame, c *Cursor, end process.Addr, machine []Frame) []Frame
+	// Rest appends the calls that were not placed, once the walk has ended.
+	Rest(calls []Frame) []Frame
+}
+
+// A Finisher is a Runtime with work to do once all threads of a dump are walked:
 // naming the owners of locks, or adding threads that the kernel does not know.
 type Finisher interface {
 	// Finish is given the first snapshot of the dump.
-	Finish(walker *Walker, snapshot *process.Snapshot, dump *Dump)
+	Finish(snapshot *process.Snapshot, dump *Dump)
 }
 
 // A Stepper walks the frames of one runtime. For each frame the walk finds the

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/sonde-tools/sonde/process"
@@ -20,6 +21,7 @@ type Walker struct {
 	target   *process.Target
 	runtimes []Runtime
 	active   []Runtime // those whose Prepare succeeded
+	copiers  []Copier
 }
 
 // NewWalker returns a walker that asks the runtimes in order: probes, then managed ones, then native.
@@ -29,12 +31,15 @@ func NewWalker(target *process.Target, runtimes ...Runtime) *Walker {
 
 // Prepare brings the runtimes up to date. Dump calls it; call it yourself before Walk.
 func (w *Walker) Prepare() {
-	w.active = nil
+	w.active, w.copiers = nil, nil
 	for _, runtime := range w.runtimes {
 		if err := runtime.Prepare(); err != nil {
 			w.target.Warnf("%v", err)
-		} else {
-			w.active = append(w.active, runtime)
+			continue
+		}
+		w.active = append(w.active, runtime)
+		if copier, ok := runtime.(Copier); ok {
+			w.copiers = append(w.copiers, copier)
 		}
 	}
 }
@@ -43,27 +48,38 @@ var scratchFrames = sync.Pool{New: func() any { return new([]Frame) }}
 
 // Walk walks one thread from its registers. It is safe for concurrent use.
 func (w *Walker) Walk(snapshot *process.Snapshot, from *process.Thread) *Thread {
-	thread := &Thread{Thread: *from}
+	thread := &Thread{Thread: *from, ID: ID(strconv.Itoa(from.TID))}
 	var steppers []Stepper
+	var interpreters []Interpreter
 	for _, runtime := range w.active {
 		if stepper := runtime.Stepper(snapshot, thread); stepper != nil {
 			steppers = append(steppers, stepper)
 		}
+		if host, ok := runtime.(Host); ok {
+			if interpreter := host.Interpreter(snapshot, thread); interpreter != nil {
+				interpreters = append(interpreters, interpreter)
+			}
+		}
 	}
 	if from.Stack == nil {
 		thread.Truncated = from.Problem
-		return thread
+	} else {
+		setFrames(&Cursor{Arch: w.target.Arch, Thread: thread, PC: Exact(from.PC), Regs: from.Regs, Stack: from.Stack}, steppers, interpreters)
 	}
-	Unwind(&Cursor{Arch: w.target.Arch, Thread: thread, PC: Exact(from.PC), Regs: from.Regs, Stack: from.Stack}, steppers...)
+	for _, interpreter := range interpreters {
+		thread.Frames = interpreter.Rest(thread.Frames)
+	}
 	return thread
 }
 
 // Unwind is the walk: it sets the frames of the cursor's thread, from the
 // cursor to the bottom. A Finisher can use it for a stack that no kernel thread is on.
-func Unwind(c *Cursor, steppers ...Stepper) {
+func Unwind(c *Cursor, steppers ...Stepper) { setFrames(c, steppers, nil) }
+
+func setFrames(c *Cursor, steppers []Stepper, interpreters []Interpreter) {
 	scratch := scratchFrames.Get().(*[]Frame)
 	defer scratchFrames.Put(scratch)
-	frames, err := unwind(c, steppers, (*scratch)[:0])
+	frames, err := unwind(c, steppers, interpreters, (*scratch)[:0])
 	if len(frames) < manyFrames {
 		*scratch, c.Thread.Frames = frames, slices.Clone(frames)
 	} else {
@@ -80,7 +96,8 @@ type place struct {
 	sp process.Addr
 }
 
-func unwind(c *Cursor, steppers []Stepper, frames []Frame) ([]Frame, error) {
+func unwind(c *Cursor, steppers []Stepper, interpreters []Interpreter, frames []Frame) ([]Frame, error) {
+	var calls []Frame
 	var landmark place // moved at each power of two, which finds a cycle of any length (Brent)
 	for steps := 1; ; steps++ {
 		if len(frames) >= MaxFrames || steps > 2*MaxFrames {
@@ -96,9 +113,18 @@ func unwind(c *Cursor, steppers []Stepper, frames []Frame) ([]Frame, error) {
 		}
 		var err error
 		if i := slices.IndexFunc(steppers, func(s Stepper) bool { return s.Owns(c) }); i >= 0 {
+			first := len(frames)
 			frames = steppers[i].Describe(c, frames)
 			c.FoundBy, c.Synthesized = "", false
 			err = steppers[i].Step(c)
+			for _, interpreter := range interpreters {
+				at, end := before, process.Addr(0)
+				if err == nil {
+					end = c.SP()
+				}
+				calls = interpreter.Calls(calls[:0], &at, end, frames[first:])
+				frames = slices.Insert(frames, first, calls...)
+			}
 		} else {
 			err = fmt.Errorf("the return address %v is not in code; the stack may be overwritten", c.PC.Addr())
 		}

@@ -3,13 +3,14 @@ package stack
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // A chart is a stepper whose frames lead to one another as a table says. Past the table is the bottom.
@@ -79,7 +80,7 @@ func TestDeadlocksAreExactlyTheCycles(t *testing.T) {
 		var threads []*Thread
 		var want [][]int
 		for tid := 1; tid <= n; tid++ {
-			threads = append(threads, &Thread{Thread: process.Thread{TID: tid}, WaitingOn: &Lock{Owner: owners[tid]}})
+			threads = append(threads, &Thread{Thread: process.Thread{TID: tid}, ID: ID(strconv.Itoa(tid)), WaitingOn: &Lock{OwnerID: ID(strconv.Itoa(owners[tid]))}})
 			path := []int{tid}
 			for next := owners[tid]; next > tid && len(path) <= n; next = owners[next] {
 				path = append(path, next)
@@ -88,7 +89,9 @@ func TestDeadlocksAreExactlyTheCycles(t *testing.T) {
 				want = append(want, path)
 			}
 		}
-		if got := deadlocks(threads, func(t *Thread) bool { return t.TID != moved }); !slices.EqualFunc(got, want, slices.Equal) {
+		d := Dump{Threads: threads}
+		d.findDeadlocks(func(t *Thread) bool { return t.TID != moved })
+		if got := d.Deadlocks; !slices.EqualFunc(got, want, slices.Equal) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	})

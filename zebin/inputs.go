@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sonde-tools/sonde/internal/ar"
+	"github.com/sonde-tools/sonde/internal/format/ar"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/parallel"
 )

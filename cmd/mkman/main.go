@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra/doc"
 
-	"github.com/sonde-tools/sonde/internal/cli"
+	"github.com/sonde-tools/sonde/cmd/internal/cli"
 )
 
 func main() {

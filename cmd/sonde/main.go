@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/sonde-tools/sonde/internal/cli"
+	"github.com/sonde-tools/sonde/cmd/internal/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sonde-tools/sonde/internal/cli"
+	"github.com/sonde-tools/sonde/cmd/internal/cli"
 	"github.com/sonde-tools/sonde/internal/testbed"
 )
 

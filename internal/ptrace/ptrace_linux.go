@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // Host returns the architecture that sonde runs on, or nil if it reads no process there.

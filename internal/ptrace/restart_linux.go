@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // failsOnStop reports whether the kernel ends this call with EINTR after a

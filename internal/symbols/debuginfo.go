@@ -7,8 +7,8 @@ import (
 	"math"
 	"path"
 
-	"github.com/sonde-tools/sonde/internal/dwarf"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/dwarf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 )
 
 // openDebugInfo returns the module's DWARF, or nil if it has none.

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/atomicfile"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 )
 
 const maxDownload = 16 << 30

@@ -1,6 +1,6 @@
 package symbols
 
-import "github.com/sonde-tools/sonde/internal/dwarf"
+import "github.com/sonde-tools/sonde/internal/format/dwarf"
 
 // DWARF returns the module's debug information, wherever it was found, or nil.
 // It is valid until the table is closed.

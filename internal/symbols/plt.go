@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/isa/arm64"
 )
 

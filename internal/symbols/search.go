@@ -13,7 +13,7 @@ import (
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
 

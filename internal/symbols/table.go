@@ -14,11 +14,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sonde-tools/sonde/internal/cfi"
-	"github.com/sonde-tools/sonde/internal/dwarf"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/format/dwarf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/format/pclntab"
 	"github.com/sonde-tools/sonde/internal/mapfile"
-	"github.com/sonde-tools/sonde/internal/pclntab"
 )
 
 // A Location is a function, and the place in its source that an address is at.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/dwarf"
+	"github.com/sonde-tools/sonde/internal/format/dwarf"
 	"github.com/sonde-tools/sonde/zebin"
 )
 

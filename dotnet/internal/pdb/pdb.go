@@ -16,7 +16,7 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/internal/compressed"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/pe"
+	"github.com/sonde-tools/sonde/internal/format/pe"
 )
 
 // Symbols are what a PDB says of each method. They are safe for concurrent use,

@@ -10,8 +10,8 @@ import (
 
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/internal/format/pe"
 	"github.com/sonde-tools/sonde/internal/mapfile"
-	"github.com/sonde-tools/sonde/internal/pe"
 )
 
 // Streams with fixed numbers, and the number of one that is absent.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sonde-tools/sonde/dotnet/metadata"
-	"github.com/sonde-tools/sonde/internal/pe"
+	"github.com/sonde-tools/sonde/internal/format/pe"
 )
 
 // pack writes an int as four bytes, and anything else as it is.

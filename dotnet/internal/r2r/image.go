@@ -13,7 +13,7 @@ import (
 	"sort"
 
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/pe"
+	"github.com/sonde-tools/sonde/internal/format/pe"
 )
 
 // ErrNoCode means that an image holds only IL, or code of another format.

@@ -7,7 +7,7 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/pe"
+	"github.com/sonde-tools/sonde/internal/format/pe"
 )
 
 // An ImportSection is an array of slots that the runtime fills in: with the

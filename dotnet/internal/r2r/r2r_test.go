@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/pe"
+	"github.com/sonde-tools/sonde/internal/format/pe"
 	"github.com/sonde-tools/sonde/internal/testbed"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/sonde-tools/sonde/dotnet/internal/compressed"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
-	"github.com/sonde-tools/sonde/internal/pe"
+	"github.com/sonde-tools/sonde/internal/format/pe"
 )
 
 // A Reference is a token in a signature, with what the signature says around it.

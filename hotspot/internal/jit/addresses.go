@@ -15,7 +15,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/process"
 )

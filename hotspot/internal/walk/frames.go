@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 

@@ -3,9 +3,9 @@ package walk
 import (
 	"slices"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // A value is the content of a register or a stack word, if that is known.

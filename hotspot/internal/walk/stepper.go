@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 

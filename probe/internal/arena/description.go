@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/probe/internal/plan"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // NamePrefix starts the name of the memory file behind every mapping of a trace.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/sonde-tools/sonde/internal/cfi"
+	"github.com/sonde-tools/sonde/internal/format/cfi"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sonde-tools/sonde/internal/cfi"
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/internal/symbols"

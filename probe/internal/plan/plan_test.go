@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sonde-tools/sonde/internal/elf"
+	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/internal/testbed"

@@ -5,8 +5,8 @@ package perf
 import (
 	"bytes"
 
-	"github.com/sonde-tools/sonde/internal/arch"
 	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // MaxStack is the most stack that the kernel copies. A record's size has 16 bits.

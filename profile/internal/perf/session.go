@@ -3,7 +3,7 @@ package perf
 import (
 	"time"
 
-	"github.com/sonde-tools/sonde/internal/arch"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // Config says what to sample.

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sonde-tools/sonde/cmd/internal/report"
+	"github.com/sonde-tools/sonde/internal/atomicfile"
+)
+
+// outputFlag adds -o to a command that prints a result.
+func (e *env) outputFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVarP(&e.outputPath, "output", "o", "", "write the result to `FILE`")
+	return cmd
+}
+
+// print writes the result to standard output, or to the file that -o names.
+func (e *env) print(mode fs.FileMode, write func(*bufio.Writer, report.Style) error) error {
+	if e.outputPath == "" {
+		return errors.Join(write(e.out, e.style), e.out.Flush())
+	}
+	return atomicfile.Write(e.outputPath, mode, func(w io.Writer) error {
+		buffer := bufio.NewWriter(w) // which is w itself
+		return errors.Join(write(buffer, false), buffer.Flush())
+	})
+}
+
+// printEither is print for a result that has one form in JSON and one in text.
+func (e *env) printEither(mode fs.FileMode, json func(*bufio.Writer) error, text func(*bufio.Writer, report.Style)) error {
+	return e.print(mode, func(w *bufio.Writer, style report.Style) error {
+		if e.json {
+			return json(w)
+		}
+		text(w, style)
+		return nil
+	})
+}
+
+// modeFor returns the mode of a file that was made from a process's memory, or was not.
+func modeFor(fromMemory bool) fs.FileMode {
+	if fromMemory {
+		return atomicfile.Private
+	}
+	return atomicfile.Public
+}
+
+// checkOutput finds a file that cannot be written now, and not after a long wait.
+// It starts to write it, and gives up before anything is replaced.
+func (e *env) checkOutput() error {
+	if info, err := os.Stat(e.outputPath); e.outputPath == "" || err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+		return nil // opening a pipe would be seen at its other end
+	}
+	writable := errors.New("writable")
+	if err := atomicfile.Write(e.outputPath, atomicfile.Private, func(io.Writer) error { return writable }); !errors.Is(err, writable) {
+		return err
+	}
+	return nil
+}

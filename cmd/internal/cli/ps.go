@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"bufio"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/cmd/internal/report"
+	"github.com/sonde-tools/sonde/internal/atomicfile"
+)
+
+func init() { register(newPSCommand) }
+
+func newPSCommand(e *env) *cobra.Command {
+	return e.outputFlag(&cobra.Command{
+		Use:     "ps",
+		Short:   "List the processes that can be inspected, with their runtimes",
+		Example: "  sonde ps\n  sonde ps --json | jq '.processes[] | select(.runtime == \"jvm\")'",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			listings, others, err := sonde.Processes()
+			if err != nil {
+				return err
+			}
+			rows := make([]report.ProcessRow, len(listings))
+			for i, l := range listings {
+				rows[i] = report.ProcessRow{PID: l.PID, Runtime: l.Runtime, Version: l.Version, Threads: l.Threads, Command: e.secrets.Args(l.Command)}
+			}
+			return e.print(atomicfile.Private, func(w *bufio.Writer, style report.Style) error {
+				if e.json {
+					return report.ProcessesJSON(w, rows)
+				}
+				return report.ProcessesText(w, rows, others, style)
+			})
+		},
+	})
+}

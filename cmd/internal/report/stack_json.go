@@ -1,0 +1,252 @@
+package report
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/sonde-tools/sonde/internal/secret"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// A dump can hold a million frames at a few dozen places. So each place is
+// encoded once, and the document is put together from such pieces.
+
+type lockJSON struct {
+	Lock      Hex      `json:"lock"`
+	Class     string   `json:"class,omitempty"`
+	Owner     int      `json:"owner,omitempty"`
+	OwnerName string   `json:"owner_name,omitempty"`
+	OwnerID   stack.ID `json:"owner_id,omitempty"`
+}
+
+func locksJSON(locks ...stack.Lock) (out []lockJSON) {
+	for _, l := range locks {
+		out = append(out, lockJSON{Hex(l.Addr), l.Class, l.Owner, l.OwnerName, l.OwnerID})
+	}
+	return out
+}
+
+type signalJSON struct {
+	Name    string `json:"name"`
+	Number  int    `json:"number"`
+	Cause   string `json:"cause,omitempty"`
+	Address *Hex   `json:"address,omitempty"`
+}
+
+type taskJSON struct {
+	Kind string `json:"kind"`
+	ID   uint64 `json:"id"`
+}
+
+type threadJSON struct {
+	ID           stack.ID      `json:"id"`
+	TID          int           `json:"tid,omitempty"`
+	NSTID        int           `json:"ns_tid,omitempty"`
+	Name         string        `json:"name,omitempty"`
+	State        process.State `json:"state,omitempty"`
+	ManagedState string        `json:"managed_state,omitempty"`
+	Daemon       bool          `json:"daemon,omitempty"`
+	Virtual      bool          `json:"virtual,omitempty"`
+	Task         *taskJSON     `json:"task,omitempty"`
+	CPU          float64       `json:"cpu_ms,omitempty"`
+	Syscall      string        `json:"syscall,omitempty"`
+	WaitChannel  string        `json:"wait_channel,omitempty"`
+	Signal       *signalJSON   `json:"signal,omitempty"`
+	Exception    string        `json:"exception,omitempty"`
+	WaitingOn    *lockJSON     `json:"waiting_on,omitempty"`
+	Holds        []lockJSON    `json:"holds,omitempty"`
+	Unmoved      bool          `json:"unmoved,omitempty"`
+	CPUSince     float64       `json:"cpu_since_ms,omitempty"`
+	Truncated    string        `json:"truncated,omitempty"`
+}
+
+type pointJSON struct {
+	Function string `json:"function"`
+	At       string `json:"at"`
+}
+
+// placeJSON is what the frames at one place share.
+type placeJSON struct {
+	Kind         string    `json:"kind"`
+	Runtime      string    `json:"runtime"`
+	PC           Hex       `json:"pc,omitempty"`
+	Function     string    `json:"function,omitempty"`
+	Signature    string    `json:"signature,omitempty"`
+	Module       string    `json:"module,omitempty"`
+	ModuleOffset Hex       `json:"module_offset,omitempty"`
+	File         string    `json:"file,omitempty"`
+	Line         int       `json:"line,omitempty"`
+	Tier         string    `json:"tier,omitempty"`
+	Inlined      bool      `json:"inlined,omitempty"`
+	Synthesized  bool      `json:"synthesized,omitempty"`
+	Point        pointJSON `json:"point,omitzero"`
+	FoundBy      string    `json:"found_by,omitempty"`
+	Note         string    `json:"note,omitempty"`
+}
+
+// placeOf is a frame without what differs between threads that have the same stack.
+func placeOf(f *stack.Frame) placeJSON {
+	p := placeJSON{
+		Kind: f.Kind.String(), Runtime: f.Runtime, PC: Hex(f.PC.Addr()), Function: f.Function, Signature: f.Signature,
+		File: f.File, Line: f.Line, Tier: f.Tier, Inlined: f.Inlined, Synthesized: f.Synthesized, FoundBy: f.FoundBy, Note: f.Note,
+	}
+	if f.Module != nil {
+		p.Module, p.ModuleOffset = f.Module.Path, Hex(f.PC.Addr()-f.Module.Bias)
+	}
+	if f.Point != nil {
+		p.Point = pointJSON(*f.Point)
+	}
+	return p
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e3 }
+
+// appendJSON appends a value that cannot fail to encode.
+func appendJSON(dst []byte, value any) []byte {
+	buffer := bytes.NewBuffer(dst)
+	_ = JSON(buffer, value)
+	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
+}
+
+// appendOpen appends an object without its closing brace, ready for one more key.
+func appendOpen(dst []byte, object any) []byte {
+	dst = bytes.TrimSuffix(appendJSON(dst, object), []byte("}"))
+	if dst[len(dst)-1] != '{' {
+		dst = append(dst, ',')
+	}
+	return dst
+}
+
+type threadEncoder struct {
+	places  map[placeJSON][]byte
+	secrets secret.Policy
+	// w, if set, takes what has gathered from time to time, so that a deep stack is never there whole.
+	w   io.Writer
+	err error
+}
+
+func (e *threadEncoder) drain(gathered []byte) []byte {
+	if e.w == nil {
+		return gathered
+	}
+	if e.err == nil {
+		_, e.err = e.w.Write(gathered)
+	}
+	return gathered[:0]
+}
+
+func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
+	head := threadJSON{
+		ID: t.ID, Task: (*taskJSON)(t.Task), TID: t.TID, Name: t.Name, State: t.State, ManagedState: t.ManagedState, Daemon: t.Daemon, Virtual: t.Virtual,
+		CPU: milliseconds(t.CPU), WaitChannel: t.WaitChannel, Exception: e.secrets.Text(t.Exception), Holds: locksJSON(t.Holds...),
+		Unmoved: t.Unmoved, CPUSince: milliseconds(t.CPUSince), Truncated: t.Truncated,
+	}
+	if t.NSTID != t.TID {
+		head.NSTID = t.NSTID
+	}
+	if t.Syscall != nil {
+		head.Syscall = t.Syscall.Name
+	}
+	if t.WaitingOn != nil {
+		head.WaitingOn = &locksJSON(*t.WaitingOn)[0]
+	}
+	if s := t.Signal; s != nil {
+		if head.Signal = (&signalJSON{Name: s.Name, Number: s.Number, Cause: s.Cause}); s.Fault {
+			head.Signal.Address = new(Hex(s.Addr))
+		}
+	}
+	dst = append(appendOpen(dst, head), `"frames":[`...)
+	var place placeJSON
+	var encoded []byte
+	for i := range t.Frames {
+		f := &t.Frames[i]
+		if next := placeOf(f); next != place {
+			if place, encoded = next, e.places[next]; encoded == nil {
+				encoded = bytes.TrimSuffix(appendJSON(nil, next), []byte("}"))
+				e.places[next] = encoded
+			}
+		}
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(dst, encoded...)
+		if f.PC == stack.Exact(0) { // a call through a null pointer
+			dst = append(dst, `,"pc":"0x0"`...)
+		}
+		if f.SP != 0 {
+			dst = append(strconv.AppendUint(append(dst, `,"sp":"0x`...), uint64(f.SP), 16), '"')
+		}
+		if f.HasFP {
+			dst = append(strconv.AppendUint(append(dst, `,"fp":"0x`...), uint64(f.FP), 16), '"')
+		}
+		if len(f.Holds) > 0 {
+			dst = appendJSON(append(dst, `,"holds":`...), locksJSON(f.Holds...))
+		}
+		const enough = 1 << 16
+		if dst = append(dst, '}'); len(dst) > enough {
+			dst = e.drain(dst)
+		}
+	}
+	return append(dst, "]}"...)
+}
+
+// threadsJSON encodes threads as sonde stack does, for another document to hold.
+func threadsJSON(threads []*stack.Thread) []json.RawMessage {
+	encoder := threadEncoder{places: map[placeJSON][]byte{}}
+	out := make([]json.RawMessage, len(threads))
+	for i, t := range threads {
+		out[i] = encoder.append(nil, t)
+	}
+	return out
+}
+
+// StacksJSON writes dumps as one document.
+func StacksJSON(w io.Writer, dumps []*stack.Dump, secrets secret.Policy) error {
+	type moduleJSON struct {
+		Path    string `json:"path"`
+		BuildID string `json:"build_id,omitempty"`
+		Start   Hex    `json:"start"`
+		End     Hex    `json:"end"`
+	}
+	type processJSON struct {
+		PID       int          `json:"pid"`
+		Command   []string     `json:"command"`
+		Arch      string       `json:"arch"`
+		Core      string       `json:"core,omitempty"`
+		Pause     float64      `json:"pause_ms"`
+		Looks     int          `json:"looks"`
+		Modules   []moduleJSON `json:"modules"`
+		Deadlocks [][]int      `json:"deadlocks"`
+		Warnings  []string     `json:"warnings"`
+	}
+	encoder := threadEncoder{places: map[placeJSON][]byte{}, secrets: secrets, w: w}
+	buffer := []byte(`{"schema":` + strconv.Itoa(Schema) + `,"processes":[`)
+	for i, d := range dumps {
+		head := processJSON{
+			PID: d.Target.PID, Command: secrets.Args(d.Target.Command), Arch: d.Target.Arch.Name, Core: d.Target.Core,
+			Pause: milliseconds(d.Pause), Looks: d.Looks, Modules: []moduleJSON{},
+			Deadlocks: append([][]int{}, d.Deadlocks...), Warnings: append([]string{}, d.Warnings...),
+		}
+		for _, m := range d.Target.Modules() {
+			head.Modules = append(head.Modules, moduleJSON{m.Path, hex.EncodeToString(m.BuildID), Hex(m.Start), Hex(m.End)})
+		}
+		if i > 0 {
+			buffer = append(buffer, ',')
+		}
+		buffer = append(appendOpen(buffer, head), `"threads":[`...)
+		for j, t := range d.Threads {
+			if j > 0 {
+				buffer = append(buffer, ',')
+			}
+			buffer = encoder.append(buffer, t)
+		}
+		buffer = append(buffer, "]}"...)
+	}
+	encoder.drain(append(buffer, "]}\n"...))
+	return encoder.err
+}

@@ -1,0 +1,284 @@
+package coreclr
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
+	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// runtimeName is the Runtime of a managed frame.
+const runtimeName = "dotnet"
+
+// A stepper walks the managed frames of one thread.
+type stepper struct {
+	*Runtime
+	snapshot *process.Snapshot
+	thread   *vm.Thread // nil if the runtime did not list it
+
+	site    *site // of the frame that Owns accepted last
+	faulted bool  // the frame before the one at the cursor handles a fault in it
+
+	calls     []vm.NativeCall
+	callsRead bool
+}
+
+// stub is the site of any code that the runtime wrote and that is no method:
+// precodes, dispatch stubs, import thunks and the write barrier.
+var stub = &site{note: "a stub of the runtime"}
+
+// replaced is the site of collectible code that nothing vouches for.
+var replaced = &site{note: "a dynamic method or unloadable code that may have been freed since"}
+
+func (s *stepper) Owns(c *stack.Cursor) bool {
+	interrupted := s.faulted
+	s.faulted = false
+	if module := s.target.ModuleAt(c.PC.Lookup()); module == s.vm.Library {
+		known := s.nativeAt(c.PC.Addr())
+		s.site, s.faulted = known.hijackStub, known.faultWrapper && !c.PC.IsExact()
+		return s.site != nil
+	} else if module != nil {
+		return false
+	}
+	if interrupted {
+		c.PC = stack.Exact(c.PC.Addr())
+	}
+	s.site = s.siteAt(c.PC)
+	switch {
+	case s.site == nil:
+		return false
+	case s.site.stamp != nil && !s.vouched(c):
+		s.site = replaced
+	}
+	return true
+}
+
+// siteAt returns the site of a PC, or nil if it is not the runtime's.
+func (s *stepper) siteAt(pc stack.PC) *site {
+	if cached, ok := s.sites.Load(pc); ok {
+		if found := cached.(*site); found.stamp == nil || found.current(s.vm.View(s.snapshot.Memory)) {
+			return found
+		}
+	}
+	found := s.lookUp(s.snapshot.Memory, pc)
+	// The snapshot may have read a page before the JIT wrote this method into it,
+	// or a table of tiers while the runtime was growing it.
+	for retries := 2; retries > 0 && s.target.Core == "" && !found.isWhole(); retries-- {
+		if found = s.lookUp(s.target.NewCache(), pc); found == nil || found.method == nil {
+			break
+		}
+	}
+	if found.isWhole() || found != nil && found.method != nil && s.target.Core != "" {
+		s.sites.Store(pc, found)
+	}
+	return found
+}
+
+func (s *stepper) lookUp(memory process.Memory, pc stack.PC) *site {
+	v := s.vm.View(memory)
+	section := v.SectionAt(pc.Lookup())
+	if section != nil {
+		if found := newSite(v, section, pc); found != nil {
+			return found
+		}
+		if section.Collectible && !pc.IsExact() {
+			return replaced
+		}
+	}
+	// Stubs make no calls, and not all of them are in a section.
+	mapping := s.target.MappingAt(pc.Addr())
+	if pc.IsExact() && (section != nil || mapping != nil && strings.HasPrefix(mapping.Path, "/memfd:doublemapper")) {
+		return stub
+	}
+	return nil
+}
+
+// vouched reports whether the collectible code of the current site was there when the stack was copied.
+func (s *stepper) vouched(c *stack.Cursor) bool {
+	if s.target.Core != "" {
+		return true
+	}
+	captured := s.captured.Load() == s.snapshot
+	return s.witness.vouches(s.site, captured) || captured && !s.target.Moved(&c.Thread.Thread)
+}
+
+func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame {
+	f := c.Frame()
+	if f.Runtime = runtimeName; s.site.hijackStub {
+		f.Runtime, f.Module = "native", s.vm.Library
+	}
+	if declaration := s.pinvoke(c); declaration != nil {
+		call := f
+		call.Inlined, call.Note = true, "P/Invoke"
+		call.Function, call.Signature = declaration.Function(), signature(s.vm.View(s.snapshot.Memory), declaration)
+		frames = append(frames, call)
+	}
+	site := s.site
+	f.Function, f.Signature, f.Tier, f.Note = site.function, site.signature, site.tier, site.note
+	f.File, f.Line = site.file, site.line
+	return append(frames, f)
+}
+
+// nativeCalls returns the thread's notes of its calls into native code, if they were copied with its stack.
+func (s *stepper) nativeCalls(c *stack.Cursor) []vm.NativeCall {
+	if !s.callsRead && s.thread != nil {
+		for call := range s.vm.View(c.Stack).NativeCalls(s.thread) {
+			s.calls = append(s.calls, call)
+		}
+	}
+	s.callsRead = true
+	return s.calls
+}
+
+// pinvoke returns the declaration of the native function that the frame is calling, or nil.
+func (s *stepper) pinvoke(c *stack.Cursor) *vm.Method {
+	for _, call := range s.nativeCalls(c) {
+		// The noted address is that of the call or of what follows it.
+		if call.SP != c.SP() || s.site.code == nil || !s.site.code.Contains(call.PC) || c.PC.IsExact() || call.PC-c.PC.Addr() > longestCall {
+			continue
+		}
+		v := s.vm.View(s.snapshot.Memory)
+		if m := v.Method(call.Method); v.Err == nil && m.Kind == vm.PInvoke && m.Addr != s.site.code.Method && m.Type.Module.Metadata != nil {
+			return m
+		}
+	}
+	return nil
+}
+
+// dwarfNumber maps the registers of the instruction encoding to those of a cursor.
+var dwarfNumber = [16]arch.Reg{
+	arch.RAX, arch.RCX, arch.RDX, arch.RBX, arch.RSP, arch.RBP, arch.RSI, arch.RDI,
+	arch.R8, arch.R9, arch.R10, arch.R11, arch.R12, arch.R13, arch.R14, arch.R15,
+}
+
+func (s *stepper) Step(c *stack.Cursor) error {
+	switch {
+	case s.site == stub:
+		return s.leaveStub(c)
+	case s.site == replaced && !c.PC.IsExact():
+		return s.leaveByFramePointer(c)
+	case s.site == replaced:
+		return errors.New(replaced.note)
+	case s.site.problem != nil:
+		return s.site.problem
+	case !c.PC.IsExact() && !s.site.afterCall:
+		return fmt.Errorf("the return address %v follows no call", c.PC.Addr())
+	}
+	return s.apply(c, &s.site.rule, c.Arch.CalleeSaved)
+}
+
+// apply steps by a rule. Of the registers that it does not restore, those in keep stay known.
+func (s *stepper) apply(c *stack.Cursor, rule *codeinfo.Rule, keep uint32) error {
+	base, ok := c.Regs.Get(dwarfNumber[rule.Base])
+	if !ok {
+		return fmt.Errorf("the frame at %v is found through its frame pointer, but %w", c.PC.Addr(), stack.ErrNoRegister)
+	}
+	sp := process.Addr(base + uint64(rule.Offset))
+	if sp < c.SP() {
+		return fmt.Errorf("the frame pointer %#x lies below its frame", base)
+	}
+	r := process.Reader{Memory: c.Stack}
+	c.Regs.Keep(keep)
+	for register, offset := range rule.Saved {
+		if offset != 0 {
+			c.Regs.Set(dwarfNumber[register], r.U64(sp+process.Addr(offset)))
+		}
+	}
+	caller := r.Pointer(sp - 8)
+	if r.Err != nil {
+		return r.Err
+	}
+	// To stop a thread for a collection, the runtime swaps a return address for a stub's.
+	swapped := s.vm.Library.Contains(caller) && s.nativeAt(caller).hijackStub != nil
+	if swapped || s.site.hijackStub {
+		if original, ok := s.hijacked(c, sp-8); ok {
+			caller = original
+		} else if swapped || !s.isReturnAddress(caller) {
+			return errors.New("the runtime has borrowed the return address to stop the thread for a collection")
+		}
+	}
+	c.Regs.Set(arch.RSP, uint64(sp))
+	c.PC = stack.Return(caller)
+	return nil
+}
+
+func (s *stepper) hijacked(c *stack.Cursor, slot process.Addr) (process.Addr, bool) {
+	if s.thread == nil {
+		return 0, false
+	}
+	return s.vm.View(c.Stack).Hijacked(s.thread, slot)
+}
+
+// leaveByFramePointer steps out of a method whose unwind info is gone. The JIT gives
+// a frame pointer to all but the smallest frames. In one of those it is still the
+// caller's, which shows in a return address whose own frame ends just there.
+func (s *stepper) leaveByFramePointer(c *stack.Cursor) error {
+	const smallFrame = 64
+	c.FoundBy = "frame pointer"
+	fp, _ := c.FP()
+	r := process.Reader{Memory: c.Stack}
+	for size := process.Addr(16); size <= smallFrame && c.SP()+size <= fp; size += 16 {
+		if address := r.Pointer(c.SP() + size - 8); s.target.ModuleAt(address) == nil {
+			caller := s.siteAt(stack.Return(address))
+			if caller != nil && caller.afterCall && caller.rule.Base == codeinfo.RSP && c.SP()+size+process.Addr(caller.rule.Offset) == fp+16 {
+				return s.apply(c, &codeinfo.Rule{Base: codeinfo.RSP, Offset: int64(size)}, 1<<arch.RBP)
+			}
+		}
+	}
+	return s.apply(c, &codeinfo.Rule{Base: codeinfo.RBP, Offset: 16, Saved: [16]int32{codeinfo.RBP: -16}}, 0)
+}
+
+// leaveStub steps out of a stub. Stubs have no unwind info and build no frame,
+// but some push an argument or two for the helper that they jump to.
+func (s *stepper) leaveStub(c *stack.Cursor) error {
+	const mostPushed = 2
+	r := process.Reader{Memory: c.Stack}
+	for pushed := range process.Addr(mostPushed + 1) {
+		if caller := r.Pointer(c.SP() + 8*pushed); s.isReturnAddress(caller) {
+			rule := codeinfo.LeafRule()
+			rule.Offset += 8 * int64(pushed)
+			return s.apply(c, &rule, c.Arch.CalleeSaved)
+		}
+	}
+	return fmt.Errorf("the stub at %v has no return address at the top of the stack", c.PC.Addr())
+}
+
+func (s *stepper) isReturnAddress(addr process.Addr) bool {
+	if s.target.ModuleAt(addr) != nil {
+		return s.nativeAt(addr).afterCall
+	}
+	site := s.siteAt(stack.Return(addr))
+	return site != nil && site.afterCall
+}
+
+// Resume implements [stack.Resumer]. It passes native code that cannot be unwound,
+// by the note that managed code left when it called that code.
+func (s *stepper) Resume(c *stack.Cursor) bool {
+	// Some of the runtime's assembly routines go on from a stub, and their CFI misses what it pushed.
+	if c.PC.IsExact() && s.vm.Library.Contains(c.PC.Addr()) {
+		before := *c
+		if s.site = stub; s.leaveStub(c) == nil && s.target.ModuleAt(c.PC.Addr()) == nil {
+			c.FoundBy = "stack scan"
+			return true
+		}
+		*c = before
+	}
+	for _, call := range s.nativeCalls(c) {
+		if call.SP <= c.SP() {
+			continue
+		}
+		if site := s.siteAt(stack.Return(call.PC)); site != nil && site.afterCall {
+			c.Regs.Keep(0)
+			c.Regs.Set(arch.RSP, uint64(call.SP))
+			c.Regs.Set(arch.RBP, uint64(call.FP))
+			c.PC, c.FoundBy = stack.Return(call.PC), "P/Invoke frame"
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,115 @@
+package coreclr
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
+	"github.com/sonde-tools/sonde/process"
+)
+
+// A witness vouches that collectible code was already in its place when a stack was
+// copied. A thread that has run on since may have left a method, which was then freed.
+//
+// The runtime gives code no serial number, so the evidence is that the same bytes, of the same
+// name, were there before and are there now. An identical method could have come back after
+// another, so a place that has been seen to be reused is not vouched for again soon.
+type witness struct {
+	heaps map[process.Addr]*heapCopy
+}
+
+// A heapCopy is a collectible code heap as the last two calls of Prepare found it.
+type heapCopy struct {
+	older, newer heapState
+	// doubt is, for each word, the number of calls until its last reuse is forgotten.
+	doubt []uint8
+}
+
+type heapState struct {
+	bytes []byte
+	names map[process.Addr]string // of dynamic methods, many of which compile to the same bytes
+}
+
+const (
+	// maxWitnessed bounds a copy. Code beyond it is named only in threads that have not run since.
+	maxWitnessed = 64 << 20
+	lastingDoubt = 64
+)
+
+func (w *witness) renew(runtime *vm.VM) {
+	if runtime.Target.Core != "" {
+		return
+	}
+	v := runtime.View(runtime.Target.NewCache())
+	first, heaps := w.heaps == nil, map[process.Addr]*heapCopy{}
+	var total uint64
+	for _, section := range v.Sections() {
+		if !section.Collectible || !section.IsHeap() {
+			continue
+		}
+		size := (uint64(max(v.Fork().Used(section).End, section.Start)-section.Start) + 7) &^ 7
+		if total += size; total > maxWitnessed {
+			break
+		}
+		now := heapState{make([]byte, size), v.DynamicNames(section)}
+		if runtime.Target.Read(now.bytes, section.Start) != nil {
+			continue
+		}
+		h := w.heaps[section.Start]
+		if h == nil {
+			if h = new(heapCopy); first { // no sample is older than the first call
+				h.newer = now
+			}
+		}
+		h.advance(section.Start, now)
+		heaps[section.Start] = h
+	}
+	// A heap that is gone may come back at the same address.
+	for start, h := range w.heaps {
+		if heaps[start] == nil && h.advance(start, heapState{}) {
+			heaps[start] = h
+		}
+	}
+	w.heaps = heaps
+}
+
+// advance takes in a new copy, and reports whether any word is in doubt.
+func (h *heapCopy) advance(base process.Addr, state heapState) (doubted bool) {
+	h.older, h.newer = h.newer, state
+	before, now := h.older.bytes, state.bytes
+	h.doubt = append(h.doubt, make([]uint8, max(len(before)/8-len(h.doubt), 0))...)
+	for start, name := range h.older.names {
+		if word := uint64(start-base) / 8; state.names[start] != name && word < uint64(len(h.doubt)) {
+			h.doubt[word] = lastingDoubt
+		}
+	}
+	for word := range h.doubt {
+		h.doubt[word] = max(h.doubt[word], 1) - 1
+		if at := 8 * word; at < len(before) && [8]byte(before[at:]) != [8]byte{} && (at >= len(now) || [8]byte(before[at:]) != [8]byte(now[at:])) {
+			h.doubt[word] = lastingDoubt
+		}
+		doubted = doubted || h.doubt[word] > 0
+	}
+	return doubted
+}
+
+// vouches reports whether a site's code was there before a stack was copied, which
+// was after the last call of Prepare or, for a sample, after the one before.
+func (w *witness) vouches(s *site, afterLast bool) bool {
+	h := w.heaps[s.code.Section.Start]
+	if h == nil {
+		return false
+	}
+	before := h.older
+	if afterLast {
+		before = h.newer
+	}
+	start, end := int(s.code.Start-s.code.Section.Start), int(s.code.End-s.code.Section.Start)
+	if end > len(before.bytes) || !bytes.HasSuffix(before.bytes[:end], s.stamp) {
+		return false
+	}
+	if s.method != nil && s.method.Kind >= vm.Dynamic && before.names[s.code.Start] != s.method.Name {
+		return false
+	}
+	return !slices.ContainsFunc(h.doubt[min(start/8, len(h.doubt)):min(end/8, len(h.doubt))], func(calls uint8) bool { return calls > 0 })
+}

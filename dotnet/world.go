@@ -1,0 +1,57 @@
+package dotnet
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/dotnet/internal/coreclr"
+	"github.com/sonde-tools/sonde/dotnet/internal/ilcode"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+	"github.com/sonde-tools/sonde/world"
+)
+
+// World is .NET: assemblies and single-file applications on disk, and CoreCLR's frames and compiled code.
+var World = world.World{
+	Name:    "dotnet",
+	Detect:  coreclr.Loaded,
+	Version: coreclr.Version,
+	Runtime: func(target *process.Target, _ *world.Options) stack.Runtime { return coreclr.NewRuntime(target) },
+	JIT:     coreclr.Code,
+	Formats: []world.Format{
+		{Is: ilcode.IsBundle, Open: openBundleCode},
+		{Is: func(data []byte) bool { return bytes.HasPrefix(data, []byte("MZ")) }, Open: openAssemblyCode},
+	},
+	// The runtime copies its write barriers elsewhere, and knows faults in its helpers by their PCs.
+	KnowsByAddress: func(module *process.Module, symbol string) bool {
+		return path.Base(module.Path) == "libcoreclr.so" && (strings.HasPrefix(symbol, "JIT_") || strings.HasPrefix(symbol, "Rhp"))
+	},
+}
+
+func openBundleCode(f world.File) (*code.Source, error) {
+	s, err := ilcode.OpenBundle(f.Data, func(name string, data []byte) (*code.Source, error) {
+		if ilcode.IsBundle(data) { // so that nesting has an end
+			return code.NewSource(f.Name+"("+name+")", "", &code.Function{Name: "contents", Blocks: []code.Block{{Bytes: data}}}), nil
+		}
+		return f.OpenMember(name, data)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Name, err)
+	}
+	return s, nil
+}
+
+func openAssemblyCode(f world.File) (*code.Source, error) {
+	s, err := ilcode.Open(f.Data, f.Path)
+	switch {
+	case errors.Is(err, ilcode.ErrNotAssembly):
+		return nil, fmt.Errorf("%s is %w; %w", f.Name, err, world.ErrNotCode)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", f.Name, err)
+	}
+	return s, nil
+}

@@ -1,0 +1,37 @@
+package hotspot
+
+import (
+	"path"
+	"strings"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+	"github.com/sonde-tools/sonde/world"
+)
+
+// World is the HotSpot JVM: its Java frames, threads and locks, and its compiled code.
+var World = world.World{
+	Name:   "jvm",
+	Detect: Loaded,
+	Version: func(target *process.Target) string {
+		jvm, err := Open(target)
+		if err != nil {
+			return ""
+		}
+		return jvm.Version()
+	},
+	Runtime: func(target *process.Target, _ *world.Options) stack.Runtime { return NewRuntime(target) },
+	JIT: func(target *process.Target) (*code.Source, error) {
+		jvm, err := Open(target)
+		if err != nil {
+			return nil, err
+		}
+		return jvm.Code()
+	},
+	// The VM's signal handler knows the faults of these by their PCs.
+	KnowsByAddress: func(module *process.Module, symbol string) bool {
+		return path.Base(module.Path) == "libjvm.so" &&
+			(strings.HasPrefix(strings.TrimPrefix(symbol, "_"), "SafeFetch") || strings.HasPrefix(symbol, "_Copy_"))
+	},
+}

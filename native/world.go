@@ -1,0 +1,49 @@
+package native
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/native/internal/elfcode"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+	"github.com/sonde-tools/sonde/world"
+)
+
+// World is machine code in ELF files, which every process has.
+var World = world.World{
+	Name:   "native",
+	Detect: func(*process.Target) bool { return true },
+	Runtime: func(target *process.Target, o *world.Options) stack.Runtime {
+		return New(target, Options{DebugDirs: o.DebugDirs, Debuginfod: o.Debuginfod, NamesOnly: o.NamesOnly})
+	},
+	Formats: []world.Format{{Is: elf.Is, Open: openELF}},
+	// glibc and musl cancel a thread only if the signal finds it in these. V8 copies its builtins elsewhere.
+	KnowsByAddress: func(_ *process.Module, symbol string) bool {
+		return strings.HasPrefix(symbol, "__syscall_cancel_arch") || strings.HasPrefix(symbol, "__syscall_cp_asm") || strings.HasPrefix(symbol, "Builtins_")
+	},
+}
+
+func elfOptions(f world.File) elfcode.Options {
+	return elfcode.Options{Path: f.Path, DebugDirs: f.Options.DebugDirs, Debuginfod: f.Options.Debuginfod, ListOnly: f.Options.ListOnly}
+}
+
+func openELF(f world.File) (*code.Source, error) {
+	s, err := elfcode.Open(f.Name, f.Data, elfOptions(f))
+	if f.IsMember && errors.Is(err, elfcode.ErrDebugFile) {
+		return &code.Source{Skipped: []code.Skip{{Reason: elfcode.ErrDebugFile.Error(), Harmless: true}}}, nil
+	}
+	return s, err
+}
+
+// IsStripped reports whether an ELF file has no symbols, in itself or in a debug file.
+func IsStripped(f world.File) (bool, error) { return elfcode.IsStripped(f.Data, elfOptions(f)) }
+
+// OpenStripped opens an ELF file as if it had no symbols.
+func OpenStripped(f world.File) (*code.Source, error) {
+	how := elfOptions(f)
+	how.Stripped = true
+	return elfcode.Open(f.Name, f.Data, how)
+}

@@ -1,0 +1,35 @@
+package sonde
+
+import (
+	"errors"
+	"os/exec"
+
+	"github.com/sonde-tools/sonde/probe"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// Trace puts probes in a live process, as probe.Attach does, with every runtime
+// to walk the stacks. Detach the trace before closing the Process.
+func (p *Process) Trace(what probe.Options) (*probe.Trace, error) {
+	if p.Live == nil {
+		return nil, errors.New("a core cannot be traced; give the PID of a running process")
+	}
+	return probe.Attach(p.Live, p.options.forProbes(what))
+}
+
+// TraceCommand starts a command with probes in place, as probe.Start does, with every runtime to walk the stacks.
+func TraceCommand(cmd *exec.Cmd, options Options, what probe.Options) (*probe.Trace, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	return probe.Start(cmd, options.forProbes(what))
+}
+
+func (o *Options) forProbes(what probe.Options) probe.Options {
+	what.DebugDirs, what.Debuginfod, what.Worlds = o.DebugDirs, o.Debuginfod, o.worlds()
+	what.Runtimes = func(live *process.Live) []stack.Runtime {
+		return (&Process{Target: live.Target, Live: live, options: o}).runtimes()
+	}
+	return what
+}
