@@ -74,6 +74,10 @@ type Fact struct {
 	// register count. The change is then given in the summary. Name must be
 	// unique among a function's headline facts.
 	Headline bool
+
+	// Since is the first [Version] that has the fact. It is left out of a
+	// comparison with an earlier snapshot.
+	Since Version
 }
 
 // SourceLine is the Name of a [Boundaries] fact whose Value is the source
@@ -135,7 +139,8 @@ func (f *Function) AddFact(facet Facet, name, value string, targets ...Target) {
 	}
 	f.Facts = f.Facts[:n+1]
 	fact := &f.Facts[n] // filled in place, since copying it costs as much as the rest
-	fact.Facet, fact.Name, fact.Value, fact.Headline, fact.Targets = facet, name, value, false, append(fact.Targets[:0], targets...)
+	fact.Facet, fact.Name, fact.Value, fact.Targets = facet, name, value, append(fact.Targets[:0], targets...)
+	fact.Headline, fact.Since = false, 0
 }
 
 func appendBlock(blocks []Block, name string, address uint64, bytes []byte) []Block {

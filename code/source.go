@@ -39,6 +39,14 @@ type Source struct {
 	// across names.
 	Partial bool
 
+	// Version is that of the snapshot which the source came from. A world leaves it zero.
+	Version Version
+
+	// Reread, if set, opens the same bytes again in another view. Without it, a
+	// comparison with an older snapshot only leaves out what is marked Since. The
+	// caller closes the result, before it closes this source.
+	Reread func(View) (*Source, error)
+
 	// Members are the files of a directory, archive or bundle. They pair by
 	// path, and are opened a few at a time.
 	Members []Member
@@ -81,6 +89,10 @@ type Symbol struct {
 	// Alias marks another name for the symbol before it in the list. A
 	// reference to one of them is a reference to all.
 	Alias bool
+
+	// Since is the first [Version] that has the symbol. It is left out of a
+	// comparison with an earlier snapshot, so only what is as new may refer to it.
+	Since Version
 }
 
 // PairKey returns the key by which s pairs.

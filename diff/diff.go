@@ -42,6 +42,8 @@ func Sources(a, b *code.Source, options Options) (*Result, error) {
 	}
 	j := &job{facets: cmp.Or(options.Facets, code.Behaviour), filter: filter, details: options.Details}
 	r := &Result{NameA: a.Name, NameB: b.Name}
+	r.warnIfOld(a)
+	r.warnIfOld(b)
 	if err = j.compare(r, "", a, b); err == nil && r.Same+r.SameData+len(r.Functions)+len(r.Data) == 0 {
 		err = nothingCompared(r, filter)
 	}

@@ -34,10 +34,12 @@ func (j *job) report(r *Result, file string, p *pairing, outcomes []outcome) err
 
 	// The entries that are kept move to the front, as the list is read.
 	functions, data := entries[:0], []entry(nil)
+	version := commonVersion(p.a.source, p.b.source)
 	for _, e := range entries {
 		a, _ := e.symbols(p)
 		switch {
 		case e.dropped, a.Datum && (e.a == none || e.b == none) && !j.facets.Has(code.Data):
+		case (e.a == none || e.b == none) && !version.Has(a.Since):
 		case e.a == none && p.a.source.Partial:
 			r.Skipped = append(r.Skipped, onlyIn(p.b.source, file, a))
 		case e.b == none && p.b.source.Partial:

@@ -12,6 +12,10 @@ func (j *job) compareSymbols(r *Result, file string, a, b *code.Source) error {
 	if len(a.Symbols)+len(b.Symbols) == 0 {
 		return nil
 	}
+	a, b, err := level(r, a, b)
+	if err != nil {
+		return err
+	}
 	p := pairByName(a, b)
 	outcomes := make([]outcome, len(a.Symbols))
 

@@ -38,6 +38,7 @@ func (e *encoder) function(f *code.Function) {
 		e.text(factValue, fact.Value)
 		e.targets(factTarget, fact.Targets...)
 		e.flag(factHeadline, fact.Headline)
+		e.number(factSince, uint64(fact.Since))
 		e.end(start)
 	}
 	e.text(functionUnknown, f.Unknown)
@@ -189,6 +190,8 @@ func (d decoder) fact(want code.Facets, f *code.Function) {
 			fact.Targets = append(fact.Targets, d.message().target())
 		case factHeadline:
 			fact.Headline = d.number != 0
+		case factSince:
+			fact.Since = code.Version(d.number)
 		default:
 			d.unknown("fact")
 		}

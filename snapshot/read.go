@@ -85,7 +85,7 @@ func openSource(name string, data []byte, depth int) (*code.Source, error) {
 		return nil, errTooDeep
 	}
 	start := end - int(binary.LittleEndian.Uint32(data[end:]))
-	r := &reader{source: &code.Source{Name: name}, depth: depth, body: binread.New("its body", data[:start])}
+	r := &reader{source: &code.Source{Name: name, Version: code.Version1}, depth: depth, body: binread.New("its body", data[:start])}
 	r.source.Loader = r.load
 	index, err := decompress(data[start:end])
 	r.readIndex(decoder{rest: index, err: &err})
@@ -113,6 +113,8 @@ func (r *reader) readIndex(d decoder) {
 			s.Arch = d.text()
 		case indexPartial:
 			s.Partial = d.number != 0
+		case indexVersion:
+			s.Version = code.Version(d.number)
 		case indexSymbol:
 			if s.Symbols = append(s.Symbols, d.message().symbol()); s.Symbols[0].Alias {
 				*d.err = errors.New("its first symbol is an alias")
@@ -150,6 +152,8 @@ func (d decoder) symbol() (s code.Symbol) {
 			s.Anonymous = d.number != 0
 		case symbolAlias:
 			s.Alias = d.number != 0
+		case symbolSince:
+			s.Since = code.Version(d.number)
 		default:
 			d.unknown("symbol")
 		}

@@ -9,6 +9,8 @@ import (
 	"bytes"
 	"errors"
 	"hash/crc32"
+
+	"github.com/sonde-tools/sonde/code"
 )
 
 const magic = "\x89sonde snapshot\n"
@@ -16,7 +18,7 @@ const magic = "\x89sonde snapshot\n"
 // version is raised with each new field or new number in the model, so that an
 // older sonde refuses a file rather than missing part of it. Every earlier
 // version must still open: testdata has a snapshot of each.
-const version = 1
+const version = uint32(code.Latest)
 
 const (
 	maxFrame = 1<<31 - 1 // bounds an index or a chunk once it is decompressed
@@ -42,6 +44,7 @@ const (
 	indexMember
 	indexSkip
 	indexWarning
+	indexVersion
 )
 
 const (
@@ -53,6 +56,7 @@ const (
 	symbolDatum
 	symbolAnonymous
 	symbolAlias
+	symbolSince
 )
 
 const (
@@ -113,4 +117,5 @@ const (
 	factValue
 	factTarget
 	factHeadline
+	factSince
 )

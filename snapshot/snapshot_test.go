@@ -69,7 +69,7 @@ func describe(out *strings.Builder, v reflect.Value) {
 func content(s *code.Source) string {
 	var out strings.Builder
 	unnamed := *s
-	unnamed.Name = ""
+	unnamed.Name, unnamed.Version = "", 0
 	describe(&out, reflect.ValueOf(unnamed))
 	var f code.Function
 	for i := range s.Symbols {
@@ -109,12 +109,13 @@ func everything() *code.Source {
 		{Offset: 6, Width: 4, Kind: code.Absolute, Mask: 0xffffff, Target: greeting, Or: []code.Target{{Offset: 0x402000}, code.Name("end")}},
 	}
 	main.Facts = []code.Fact{
-		{Facet: code.ABI, Name: "simd", Value: "16", Headline: true},
+		{Facet: code.ABI, Name: "simd", Value: "16", Headline: true, Since: code.Version2},
 		{Facet: code.Boundaries, Name: code.SourceLine, Value: "main.c:3", Targets: []code.Target{code.At(1, 2)}},
 	}
 	table := &code.Function{Name: "table.1", Blocks: []code.Block{{Bytes: []byte{1, 2, 3}}}}
 	object := code.NewSource("", code.AMD64, main, table, &code.Function{Name: "broken"}, &code.Function{Name: "bad debug", Arch: code.AMD64})
 	object.Symbols[1].Key, object.Symbols[1].Scope, object.Symbols[2].Anonymous, object.Symbols[2].Alias = "table", "main.c", true, true
+	object.Symbols[3].Since = code.Version2
 	object.Partial, object.Warnings = true, []string{"a warning"}
 	load := object.Loader
 	object.Loader = func(i int, want code.Facets, f *code.Function) error {
@@ -149,11 +150,11 @@ func TestEveryFieldIsSaved(t *testing.T) {
 	}
 }
 
-var fieldCounts = map[string]int{"Source": 9, "Symbol": 8, "Member": 2, "Skip": 4, "Function": 6, "Block": 4, "Ref": 6, "Target": 4, "Fact": 5}
+var fieldCounts = map[string]int{"Source": 11, "Symbol": 9, "Member": 2, "Skip": 4, "Function": 6, "Block": 4, "Ref": 6, "Target": 4, "Fact": 6}
 
 // Each version has a file, never rewritten, and beside it all that it holds.
 func TestStoredVersions(t *testing.T) {
-	for v := 1; v <= version; v++ {
+	for v := uint32(1); v <= version; v++ {
 		path := filepath.Join("testdata", fmt.Sprintf("v%d", v))
 		if _, err := os.Stat(path + ".snap"); err != nil && v == version {
 			t.Errorf("%s.snap was missing, and has been written; commit it", path)

@@ -84,6 +84,7 @@ func (s *Snapshot) add(pieces ...[]byte) {
 func (e *encoder) describe(source *code.Source) {
 	e.text(indexArch, source.Arch)
 	e.flag(indexPartial, source.Partial)
+	e.number(indexVersion, uint64(cmp.Or(source.Version, code.Latest)))
 	for i := range source.Symbols {
 		s, start := &source.Symbols[i], e.begin(indexSymbol)
 		e.text(symbolName, s.Name)
@@ -94,6 +95,7 @@ func (e *encoder) describe(source *code.Source) {
 		e.flag(symbolDatum, s.Datum)
 		e.flag(symbolAnonymous, s.Anonymous)
 		e.flag(symbolAlias, s.Alias)
+		e.number(symbolSince, uint64(s.Since))
 		e.end(start)
 	}
 	for _, s := range source.Skipped {

@@ -35,6 +35,11 @@ type Options struct {
 	// it can be compared with a file that has none.
 	Stripped bool
 
+	// Version is that of the description to give, so that the file can be compared
+	// with an old snapshot. Where the same bytes have come to be cut or named in
+	// another way, the new way is taken if Version.Has it.
+	Version code.Version
+
 	// ListOnly asks only for the functions among the source's Symbols, which takes
 	// no scan of the code if all have names. Nothing can then be loaded.
 	ListOnly bool
@@ -109,6 +114,11 @@ func Open(name string, data []byte, options Options) (source *code.Source, err e
 			return err
 		}
 		source = f.source()
+		source.Reread = func(view code.View) (*code.Source, error) {
+			other := options
+			other.Version, other.Stripped = view.Version, options.Stripped || view.Stripped
+			return Open(name, data, other)
+		}
 		return nil
 	})
 	return source, err

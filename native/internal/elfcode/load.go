@@ -227,7 +227,7 @@ func (l *loader) loadExtra(extra *code.Function) {
 		fn.AddBlock("", 0, b.Bytes)
 	}
 	for _, fact := range extra.Facts {
-		fn.AddFact(fact.Facet, fact.Name, fact.Value, fact.Targets...)
+		fn.AddFactSince(fact.Since, fact.Facet, fact.Name, fact.Value, fact.Targets...)
 		for i, t := range fact.Targets {
 			fn.Facts[len(fn.Facts)-1].Targets[i] = l.targetOf(at(uint64(t.Offset)))
 		}

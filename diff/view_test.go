@@ -1,0 +1,49 @@
+package diff_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/diff"
+)
+
+func mustDiff(t *testing.T, a, b *code.Source, options diff.Options) *diff.Result {
+	t.Helper()
+	r, err := diff.Sources(a, b, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func TestOldSnapshotIsComparedOnWhatItRecorded(t *testing.T) {
+	old := code.NewSource("old.snap", code.AMD64, x86(0, "\xc3"))
+	aligned := with(x86(0, "\xc3"), func(f *code.Function) { f.AddFactSince(code.Version2, code.ABI, "alignment", "64") })
+	now := code.NewSource("now", code.AMD64, aligned, &code.Function{Name: "(order)"})
+	now.Symbols[1].Since = code.Version2
+
+	if r := mustDiff(t, old, now, diff.Options{}); len(r.Functions) != 1 || len(r.Data) != 1 || len(r.Warnings) != 0 {
+		t.Errorf("two current sources: %+v", r)
+	}
+	old.Version = code.Version1
+	for _, pair := range [][2]*code.Source{{old, now}, {now, old}} {
+		if r := mustDiff(t, pair[0], pair[1], diff.Options{}); r.Differs() || len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "old.snap is a version 1") {
+			t.Errorf("marked as new: %+v", r)
+		}
+	}
+	if len(aligned.Facts) != 1 || aligned.Facts[0].Name != "alignment" {
+		t.Errorf("the source's function was changed: %+v", aligned)
+	}
+
+	recut := code.NewSource("recut", code.AMD64, x86(0, "\x90\xc3"))
+	recut.Reread = func(view code.View) (*code.Source, error) {
+		if view.Version != code.Version1 {
+			t.Errorf("asked for %+v", view)
+		}
+		return now, nil
+	}
+	if r := mustDiff(t, old, recut, diff.Options{}); r.Differs() {
+		t.Errorf("described in another way: %+v", r)
+	}
+}
