@@ -4,13 +4,17 @@ run:
 formatters:
   enable: [gofmt]
 linters:
-  enable: [depguard, errorlint, misspell, nolintlint, unconvert, wastedassign]
+  enable: [depguard, errorlint, forbidigo, misspell, nolintlint, unconvert, wastedassign]
   exclusions:
     presets: [std-error-handling]
     rules:
       # binread.Reader keeps its first error; its Seek is not io.Seeker's.
       - {linters: [govet], text: "stdmethods: method Seek"}
+      - {linters: [forbidigo], path: ^internal/testbed/}
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: '^(t|tb|b|f)\.Skip(f|Now)?$', msg: "use testbed.Missing, which strict mode catches, or testbed.Inapplicable"}
     errcheck:
       exclude-functions: # a bufio.Writer keeps its first error for Flush
         - (*bufio.Writer).Write

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sonde-tools/sonde/hotspot"
 	"github.com/sonde-tools/sonde/hotspot/typedb"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -20,7 +21,7 @@ func (p *Process) aboutJVM(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, hotspot.ErrStarting) && p.Live != nil:
-		return fmt.Errorf("process %d: %w; try again in a moment", p.PID, err)
+		return advice.Errorf("process %d: %w; try again in a moment", p.PID, err)
 	case p.Live != nil:
 		return fmt.Errorf("process %d: %w", p.PID, err)
 	}

@@ -1,13 +1,13 @@
 package sonde
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"time"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/probe"
@@ -36,7 +36,7 @@ type Options struct {
 func (o *Options) check() error {
 	for _, dir := range o.DebugDirs {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-			return fmt.Errorf("--debug-dir: %s is not a directory", dir)
+			return fmt.Errorf("%v: %s is not a directory", advice.DebugDirs, dir)
 		}
 	}
 	return nil
@@ -76,7 +76,7 @@ func Open(name string, options Options) (*Process, error) {
 // OpenPID opens a live process. It stops nothing. Close it when done.
 func OpenPID(pid int, options Options) (*Process, error) {
 	if options.Exe != "" || options.Sysroot != "" {
-		return nil, errors.New("--exe and --sysroot are for a core; a live process's own files are found without them")
+		return nil, advice.Errorf("%v and %v are for a core; a live process's own files are found without them", advice.Exe, advice.Sysroot)
 	}
 	if err := options.check(); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/profile"
 )
@@ -17,7 +18,7 @@ func Profile(ctx context.Context, name string, options Options, how profile.Opti
 	}
 	if !isProcess {
 		if process.IsCore(name) {
-			return nil, errors.New(name + " is a core, which holds one moment; a profile needs a live process (see 'sonde stack')")
+			return nil, advice.Errorf("%s is a core, which holds one moment; a profile needs a live process (see 'sonde stack')", name)
 		}
 		return nil, errors.New(name + " is not a PID; to run and profile a command, put -- before it")
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/diff"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/ar"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/parallel"
@@ -82,12 +83,12 @@ func ParsePID(name string) (pid int, ok bool, err error) {
 	n, err := strconv.ParseUint(digits, 10, 31)
 	switch {
 	case err != nil && explicit:
-		return 0, false, fmt.Errorf("%s is not a process ID; write it as pid:4121", name)
+		return 0, false, advice.Errorf("%s is not a process ID; write it as pid:4121", name)
 	case err != nil:
 		return 0, false, nil
 	}
 	if _, err := os.Lstat(name); err == nil && !explicit {
-		return 0, false, fmt.Errorf("%s is both a process ID and a file; write pid:%[1]s or ./%[1]s", name)
+		return 0, false, advice.Errorf("%s is both a process ID and a file; write pid:%[1]s or ./%[1]s", name)
 	}
 	return int(n), true, nil
 }
@@ -153,7 +154,7 @@ func unrecognised(in input) error {
 	what := "not a kind of file that sonde knows"
 	switch {
 	case starts("BC\xc0\xde"), starts("\xde\xc0\x17\x0b"):
-		return fmt.Errorf("%s is LLVM bitcode, which holds no machine code; build it without -flto, or compare the linked program", in.name)
+		return advice.Errorf("%s is LLVM bitcode, which holds no machine code; build it without -flto, or compare the linked program", in.name)
 	case len(head) == 0:
 		what = "empty"
 	case starts("\xcf\xfa\xed\xfe"):

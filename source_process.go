@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/world"
 )
 
@@ -43,5 +44,5 @@ func openExecutable(name string, r *Process) (*code.Source, error) {
 		}
 		return openCode(input{name: m.Path, path: m.Path, data: file.Data, options: r.options})
 	}
-	return nil, fmt.Errorf("%s has no JIT that sonde knows, and its executable %q is not mapped; name the file instead", name, r.Exe)
+	return nil, advice.Errorf("%s has no JIT that sonde knows, and its executable %q is not mapped; name the file instead", name, r.Exe)
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/snapshot"
@@ -16,7 +17,7 @@ import (
 // owner can read it.
 func SaveSnapshot(name, file string, options Options) (*snapshot.Snapshot, error) {
 	if sameFile(name, file) {
-		return nil, fmt.Errorf("%s is the source itself; give the snapshot another name", file)
+		return nil, advice.Errorf("%s is the source itself; give the snapshot another name", file)
 	}
 	source, err := OpenSource(name, options)
 	if err != nil {

@@ -2,10 +2,10 @@ package sonde
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -36,7 +36,7 @@ func Stacks(ctx context.Context, name string, options Options, how StackOptions)
 		}
 	}()
 	if first.Live == nil && (how.Tree || how.Repeat > 1) {
-		return nil, errors.New("--tree and --repeat need a live process; a core holds one process at one moment")
+		return nil, advice.Errorf("%v and %v need a live process; a core holds one process at one moment", advice.Tree, advice.Repeat)
 	}
 	var warnings []string
 	if how.Tree {

@@ -1,9 +1,9 @@
 package sonde
 
 import (
-	"errors"
 	"os/exec"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/probe"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
@@ -13,7 +13,7 @@ import (
 // to walk the stacks. Detach the trace before closing the Process.
 func (p *Process) Trace(what probe.Options) (*probe.Trace, error) {
 	if p.Live == nil {
-		return nil, errors.New("a core cannot be traced; give the PID of a running process")
+		return nil, advice.Errorf("a core cannot be traced; give the PID of a running process")
 	}
 	return probe.Attach(p.Live, p.options.forProbes(what))
 }

@@ -37,7 +37,7 @@ func benchTrace(b *bench) {
 	b.part(func(b *bench) {
 		pair := fmt.Sprintf("uprobe:%s:step { @start[tid] = nsecs } uretprobe:%[1]s:step { @ns = hist(nsecs - @start[tid]) }", hot)
 		if out, err := exec.Command(testbed.Need(b, "bpftrace"), "-e", pair, "-c", hot+" 1").CombinedOutput(); err != nil {
-			b.Skipf("bpftrace cannot attach here: %s", strings.TrimSpace(string(out)))
+			testbed.Missing(b, "a bpftrace that can attach: "+strings.TrimSpace(string(out)))
 		}
 		b.row(timeJob, timed, "bpftrace", added("bpftrace", "-e", pair, "-c", hot+" "+few), 100)
 	})

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/permute"
 )
 
@@ -98,7 +99,7 @@ func checkComparable(a, b *code.Source) error {
 	}
 	for _, s := range [2][2]*code.Source{{a, b}, {b, a}} {
 		if len(s[0].Members) > 0 && len(s[0].Symbols) == 0 && len(s[1].Members) == 0 && len(s[1].Symbols) > 0 {
-			return fmt.Errorf("cannot compare %s, which holds files, with %s, which does not; name one of those files", s[0].Name, s[1].Name)
+			return advice.Errorf("cannot compare %s, which holds files, with %s, which does not; name one of those files", s[0].Name, s[1].Name)
 		}
 	}
 	return nil
@@ -107,7 +108,7 @@ func checkComparable(a, b *code.Source) error {
 func nothingCompared(r *Result, filter *filter) error {
 	switch {
 	case filter != nil:
-		return errors.New("nothing was compared: the --only and --ignore patterns leave no function or datum")
+		return fmt.Errorf("nothing was compared: the %v and %v patterns leave no function or datum", advice.Only, advice.Ignore)
 	case len(r.Skipped) > 0:
 		first := r.Skipped[0]
 		return fmt.Errorf("nothing was compared: all %d entries were skipped (%s: %s)", len(r.Skipped), cmp.Or(first.Name, first.File, r.NameA), first.Reason)

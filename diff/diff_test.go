@@ -224,7 +224,7 @@ func TestSources(t *testing.T) {
 		{a: source("a=P", "b=Q", "c=R"), b: source("a=PP", "b=QQQ", "d=SSSS"), want: "0 same; added d; changed b; changed a; removed c; differs true"},
 		{a: source("_Z1fi=P", "g=Q"), b: source("_Z1fi=R", "g=S"), options: diff.Options{Only: []string{"f"}}, want: "0 same; changed f(int); differs true"},
 		{a: source("log_a=P", "g=Q"), b: source("log_a=R", "g=Q"), options: diff.Options{Ignore: []string{"log_*"}}, want: "1 same; differs false"},
-		{a: source("f=P"), b: source("f=P"), options: diff.Options{Only: []string{"x"}}, want: "nothing was compared: the --only and --ignore patterns leave no function or datum"},
+		{a: source("f=P"), b: source("f=P"), options: diff.Options{Only: []string{"x"}}, want: "nothing was compared: the Options.Only and Options.Ignore patterns leave no function or datum"},
 		{a: partial(source("f=P", "g=Q")), b: partial(source("f=P", "h=Q")), want: "1 same; skipped g; skipped h; differs false"},
 		{a: source("f=P"), b: broken, want: "0 same; added g; unknown f gone; differs true"},
 		{a: kernel("16"), b: kernel("32"), want: "0 same; changed f simd 16 -> 32; differs true"},

@@ -22,6 +22,7 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/internal/host"
 	"github.com/sonde-tools/sonde/dotnet/internal/store"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/pe"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
@@ -255,7 +256,7 @@ func (m *Module) validate() error {
 // or the native code of a mixed-mode image.
 func (m *Module) Body(method metadata.Token) (*metadata.Body, error) {
 	if method.Table() != metadata.MethodDef || !m.Metadata.Has(method) {
-		return nil, fmt.Errorf("%s has no method %v; its methods are %v to %v", m.name(), method,
+		return nil, advice.Errorf("%s has no method %v; its methods are %v to %v", m.name(), method,
 			metadata.MethodDef.Token(1), metadata.MethodDef.Token(m.Metadata.Rows(metadata.MethodDef)))
 	}
 	body, err := m.body(method)

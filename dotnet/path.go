@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 // normalisePath makes a path or file:// URL absolute and clean.
@@ -22,7 +24,7 @@ func normalisePath(given string) (string, error) {
 	}
 	switch {
 	case strings.TrimSpace(path) == "":
-		return "", fmt.Errorf("the path %q is empty; write . for the working directory", given)
+		return "", advice.Errorf("the path %q is empty; write . for the working directory", given)
 	case strings.ContainsRune(path, 0):
 		return "", fmt.Errorf("the path %q holds a NUL character", given)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sonde-tools/sonde/dotnet/internal/pdb"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
 
@@ -66,7 +67,7 @@ func (m *Module) Line(method metadata.Token, offset uint32) (metadata.SequencePo
 	case body == nil:
 		return none, fmt.Errorf("%s has no IL, and so %w", name, ErrNoLine)
 	case int64(offset) >= int64(len(body.Code)):
-		return none, fmt.Errorf("IL offset %#x is past the end of %s, which has %#x bytes; is this the same build?", offset, name, len(body.Code))
+		return none, advice.Errorf("IL offset %#x is past the end of %s, which has %#x bytes; is this the same build?", offset, name, len(body.Code))
 	case m.symbols == nil:
 		return none, fmt.Errorf("%s was loaded without symbols", m.name())
 	}
@@ -97,7 +98,7 @@ func Line(path, pdbPath string, method metadata.Token, offset uint32) (point met
 			return err
 		}
 		if m.symbols, err = m.symbolsAt(pdbPath); err != nil {
-			return fmt.Errorf("%s has no symbols: %w; give its PDB with --pdb", path, err)
+			return advice.Errorf("%s has no symbols: %w; give its PDB with %v", path, err, advice.PDB)
 		}
 		point, err = m.Line(method, offset)
 		return err

@@ -51,7 +51,7 @@ func TestCases(t *testing.T) {
 	for name, reason := range map[string]string{"smash": "414141414141 is not in code", "loop": "loops"} {
 		t.Run("a damaged stack: "+name, func(t *testing.T) {
 			if name == "loop" && runtime.GOARCH == "arm64" {
-				t.Skip("gcc's rules there do not hang on the frame pointer")
+				testbed.Inapplicable(t, "gcc's rules there do not hang on the frame pointer")
 			}
 			d := dump(t, testbed.Start(t, withFP, name).Settle().Arg())
 			if thread := want(t, d, "rest"); !strings.Contains(thread.Truncated, reason) || len(thread.Frames) > 20 {
@@ -66,7 +66,7 @@ func TestCases(t *testing.T) {
 	})
 	t.Run("generated code with a perf map", func(t *testing.T) {
 		if runtime.GOARCH != "amd64" {
-			t.Skip("the generated code is x86-64")
+			testbed.Inapplicable(t, "the generated code is x86-64")
 		}
 		p := testbed.Start(t, exe, "jit").Settle()
 		t.Cleanup(func() { _ = os.Remove(fmt.Sprintf("/tmp/perf-%d.map", p.PID)) })

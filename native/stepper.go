@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
@@ -77,7 +78,7 @@ func register(c *stack.Cursor, reg arch.Reg) (uint64, error) {
 	}
 	err := fmt.Errorf("%w (number %d), and the frame at %v hangs on it", stack.ErrNoRegister, reg, c.PC.Addr())
 	if c.Thread.NoStop != "" {
-		err = fmt.Errorf("%w; the thread was not stopped: %s", err, c.Thread.NoStop)
+		err = advice.Errorf("%w; the thread was not stopped: %s", err, c.Thread.NoStop)
 	}
 	return 0, err
 }
@@ -125,7 +126,7 @@ func stepBadCall(s *stepper, c *stack.Cursor) error {
 	if errors.Is(err, stack.ErrNoRegister) || err == nil && s.isReturnAddress(c.PC.Addr()) {
 		return err
 	}
-	return fmt.Errorf("%v is not in code, and no call led there; the stack may be overwritten", arrived)
+	return advice.Errorf("%v is not in code, and no call led there; the stack may be overwritten", arrived)
 }
 
 // stepSignal reads the interrupted registers from the kernel's struct rt_sigframe.

@@ -115,7 +115,7 @@ func TestHandlerReturnsIntoTrampoline(t *testing.T) {
 	before := footprint(t, s.PID)
 	trace := s.attach(inTarget("step"))
 	s.parkInRoutine()
-	if o := detach(t, trace); len(o.Warnings) != 1 || !strings.Contains(o.Warnings[0], "--clean") {
+	if o := detach(t, trace); len(o.Warnings) != 1 || !strings.Contains(o.Warnings[0], "probe.Clean") {
 		t.Errorf("the warnings are %q", o.Warnings)
 	}
 	s.Ask("release")

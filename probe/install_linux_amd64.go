@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/probe/internal/inject"
@@ -222,7 +223,7 @@ func (in *installation) patch(h *inject.Halt) error {
 	}
 	code := readText(h, in.patches)
 	if !in.isMapped(h.Live) || slices.ContainsFunc(in.patches, func(p arena.Patch) bool { return !code.isOriginal(p) }) {
-		return fmt.Errorf("process %d changed its code while sonde was attaching; try again", h.Live.PID)
+		return advice.Errorf("process %d changed its code while sonde was attaching; try again", h.Live.PID)
 	}
 	threadPointers := map[uint64]bool{}
 	for _, t := range h.Threads {

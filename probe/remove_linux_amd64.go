@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/probe/internal/inject"
@@ -227,7 +228,7 @@ func removeFromFork(path string, pid int) error {
 	defer live.Close()
 	r := &removal{live: live, wanted: func(p string) bool { return p == path }}
 	if err := r.run(); err != nil && live.Refresh() == nil {
-		return fmt.Errorf("the forked process %d keeps its probes, which do nothing there ('sonde trace %d --clean' removes them): %w", pid, pid, err)
+		return advice.Errorf("the forked process %d keeps its probes, which do nothing there (%v removes them): %w", pid, advice.Clean, err)
 	}
 	return nil
 }

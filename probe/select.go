@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/internal/pattern"
 	"github.com/sonde-tools/sonde/internal/symbols"
@@ -185,7 +186,7 @@ func (g *group) resolve(target *process.Target, code *plan.Module, table *symbol
 	r := process.Reader{Memory: target.NewCache()}
 	chosen := r.Pointer(process.Addr(slot) + g.module.Bias)
 	if !known || uint64(chosen) == unset || !g.module.Contains(chosen) {
-		return fmt.Errorf("the loader picks one of several versions of it (IFUNC); name those, as in '*%s_*'", m.Name)
+		return advice.Errorf("the loader picks one of several versions of it (IFUNC); name those, as in '*%s_*'", m.Name)
 	}
 	m.Start, m.Size = uint64(chosen-g.module.Bias), 0
 	if start, size, ok := table.Function(m.Start); ok && start == m.Start {
@@ -208,7 +209,7 @@ func (g *group) plan(target *process.Target, exits bool) error {
 		for _, part := range m.plan.Parts {
 			loaded := make([]byte, len(part.Code))
 			if target.Read(loaded, process.Addr(part.Addr)+g.module.Bias) != nil || !slices.Equal(loaded, part.Code) {
-				m.err = errors.New("its code in memory differs from the file's: it has a breakpoint, or another trace's probe ('sonde trace PID --clean' removes that)")
+				m.err = advice.Errorf("its code in memory differs from the file's: it has a breakpoint, or another trace's probe (%v removes that)", advice.Clean)
 			}
 		}
 		return nil

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/probe/internal/inject"
@@ -183,12 +184,12 @@ func (t *Trace) Detach() (*Result, error) {
 	case t.live.Refresh() != nil:
 		err = nil // it has exited
 	case err != nil && r.restored:
-		t.live.Warnf("the original code is back, but the trampolines stay mapped until 'sonde trace %d --clean': %v", pid, err)
+		t.live.Warnf("the original code is back, but the trampolines stay mapped until %v: %v", advice.Clean, err)
 		err = nil
 	case err != nil:
-		err = fmt.Errorf("the probes are still in place; remove them with 'sonde trace %d --clean': %w", pid, err)
+		err = advice.Errorf("the probes of process %d are still in place; remove them with %v: %w", pid, advice.Clean, err)
 	case !r.restored:
-		t.live.Warnf("process %d lost its probes to exec or --clean; later calls are not counted", pid)
+		t.live.Warnf("process %d lost its probes to exec or %v; later calls are not counted", pid, advice.Clean)
 	}
 	for _, g := range t.groups {
 		if !t.began.IsZero() && slices.ContainsFunc(r.lost, func(p arena.Patch) bool { return g.module.Contains(process.Addr(p.Addr)) }) {

@@ -14,6 +14,7 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/process/arch"
@@ -64,13 +65,13 @@ func (o *CoreOptions) resolve() (err error) {
 	if o.Exe != "" {
 		exe, err := mapfile.OpenRegular(o.Exe)
 		if err != nil {
-			return fmt.Errorf("--exe: %w", err)
+			return fmt.Errorf("%v: %w", advice.Exe, err)
 		}
 		exe.Close()
 	}
 	if o.Sysroot != "" {
 		if info, err := os.Stat(o.Sysroot); err != nil || !info.IsDir() {
-			return fmt.Errorf("--sysroot: %s is not a directory", o.Sysroot)
+			return fmt.Errorf("%v: %s is not a directory", advice.Sysroot, o.Sysroot)
 		}
 		o.Sysroot, err = filepath.Abs(o.Sysroot)
 	}
@@ -85,7 +86,7 @@ func (c *core) load() error {
 	}
 	defer f.Close()
 	if f.Type != stdelf.ET_CORE {
-		return fmt.Errorf("%s is an ELF file but not a core; give a PID or a core file", t.Core)
+		return advice.Errorf("%s is an ELF file but not a core; give a PID or a core file", t.Core)
 	}
 	if t.Arch, err = arch.Of(f); err != nil {
 		return err
@@ -110,9 +111,9 @@ func (c *core) load() error {
 	truncated := fmt.Sprintf("%s is truncated: it has %d of its %d bytes", t.Core, c.size, whole)
 	switch {
 	case len(c.notes.threads) == 0 && whole > c.size:
-		return fmt.Errorf("%s, and the threads' registers were in the rest; check the core size limit and the free disk space", truncated)
+		return advice.Errorf("%s, and the threads' registers were in the rest; check the core size limit and the free disk space", truncated)
 	case len(c.notes.threads) == 0:
-		return fmt.Errorf("%s is corrupt: it lists no threads", t.Core)
+		return advice.Damagedf("%s is corrupt: it lists no threads", t.Core)
 	case whole > c.size:
 		t.Warnf("%s, so some memory is missing; check the core size limit and the free disk space", truncated)
 	}

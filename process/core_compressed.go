@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
@@ -34,7 +35,7 @@ func decompressor(r *bufio.Reader) (io.ReadCloser, error) {
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
 		return gzip.NewReader(r)
 	case bytes.HasPrefix(magic, []byte("\x04\x22\x4d\x18")):
-		return nil, errors.New("it is compressed with lz4; unpack it with lz4 -d")
+		return nil, advice.Errorf("it is compressed with lz4; unpack it with lz4 -d")
 	}
 	return nil, nil
 }
@@ -89,7 +90,7 @@ func openUncompressed(path string) (*os.File, error) {
 		isCore, err = startsCore(r)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot unpack %s: %w; unpack it with the tool that packed it", path, err)
+		return nil, advice.Errorf("cannot unpack %s: %w; unpack it with the tool that packed it", path, err)
 	} else if !isCore {
 		return nil, fmt.Errorf("%s is compressed, but what it holds is not a core file", path)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 )
 
@@ -80,7 +81,7 @@ func (c *core) filesFromLoader() []Mapping {
 	}
 	exe := t.headersOnDisk(&Mapping{Path: t.Exe})
 	if exe == nil {
-		t.Warnf("%s does not list its files; name the executable with --exe", t.Core)
+		t.Warnf("%s does not list its files; name the executable with %v", t.Core, advice.Exe)
 		return nil
 	}
 	bias := c.notes.auxv[atEntry] - Addr(exe.Entry)
@@ -112,9 +113,9 @@ func (c *core) filesFromLoader() []Mapping {
 		}
 		switch lib := t.headersOnDisk(&Mapping{Path: name}); {
 		case lib == nil:
-			t.Warnf("cannot open %s; give a copy of it with --sysroot", name)
+			t.Warnf("cannot open %s; give a copy of it with %v", name, advice.Sysroot)
 		case lib.Machine != exe.Machine || lib.Segment(stdelf.PT_DYNAMIC) == nil || bias+Addr(lib.Segment(stdelf.PT_DYNAMIC).Addr) != dynamic:
-			t.Warnf("%s is not used: its layout is not the one in the core; give the right copy with --sysroot", name)
+			t.Warnf("%s is not used: its layout is not the one in the core; give the right copy with %v", name, advice.Sysroot)
 		default:
 			files = append(files, segmentMappings(lib, bias)...)
 		}

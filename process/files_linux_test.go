@@ -86,7 +86,7 @@ func TestCoreFromElsewhere(t *testing.T) {
 			check(t, os.Rename(a.exe, a.exe+".moved"))
 
 			wrong := dump(t, core)
-			wantWarning(t, wrong, a.library, "is not used", mismatch, "--sysroot")
+			wantWarning(t, wrong, a.library, "is not used", mismatch, "Options.Sysroot")
 			if in(wrong, "upgraded_wait") != nil || !strings.Contains(wrong.Threads[0].Truncated, a.library) {
 				t.Errorf("the wrong library was used; the walk ended with %q", wrong.Threads[0].Truncated)
 			}

@@ -3,13 +3,14 @@
 package process
 
 import (
-	"errors"
 	"time"
+
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 type proc struct{}
 
-var errNotLinux = errors.New("a live process can be read only on Linux; a core file opens anywhere")
+var errNotLinux = advice.Errorf("a live process can be read only on Linux; a core file opens anywhere")
 
 // OpenLive opens a running process, which needs Linux.
 func OpenLive(int) (*Live, error) { return nil, errNotLinux }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
@@ -53,7 +54,7 @@ func (m *Module) File() (*elf.File, error) {
 			m.target.Warnf("%v; using its image in memory, which names only exported functions", m.err)
 			m.file, m.err = image, nil
 		} else {
-			m.target.Warnf("%v; give a copy of it with --exe or --sysroot", m.err)
+			m.target.Warnf("%v; give a copy of it with %v or %v", m.err, advice.Exe, advice.Sysroot)
 		}
 	})
 	return m.file, m.err
@@ -115,7 +116,7 @@ func (m *Module) check(f *elf.File) error {
 	case m.BuildID != nil && !bytes.Equal(id, m.BuildID):
 		return fmt.Errorf("%s is not used: its build ID is %x, but the process loaded %x", f.Name, id, m.BuildID)
 	case m.BuildID != nil && f.IsDebugOnly():
-		return fmt.Errorf("%s is not used: it holds debug information and no code (name its folder with --debug-dir)", f.Name)
+		return fmt.Errorf("%s is not used: it holds debug information and no code (name its folder with %v)", f.Name, advice.DebugDirs)
 	case m.BuildID != nil:
 		return nil
 	case m.header == nil:
@@ -147,7 +148,7 @@ func (m *Module) fromMemory() (*elf.File, error) {
 	for _, s := range m.segments {
 		if s.Type == stdelf.PT_LOAD {
 			if s.FileSize > m.Size() || s.Offset > m.Size() || s.Offset+s.FileSize > 4*maxRead {
-				return nil, fmt.Errorf("%s has corrupt program headers", m.Path)
+				return nil, advice.Damagedf("%s has corrupt program headers", m.Path)
 			}
 			size = max(size, s.Offset+s.FileSize)
 			if last := m.Bias + Addr(s.Addr+s.FileSize) - 1; s.FileSize > 0 && !m.target.holds(last) {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 )
 
@@ -72,7 +73,7 @@ func (p *proc) pause(looks []*look, plan *Plan, during func([]*look)) (time.Dura
 			tracer.Await(tracees, 1, time.Until(deadline))
 		}
 		for _, l := range held {
-			l.cannotStop(fmt.Sprintf("it did not stop within %v; --max-pause allows it longer", plan.MaxPause))
+			l.cannotStop(fmt.Sprintf("it did not stop within %v; %v allows it longer", plan.MaxPause, advice.MaxPause))
 		}
 		return nil
 	})
@@ -189,7 +190,7 @@ func (l *Live) StopAll(tracer *ptrace.Tracer, patience time.Duration) ([]*ptrace
 			case s.state == Uninterruptible:
 				held = append(held, tracee)
 			default:
-				return nil, fmt.Errorf("thread %d of process %d did not stop within %v; try again", tracee.TID, l.PID, patience)
+				return nil, advice.Errorf("thread %d of process %d did not stop within %v; try again", tracee.TID, l.PID, patience)
 			}
 		}
 	}

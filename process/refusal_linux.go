@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 // This file says why a process cannot be read, and what to do about it.
@@ -18,9 +20,9 @@ func explainMissing(pid int) error {
 		return fmt.Errorf("cannot inspect %d: /proc is not mounted", pid)
 	}
 	if pid > 0 && unix.Kill(pid, 0) == unix.EPERM {
-		return fmt.Errorf("cannot inspect %d: it belongs to another user, and /proc hides it; run sonde with sudo", pid)
+		return advice.Errorf("cannot inspect %d: it belongs to another user, and /proc hides it; run sonde with sudo", pid)
 	}
-	return fmt.Errorf("there is no process %d; 'sonde ps' lists those there are", pid)
+	return advice.Errorf("there is no process %d; 'sonde ps' lists those there are", pid)
 }
 
 func (p *proc) explainEmpty() error {
@@ -28,7 +30,7 @@ func (p *proc) explainEmpty() error {
 	text, _ := p.readFile(pid, "stat", nil)
 	switch s, ok := parseStat(text); {
 	case ok && s.kernel:
-		return fmt.Errorf("cannot inspect %d: it is a kernel thread; its stack is in /proc/%d/stack", pid, pid)
+		return advice.Errorf("cannot inspect %d: it is a kernel thread; its stack is in /proc/%d/stack", pid, pid)
 	case ok && s.state == Zombie:
 		return fmt.Errorf("process %d %w, and its parent (%d) has not yet collected it", pid, ErrExited, s.parent)
 	}
@@ -66,7 +68,7 @@ func (p *proc) explainRefusal(tid int) error {
 	a.undumpable = unix.Stat(p.path("status"), &file) == nil && int(file.Uid) != os.Getuid()
 	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
 	a.yamaScope, _ = strconv.Atoi(string(bytes.TrimSpace(scope)))
-	return fmt.Errorf("cannot attach to %d: %s", p.target.PID, a.refusal())
+	return advice.Errorf("cannot attach to %d: %s", p.target.PID, a.refusal())
 }
 
 func (a access) refusal() string {

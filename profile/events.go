@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/profile/internal/perf"
 	"github.com/sonde-tools/sonde/stack"
@@ -218,9 +219,9 @@ func (s sampledStack) View(addr process.Addr) ([]byte, error) {
 	switch holder := s.target.MappingAt(addr); {
 	case holder == nil:
 	case holder != s.target.MappingAt(s.sp):
-		reason = "perf events copy only the stack that a thread is on, and --method pause the others too"
+		reason = "perf events copy only the stack that a thread is on, and " + advice.PauseMethod.String() + " the others too"
 	case addr > s.sp:
-		reason = "perf events copy only 64 KB of a stack, and --method pause all of it"
+		reason = "perf events copy only 64 KB of a stack, and " + advice.PauseMethod.String() + " all of it"
 	}
 	return nil, &process.UnreadableError{Addr: addr, Reason: reason}
 }
@@ -239,12 +240,12 @@ func (e *eventSampler) finish(used time.Duration, userOnly bool) {
 	share, brief := 100*missing/due, fmt.Sprintf("threads that ran for less than %v", e.profile.Period.Round(time.Microsecond))
 	if !userOnly {
 		e.profile.Lost += missing
-		e.warnf("%d%% of the CPU time was not sampled: it went to %s; a higher --rate catches more of them", share, brief)
+		e.warnf("%d%% of the CPU time was not sampled: it went to %s; a higher %v catches more of them", share, brief, advice.Rate)
 		return
 	}
 	// Left out, it would swell the share of everything else.
 	unseen := stack.Thread{Frames: []stack.Frame{{Function: "[kernel or unsampled]", Runtime: "kernel"}}}
 	unseen.Name = "any thread"
 	e.tally.entry(0, nil, &unseen, false).Count += missing
-	e.warnf("%d%% of the CPU time was not sampled: it went to the kernel, or to %s; kernel.perf_event_paranoid hides who calls the kernel from perf events, but not from --method pause", share, brief)
+	e.warnf("%d%% of the CPU time was not sampled: it went to the kernel, or to %s; kernel.perf_event_paranoid hides who calls the kernel from perf events, but not from %v", share, brief, advice.PauseMethod)
 }

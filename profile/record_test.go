@@ -30,7 +30,7 @@ func record(t *testing.T, p *testbed.Program, how profile.Options) *profile.Prof
 	t.Helper()
 	result, err := sonde.Profile(t.Context(), p.Arg(), sonde.Options{}, how)
 	if err != nil && strings.Contains(err.Error(), "cannot use perf events") {
-		t.Skip(err) // a matter of the kernel's policy, which no package can change
+		testbed.Missing(t, "perf events: "+err.Error())
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -205,7 +205,7 @@ func TestDeepStacks(t *testing.T) {
 			return result.Samples > 0
 		})
 		marked, whole := total(result, "[truncated]"), total(result, "main")
-		explained := strings.Contains(strings.Join(result.Warnings, ""), "--method pause")
+		explained := strings.Contains(strings.Join(result.Warnings, ""), "the pause method")
 		if method == profile.Perf && (marked != result.Samples || result.Truncated != marked || !explained) || method == profile.Pause && whole != result.Samples {
 			t.Errorf("%d samples: %d truncated, %d marked, %d whole; %q", result.Samples, result.Truncated, marked, whole, result.Warnings)
 		}

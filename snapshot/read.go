@@ -11,6 +11,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
@@ -41,22 +42,22 @@ func Open(name string, data []byte) (*code.Source, error) {
 		return nil, fmt.Errorf("%s is not a snapshot", name)
 	}
 	if len(data) < headerSize+trailerSize {
-		return nil, damaged(name, errors.New("it is truncated"))
+		return nil, damaged(name, advice.Damagedf("it is truncated"))
 	}
 	// The version comes first, as a later one may be checked in another way.
 	v := binary.LittleEndian.Uint32(data[len(magic):])
 	if v > version {
-		return nil, fmt.Errorf("%s is a version %d snapshot, from a newer sonde; this one reads up to version %d, so upgrade it", name, v, version)
+		return nil, advice.Errorf("%s is a version %d snapshot, from a newer sonde; this one reads up to version %d, so upgrade it", name, v, version)
 	}
 	end := len(data) - trailerSize
 	if v == 0 || checksum(0, data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
-		return nil, damaged(name, errors.New("it is truncated, or its checksum is wrong"))
+		return nil, damaged(name, advice.Damagedf("it is truncated, or its checksum is wrong"))
 	}
 	return openSource(name, data[headerSize:end], 0)
 }
 
 func damaged(name string, cause error) error {
-	return fmt.Errorf("%s is a damaged snapshot: %w", name, cause)
+	return advice.Damagedf("%s is a damaged snapshot: %w", name, cause)
 }
 
 // A reader holds one source of a snapshot.

@@ -11,6 +11,7 @@ import (
 	"hash/crc32"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 const magic = "\x89sonde snapshot\n"
@@ -26,7 +27,7 @@ const (
 )
 
 var (
-	errTooLarge = errors.New("a function, a file or the list of symbols is over a snapshot's limit of 2 GiB; leave that file out")
+	errTooLarge = advice.Errorf("a function, a file or the list of symbols is over a snapshot's limit of 2 GiB; leave that file out")
 	errTooDeep  = errors.New("archives, links and snapshots nest deeper than a snapshot's limit of 64")
 )
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -126,7 +127,7 @@ func unwind(c *Cursor, steppers []Stepper, interpreters []Interpreter, frames []
 				frames = slices.Insert(frames, first, calls...)
 			}
 		} else {
-			err = fmt.Errorf("the return address %v is not in code; the stack may be overwritten", c.PC.Addr())
+			err = advice.Errorf("the return address %v is not in code; the stack may be overwritten", c.PC.Addr())
 		}
 		if err != nil {
 			c.Thread.wantsRegisters = c.Thread.wantsRegisters || errors.Is(err, ErrNoRegister)

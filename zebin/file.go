@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 )
 
@@ -141,22 +142,22 @@ func Parse(data []byte) (*File, error) {
 	class := elf.Class(data[elf.EI_CLASS])
 	size := sizesOf(class)
 	if class != elf.ELFCLASS32 && class != elf.ELFCLASS64 || elf.Data(data[elf.EI_DATA]) != elf.ELFDATA2LSB {
-		return nil, errors.New("damaged zebin: it is not 32-bit or 64-bit little-endian ELF")
+		return nil, advice.Damagedf("damaged zebin: it is not 32-bit or 64-bit little-endian ELF")
 	}
 	if len(data) < size.header {
-		return nil, fmt.Errorf("truncated zebin: the header needs %d bytes, and the file has %d", size.header, len(data))
+		return nil, advice.Damagedf("truncated zebin: the header needs %d bytes, and the file has %d", size.header, len(data))
 	}
 	h := &f.parsed
 	h.code(reading(data, class))
 	f.Header, f.NameTable = h.Header, int(h.nameTable)
 
 	if int(h.sectionEntry) != size.section || h.nameTable == 0 || h.nameTable >= h.sections {
-		return nil, fmt.Errorf("damaged zebin: the header gives %d sections of %d bytes, with their names in section %d",
+		return nil, advice.Damagedf("damaged zebin: the header gives %d sections of %d bytes, with their names in section %d",
 			h.sections, h.sectionEntry, h.nameTable)
 	}
 	table, ok := binread.Slice(data, h.sectionOffset, uint64(h.sections)*uint64(size.section))
 	if !ok {
-		return nil, fmt.Errorf("truncated zebin: the section table at offset %d runs past the end, at %d", h.sectionOffset, len(data))
+		return nil, advice.Damagedf("truncated zebin: the section table at offset %d runs past the end, at %d", h.sectionOffset, len(data))
 	}
 	if err := f.parseSections(table); err != nil {
 		return nil, err
@@ -181,7 +182,7 @@ func (f *File) parseSections(table []byte) error {
 		}
 		var ok bool
 		if s.Data, ok = binread.Slice(f.image, s.offset, s.size); !ok {
-			return fmt.Errorf("truncated zebin: section %d (%d bytes at offset %d) runs past the end, at %d", i, s.size, s.offset, len(f.image))
+			return advice.Damagedf("truncated zebin: section %d (%d bytes at offset %d) runs past the end, at %d", i, s.size, s.offset, len(f.image))
 		}
 		if s.size > 0 {
 			extents = append(extents, extent{s.offset, s.size})
@@ -191,14 +192,14 @@ func (f *File) parseSections(table []byte) error {
 	slices.SortFunc(extents, func(a, b extent) int { return cmp.Compare(a.offset, b.offset) })
 	for i, e := range extents[1:] {
 		if extents[i].offset+extents[i].size > e.offset {
-			return fmt.Errorf("damaged zebin: two parts of it overlap at offset %d", e.offset)
+			return advice.Damagedf("damaged zebin: two parts of it overlap at offset %d", e.offset)
 		}
 	}
 	names := newStringReader(sections[f.NameTable].Data, len(f.image))
 	for i := range sections {
 		var err error
 		if sections[i].Name, err = names.at(sections[i].nameOffset); err != nil {
-			return fmt.Errorf("damaged zebin: the name of section %d %w", i, err)
+			return advice.Damagedf("damaged zebin: the name of section %d %w", i, err)
 		}
 	}
 	return nil

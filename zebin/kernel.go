@@ -2,12 +2,12 @@ package zebin
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/zebin/internal/zeinfo"
 )
 
@@ -50,7 +50,7 @@ type Argument struct {
 func (f *File) Kernels() ([]Kernel, error) {
 	s := f.SectionOfType(SectionZeInfo)
 	if s == nil {
-		return nil, errors.New("damaged zebin: it has no .ze_info section")
+		return nil, advice.Damagedf("damaged zebin: it has no .ze_info section")
 	}
 	root, err := zeinfo.Parse(string(s.Data))
 	if err != nil {

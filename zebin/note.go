@@ -3,9 +3,9 @@ package zebin
 import (
 	"debug/elf"
 	"encoding/binary"
-	"fmt"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 )
 
@@ -47,7 +47,7 @@ func (f *File) Notes() ([]Note, error) {
 		r.Align(4)
 		data := r.Bytes(uint64(dataSize))
 		if r.Err() != nil {
-			return nil, fmt.Errorf("damaged zebin: %w", r.Err())
+			return nil, advice.Damagedf("damaged zebin: %w", r.Err())
 		}
 		if strings.EqualFold(string(owner), noteOwner+"\x00") {
 			notes = append(notes, Note{kind, data})

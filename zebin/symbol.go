@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 // A Symbol is an entry of a symbol table.
@@ -79,7 +81,7 @@ func (f *File) Symbols(table *Section) ([]Symbol, error) {
 		s := &symbols[i]
 		s.code(c)
 		if s.Name, err = names.at(s.nameOffset); err != nil {
-			return nil, fmt.Errorf("damaged zebin: the name of symbol %d %w", i, err)
+			return nil, advice.Damagedf("damaged zebin: the name of symbol %d %w", i, err)
 		}
 	}
 	return symbols, nil
@@ -135,7 +137,7 @@ func (f *File) Resolve(symbols []Symbol) []Symbol {
 
 func (f *File) stringsOf(table *Section) (*Section, error) {
 	if int64(table.Link) >= int64(len(f.Sections)) || f.Sections[table.Link].Type != elf.SHT_STRTAB {
-		return nil, fmt.Errorf("damaged zebin: section %q links to section %d, which is no string table", table.Name, table.Link)
+		return nil, advice.Damagedf("damaged zebin: section %q links to section %d, which is no string table", table.Name, table.Link)
 	}
 	return f.Sections[table.Link], nil
 }
@@ -194,7 +196,7 @@ func (f *File) EntrySize(t elf.SectionType) int {
 
 func (s *Section) count(entrySize int) (int, error) {
 	if entrySize == 0 || len(s.Data)%entrySize != 0 {
-		return 0, fmt.Errorf("damaged zebin: section %q, of %d bytes, is not a table of %d-byte entries", s.Name, len(s.Data), entrySize)
+		return 0, advice.Damagedf("damaged zebin: section %q, of %d bytes, is not a table of %d-byte entries", s.Name, len(s.Data), entrySize)
 	}
 	return len(s.Data) / entrySize, nil
 }

@@ -57,7 +57,7 @@ var underRace bool
 // TestPastEachLimit takes the rows of docs/limits.md that no unit test does, under a cap of 1 GB.
 func TestPastEachLimit(t *testing.T) {
 	if underRace {
-		t.Skip("the race detector's own memory is past the cap")
+		testbed.Inapplicable(t, "the race detector's own memory is past the cap")
 	}
 	deepStack := func(t *testing.T, dir string) {
 		source := testbed.Write(t, dir, "deep.c", `#include <stdio.h>

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
@@ -29,7 +30,7 @@ func ReadFile(path string) (db *DB, err error) {
 		return err
 	})
 	if errors.Is(err, ErrNotInitialized) {
-		err = fmt.Errorf("%w, and this build's initialiser cannot be followed; read a process or a core instead", err)
+		err = advice.Errorf("%w, and this build's initialiser cannot be followed; read a process or a core instead", err)
 	}
 	return db, err
 }

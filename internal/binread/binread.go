@@ -9,18 +9,22 @@ import (
 	"encoding/binary"
 	"fmt"
 	"unsafe"
+
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 // An Error says where parsing stopped and what was expected there.
 type Error struct {
 	Name   string // the file or section
 	Offset uint64
-	Reason string
+	Reason error
 }
 
 func (e *Error) Error() string {
-	return fmt.Sprintf("%s: at offset %#x: %s", e.Name, e.Offset, e.Reason)
+	return fmt.Sprintf("%s: at offset %#x: %v", e.Name, e.Offset, e.Reason)
 }
+
+func (e *Error) Unwrap() error { return e.Reason }
 
 // A Reader is a cursor over bytes. It is a value: copy it to remember a position.
 type Reader struct {
@@ -47,7 +51,7 @@ func (r *Reader) Err() error { return r.err }
 // Failf records a fault at the current offset, unless there is one already.
 func (r *Reader) Failf(format string, args ...any) {
 	if r.err == nil {
-		r.err = &Error{r.name, r.base + uint64(r.pos), fmt.Sprintf(format, args...)}
+		r.err = &Error{r.name, r.base + uint64(r.pos), fmt.Errorf(format, args...)}
 	}
 	r.pos = len(r.data)
 }
@@ -55,7 +59,7 @@ func (r *Reader) Failf(format string, args ...any) {
 //go:noinline
 func (r *Reader) short(n uint64) {
 	if r.err == nil {
-		r.Failf("expected %d more bytes, found %d (truncated or corrupt)", n, r.Len())
+		r.Failf("expected %d more bytes, found %d (%w)", n, r.Len(), advice.ErrDamaged)
 	}
 }
 
@@ -71,7 +75,7 @@ func (r *Reader) Rest() []byte { return r.data[r.pos:] }
 // Seek moves to an offset.
 func (r *Reader) Seek(offset uint64) {
 	if r.err != nil || offset > uint64(len(r.data)) {
-		r.Failf("offset %#x is past the end, %#x (truncated or corrupt)", offset, len(r.data))
+		r.Failf("offset %#x is past the end, %#x (%w)", offset, len(r.data), advice.ErrDamaged)
 		return
 	}
 	r.pos = int(offset)
@@ -111,7 +115,7 @@ func (r *Reader) Sub(n uint64) Reader {
 // otherwise fails and returns 0. Every allocation by a length from the input goes through it.
 func (r *Reader) Count(n uint64, size int) int {
 	if n > uint64(r.Len()/max(size, 1)) {
-		r.Failf("%d entries of %d bytes do not fit in the %d bytes left (truncated or corrupt)", n, size, r.Len())
+		r.Failf("%d entries of %d bytes do not fit in the %d bytes left (%w)", n, size, r.Len(), advice.ErrDamaged)
 		return 0
 	}
 	return int(n)
@@ -208,7 +212,7 @@ func (r *Reader) leb() (v uint64, bits uint) {
 			return v, bits
 		}
 	}
-	r.Failf("expected the end of a LEB128 number (truncated or corrupt)")
+	r.Failf("expected the end of a LEB128 number (%w)", advice.ErrDamaged)
 	return 0, 64
 }
 
@@ -216,7 +220,7 @@ func (r *Reader) leb() (v uint64, bits uint) {
 func (r *Reader) CBytes() []byte {
 	n := bytes.IndexByte(r.data[r.pos:], 0)
 	if n < 0 {
-		r.Failf("expected the NUL that ends a string (truncated or corrupt)")
+		r.Failf("expected the NUL that ends a string (%w)", advice.ErrDamaged)
 		return nil
 	}
 	return r.Bytes(uint64(n + 1))[:n:n]

@@ -12,10 +12,12 @@ import (
 	"syscall"
 
 	"github.com/edsrzf/mmap-go"
+
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 // ErrChanged is the result of touching a mapped page that its file no longer has.
-var ErrChanged = errors.New("a file was truncated while it was being read; try again once it is complete")
+var ErrChanged = advice.Errorf("a file was truncated while it was being read; try again once it is complete")
 
 // A File is a mapped file. Touch Data only under Guard.
 type File struct {

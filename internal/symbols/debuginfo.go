@@ -2,11 +2,11 @@ package symbols
 
 import (
 	stdelf "debug/elf"
-	"fmt"
 	"iter"
 	"math"
 	"path"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/dwarf"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 )
@@ -67,7 +67,7 @@ func (t *Table) findSupplement(from foundFile) (dwarf.Sections, error) {
 		found = t.download(id)
 	}
 	if found.File == nil {
-		return nil, fmt.Errorf("cannot find its supplementary debug file %s; give its folder with --debug-dir", name)
+		return nil, advice.Errorf("cannot find its supplementary debug file %s; give its folder with %v", name, advice.DebugDirs)
 	}
 	return dwarf.ELFSections(found.File), nil
 }

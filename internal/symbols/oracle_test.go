@@ -41,7 +41,7 @@ func runIn(t testing.TB, dir, program string, args ...string) {
 func buildShapes(t testing.TB, commands ...string) string {
 	t.Helper()
 	if runtime.GOOS != "linux" {
-		t.Skip("needs a compiler that makes ELF files")
+		testbed.Inapplicable(t, "needs a compiler that makes ELF files")
 	}
 	dir, source := t.TempDir(), testbed.Workload(t, "names", "shapes.cc")
 	run := func(command string, args ...string) {

@@ -30,6 +30,13 @@ func Missing(t T, what string) {
 	t.Skipf("needs %s", what)
 }
 
+// Inapplicable skips a test that has no meaning here, whatever is installed: on
+// another system or architecture, say. For want of a tool, use Missing.
+func Inapplicable(t T, why string) {
+	t.Helper()
+	t.Skipf("%s", why)
+}
+
 // Need returns the path of a program on PATH.
 func Need(t T, program string) string {
 	t.Helper()

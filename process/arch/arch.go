@@ -5,6 +5,7 @@ package arch
 import (
 	"fmt"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 )
 
@@ -93,7 +94,7 @@ func Of(f *elf.File) (*Arch, error) {
 	case f.Is64 && f.Machine == elf.MachineARM64:
 		return ARM64, nil
 	}
-	return nil, fmt.Errorf("%s is for %s; sonde reads x86-64 and arm64", f.Name, f.MachineName())
+	return nil, advice.Errorf("%s is for %s; sonde reads x86-64 and arm64", f.Name, f.MachineName())
 }
 
 // SyscallName names a system call, or gives its number.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 )
 
@@ -111,5 +112,5 @@ func checkOverwrite(dir string, outputs []output, force bool) (stale []string, e
 	if len(edited) > 3 {
 		edited = append(edited[:3], fmt.Sprintf("and %d more", len(edited)-3))
 	}
-	return nil, fmt.Errorf("%s holds edits, or files that sonde did not write (%s); use --force to overwrite them", dir, strings.Join(edited, ", "))
+	return nil, advice.Errorf("%s holds edits, or files that sonde did not write (%s); use %v to overwrite them", dir, strings.Join(edited, ", "), advice.Force)
 }

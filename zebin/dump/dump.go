@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/zebin"
 )
 
@@ -72,6 +73,9 @@ func (p Problems) Error() string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+// Is marks problems as saying what to do: each names the place to correct.
+func (Problems) Is(kind error) bool { return kind == advice.ErrAdvised }
 
 // decode returns a text file's content without a byte order mark.
 func decode(data []byte) []byte {

@@ -286,7 +286,7 @@ func TestEditInOclocDirectory(t *testing.T) {
 	edit(t, dir, ".text.call_polynomial.asm", replacing("L0:\n", "L0:\nnop\n"))
 	validate(t, data, pack(t, dir)) // nothing refers to a place in that one
 	edit(t, dir, ".text.call_fib.asm", replacing("L0:\n", "L0:\nnop\n"))
-	expectProblems(t, dir, Options{}, `cannot move the symbol fib: code has moved at L\d+ .* --keep-offsets`)
+	expectProblems(t, dir, Options{}, `cannot move the symbol fib: code has moved at L\d+ .* Options.KeepOffsets`)
 	if _, _, err := Pack(t.Context(), dir, Options{KeepOffsets: true}); err != nil {
 		t.Error(err)
 	}

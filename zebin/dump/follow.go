@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/zebin/internal/iga"
 )
 
@@ -43,7 +44,7 @@ func (m *byMarks) find(spots []spot, mark string, offset uint64) (spot, error) {
 	case 1:
 		return spots[0], nil
 	default:
-		return spot{}, fmt.Errorf("its mark is on lines %d and %d of %s; leave it on one", spots[0].line, spots[1].line, m.file)
+		return spot{}, advice.Errorf("its mark is on lines %d and %d of %s; leave it on one", spots[0].line, spots[1].line, m.file)
 	}
 }
 
@@ -61,7 +62,7 @@ func (m *byMarks) place(offset uint64) (uint64, error) {
 func (m *byMarks) relocation(offset uint64, width int) (uint64, error) {
 	s, err := m.find(m.relocations[offset], relocationMark, offset)
 	if len(m.relocations[offset]) == 0 {
-		return 0, fmt.Errorf("%w; if its instruction was removed, remove this line too", err)
+		return 0, advice.Errorf("%w; if its instruction was removed, remove this line too", err)
 	} else if err != nil {
 		return 0, err
 	}
@@ -122,7 +123,7 @@ func (b *byBytes) follow(offset uint64, start, end int) (uint64, error) {
 	case after && !before && start+b.growth >= 0:
 		return uint64(int64(offset) + int64(b.growth)), nil
 	default:
-		return 0, fmt.Errorf("it lies among the changes to %s, which has no marks; correct the offsets and pack with --keep-offsets", b.file)
+		return 0, advice.Errorf("it lies among the changes to %s, which has no marks; correct the offsets and pack with %v", b.file, advice.KeepOffsets)
 	}
 }
 
@@ -172,8 +173,8 @@ func (l *byLabels) place(offset uint64) (uint64, error) {
 	}
 	for _, label := range around {
 		if l.moved[label] && offset != 0 {
-			return 0, fmt.Errorf("code has moved at L%d in %s, and a directory from ocloc does not say what went where; "+
-				"edit one from `sonde zebin unpack`, or correct the offsets and pack with --keep-offsets", label, l.file)
+			return 0, advice.Errorf("code has moved at L%d in %s, and a directory from ocloc does not say what went where; "+
+				"edit one from `sonde zebin unpack`, or correct the offsets and pack with %v", label, l.file, advice.KeepOffsets)
 		}
 	}
 	return offset, nil

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/internal/zeinfo"
@@ -108,7 +109,7 @@ func readManifest(dir string) (*manifest, error) {
 	}
 	switch {
 	case m.Version > manifestVersion:
-		return nil, fmt.Errorf("it is version %d, from a newer sonde; this one reads up to version %d", m.Version, manifestVersion)
+		return nil, advice.Errorf("it is version %d, from a newer sonde; this one reads up to version %d", m.Version, manifestVersion)
 	case err != nil:
 		return nil, damaged(err)
 	case m.Version < 1:
@@ -135,7 +136,7 @@ func cutRest(data []byte) (others, rest []byte) {
 }
 
 func damaged(cause error) error {
-	return fmt.Errorf("it is damaged (%w); unpack again, or delete it to pack as ocloc would", cause)
+	return advice.Errorf("it is damaged (%w); unpack again, or delete it to pack as ocloc would", cause)
 }
 
 // original returns the zebin that was unpacked, with zeros in the omitted ranges.

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/internal/zeinfo"
 )
@@ -76,7 +77,7 @@ func Pack(ctx context.Context, dir string, options Options) (data []byte, warnin
 	if info, err := os.Stat(dir); err != nil {
 		return nil, nil, err
 	} else if !info.IsDir() {
-		return nil, nil, fmt.Errorf("%s is not a directory; pack takes one that unpack wrote", dir)
+		return nil, nil, advice.Errorf("%s is not a directory; pack takes one that unpack wrote", dir)
 	}
 	p := &packer{Options: options, dir: dir, byName: make(map[string]*part), byIndex: make(map[int]*part)}
 	if class := p.readSections(); p.readOriginal(class) && class != elf.ELFCLASSNONE {

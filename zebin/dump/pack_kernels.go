@@ -54,7 +54,7 @@ func (p *packer) findAssembler() (iga.Tool, zebin.Device, error) {
 	p.warnings = append(p.warnings, deviceWarning(device, p.Device)...)
 	tool, err := iga.Find(p.Assembler)
 	if err == nil && device.Platform == "" {
-		err = errNoDevice
+		err = errNoDevice()
 	}
 	return tool, device, err
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/internal/iga"
@@ -115,7 +116,7 @@ func readTables(f *zebin.File) (t tables, err error) {
 		switch {
 		case !isListed(f, i):
 		case s.Type == elf.SHT_SYMTAB && len(t.symbols) > 0:
-			err = errors.New("damaged zebin: it has two symbol tables")
+			err = advice.Damagedf("damaged zebin: it has two symbol tables")
 		case s.Type == elf.SHT_SYMTAB:
 			t.symbols[i], err = f.Symbols(s)
 		case s.IsRelocations():
@@ -148,7 +149,7 @@ func disassemble(ctx context.Context, f *zebin.File, device zebin.Device, assemb
 	case err != nil:
 		return nil, []string{allRaw + err.Error()}, nil
 	case device.Platform == "":
-		return nil, []string{allRaw + errNoDevice.Error()}, nil
+		return nil, []string{allRaw + errNoDevice().Error()}, nil
 	}
 
 	texts := make(map[int][]byte)
@@ -189,6 +190,8 @@ func faithfulTexts(ctx context.Context, tool iga.Tool, platform string, kernels 
 	return results
 }
 
-var errNoDevice = errors.New("the file names no device that sonde knows; give one with --device")
+func errNoDevice() error {
+	return advice.Errorf("the file names no device that sonde knows; give one with %v", advice.Device)
+}
 
 func isZero(data []byte) bool { return len(bytes.TrimLeft(data, "\x00")) == 0 }

@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/internal/zeinfo"
 )
@@ -95,11 +96,11 @@ func (p *program) readTables() (err error) {
 			return err
 		}
 		if s.Info == 0 || int64(s.Info) >= int64(len(p.sections)) {
-			return fmt.Errorf("damaged zebin: %s applies to section %d, which does not exist", s.Name, s.Info)
+			return advice.Damagedf("damaged zebin: %s applies to section %d, which does not exist", s.Name, s.Info)
 		}
 		for _, r := range relocations {
 			if int64(r.Symbol) >= int64(len(p.symbols)) {
-				return fmt.Errorf("damaged zebin: %s names symbol %d, of %d", s.Name, r.Symbol, len(p.symbols))
+				return advice.Damagedf("damaged zebin: %s names symbol %d, of %d", s.Name, r.Symbol, len(p.symbols))
 			}
 		}
 		p.sections[s.Info].relocations = append(p.sections[s.Info].relocations, relocations...)

@@ -8,11 +8,14 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/world"
 )
 
 // usage is the error for arguments that make no sense.
 func usage(cmd *cobra.Command, problem string) error {
-	return fmt.Errorf("%s; see '%s --help'", problem, cmd.CommandPath())
+	return advice.Errorf("%s; see '%s --help'", problem, cmd.CommandPath())
 }
 
 // explainUsage makes wrong arguments trouble in every command, with a pointer to its help.
@@ -38,28 +41,47 @@ func explainUsage(cmd *cobra.Command) {
 	}
 }
 
-// advise makes sure that trouble says what to do next. An error that knows says
-// so itself, after a semicolon. The library's others get the advice for their kind.
-func advise(cmd *cobra.Command, err error) error {
-	text := err.Error()
-	if bare, ok := errors.AsType[*fs.PathError](err); ok && bare.Error() == text {
-		text = fmt.Sprintf("cannot open %s: %v", bare.Path, bare.Err)
+// spellings say how each option that the library's messages name is written here.
+func spellings() map[advice.Option]string {
+	return map[advice.Option]string{
+		advice.DebugDirs:   "--debug-dir",
+		advice.Exe:         "--exe",
+		advice.Sysroot:     "--sysroot",
+		advice.Tree:        "--tree",
+		advice.Repeat:      "--repeat",
+		advice.MaxPause:    "--max-pause",
+		advice.Only:        "--only",
+		advice.Ignore:      "--ignore",
+		advice.Rate:        "--rate",
+		advice.PauseMethod: "--method pause",
+		advice.Clean:       "'sonde trace PID --clean'",
+		advice.PDB:         "--pdb",
+		advice.Device:      "--device",
+		advice.Force:       "--force",
+		advice.KeepOffsets: "--keep-offsets",
 	}
-	has := func(word string) bool { return strings.Contains(text, word) }
-	var advice string
+}
+
+// advise makes sure that trouble says what to do next. An error that does not
+// say so itself gets the advice for its kind.
+func advise(cmd *cobra.Command, err error) error {
+	if bare, ok := err.(*fs.PathError); ok { //nolint:errorlint // one that is wrapped has its context already
+		err = fmt.Errorf("cannot open %s: %w", bare.Path, bare.Err)
+	}
+	var next string
 	switch {
-	case has("; "), has("'sonde "):
+	case errors.Is(err, advice.ErrAdvised), errors.Is(err, world.ErrNotCode):
 		return err
 	case errors.Is(err, fs.ErrNotExist):
-		advice = "check the path"
+		next = "check the path"
 	case errors.Is(err, fs.ErrPermission):
-		advice = "check its permissions, or run sonde as a user who has them"
+		next = "check its permissions, or run sonde as a user who has them"
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EFBIG), errors.Is(err, syscall.EDQUOT):
-		advice = "make room, or write elsewhere"
-	case has("truncated"), has("corrupt"), has("damaged"):
-		advice = "copy or build the file again"
+		next = "make room, or write elsewhere"
+	case errors.Is(err, advice.ErrDamaged):
+		next = "copy or build the file again"
 	default:
-		return usage(cmd, text)
+		return usage(cmd, err.Error())
 	}
-	return errors.New(text + "; " + advice)
+	return advice.Errorf("%w; %s", err, next)
 }

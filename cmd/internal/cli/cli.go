@@ -18,6 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sonde-tools/sonde/cmd/internal/report"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/secret"
@@ -146,6 +147,7 @@ func Main(args []string) int {
 		style:       report.Style(term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"),
 		interactive: term.IsTerminal(int(os.Stderr.Fd())),
 	}
+	advice.Spell(spellings())
 	e.watchSignals()
 	root := newRoot(e)
 	root.SetArgs(args)

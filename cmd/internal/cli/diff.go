@@ -14,6 +14,7 @@ import (
 	"github.com/sonde-tools/sonde/cmd/internal/report"
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/diff"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 )
 
@@ -113,7 +114,7 @@ With --max-growth, 1 means that the code grew by more than that, or a file was s
 		case err != nil:
 			return err
 		case gated && c.Growth() > maxGrowth.value:
-			return exit{exitNo, fmt.Errorf("the code grew by %.2f%%, from %d to %d bytes; the limit is %g%%", c.Growth(), c.SizeA, c.SizeB, maxGrowth.value)}
+			return exit{exitNo, advice.Errorf("the code grew by %.2f%%, from %d to %d bytes; the limit is %g%%", c.Growth(), c.SizeA, c.SizeB, maxGrowth.value)}
 		case c.Incomplete, !gated && c.Differs():
 			return errNo
 		}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/cmd/internal/report"
 	"github.com/sonde-tools/sonde/hotspot"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 )
 
@@ -109,7 +109,7 @@ func newJVMHisto(e *env) *cobra.Command {
 	var pause bool
 	cmd := jvmView(e, "histo", "Count the heap's objects by class, garbage included", func(p *sonde.Process, jvm *hotspot.JVM) error {
 		if p.Live != nil && !pause {
-			return errors.New("a live heap has to stand still to be counted; --pause allows stopping the JVM for that long")
+			return advice.Errorf("a live heap has to stand still to be counted; --pause allows stopping the JVM for that long")
 		}
 		h, err := jvm.Histogram(p.Live)
 		if err != nil {

@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"errors"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 // debugFlags adds the flags that say where debug files are.
@@ -47,7 +47,7 @@ func (f debuginfodFlag) Set(urls string) error {
 		urls = os.Getenv("DEBUGINFOD_URLS")
 	}
 	if *f.urls = append(*f.urls, strings.Fields(urls)...); len(*f.urls) == 0 {
-		return errors.New("no server is named; set DEBUGINFOD_URLS, or write --debuginfod=URL")
+		return advice.Errorf("no server is named; set DEBUGINFOD_URLS, or write --debuginfod=URL")
 	}
 	return nil
 }

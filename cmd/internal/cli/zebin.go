@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sonde-tools/sonde/cmd/internal/report"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/dump"
@@ -221,7 +222,7 @@ func packZebin(ctx context.Context, e *env, dir, file string, options dump.Optio
 		for _, p := range problems {
 			fmt.Fprintln(e.stderr, report.Safe(p.String()))
 		}
-		return fmt.Errorf("%s in %s; nothing was written", report.Plural(len(problems), "problem"), dir)
+		return advice.Errorf("%s in %s; nothing was written", report.Plural(len(problems), "problem"), dir)
 	} else if err != nil {
 		return err
 	}

@@ -2,13 +2,13 @@ package report
 
 import (
 	"encoding/hex"
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/internal/pattern"
@@ -87,7 +87,7 @@ func (r *CodeReport) Write(s *code.Source) error {
 		return writeInOrder(r.Out, len(f.chosen), f.appendListing)
 	})
 	if i := slices.Index(matched, false); err == nil && i >= 0 {
-		err = fmt.Errorf("%s has no function that matches %q; 'sonde funcs' lists them", s.Name, r.Only[i])
+		err = advice.Errorf("%s has no function that matches %q; 'sonde funcs' lists them", s.Name, r.Only[i])
 	}
 	if err != nil || !r.JSON {
 		return err

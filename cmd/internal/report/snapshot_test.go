@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sonde-tools/sonde/cmd/internal/report"
 	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/cmd/internal/report"
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/diff"
 	"github.com/sonde-tools/sonde/internal/testbed"
@@ -144,7 +144,7 @@ func TestSnapshotComparesAsItsSource(t *testing.T) {
 
 func TestSnapshotOfProcessIsPrivate(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("needs Linux")
+		testbed.Inapplicable(t, "needs Linux")
 	}
 	source := testbed.Write(t, t.TempDir(), "p.c", "#include <stdio.h>\nint main(void) { puts(\"ready\"); fflush(stdout); return getchar(); }")
 	file := testbed.Write(t, t.TempDir(), "x.snap", "readable by all")

@@ -26,6 +26,8 @@ import (
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/dump"
+
+	"github.com/sonde-tools/sonde/internal/testbed"
 )
 
 // TestEveryFile does what each file command does, to each ELF file, archive and
@@ -34,7 +36,7 @@ import (
 func TestEveryFile(t *testing.T) {
 	dirs := filepath.SplitList(os.Getenv("SONDE_SWEEP"))
 	if len(dirs) == 0 {
-		t.Skip("a long run; set SONDE_SWEEP to directories, such as /usr")
+		testbed.Inapplicable(t, "a long run; set SONDE_SWEEP to directories, such as /usr")
 	}
 	largest, _ := strconv.ParseInt(os.Getenv("SONDE_SWEEP_MB"), 10, 32)
 	scratch, counts, seen := t.TempDir(), map[string]int{}, map[uint64]bool{}

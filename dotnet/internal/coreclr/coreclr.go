@@ -8,11 +8,11 @@ package coreclr
 
 import (
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -70,7 +70,7 @@ func (r *Runtime) Prepare() error {
 		if r.vm, err = vm.Open(r.target, library); errors.Is(err, vm.ErrStarting) {
 			return nil // so no stack has a managed frame
 		} else if err != nil {
-			r.refusal = fmt.Errorf("%w; only native frames are shown", err)
+			r.refusal = advice.Errorf("%w; only native frames are shown", err)
 		}
 	}
 	if r.refusal != nil {

@@ -66,7 +66,7 @@ func copyWorkload(t *testing.T, name, dir string) string {
 func TestContainerDumpedFromTheHost(t *testing.T) {
 	unshare := []string{"--map-root-user", "--pid", "--fork", "--mount", "--mount-proc"}
 	if exec.Command(testbed.Need(t, "unshare"), append(unshare, "true")...).Run() != nil {
-		t.Skip("needs user namespaces")
+		testbed.Missing(t, "user namespaces")
 	}
 	eachVersion(t, func(t *testing.T, dotnet testbed.Dotnet) {
 		// The container mounts its image on a folder that is empty on the host.
@@ -94,7 +94,7 @@ func TestContainerDumpedFromTheHost(t *testing.T) {
 		d := dump(t, core, sonde.Options{Sysroot: sysroot})
 		checkOracle(t, d, oracle, true)
 		checkDeadlock(t, d)
-		if warnings := strings.Join(dump(t, core, sonde.Options{}).Warnings, "\n"); !strings.Contains(warnings, "--sysroot") {
+		if warnings := strings.Join(dump(t, core, sonde.Options{}).Warnings, "\n"); !strings.Contains(warnings, "Options.Sysroot") {
 			t.Errorf("without its files: %s", warnings)
 		}
 	})

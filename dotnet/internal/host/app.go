@@ -13,6 +13,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/store"
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 // A Host is a machine on which applications would run.
@@ -143,7 +144,7 @@ func (h *Host) readJSON(path string, value any) error {
 	switch err = json.Unmarshal(data, value); {
 	case err == nil: // most are plain, and this is much the quicker
 	case bytes.IndexByte(data, 0) >= 0:
-		return fmt.Errorf("%s is not UTF-8 text, which .NET requires; save it as UTF-8", path)
+		return advice.Errorf("%s is not UTF-8 text, which .NET requires; save it as UTF-8", path)
 	case len(data) > mostCommented || bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > mostLevels:
 		err = fmt.Errorf("%w (comments and trailing commas are read only in a file of up to 512 KiB and 20,000 objects)", err)
 	default:

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 )
 
@@ -64,7 +65,7 @@ func (m *msf) readDirectory(directory []byte) error {
 		}
 	}
 	if total > uint64(len(m.data)) {
-		in.Failf("the streams have %d bytes, and the file %d (truncated or corrupt)", total, len(m.data))
+		in.Failf("the streams have %d bytes, and the file %d (%w)", total, len(m.data), advice.ErrDamaged)
 	}
 	for i := range m.streams {
 		m.streams[i].blocks = in.Bytes(m.listSize(m.streams[i].size))
@@ -74,14 +75,14 @@ func (m *msf) readDirectory(directory []byte) error {
 
 func (m *msf) gather(s msfStream) ([]byte, error) {
 	if s.size > uint64(len(m.data)) {
-		return nil, fmt.Errorf("a stream of %d bytes is larger than the file (truncated or corrupt)", s.size)
+		return nil, advice.Damagedf("a stream of %d bytes is larger than the file (truncated or corrupt)", s.size)
 	}
 	data := make([]byte, 0, s.size)
 	for list := s.blocks; len(list) >= 4; list = list[4:] {
 		number := uint64(binary.LittleEndian.Uint32(list))
 		block, ok := binread.Slice(m.data, number*m.blockSize, min(m.blockSize, s.size-uint64(len(data))))
 		if !ok {
-			return nil, fmt.Errorf("block %d lies past the end of the file (truncated or corrupt)", number)
+			return nil, advice.Damagedf("block %d lies past the end of the file (truncated or corrupt)", number)
 		}
 		data = append(data, block...)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sonde-tools/sonde/dotnet/internal/compressed"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/pe"
 )
@@ -57,7 +58,7 @@ func Parse(data []byte, image *pe.File) (Symbols, error) {
 		return nil, errors.New("the assembly was built without a PDB, so this one is not its own")
 	}
 	if !slices.ContainsFunc(views, matches) {
-		return nil, errors.New("it belongs to another build of the assembly; use the PDB that was built with it")
+		return nil, advice.Errorf("it belongs to another build of the assembly; use the PDB that was built with it")
 	}
 	return symbols, nil
 }

@@ -2,9 +2,8 @@
 package heap
 
 import (
-	"fmt"
-
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 // A space is a stretch of the heap that is filled from the bottom up.
@@ -61,7 +60,7 @@ func bind[Layout any](r *vm.Reader) *Layout {
 // them while the program runs.
 func Walkable(r *vm.Reader) error {
 	if r.Heap.MovesConcurrently() || r.Heap.Collector == "CMS" {
-		return fmt.Errorf("the heap of %s cannot be walked from outside; a histogram needs the Serial, Parallel or G1 collector, or else jcmd GC.class_histogram", r.Heap.Collector)
+		return advice.Errorf("the heap of %s cannot be walked from outside; a histogram needs the Serial, Parallel or G1 collector, or else jcmd GC.class_histogram", r.Heap.Collector)
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 	"unicode/utf16"
+
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 type objectLayout struct {
@@ -105,7 +107,7 @@ func (r *Reader) Collections() Collections {
 }
 
 // errMoving means that collections kept moving what was being read.
-var errMoving = errors.New("the collector kept moving objects while they were read; try again")
+var errMoving = advice.Errorf("the collector kept moving objects while they were read; try again")
 
 // Stable runs fn, which reads Java objects, until no collection has begun or
 // ended meanwhile. It tells fn the state of the collector.

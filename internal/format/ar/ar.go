@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 )
 
@@ -44,7 +45,7 @@ func Members(name string, data []byte) ([]Member, error) {
 		r.Skip(12 + 6 + 6 + 8) // time, owner, group, mode
 		size, err := strconv.ParseUint(string(bytes.TrimSpace(r.Bytes(10))), 10, 63)
 		if end := r.Bytes(2); err != nil || string(end) != "`\n" {
-			r.Failf("expected an archive member's header (truncated or corrupt)")
+			r.Failf("expected an archive member's header (%w)", advice.ErrDamaged)
 		}
 		isTable := m.Name == "/" || m.Name == "//" || m.Name == "/SYM64/"
 		if m.Thin = thin && !isTable; !m.Thin {
@@ -55,7 +56,7 @@ func Members(name string, data []byte) ([]Member, error) {
 			longNames = m.Data
 		}
 		if !isTable && !m.readName(longNames) {
-			r.Failf("the member name %q points outside its table (corrupt)", m.Name)
+			r.Failf("the member name %q points outside its table (%w)", m.Name, advice.ErrDamaged)
 		}
 		if !isTable && !strings.HasPrefix(m.Name, "__.SYMDEF") {
 			members = append(members, m)

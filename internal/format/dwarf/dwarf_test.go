@@ -47,7 +47,7 @@ func openELF(t testing.TB, path string) *elf.File {
 func build(t testing.TB, command string) (*elf.File, *Data) {
 	t.Helper()
 	if runtime.GOOS != "linux" {
-		t.Skip("needs a compiler that makes ELF files")
+		testbed.Inapplicable(t, "needs a compiler that makes ELF files")
 	}
 	words := strings.Fields(command)
 	object := testbed.Compile(t, words[0], "work.o", append(words[1:], "-c", "-g", "-O2", "-fPIC", testbed.Write(t, t.TempDir(), "work.c", source))...)
@@ -97,7 +97,7 @@ func describe(d *Data) (variables map[string]string, rows []Row, errs []error) {
 
 func TestVariables(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
-		t.Skip("the registers are x86-64's")
+		testbed.Inapplicable(t, "the registers are x86-64's")
 	}
 	for _, command := range builds {
 		t.Run(command, func(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
@@ -87,7 +88,7 @@ func ELFSection(f *elf.File, section *elf.Section) *Section {
 	// exceed this ratio, and real debug sections stay below 50.
 	const maxRatio = 1032
 	if s.size > maxRatio*uint64(len(section.Data)) {
-		s.err = fmt.Errorf("%s: %d compressed bytes are said to hold %d (corrupt)", s.name, len(section.Data), s.size)
+		s.err = advice.Damagedf("%s: %d compressed bytes are said to hold %d (corrupt)", s.name, len(section.Data), s.size)
 	}
 	if s.err != nil {
 		s.size = uint64(len(section.Data))
@@ -199,7 +200,7 @@ func (s *Section) slice(offset, size uint64) ([]byte, error) {
 		return nil, errNoSection
 	}
 	if offset > s.size || size > s.size-offset {
-		return nil, fmt.Errorf("%s: %d bytes at %#x end past its size, %#x (truncated or corrupt)", s.name, size, offset, s.size)
+		return nil, advice.Damagedf("%s: %d bytes at %#x end past its size, %#x (truncated or corrupt)", s.name, size, offset, s.size)
 	}
 	data, err := s.prefix(offset + size)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 )
 
@@ -31,7 +32,7 @@ func (u *Unit) openSplit() (*Unit, error) {
 			}
 			problem = errors.New("is from another build")
 			if err != nil {
-				problem = fmt.Errorf("is damaged: %w", err)
+				problem = advice.Damagedf("is damaged: %w", err)
 			}
 		}
 	}

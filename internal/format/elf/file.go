@@ -12,6 +12,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
@@ -159,9 +160,9 @@ func parseHeader(name string, data []byte) (*File, tables, error) {
 		return nil, t, r.Err()
 	case order == elf.ELFDATA2MSB:
 		f.Machine = f.Machine>>8 | f.Machine<<8
-		return nil, t, fmt.Errorf("%s is for big-endian %s; sonde reads x86-64 and arm64", name, f.MachineName())
+		return nil, t, advice.Errorf("%s is for big-endian %s; sonde reads x86-64 and arm64", name, f.MachineName())
 	case order != elf.ELFDATA2LSB || class != elf.ELFCLASS32 && class != elf.ELFCLASS64:
-		return nil, t, fmt.Errorf("%s is corrupt: its ELF header has class %d and byte order %d", name, class, order)
+		return nil, t, advice.Damagedf("%s is corrupt: its ELF header has class %d and byte order %d", name, class, order)
 	}
 	return f, t, nil
 }
@@ -203,7 +204,7 @@ func (f *File) sized(size32, size64 int) int {
 func (f *File) table(what string, offset, count uint64, entrySize uint16, want int) (binread.Reader, int) {
 	r := binread.At(f.Name+": "+what, f.Data, offset)
 	if int(entrySize) != want {
-		r.Failf("entries are %d bytes, expected %d (corrupt)", entrySize, want)
+		r.Failf("entries are %d bytes, expected %d (%w)", entrySize, want, advice.ErrDamaged)
 	}
 	n := r.Count(count, want)
 	return r, n
@@ -282,14 +283,14 @@ func (f *File) parseSections(t tables) error {
 		}
 		var ok bool
 		if s.Data, ok = binread.Slice(f.Data, s.Offset, s.Size); !ok {
-			return fmt.Errorf("%s is truncated or corrupt: section %d (%d bytes at %#x) ends past the file's %d bytes", f.Name, i, s.Size, s.Offset, len(f.Data))
+			return advice.Damagedf("%s is truncated or corrupt: section %d (%d bytes at %#x) ends past the file's %d bytes", f.Name, i, s.Size, s.Offset, len(f.Data))
 		}
 	}
 	if r.Err() != nil || n == 0 {
 		return r.Err()
 	}
 	if names >= uint32(n) {
-		return fmt.Errorf("%s is corrupt: section names are said to be in section %d of %d", f.Name, names, n)
+		return advice.Damagedf("%s is corrupt: section names are said to be in section %d of %d", f.Name, names, n)
 	}
 	table := bytes.Clone(f.Sections[names].Data) // so that names outlive the mapping
 	for i, offset := range nameOffsets {

@@ -12,6 +12,7 @@ import (
 	"sort"
 	"sync"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 )
@@ -77,11 +78,11 @@ func open(f *elf.File) (*Table, error) {
 		if offset := r.U64(); offset <= uint64(len(data)) {
 			*part = data[offset:]
 		} else {
-			r.Failf("a part starts at %#x, past the end (truncated or corrupt)", offset)
+			r.Failf("a part starts at %#x, past the end (%w)", offset, advice.ErrDamaged)
 		}
 	}
 	if count >= uint64(len(t.funcs)/8) {
-		r.Failf("%d functions do not fit (truncated or corrupt)", count)
+		r.Failf("%d functions do not fit (%w)", count, advice.ErrDamaged)
 	}
 	if r.Err() != nil {
 		return nil, r.Err()
@@ -94,7 +95,7 @@ func open(f *elf.File) (*Table, error) {
 	}
 	t.text = module[moduleText]
 	if t.entry(t.count) != module[moduleMaxPC] {
-		return nil, fmt.Errorf("the %s does not end where the code does (corrupt, or split into several text sections)", tableName)
+		return nil, advice.Damagedf("the %s does not end where the code does (corrupt, or split into several text sections)", tableName)
 	}
 	t.funcData = sync.OnceValue(func() uint64 { return t.findFuncData(module) })
 	return t, nil

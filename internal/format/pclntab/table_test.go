@@ -20,7 +20,7 @@ import (
 func build(t testing.TB, cgo string, flags ...string) string {
 	t.Helper()
 	if runtime.GOOS != "linux" {
-		t.Skip("needs Linux")
+		testbed.Inapplicable(t, "needs Linux")
 	}
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, os.DirFS(testbed.Workload(t, "names", "goprog"))); err != nil {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 )
 
@@ -89,7 +90,7 @@ func Open(r io.ReaderAt, size int64, layout Layout) (*File, error) {
 
 func (f *File) read(offset, size uint64) ([]byte, error) {
 	if offset > f.size || size > f.size-offset {
-		return nil, fmt.Errorf("the file is truncated: it has %d bytes, and %d are needed", f.size, offset+size)
+		return nil, advice.Damagedf("the file is truncated: it has %d bytes, and %d are needed", f.size, offset+size)
 	}
 	if f.reader == nil {
 		return f.data[offset : offset+size : offset+size], nil

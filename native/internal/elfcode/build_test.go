@@ -17,7 +17,7 @@ import (
 func build(t testing.TB, command string, inputs ...string) string {
 	t.Helper()
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
-		t.Skip("the compilers are named as on x86-64 Linux")
+		testbed.Inapplicable(t, "the compilers are named as on x86-64 Linux")
 	}
 	words := strings.Fields(command)
 	for _, word := range words {

@@ -14,6 +14,7 @@ import (
 	"fmt"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/parallel"
@@ -148,15 +149,15 @@ func archOf(f *elf.File) (string, error) {
 	symtab := f.Symbols()
 	switch {
 	case !f.Is64 || f.Machine != elf.MachineAMD64 && f.Machine != elf.MachineARM64:
-		return "", fmt.Errorf("%s is for %s; sonde compares x86-64 and arm64", f.Name, f.MachineName())
+		return "", advice.Errorf("%s is for %s; sonde compares x86-64 and arm64", f.Name, f.MachineName())
 	case f.Type != stdelf.ET_REL && f.Type != stdelf.ET_EXEC && f.Type != stdelf.ET_DYN:
 		return "", fmt.Errorf("%s is an ELF file of type %v, not a program, a library or an object", f.Name, f.Type)
 	case len(f.Sections) == 0:
-		return "", fmt.Errorf("%s has no section headers, so its code cannot be told from its data; use a copy that has them", f.Name)
+		return "", advice.Errorf("%s has no section headers, so its code cannot be told from its data; use a copy that has them", f.Name)
 	case isDebugFile(f):
-		return "", fmt.Errorf("%s is %w; name the stripped file instead, and give this one's folder with --debug-dir", f.Name, ErrDebugFile)
+		return "", advice.Errorf("%s is %w; name the stripped file instead, and give this one's folder with %v", f.Name, ErrDebugFile, advice.DebugDirs)
 	case f.Type == stdelf.ET_REL && isSlimLTO(&symtab):
-		return "", fmt.Errorf("%s is GCC's LTO bytecode, which holds no machine code; build it without -flto or with -ffat-lto-objects, or compare the linked program", f.Name)
+		return "", advice.Errorf("%s is GCC's LTO bytecode, which holds no machine code; build it without -flto or with -ffat-lto-objects, or compare the linked program", f.Name)
 	case f.Machine == elf.MachineARM64:
 		return code.ARM64, nil
 	}
@@ -218,5 +219,5 @@ func (f *file) read() error {
 }
 
 func (f *file) corrupt(format string, args ...any) error {
-	return fmt.Errorf("%s is corrupt: %s", f.Name, fmt.Sprintf(format, args...))
+	return advice.Damagedf("%s is corrupt: %s", f.Name, fmt.Sprintf(format, args...))
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/probe/internal/plan"
@@ -109,7 +110,7 @@ func Read(memory process.Memory, where process.Range) (*Description, error) {
 	case magic[0] == 0:
 		return nil, ErrUnused
 	case string(magic) != Magic:
-		return nil, fmt.Errorf("the probes at %v were made by a newer sonde; use that one", where.Start)
+		return nil, advice.Errorf("the probes at %v were made by a newer sonde; use that one", where.Start)
 	case uint64(offset)+uint64(size) > where.Size():
 		return nil, fmt.Errorf("the description of the probes at %v lies outside their mapping", where.Start)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/ptrace"
@@ -186,7 +187,7 @@ func endOfCode(file *elf.File) (end uint64) {
 func (h *Halt) checkVacant(stub uint64) error {
 	if slices.ContainsFunc(h.Threads, func(t *ptrace.Tracee) bool { return t.Word(WordPC)-stub < stubSize }) ||
 		slices.ContainsFunc(h.Interruptions(), func(i Interruption) bool { return i.PC-stub < stubSize }) {
-		return Busy(fmt.Errorf("process %d has yet to finish a system call that a killed sonde began; let it run, and try again", h.Live.PID))
+		return Busy(advice.Errorf("process %d has yet to finish a system call that a killed sonde began; let it run, and try again", h.Live.PID))
 	}
 	return nil
 }

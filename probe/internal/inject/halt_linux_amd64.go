@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
@@ -57,7 +58,7 @@ func Do(live *process.Live, patience time.Duration, fn func(*Halt) error) (longe
 			}
 			for _, t := range threads {
 				if t.Err != nil { // its registers cannot be had, so it may be anywhere
-					return busyError{fmt.Errorf("thread %d is in uninterruptible sleep; try again later", t.TID)}
+					return busyError{advice.Errorf("thread %d is in uninterruptible sleep; try again later", t.TID)}
 				}
 			}
 			return with(live, threads, fn)

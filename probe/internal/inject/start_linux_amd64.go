@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/process"
@@ -65,7 +66,7 @@ func runLoader(live *process.Live, t *ptrace.Tracee) error {
 			late = true // musl's loader is also its C library
 		}
 		if late {
-			return errors.New("the command began to run before sonde could tell that it was loaded; start it first, and trace it by its PID")
+			return advice.Errorf("the command began to run before sonde could tell that it was loaded; start it first, and trace it by its PID")
 		}
 		if err := t.NextSyscall(); err != nil {
 			return err

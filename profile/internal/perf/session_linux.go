@@ -14,6 +14,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 // maxEvents bounds threads times processors. An event that later threads
@@ -88,7 +90,7 @@ func explain(err error) error {
 	switch {
 	case errors.Is(err, unix.EACCES):
 		level, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid")
-		return fmt.Errorf("the kernel denies them (kernel.perf_event_paranoid is %s; CAP_PERFMON overrides it)", strings.TrimSpace(string(level)))
+		return advice.Errorf("the kernel denies them (kernel.perf_event_paranoid is %s; CAP_PERFMON overrides it)", strings.TrimSpace(string(level)))
 	case errors.Is(err, unix.EPERM):
 		return errors.New("a seccomp filter or security module denies them, as in most containers")
 	case errors.Is(err, unix.EMFILE):

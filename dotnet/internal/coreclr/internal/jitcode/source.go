@@ -12,6 +12,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -48,7 +49,7 @@ func Open(runtime *vm.VM) (*code.Source, error) {
 	s.helpers, s.index = sync.OnceValue(s.readHelpers), sync.OnceValue(s.readIndex)
 	bodies, err := s.list()
 	if err != nil && runtime.Target.Core != "" {
-		return nil, fmt.Errorf("cannot list the JIT's code: %w; the dump must have the heap, as createdump --withheap writes it", err)
+		return nil, advice.Errorf("cannot list the JIT's code: %w; the dump must have the heap, as createdump --withheap writes it", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot list the JIT's code: %w", err)
 	}

@@ -2,10 +2,10 @@ package vm
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -52,7 +52,7 @@ func readContract(r *process.Reader, descriptor Addr) (*contract, error) {
 	const magic, maxText, maxPointers = "DNCCDAC\x00", 1 << 20, 1 << 12
 	size, count := r.U32(descriptor+12), r.U32(descriptor+24)
 	if found := string(r.Bytes(descriptor, len(magic))); r.Err == nil && (found != magic || size > maxText || count > maxPointers) {
-		return nil, errors.New("its contract descriptor is corrupt")
+		return nil, advice.Damagedf("its contract descriptor is corrupt")
 	}
 	text, table := r.Bytes(r.Pointer(descriptor+16), int(size)), r.Pointer(descriptor+32)
 	pointers := make([]uint64, min(count, maxPointers))
@@ -68,7 +68,7 @@ func readContract(r *process.Reader, descriptor Addr) (*contract, error) {
 func parseContract(text []byte, pointers []uint64) (*contract, error) {
 	c := &contract{pointers: pointers}
 	if err := json.Unmarshal(text, c); err != nil {
-		return nil, fmt.Errorf("its contract descriptor is corrupt: %w", err)
+		return nil, advice.Damagedf("its contract descriptor is corrupt: %w", err)
 	}
 	for _, known := range knownContracts {
 		if version, ok := c.Contracts[known.name]; ok && !slices.Contains(known.versions, string(version)) {

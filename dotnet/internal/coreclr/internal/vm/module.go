@@ -15,6 +15,7 @@ import (
 
 	"github.com/sonde-tools/sonde/dotnet/internal/pdb"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/pe"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -142,7 +143,7 @@ func (vm *VM) notTheFile(m *Module, cause error) error {
 	if vm.Target.Core == "" || m.path == "" {
 		return cause
 	}
-	return fmt.Errorf("%s is not the file that the process had loaded (%w); give its files with --sysroot", m.path, cause)
+	return advice.Errorf("%s is not the file that the process had loaded (%w); give its files with %v", m.path, cause, advice.Sysroot)
 }
 
 func (m *Module) parseMetadata(root []byte) (err error) {
@@ -200,7 +201,7 @@ func (v *View) imageBytes(m *Module) (data []byte, modified time.Time, err error
 	}
 	data = make([]byte, min(m.Flat.Size(), maxImageSize))
 	if unread := v.Target.Read(data, m.Flat.Start); unread != nil && err != nil && v.Target.Core != "" {
-		return nil, modified, fmt.Errorf("%w; give the process's files with --sysroot", err)
+		return nil, modified, advice.Errorf("%w; give the process's files with %v", err, advice.Sysroot)
 	} else if unread != nil {
 		return nil, modified, unread
 	}

@@ -53,7 +53,7 @@ func FuzzMemory(f *testing.F) {
 	f.Add([]byte(strings.Repeat("\x08\x00\x00\x00\x00\x00\x00\x00", 64)), uint8(8))
 	f.Add([]byte("A0\x1f\x1f\x1f\x1f\x1f\x1f!"), uint8(0)) // leads to a module's image
 	if runtime.GOOS != "linux" {
-		f.Skip("needs Linux")
+		testbed.Inapplicable(f, "needs Linux")
 	}
 	// Images are looked for in the target itself, so it must be a real one.
 	idle, err := process.OpenLive(testbed.Launch(f, exec.Command(testbed.Need(f, "sleep"), "86400")).Cmd.Process.Pid)
