@@ -105,7 +105,7 @@ func (p *proc) lookAt(tid int, plan *Plan, buffer []byte) look {
 		channel, _ := p.readFile(tid, "wchan", buffer)
 		l.WaitChannel = strings.TrimPrefix(string(channel), "0")
 	}
-	l.extra = plan.Extra(l.Thread)
+	l.extra, l.Copied = plan.Extra(l.Thread), time.Now()
 	// A thread that wakes during the copy is tried again.
 	const attempts = 3
 	for range attempts {

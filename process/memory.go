@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 )
 
 // An Addr is an address in the target.
@@ -134,45 +136,65 @@ func (c chunk) View(addr Addr) ([]byte, error) {
 	return nil, &UnreadableError{addr, fmt.Sprintf("it is outside the %d bytes that were copied", len(c.data))}
 }
 
-// pageSize is the unit of caching. It divides every real page size.
+// pageSize is the usual unit of caching. It divides every real page size.
 const pageSize = 4096
 
 // A Cache is Memory that reads each page once, when it is first needed, and
-// then keeps it. It is safe for concurrent use.
+// then keeps it; to forget, make another. It is safe for concurrent use.
 type Cache struct {
 	target *Target
-	mu     sync.RWMutex
-	pages  map[Addr][]byte // from the page to the end of the read that brought it
+	shift  uint8 // the logarithm of the size of its pages
+	// recent saves the lock and the map for most reads.
+	recent [64]atomic.Pointer[chunk]
+
+	mu    sync.RWMutex
+	pages map[Addr]*chunk // from the page to the end of the read that brought it
 }
 
 // NewCache returns an empty cache of the target's memory.
-func (t *Target) NewCache() *Cache { return &Cache{target: t, pages: map[Addr][]byte{}} }
+func (t *Target) NewCache() *Cache { return t.newCache(pageSize) }
+
+// NewSparseCache returns a cache with pages of a quarter of the size, for
+// structures so small and scattered that a whole page would be copied in vain.
+func (t *Target) NewSparseCache() *Cache { return t.newCache(pageSize / 4) }
+
+func (t *Target) newCache(size uint) *Cache {
+	return &Cache{target: t, shift: uint8(bits.TrailingZeros(size)), pages: map[Addr]*chunk{}}
+}
 
 // View implements Memory.
 func (c *Cache) View(addr Addr) ([]byte, error) {
-	page := addr &^ (pageSize - 1)
-	c.mu.RLock()
-	data := c.pages[page]
-	c.mu.RUnlock()
-	if data == nil {
-		data = make([]byte, pageSize)
-		if c.target.Read(data, page) != nil {
-			return c.target.readSome(addr, page+pageSize) // a truncated core can end within a page
+	number := addr >> c.shift
+	start, recent := number<<c.shift, &c.recent[number%Addr(len(c.recent))]
+	page := recent.Load()
+	if page == nil || page.addr != start {
+		if page = c.page(start); page == nil {
+			return c.target.readSome(addr, start+1<<c.shift) // a truncated core can end within a page
 		}
-		c.mu.Lock()
-		data = c.keep(page, data)
-		c.mu.Unlock()
+		recent.Store(page)
 	}
-	return data[addr-page:], nil
+	return page.data[addr-start:], nil
 }
 
-// keep stores a page, unless another reader was first, and returns what is stored.
-func (c *Cache) keep(page Addr, data []byte) []byte {
-	if first := c.pages[page]; first != nil {
-		return first
+// page returns nil if the page cannot be read whole.
+func (c *Cache) page(start Addr) *chunk {
+	c.mu.RLock()
+	page := c.pages[start]
+	c.mu.RUnlock()
+	if page != nil {
+		return page
 	}
-	c.pages[page] = data
-	return data
+	read := []chunk{{start, make([]byte, 1<<c.shift)}}
+	c.target.source.read(read)
+	if len(read[0].data) < 1<<c.shift {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pages[start] == nil { // or else another reader was first
+		c.pages[start] = &read[0]
+	}
+	return c.pages[start]
 }
 
 // Prefetch reads the pages of many ranges in few system calls. What is
@@ -180,9 +202,10 @@ func (c *Cache) keep(page Addr, data []byte) []byte {
 func (c *Cache) Prefetch(ranges ...Range) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	size := Addr(1) << c.shift
 	var pages []Addr
 	for _, r := range ranges {
-		for page := r.Start &^ (pageSize - 1); page < r.End && r.Size() <= maxRead && page+pageSize != 0; page += pageSize {
+		for page := r.Start &^ (size - 1); page < r.End && r.Size() <= maxRead && page+size != 0; page += size {
 			if c.pages[page] == nil {
 				pages = append(pages, page)
 			}
@@ -192,14 +215,14 @@ func (c *Cache) Prefetch(ranges ...Range) {
 	var runs []Range
 	for _, page := range slices.Compact(pages) {
 		if last := len(runs) - 1; last >= 0 && runs[last].End == page {
-			runs[last].End += pageSize
+			runs[last].End += size
 		} else {
-			runs = append(runs, Range{page, page + pageSize})
+			runs = append(runs, Range{page, page + size})
 		}
 	}
 	for _, run := range c.target.copyRanges(runs, nil) {
-		for offset := 0; offset+pageSize <= len(run.data); offset += pageSize {
-			c.pages[run.addr+Addr(offset)] = run.data[offset:]
+		for offset := Addr(0); offset+size <= Addr(len(run.data)); offset += size {
+			c.pages[run.addr+offset] = &chunk{run.addr + offset, run.data[offset:]}
 		}
 	}
 }

@@ -35,6 +35,9 @@ type Thread struct {
 	// why. It is not safe for concurrent use.
 	Stack   Memory
 	Problem string
+	// Copied is when Regs and Stack were taken, or a moment before. What the
+	// target has freed since may be what they point to. Zero is long ago.
+	Copied time.Time
 	// NoStop says why the thread must not be stopped for its other registers, if it must not.
 	NoStop string
 

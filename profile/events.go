@@ -193,6 +193,7 @@ func (e *eventSampler) walk(s *subject, record *perf.Record, snapshots map[*subj
 	from := known.Thread
 	layout, _ := perf.Registers(s.Arch)
 	from.State, from.PC = process.Running, from.Regs.Load(layout, record.Regs)
+	from.Copied = record.When()
 	sp, _ := from.Regs.Get(s.Arch.SP)
 	from.Stack = sampledStack{s.Live.Target, process.Addr(sp), record.Stack}
 	if snapshots[s] == nil {

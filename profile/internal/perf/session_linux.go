@@ -257,3 +257,11 @@ func (s *Session) Close() {
 	s.events = nil
 	clear(s.rings)
 }
+
+// When returns a record's time by Go's clock, or a moment before.
+func (r *Record) When() time.Time {
+	now := time.Now()
+	var clock unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &clock) // this clock always exists
+	return now.Add(time.Duration(int64(r.Time) - clock.Nano()))
+}

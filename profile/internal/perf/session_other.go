@@ -24,3 +24,6 @@ func (s *Session) Stop() time.Duration { return 0 }
 
 // Close is never reached.
 func (s *Session) Close() {}
+
+// When returns a record's time.
+func (r *Record) When() time.Time { return time.Time{} }
