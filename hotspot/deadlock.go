@@ -35,7 +35,7 @@ func (ps *parties) stillWaits(p *party) (same bool) {
 		if p.entering != 0 {
 			entering, waiting := r.MonitorFields(p.platform.Addr)
 			owner := ps.monitorOwner(p.entering)
-			same = (r.Word(entering) == p.entering || r.Word(waiting) == p.entering) && (owner == p.owner || owner == nil && p.owner.platform == nil)
+			same = (r.Pointer(entering) == p.entering || r.Pointer(waiting) == p.entering) && (owner == p.owner || owner == nil && p.owner.platform == nil)
 			return
 		}
 		now := r.JavaThread(p.java.Object)

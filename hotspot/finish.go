@@ -21,7 +21,7 @@ type party struct {
 	current bool
 
 	waitingOn *stack.Lock
-	entering  uint64 // the ObjectMonitor of waitingOn, if it has one
+	entering  process.Addr // the ObjectMonitor of waitingOn, if it has one
 	owner     *party
 	holds     []heldLock
 }
@@ -35,8 +35,8 @@ type heldLock struct {
 type parties struct {
 	*runtime
 	all      []*party
-	byID     map[uint64]*party // by Thread.tid
-	byAddr   map[uint64]*party // by JavaThread
+	byID     map[uint64]*party       // by Thread.tid
+	byAddr   map[process.Addr]*party // by JavaThread
 	byLock   map[process.Addr]*party
 	platform []vm.Thread
 
@@ -58,7 +58,7 @@ func (rt *runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
 	tries := 0
 	rt.r.Refresh()
 	err := rt.r.Stable(func(now vm.Collections) {
-		ps = &parties{runtime: rt, byID: map[uint64]*party{}, byAddr: map[uint64]*party{}, byLock: map[process.Addr]*party{}}
+		ps = &parties{runtime: rt, byID: map[uint64]*party{}, byAddr: map[process.Addr]*party{}, byLock: map[process.Addr]*party{}}
 		for _, thread := range dump.Threads {
 			if t := walked[thread]; t != nil {
 				ps.addPlatform(t, now)
@@ -121,11 +121,11 @@ func (ps *parties) addPlatform(t *javaThread, now vm.Collections) {
 				}
 			}
 		case inPlace:
-			p.java.State = vm.ThreadState(copied.U32(process.Addr(t.java.StatusAt)))
-			if at := process.Addr(t.java.BlockerAt); r.Heap.CompressedOops {
+			p.java.State = vm.ThreadState(copied.U32(t.java.StatusAt))
+			if at := t.java.BlockerAt; r.Heap.CompressedOops {
 				p.java.Blocker = r.Narrow(copied.U32(at))
 			} else {
-				p.java.Blocker = r.Wide(copied.U64(at))
+				p.java.Blocker = r.Wide(copied.Pointer(at))
 			}
 			r.Fail(copied.Err)
 		case t.stepper.Moved():

@@ -39,7 +39,7 @@ func Open(target *process.Target) (*JVM, error) {
 	if err != nil {
 		return nil, err
 	}
-	v, err := vm.Open(db, memory{target, library})
+	v, err := vm.Open(db, target)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,9 @@ type memory struct {
 	library *process.Module
 }
 
-func (m memory) Read(addr uint64, buf []byte) error { return m.target.Read(buf, process.Addr(addr)) }
+func (m memory) Read(addr uint64, buf []byte) error {
+	return m.target.Read(buf, process.Addr(addr))
+}
 
 func (m memory) Symbol(_, name string) (uint64, bool) {
 	addr, ok := m.library.Lookup(name)

@@ -26,11 +26,11 @@ func (ps *parties) lock(object vm.Object) *stack.Lock {
 // findWait finds what a thread waits for, and the owner if the lock itself names one.
 func (ps *parties) findWait(p *party) {
 	r := ps.r
-	var entering, waiting uint64
+	var entering, waiting process.Addr
 	if t := p.platform; t != nil {
 		copied := process.Reader{Memory: p.thread.Stack}
 		enteringAt, waitingAt := r.MonitorFields(t.Addr)
-		entering, waiting = copied.U64(process.Addr(enteringAt)), copied.U64(process.Addr(waitingAt))
+		entering, waiting = copied.Pointer(enteringAt), copied.Pointer(waitingAt)
 	}
 	if entering != 0 && p.java.State != "" {
 		p.java.State = "BLOCKED"
@@ -67,7 +67,7 @@ func (ps *parties) findUnmountedWait(p *party) {
 	}
 }
 
-func (ps *parties) monitorOwner(monitor uint64) *party {
+func (ps *parties) monitorOwner(monitor process.Addr) *party {
 	addr, id := ps.r.MonitorOwner(monitor, ps.platform)
 	if id != 0 {
 		return ps.byID[id]
@@ -90,7 +90,7 @@ func (ps *parties) frameLock(p *party, held walk.FrameLock) *stack.Lock {
 		if held.At == 0 || !constant && p.platform.stepper.Moved() {
 			return nil
 		}
-		ref = r.Word(held.At)
+		ref = r.Pointer(held.At)
 	}
 	if held.Narrow {
 		return ps.lock(r.Narrow(uint32(ref)))

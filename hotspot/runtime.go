@@ -104,7 +104,7 @@ func (rt *runtime) list() {
 	defer func(began time.Time) { rt.relist = time.Now().Add(max(leastInterval, shareOfTime*time.Since(began))) }(time.Now())
 	rt.threads = map[int]*javaThread{}
 	r.Refresh()
-	var addrs []uint64
+	var addrs []process.Addr
 	if err := r.Try(func() { addrs = r.ThreadAddrs() }); err != nil {
 		rt.target.Warnf("cannot list the Java threads, so some lack names and locks: %v", err)
 	}
@@ -148,13 +148,13 @@ func (rt *runtime) find(thread *process.Thread) *javaThread {
 }
 
 // listedNow reports whether a thread has not ended.
-func (rt *runtime) listedNow(addr uint64) (listed bool) {
+func (rt *runtime) listedNow(addr process.Addr) (listed bool) {
 	_ = rt.r.Try(func() { listed = slices.Contains(rt.r.ThreadAddrs(), addr) })
 	return listed
 }
 
-func span(addr, size uint64) process.Range {
-	return process.Range{Start: process.Addr(addr), End: process.Addr(addr + size)}
+func span(addr, size process.Addr) process.Range {
+	return process.Range{Start: addr, End: addr + size}
 }
 
 func (rt *runtime) Ranges(thread *process.Thread) []process.Range {
@@ -220,7 +220,7 @@ func (rt *runtime) Stepper(_ *process.Snapshot, thread *stack.Thread) stack.Step
 	}
 	s.Copied = t.planned
 	copied := process.Reader{Memory: thread.Stack}
-	s.Anchor = rt.r.DecodeAnchor(copied.Bytes(process.Addr(rt.r.AnchorOf(t.Addr)), vm.AnchorSize))
+	s.Anchor = rt.r.DecodeAnchor(copied.Bytes(rt.r.AnchorOf(t.Addr), vm.AnchorSize))
 	t.walked, t.stepper, t.mounted = thread, s, rt.mountedOn(t, thread)
 	if m := t.mounted; m != nil {
 		s.Chunks, s.HasChunks = m.chunks, true

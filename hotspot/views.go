@@ -189,7 +189,7 @@ func (j *JVM) Histogram(live *process.Live) (*Histogram, error) {
 	walk := func() (err error) {
 		r.Forget()
 		r.Still = true
-		counted, err = heap.Walk(r, memory{target: j.target}.Read)
+		counted, err = heap.Walk(r, j.target.Read)
 		return err
 	}
 	h := &Histogram{}

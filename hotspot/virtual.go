@@ -40,7 +40,7 @@ func (rt *runtime) mountedOn(t *javaThread, thread *stack.Thread) *mounted {
 		}
 		if (err != nil || m.java.Object != 0) && rt.target.Moved(&thread.Thread) {
 			// A read beyond what was copied makes the walker look again, with a stop.
-			_, _ = thread.Stack.View(process.Addr(t.Addr))
+			_, _ = thread.Stack.View(t.Addr)
 			t.woke = true
 			return nil
 		} else if err != nil {

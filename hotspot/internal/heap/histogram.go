@@ -10,6 +10,7 @@ import (
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // ErrCollecting means that the heap is in the middle of a collection.
@@ -43,11 +44,11 @@ type mirrorLayout struct {
 // A census is what the workers of one histogram share.
 type census struct {
 	format vm.HeapFormat
-	read   func(addr uint64, buf []byte) error
+	read   func(buf []byte, addr process.Addr) error
 
 	mu         sync.Mutex
 	r          *vm.Reader
-	mirrorSize uint64            // where a java.lang.Class has its own size
+	mirrorSize process.Addr      // where a java.lang.Class has its own size
 	shapes     map[uint64]*shape // by the class as a header has it
 	workers    []*worker
 }
@@ -56,16 +57,17 @@ type census struct {
 type shape struct {
 	class *vm.Class
 	// The size is fixed, plus a 32-bit count at lengthAt shifted left, unless that is zero.
-	fixed, lengthAt, shift uint64
-	chunk                  bool // a StackChunk, whose words are followed by a bitmap
+	fixed, lengthAt process.Addr
+	shift           uint64
+	chunk           bool // a StackChunk, whose words are followed by a bitmap
 }
 
 // Walk counts the objects of a heap that stands still.
-func Walk(r *vm.Reader, read func(addr uint64, buf []byte) error) (*Histogram, error) {
+func Walk(r *vm.Reader, read func(buf []byte, addr process.Addr) error) (*Histogram, error) {
 	c := &census{format: r.Heap, read: read, r: r, shapes: map[uint64]*shape{}}
-	var runs []vm.Range
+	var runs []process.Range
 	if err := r.Try(func() {
-		c.mirrorSize = r.Static(bind[mirrorLayout](r).Size)
+		c.mirrorSize = r.StaticAddr(bind[mirrorLayout](r).Size)
 		if runs = c.runs(); r.Collections().Active {
 			r.Fail(ErrCollecting)
 		}
@@ -90,48 +92,48 @@ func Walk(r *vm.Reader, read func(addr uint64, buf []byte) error) (*Histogram, e
 
 // runs returns the stretches of objects: the used part of each space, less what
 // threads have yet to use of their allocation buffers.
-func (c *census) runs() (runs []vm.Range) {
+func (c *census) runs() (runs []process.Range) {
 	r, gaps := c.r, c.unusedBuffers()
 	all := spaces(r)
 	slices.SortFunc(all, func(a, b space) int { return cmp.Compare(a.bottom, b.bottom) })
-	var start uint64
+	var start process.Addr
 	for _, s := range all {
 		start = max(start, s.bottom)
 		// A humongous object fills its first region and runs on into the next ones.
 		if r.Heap.Collector == "G1" && start == s.bottom && s.top == s.end && (len(gaps) == 0 || gaps[0].Start != start) {
 			if _, size := new(worker).measure(c, r.Bytes(start, headerSize), true); start+size > s.end {
-				runs, start = append(runs, vm.Range{Start: start, End: start + size}), start+size
+				runs, start = append(runs, process.Range{Start: start, End: start + size}), start+size
 			}
 		}
 		for ; len(gaps) > 0 && gaps[0].Start < s.top; gaps = gaps[1:] {
 			if gaps[0].Start >= start {
-				runs, start = append(runs, vm.Range{Start: start, End: gaps[0].Start}), gaps[0].End
+				runs, start = append(runs, process.Range{Start: start, End: gaps[0].Start}), gaps[0].End
 			}
 		}
-		runs = append(runs, vm.Range{Start: start, End: s.top})
+		runs = append(runs, process.Range{Start: start, End: s.top})
 	}
-	return slices.DeleteFunc(runs, func(run vm.Range) bool { return run.Start >= run.End })
+	return slices.DeleteFunc(runs, func(run process.Range) bool { return run.Start >= run.End })
 }
 
 // unusedBuffers returns the free tail of each thread's TLAB, in order.
-func (c *census) unusedBuffers() (gaps []vm.Range) {
+func (c *census) unusedBuffers() (gaps []process.Range) {
 	r := c.r
 	l := bind[bufferLayout](r)
 	// Past its end, a buffer has room for prefetching, or for a filler array's header.
-	reserve := max(r.Static(l.Prefetch), r.Static(l.Reserve)) * vm.Word
+	reserve := max(r.StaticAddr(l.Prefetch), r.StaticAddr(l.Reserve)) * vm.Word
 	if !l.Reserve.OK {
 		reserve = max(reserve, c.align(r.Heap.LengthOffset+4))
 	}
 	for _, thread := range r.ThreadAddrs() {
-		if buffer := thread + l.Buffer.At; r.Get(buffer, l.Top) != 0 {
-			gaps = append(gaps, vm.Range{Start: r.Get(buffer, l.Top), End: c.align(r.Get(buffer, l.End) + reserve)})
+		if buffer := thread + l.Buffer.At; r.Addr(buffer, l.Top) != 0 {
+			gaps = append(gaps, process.Range{Start: r.Addr(buffer, l.Top), End: c.align(r.Addr(buffer, l.End) + reserve)})
 		}
 	}
-	slices.SortFunc(gaps, func(a, b vm.Range) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortFunc(gaps, func(a, b process.Range) int { return cmp.Compare(a.Start, b.Start) })
 	return gaps
 }
 
-func (c *census) align(n uint64) uint64 {
+func (c *census) align(n process.Addr) process.Addr {
 	return (n + c.format.Alignment - 1) &^ (c.format.Alignment - 1)
 }
 
@@ -155,7 +157,7 @@ func (c *census) shapeOf(key uint64, learn bool) *shape {
 	if s := c.shapes[key]; s != nil || !learn {
 		return s
 	}
-	r, addr := c.r, key
+	r, addr := c.r, process.Addr(key)
 	if c.format.CompressedClasses {
 		addr = c.format.DecodeKlass(key)
 	}

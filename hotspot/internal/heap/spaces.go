@@ -4,10 +4,11 @@ package heap
 import (
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // A space is a stretch of the heap that is filled from the bottom up.
-type space struct{ bottom, top, end uint64 }
+type space struct{ bottom, top, end process.Addr }
 
 type serialLayout struct {
 	Old         vm.Field `vm:"?SerialHeap::_old_gen|GenCollectedHeap::_old_gen"`
@@ -68,11 +69,11 @@ func Walkable(r *vm.Reader) error {
 // spaces lists the parts of a heap whose objects lie end to end.
 func spaces(r *vm.Reader) (all []space) {
 	heap := r.Heap.Addr
-	add := func(bottom, top, end vm.Field, addrs ...uint64) {
+	add := func(bottom, top, end vm.Field, addrs ...process.Addr) {
 		for _, addr := range addrs {
-			s := space{r.Get(addr, bottom), r.Get(addr, top), r.Get(addr, end)}
+			s := space{r.Addr(addr, bottom), r.Addr(addr, top), r.Addr(addr, end)}
 			if s.top < s.bottom || s.top > s.end {
-				r.Failf("corrupt heap space at %#x", addr)
+				r.Failf("corrupt heap space at %v", addr)
 			}
 			all = append(all, s)
 		}
@@ -80,24 +81,24 @@ func spaces(r *vm.Reader) (all []space) {
 	switch r.Heap.Collector {
 	case "Serial":
 		l, c := bind[serialLayout](r), bind[contiguousLayout](r)
-		young, old := r.Get(heap, l.Generations), r.Get(heap, l.Old)
+		young, old := r.Addr(heap, l.Generations), r.Addr(heap, l.Old)
 		if !l.Old.OK {
-			old = r.Get(heap+vm.Word, l.Generations)
+			old = r.Addr(heap+vm.Word, l.Generations)
 		}
-		add(c.Bottom, c.Top, c.End, r.Get(young, l.Eden), r.Get(young, l.From), r.Get(young, l.To), r.Get(old, l.Tenured))
+		add(c.Bottom, c.Top, c.End, r.Addr(young, l.Eden), r.Addr(young, l.From), r.Addr(young, l.To), r.Addr(old, l.Tenured))
 	case "Epsilon":
 		c := bind[contiguousLayout](r)
-		add(c.Bottom, c.Top, c.End, r.Get(heap, bind[epsilonLayout](r).Space))
+		add(c.Bottom, c.Top, c.End, r.Addr(heap, bind[epsilonLayout](r).Space))
 	case "Parallel":
 		l := bind[parallelLayout](r)
-		young, old := r.Static(l.Young), r.Static(l.Old)
-		add(l.Bottom, l.Top, l.End, r.Get(young, l.Eden), r.Get(young, l.From), r.Get(young, l.To), r.Get(old, l.Tenured))
+		young, old := r.StaticAddr(l.Young), r.StaticAddr(l.Old)
+		add(l.Bottom, l.Top, l.End, r.Addr(young, l.Eden), r.Addr(young, l.From), r.Addr(young, l.To), r.Addr(old, l.Tenured))
 	case "G1":
 		l := bind[g1Layout](r)
 		table := heap + l.Manager.At + l.Regions.At
-		for _, region := range r.Pointers(r.Get(table, l.Base), r.Get(table, l.Length), "table of G1 regions") {
+		for _, region := range r.Pointers(r.Addr(table, l.Base), r.Get(table, l.Length), "table of G1 regions") {
 			// In 8 the first region of a humongous object spans the others too.
-			if region != 0 && (len(all) == 0 || r.Get(region, l.Bottom) >= all[len(all)-1].end) {
+			if region != 0 && (len(all) == 0 || r.Addr(region, l.Bottom) >= all[len(all)-1].end) {
 				add(l.Bottom, l.Top, l.End, region)
 			}
 		}

@@ -1,6 +1,9 @@
 package heap
 
-import "github.com/sonde-tools/sonde/hotspot/internal/vm"
+import (
+	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/process"
+)
 
 type g1SizesLayout struct {
 	Support  vm.Field `vm:"G1CollectedHeap::_monitoring_support|G1CollectedHeap::_g1mm"`
@@ -41,7 +44,7 @@ func Usage(r *vm.Reader) (used, committed uint64) {
 	case "Shenandoah":
 		l, counted := bind[shenandoahLayout](r), heap
 		if l.Generation.OK {
-			counted = r.Get(heap, l.Generation)
+			counted = r.Addr(heap, l.Generation)
 		}
 		return r.Get(counted, l.Used), r.Get(heap, l.Committed)
 	case "ZGC":
@@ -51,11 +54,11 @@ func Usage(r *vm.Reader) (used, committed uint64) {
 		return 0, 0
 	}
 	for _, s := range spaces(r) {
-		used, committed = used+s.top-s.bottom, committed+s.end-s.bottom
+		used, committed = used+uint64(s.top-s.bottom), committed+uint64(s.end-s.bottom)
 	}
 	if r.Heap.Collector == "G1" { // its table also has the regions that were given back
 		l := bind[g1SizesLayout](r)
-		sizes := r.Get(heap, l.Support)
+		sizes := r.Addr(heap, l.Support)
 		committed = r.Get(sizes, l.Eden) + r.Get(sizes, l.Survivor) + r.Get(sizes, l.Old)
 	}
 	return used, committed
@@ -74,7 +77,7 @@ func zUsage(r *vm.Reader) (used, committed uint64) {
 	}
 	const stride = 4096 // between the values of a ZPerNUMA (zValue.hpp)
 	for node := range r.Count(r.Static(l.Nodes), "count of NUMA nodes") {
-		partition := r.Get(allocator+l.Partitions.At, l.First) + node*stride
+		partition := r.Addr(allocator+l.Partitions.At, l.First) + process.Addr(node)*stride
 		used, committed = used+r.Get(partition, l.Used), committed+r.Get(partition, l.Capacity)
 	}
 	return used, committed

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/process"
 )
 
 const (
@@ -33,7 +34,7 @@ type tally struct {
 
 // measure returns the tally and the size of the object whose header is given,
 // or nil if it is none.
-func (w *worker) measure(c *census, header []byte, learn bool) (*tally, uint64) {
+func (w *worker) measure(c *census, header []byte, learn bool) (*tally, process.Addr) {
 	if len(header) < headerSize {
 		return nil, 0
 	}
@@ -48,7 +49,7 @@ func (w *worker) measure(c *census, header []byte, learn bool) (*tally, uint64) 
 	}
 	size := t.fixed
 	if t.lengthAt != 0 {
-		length := uint64(binary.LittleEndian.Uint32(header[t.lengthAt:]))
+		length := process.Addr(binary.LittleEndian.Uint32(header[t.lengthAt:]))
 		if size += length << (t.shift % 64); t.chunk {
 			references := length * vm.Word / c.format.RefSize()
 			size += (references + 63) / 64 * vm.Word
@@ -76,7 +77,7 @@ func (w *worker) tally(c *census, key uint64, learn bool) *tally {
 // stopped before it wrote a header or a dead object's class is unloaded, it
 // searches on for an unlocked object. Only a mark with no hash in it is worth
 // looking up a class that has not been met.
-func (w *worker) walk(c *census, run vm.Range) error {
+func (w *worker) walk(c *census, run process.Range) error {
 	if w.window == nil {
 		w.window = make([]byte, windowSize+headerSize)
 		c.mu.Lock()
@@ -87,7 +88,7 @@ func (w *worker) walk(c *census, run vm.Range) error {
 	lost := false
 	for at := run.Start; at < run.End; {
 		base, n := at, min(run.End-at, windowSize+headerSize)
-		if err := c.read(at, w.window[:n]); err != nil {
+		if err := c.read(w.window[:n], at); err != nil {
 			return fmt.Errorf("the heap is not all there: %w", err)
 		}
 		for end := base + min(n, windowSize); at < end; {
@@ -95,12 +96,12 @@ func (w *worker) walk(c *census, run vm.Range) error {
 			if !lost || header[0]&markMask == unlocked {
 				if t, size := w.measure(c, header, !lost || binary.LittleEndian.Uint32(header)&^ageMask == unlocked); t != nil && size > 0 && size <= run.End-at {
 					t.instances++
-					t.bytes += size
+					t.bytes += uint64(size)
 					at, lost = at+size, false
 					continue
 				}
 			}
-			w.skipped += c.format.Alignment
+			w.skipped += uint64(c.format.Alignment)
 			at, lost = at+c.format.Alignment, true
 		}
 	}

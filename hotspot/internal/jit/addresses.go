@@ -26,12 +26,12 @@ type addressNames struct {
 	target  *process.Target
 	library *process.Module
 	// bases are the addresses that compiled code adds to others.
-	bases     map[uint64]string
+	bases     map[process.Addr]string
 	registers []string // by VMReg
 
 	mu      sync.Mutex
 	r       *vm.Reader
-	known   map[uint64][]code.Target
+	known   map[process.Addr][]code.Target
 	modules map[*process.Module]*moduleSymbols
 	// globals is a copy of the VM's variables.
 	globals []code.Block
@@ -47,27 +47,27 @@ type cardTableLayout struct {
 func newAddressNames(r *vm.Reader, target *process.Target, library *process.Module) *addressNames {
 	n := &addressNames{
 		target: target, library: library, r: r.NewReader(), registers: r.RegisterNames(),
-		known: map[uint64][]code.Target{}, modules: map[*process.Module]*moduleSymbols{},
+		known: map[process.Addr][]code.Target{}, modules: map[*process.Module]*moduleSymbols{},
 	}
 	h := &r.Heap
-	n.bases = map[uint64]string{
+	n.bases = map[process.Addr]string{
 		h.OopBase: "the heap's base", -h.OopBase: "minus the heap's base",
 		h.KlassBase >> h.KlassShift: "the class space's base, shifted", -h.KlassBase: "minus the class space's base",
 	}
 	n.bases[h.KlassBase] = "the class space's base"
 	if l := new(cardTableLayout); !h.MovesConcurrently() && h.Collector != "Epsilon" && r.Bind(l) == nil {
-		table := r.Static(l.Barriers) | r.Get(h.Addr, l.HeapBarriers)
+		table := r.StaticAddr(l.Barriers) | r.Addr(h.Addr, l.HeapBarriers)
 		if l.Table.OK {
-			table = r.Get(table, l.Table)
+			table = r.Addr(table, l.Table)
 		}
-		n.bases[r.Get(table, l.Base)] = "the card table"
+		n.bases[r.Addr(table, l.Base)] = "the card table"
 	}
 	delete(n.bases, 0)
 	return n
 }
 
 // find returns what an address may mean, the best first.
-func (n *addressNames) find(addr uint64) []code.Target {
+func (n *addressNames) find(addr process.Addr) []code.Target {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	targets := n.known[addr]
@@ -80,19 +80,19 @@ func (n *addressNames) find(addr uint64) []code.Target {
 	return targets
 }
 
-func (n *addressNames) search(addr uint64) []code.Target {
+func (n *addressNames) search(addr process.Addr) []code.Target {
 	r := n.r
 	if name, ok := n.bases[addr]; ok {
 		return []code.Target{code.Name(name)}
 	}
-	if m := n.target.ModuleAt(process.Addr(addr)); m != nil {
+	if m := n.target.ModuleAt(addr); m != nil {
 		return []code.Target{n.inModule(m, addr)}
 	}
 	// The variables that start as zero lie past the end of the library's file.
-	if target, ok := n.symbolsOf(n.library).find(addr - uint64(n.library.Bias)); ok {
+	if target, ok := n.symbolsOf(n.library).find(uint64(addr - n.library.Bias)); ok {
 		return []code.Target{target}
 	}
-	if !slices.ContainsFunc(r.CodeRanges(), func(cache vm.Range) bool { return cache.Contains(addr) }) {
+	if !slices.ContainsFunc(r.CodeRanges(), func(cache process.Range) bool { return cache.Contains(addr) }) {
 		// JDK 8 polls at an offset in a page.
 		const page = 4096
 		if targets := n.pointersTo(addr, 0); len(targets) > 0 || r.Release > 8 {
@@ -114,16 +114,16 @@ func (n *addressNames) search(addr uint64) []code.Target {
 }
 
 // pointersTo names an address by the VM's variables that hold it.
-func (n *addressNames) pointersTo(addr uint64, offset int64) (targets []code.Target) {
+func (n *addressNames) pointersTo(addr process.Addr, offset int64) (targets []code.Target) {
 	table := n.symbolsOf(n.library)
 	if n.globals == nil && table.file != nil {
 		for _, s := range table.file.Segments {
 			if start := s.Addr&^(vm.Word-1) + uint64(n.library.Bias); s.Type == stdelf.PT_LOAD && s.Flags&stdelf.PF_W != 0 {
-				n.globals = append(n.globals, code.Block{Address: start, Bytes: n.r.Bytes(start, s.Size)})
+				n.globals = append(n.globals, code.Block{Address: start, Bytes: n.r.Bytes(process.Addr(start), s.Size)})
 			}
 		}
 	}
-	word := binary.LittleEndian.AppendUint64(nil, addr)
+	word := binary.LittleEndian.AppendUint64(nil, uint64(addr))
 	for _, segment := range n.globals {
 		for at := 0; ; at++ {
 			i := bytes.Index(segment.Bytes[at:], word)
@@ -143,12 +143,12 @@ func (n *addressNames) pointersTo(addr uint64, offset int64) (targets []code.Tar
 	return targets
 }
 
-func (n *addressNames) inModule(m *process.Module, addr uint64) code.Target {
-	table, offset := n.symbolsOf(m), addr-uint64(m.Bias)
+func (n *addressNames) inModule(m *process.Module, addr process.Addr) code.Target {
+	table, offset := n.symbolsOf(m), uint64(addr-m.Bias)
 	if t, ok := table.find(offset); ok {
 		return t
 	}
-	if mapping := n.target.MappingAt(process.Addr(addr)); mapping != nil && !mapping.Writable && table.file != nil {
+	if mapping := n.target.MappingAt(addr); mapping != nil && !mapping.Writable && table.file != nil {
 		// A message for a failure that should never happen.
 		text, _, _ := bytes.Cut(table.file.From(offset), []byte{0})
 		if len(text) > 3 && !bytes.ContainsFunc(text, func(c rune) bool { return c < ' ' || c > '~' }) {

@@ -10,6 +10,7 @@ import (
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // A factWriter turns a copied method into a function, on one goroutine.
@@ -45,13 +46,13 @@ func (w *factWriter) load(c *compiled, want code.Facets, f *code.Function) error
 
 // at returns the place of a PC. One at the end of the instructions is a return
 // address, and belongs to them.
-func (w *factWriter) at(pc uint64) code.Target {
-	if b := &w.c.blocks[0]; pc == b.Address+uint64(len(b.Bytes)) {
+func (w *factWriter) at(pc process.Addr) code.Target {
+	if b := &w.c.blocks[0]; uint64(pc) == b.Address+uint64(len(b.Bytes)) {
 		return code.At(0, int64(len(b.Bytes)))
 	}
 	target, ok := w.c.place(pc)
 	if !ok && pc != w.c.blob.Code.End {
-		w.r.Failf("a table refers to %#x, outside the code", pc)
+		w.r.Failf("a table refers to %v, outside the code", pc)
 	}
 	return target
 }
@@ -65,7 +66,7 @@ func (w *factWriter) add(s ...string) {
 func (w *factWriter) number(n int64) { w.text = strconv.AppendInt(w.text, n, 10) }
 
 // flush makes a fact of the text and the targets so far.
-func (w *factWriter) flush(facet code.Facet, name string, pc uint64) {
+func (w *factWriter) flush(facet code.Facet, name string, pc process.Addr) {
 	w.targets = slices.Insert(w.targets, 0, w.at(pc))
 	w.f.AddFact(facet, name, string(w.text), w.targets...)
 	w.text, w.targets = w.text[:0], w.targets[:0]
@@ -198,7 +199,7 @@ func (w *factWriter) value(v vm.Value) {
 // (exceptionHandlerTable.hpp).
 func (w *factWriter) handlers() {
 	b := w.c.blob
-	pc := func(offset int32) uint64 { return b.Code.Start + uint64(offset) }
+	pc := func(offset int32) process.Addr { return b.Code.Start + process.Addr(offset) }
 	// Each call has a row with its count and its place, and then a row for each handler.
 	const row = 3
 	for table := w.c.handlers; len(table) >= row && table[0] > 0 && len(table) > row*int(table[0]); table = table[row*(1+int(table[0])):] {
@@ -255,7 +256,7 @@ func (w *factWriter) variables() {
 func (w *factWriter) boundaries() {
 	descs := w.r.PCDescs(w.c.blob)
 	previous := w.c.blob.Code.Start
-	describe := func(start uint64) {
+	describe := func(start process.Addr) {
 		scopes := w.r.Scopes(w.c.blob, descs[0])
 		for i, scope := range scopes {
 			if i > 0 {

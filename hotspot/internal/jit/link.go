@@ -19,18 +19,18 @@ type linker struct {
 	relocs []vm.Relocation
 	// given has the targets that are known from elsewhere in the code, by the
 	// address of the instruction whose immediate or displacement they replace.
-	given map[uint64]code.Ref
+	given map[process.Addr]code.Ref
 }
 
 // An instruction is one in a block.
 type instruction struct {
 	x86.Inst
-	addr   uint64
+	addr   process.Addr
 	offset int
 	bytes  []byte
 }
 
-func (in *instruction) end() uint64 { return in.addr + uint64(in.Len) }
+func (in *instruction) end() process.Addr { return in.addr + process.Addr(in.Len) }
 
 // ref makes a reference of the immediate, or if there is none, of the displacement.
 func (in *instruction) ref(kind code.RefKind, target code.Target) code.Ref {
@@ -47,7 +47,7 @@ func (in *instruction) displacement(kind code.RefKind, target code.Target) code.
 func instructions(b *code.Block) func(func(*instruction) bool) {
 	return func(yield func(*instruction) bool) {
 		for in := (instruction{}); in.offset < len(b.Bytes); in.offset += int(in.Len) {
-			in.addr, in.bytes = b.Address+uint64(in.offset), b.Bytes[in.offset:]
+			in.addr, in.bytes = process.Addr(b.Address)+process.Addr(in.offset), b.Bytes[in.offset:]
 			if !in.Scan(in.bytes) {
 				in.Inst = x86.Inst{Len: 1}
 			}
@@ -60,7 +60,7 @@ func instructions(b *code.Block) func(func(*instruction) bool) {
 
 func (l *linker) link() {
 	c := l.c
-	l.relocs, l.given = l.r.Relocations(c.blob), map[uint64]code.Ref{}
+	l.relocs, l.given = l.r.Relocations(c.blob), map[process.Addr]code.Ref{}
 	for _, reloc := range l.relocs {
 		switch reloc.Kind {
 		case vm.RelocVirtualCall:
@@ -89,12 +89,12 @@ func (l *linker) link() {
 	}
 }
 
-func (l *linker) patched(addr uint64, meaning string) {
+func (l *linker) patched(addr process.Addr, meaning string) {
 	l.given[addr] = code.Ref{Kind: code.Patched, Target: code.Name(meaning)}
 }
 
 // take removes and returns the relocations before end.
-func (l *linker) take(end uint64) []vm.Relocation {
+func (l *linker) take(end process.Addr) []vm.Relocation {
 	n := 0
 	for n < len(l.relocs) && l.relocs[n].Addr < end {
 		n++
@@ -109,12 +109,12 @@ func (l *linker) take(end uint64) []vm.Relocation {
 func (l *linker) linkConstants() {
 	table := &l.c.constants
 	for _, reloc := range l.take(l.c.blob.Code.Start) {
-		offset := reloc.Addr - table.Address
+		offset := uint64(reloc.Addr) - table.Address
 		if offset+vm.Word > uint64(len(table.Bytes)) || len(table.Refs) > 0 && offset < uint64(table.Refs[len(table.Refs)-1].Offset)+vm.Word {
 			continue
 		}
 		ref := code.Ref{Offset: uint32(offset), Width: vm.Word, Kind: code.Absolute}
-		switch value := binary.LittleEndian.Uint64(table.Bytes[offset:]); reloc.Kind {
+		switch value := process.Addr(binary.LittleEndian.Uint64(table.Bytes[offset:])); reloc.Kind {
 		case vm.RelocOop:
 			ref.Target = l.object(reloc, reloc.Addr, vm.Word)
 		case vm.RelocMetadata:
@@ -144,10 +144,10 @@ func (l *linker) linkInstruction(b *code.Block, in *instruction) []code.Ref {
 		switch reloc.Kind {
 		case vm.RelocOop:
 			ref := in.ref(code.Absolute, code.Target{})
-			ref.Target = l.object(reloc, b.Address+uint64(ref.Offset), int(ref.Width))
+			ref.Target = l.object(reloc, process.Addr(b.Address)+process.Addr(ref.Offset), int(ref.Width))
 			refs = append(refs, ref)
 		case vm.RelocMetadata:
-			value := uint64(in.Imm(in.bytes))
+			value := process.Addr(in.Imm(in.bytes))
 			if in.ImmLen == 4 {
 				value = l.r.Heap.DecodeKlass(uint64(uint32(value)))
 			}
@@ -161,7 +161,7 @@ func (l *linker) linkInstruction(b *code.Block, in *instruction) []code.Ref {
 	if !immediateDone && l.isBarrier(in, relocs) {
 		refs, immediateDone = append(refs, in.ref(code.Patched, code.Name("set by the collector"))), true
 	}
-	target, relative := in.Target(in.bytes, in.addr)
+	target, relative := in.Target(in.bytes, uint64(in.addr))
 	switch {
 	case in.RIPRelative && (in.ImmLen > 0 || !immediateDone), in.Relative && !immediateDone:
 		if relative && target-b.Address >= uint64(len(b.Bytes)) {
@@ -169,16 +169,16 @@ func (l *linker) linkInstruction(b *code.Block, in *instruction) []code.Ref {
 			if in.Relative {
 				ref = in.ref(code.Relative, code.Target{})
 			}
-			ref.Target, ref.Or = l.address(target)
+			ref.Target, ref.Or = l.address(process.Addr(target))
 			refs = append(refs, ref)
 		}
 	case in.ImmLen == 4 && !immediateDone:
 		// The class space may be placed at random below 4 GB.
-		if ref := in.ref(code.Absolute, code.Target{}); l.base(&ref, uint64(uint32(in.Imm(in.bytes)))) || l.base(&ref, uint64(in.Imm(in.bytes))) {
+		if ref := in.ref(code.Absolute, code.Target{}); l.base(&ref, process.Addr(uint32(in.Imm(in.bytes)))) || l.base(&ref, process.Addr(in.Imm(in.bytes))) {
 			refs = append(refs, ref)
 		}
 	case in.ImmLen == vm.Word && !immediateDone:
-		if ref := in.ref(code.Absolute, code.Target{}); l.wideImmediate(&ref, uint64(in.Imm(in.bytes)), relocs) {
+		if ref := in.ref(code.Absolute, code.Target{}); l.wideImmediate(&ref, process.Addr(in.Imm(in.bytes)), relocs) {
 			refs = append(refs, ref)
 		}
 	}
@@ -215,7 +215,7 @@ func (l *linker) isBarrier(in *instruction, relocs []vm.Relocation) bool {
 
 // wideImmediate tells an address from a number. Many addresses have no relocation,
 // because the VM never moves what they point to.
-func (l *linker) wideImmediate(ref *code.Ref, value uint64, relocs []vm.Relocation) bool {
+func (l *linker) wideImmediate(ref *code.Ref, value process.Addr, relocs []vm.Relocation) bool {
 	for _, m := range l.c.methods {
 		if m != nil && m.counters == value && value != 0 {
 			ref.Target = code.Name("counters of " + m.name)
@@ -227,7 +227,7 @@ func (l *linker) wideImmediate(ref *code.Ref, value uint64, relocs []vm.Relocati
 	}
 	// A number as low as the Java heap is nearly always just a number.
 	const lowestAddress = 1 << 40
-	if len(relocs) == 0 && (value < lowestAddress || l.names.target.MappingAt(process.Addr(value)) == nil) {
+	if len(relocs) == 0 && (value < lowestAddress || l.names.target.MappingAt(value) == nil) {
 		return false
 	}
 	if ref.Target, ref.Or = l.address(value); ref.Target.Kind == code.Address {
@@ -239,7 +239,7 @@ func (l *linker) wideImmediate(ref *code.Ref, value uint64, relocs []vm.Relocati
 }
 
 // base names an immediate that is one of the VM's bases, or a number that happens to equal one.
-func (l *linker) base(ref *code.Ref, value uint64) bool {
+func (l *linker) base(ref *code.Ref, value process.Addr) bool {
 	name, ok := l.names.bases[value]
 	if ok {
 		ref.Target, ref.Or = code.Name(name), []code.Target{{Kind: code.Address, Offset: int64(value)}}
@@ -248,27 +248,27 @@ func (l *linker) base(ref *code.Ref, value uint64) bool {
 }
 
 // address names a place in this method or anywhere else.
-func (l *linker) address(addr uint64) (code.Target, []code.Target) {
+func (l *linker) address(addr process.Addr) (code.Target, []code.Target) {
 	if target, ok := l.c.place(addr); ok {
 		return target, nil
 	}
-	if table := &l.c.constants; addr-table.Address < uint64(len(table.Bytes)) {
-		return code.Target{Kind: code.Constant, Offset: int64(addr - table.Address)}, nil
+	if table := &l.c.constants; uint64(addr)-table.Address < uint64(len(table.Bytes)) {
+		return code.Target{Kind: code.Constant, Offset: int64(uint64(addr) - table.Address)}, nil
 	}
 	targets := l.names.find(addr)
 	return targets[0], targets[1:]
 }
 
 // place returns the target for an address in the method's code, or at its end.
-func (c *compiled) place(addr uint64) (code.Target, bool) {
+func (c *compiled) place(addr process.Addr) (code.Target, bool) {
 	block := 0
-	if stubs := &c.blocks[1]; addr >= stubs.Address && len(stubs.Bytes) > 0 {
+	if stubs := &c.blocks[1]; uint64(addr) >= stubs.Address && len(stubs.Bytes) > 0 {
 		block = 1
 	}
-	return code.At(block, int64(addr-c.blocks[block].Address)), addr >= c.blob.Code.Start && addr < c.blob.Code.End
+	return code.At(block, int64(uint64(addr)-c.blocks[block].Address)), addr >= c.blob.Code.Start && addr < c.blob.Code.End
 }
 
-func (l *linker) metadataTarget(reloc vm.Relocation, value uint64) code.Target {
+func (l *linker) metadataTarget(reloc vm.Relocation, value process.Addr) code.Target {
 	if reloc.Index != 0 {
 		value = l.r.Slot(l.c.blob.Metadata, reloc.Index)
 	}
@@ -279,7 +279,7 @@ func (l *linker) metadataTarget(reloc vm.Relocation, value uint64) code.Target {
 }
 
 // callee names the method of a call site, whatever the site is linked to at present.
-func (l *linker) callee(reloc vm.Relocation, returnAddr uint64) code.Target {
+func (l *linker) callee(reloc vm.Relocation, returnAddr process.Addr) code.Target {
 	prefix := ""
 	if reloc.Kind == vm.RelocVirtualCall {
 		prefix = "virtual "
@@ -294,7 +294,7 @@ func (l *linker) callee(reloc vm.Relocation, returnAddr uint64) code.Target {
 }
 
 // operand names what the bytecode refers to that a call returns to.
-func (l *linker) operand(returnAddr uint64, kind vm.OperandKind) (name string) {
+func (l *linker) operand(returnAddr process.Addr, kind vm.OperandKind) (name string) {
 	r, b := l.r, l.c.blob
 	err := r.Try(func() {
 		desc, _ := r.PCDescFrom(b, returnAddr)
@@ -310,7 +310,7 @@ func (l *linker) operand(returnAddr uint64, kind vm.OperandKind) (name string) {
 		}
 	})
 	if err != nil {
-		l.c.unknown = fmt.Sprintf("cannot tell what the call at offset %#x is for: %v", returnAddr-b.Code.Start, err)
+		l.c.unknown = fmt.Sprintf("cannot tell what the call at offset %#x is for: %v", uint64(returnAddr-b.Code.Start), err)
 	}
 	return name
 }

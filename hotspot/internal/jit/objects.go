@@ -10,11 +10,12 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // An objectUse is a place where a method has a reference to a Java object.
 type objectUse struct {
-	at      uint64
+	at      process.Addr
 	size    int
 	targets []code.Target // its names, the best first
 }
@@ -23,7 +24,7 @@ type objectUse struct {
 const unnamedObject = code.TargetKind(0xff)
 
 // object stands in for the name of the object that a relocation refers to.
-func (l *linker) object(reloc vm.Relocation, at uint64, size int) code.Target {
+func (l *linker) object(reloc vm.Relocation, at process.Addr, size int) code.Target {
 	index := int(reloc.Index)
 	if index == 0 || index >= len(l.c.objects) {
 		index, l.c.objects = len(l.c.objects), append(l.c.objects, objectUse{at: at, size: size})
@@ -34,7 +35,7 @@ func (l *linker) object(reloc vm.Relocation, at uint64, size int) code.Target {
 // nameObjects names the objects of all methods between two collections, reading
 // each reference again because the collector may have changed it since the copy.
 func nameObjects(r *vm.Reader, all []*compiled) error {
-	var classes []uint64
+	var classes []process.Addr
 	r.Forget()
 	err := r.Try(func() { classes = r.AllClasses() })
 	if err == nil {
@@ -69,9 +70,9 @@ type objectNames struct {
 	contents map[vm.Object]string
 }
 
-type staticField struct{ class, at uint64 }
+type staticField struct{ class, at process.Addr }
 
-func (n *objectNames) nameAll(all []*compiled, classes []uint64) {
+func (n *objectNames) nameAll(all []*compiled, classes []process.Addr) {
 	r := n.r
 	n.statics, n.known, n.contents = map[vm.Object][]staticField{}, map[vm.Object][]code.Target{}, map[vm.Object]string{}
 	for _, class := range classes {
@@ -91,7 +92,7 @@ func (n *objectNames) nameAll(all []*compiled, classes []uint64) {
 				if ref := r.Uint(use.at, use.size); use.size < vm.Word {
 					use.targets = n.targets(r.Narrow(uint32(ref)))
 				} else {
-					use.targets = n.targets(r.InCode(ref))
+					use.targets = n.targets(r.InCode(process.Addr(ref)))
 				}
 			})
 			if err != nil {
@@ -147,7 +148,7 @@ func (n *objectNames) names(o vm.Object) (names []string) {
 	for _, holder := range n.statics[o] {
 		class := r.Class(holder.class)
 		for name, f := range r.DeclaredFields(class) {
-			if f.Static && f.Final && uint64(r.Mirror(class))+f.Offset == holder.at {
+			if f.Static && f.Final && process.Addr(r.Mirror(class))+f.Offset == holder.at {
 				names = append(names, n.className(class)+"."+name)
 			}
 		}
@@ -193,9 +194,9 @@ func (n *objectNames) content(o vm.Object, depth int) string {
 				continue
 			}
 			if size, primitive := primitiveSizes[r.Descriptor(f)]; primitive {
-				fmt.Fprintln(hash, r.Uint(uint64(o)+f.Offset, size))
+				fmt.Fprintln(hash, r.Uint(process.Addr(o)+f.Offset, size))
 			} else if r.Descriptor(f) != "" {
-				add(r.RefAt(uint64(o) + f.Offset))
+				add(r.RefAt(process.Addr(o) + f.Offset))
 			}
 		}
 	}

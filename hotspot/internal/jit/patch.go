@@ -7,6 +7,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // settlePatchSites makes C1's deferred instructions look the same whether or not
@@ -17,7 +18,7 @@ func (l *linker) settlePatchSites() {
 	b := &l.c.blocks[0]
 	const callLen, recordLen = 5, 5
 	for _, reloc := range l.relocs {
-		at := reloc.Addr - b.Address
+		at := uint64(reloc.Addr) - b.Address
 		if at < recordLen || at+2*callLen > uint64(len(b.Bytes)) || b.Bytes[at] != 0xe8 || b.Bytes[at-recordLen] != 0xb8 {
 			continue
 		}
@@ -27,7 +28,7 @@ func (l *linker) settlePatchSites() {
 			}
 			return at + callLen + uint64(int32(binary.LittleEndian.Uint32(b.Bytes[at+1:])))
 		}
-		stub := l.names.find(b.Address + jump(at))[0].Name
+		stub := l.names.find(process.Addr(b.Address + jump(at)))[0].Name
 		if !strings.Contains(stub, "_patching") {
 			continue
 		}

@@ -39,7 +39,7 @@ type compiled struct {
 type method struct {
 	*vm.Method
 	name     string // with its descriptor
-	counters uint64
+	counters process.Addr
 	locals   []vm.Local
 	operands map[int]string // by bci
 }
@@ -48,7 +48,7 @@ type method struct {
 // that is replaced while it is being read is left out.
 func Open(target *process.Target, library *process.Module, newReader func() *vm.Reader) (*code.Source, error) {
 	r := newReader()
-	var addrs []uint64
+	var addrs []process.Addr
 	var names *addressNames
 	if err := r.Try(func() {
 		names = newAddressNames(r, target, library)
@@ -85,25 +85,25 @@ func Open(target *process.Target, library *process.Module, newReader func() *vm.
 type copier struct {
 	*classNames
 	names    *addressNames
-	methods  map[uint64]*method
-	metadata map[uint64]string
+	methods  map[process.Addr]*method
+	metadata map[process.Addr]string
 	unloaded uint64 // as of when the maps were empty
 }
 
-func copyAll(addrs []uint64, names *addressNames, newReader func() *vm.Reader) (all []*compiled, skipped []code.Skip, err error) {
+func copyAll(addrs []process.Addr, names *addressNames, newReader func() *vm.Reader) (all []*compiled, skipped []code.Skip, err error) {
 	const batch = 64 // neighbours share their cached memory
 	var mu sync.Mutex
 	err = parallel.ForWith((len(addrs)+batch-1)/batch, func(cp *copier, n int) error {
 		// What is cached may belong to a class that has made way for another.
 		if cp.names == nil || cp.r.Unloaded() != cp.unloaded {
 			r := newReader()
-			*cp = copier{newClassNames(r), names, map[uint64]*method{}, map[uint64]string{}, r.Unloaded()}
+			*cp = copier{newClassNames(r), names, map[process.Addr]*method{}, map[process.Addr]string{}, r.Unloaded()}
 		}
 		for _, addr := range addrs[n*batch : min((n+1)*batch, len(addrs))] {
 			c, err := cp.copyChecked(addr)
 			mu.Lock()
 			if err != nil {
-				skipped = append(skipped, code.Skip{Name: cmp.Or(c.symbol.Name, fmt.Sprintf("the method at %#x", addr)), Reason: err.Error()})
+				skipped = append(skipped, code.Skip{Name: cmp.Or(c.symbol.Name, fmt.Sprintf("the method at %v", addr)), Reason: err.Error()})
 			} else if c != nil {
 				all = append(all, c)
 			}
@@ -116,7 +116,7 @@ func copyAll(addrs []uint64, names *addressNames, newReader func() *vm.Reader) (
 }
 
 // copyChecked returns nil for a blob that is not, or no longer, a method in use.
-func (cp *copier) copyChecked(addr uint64) (c *compiled, err error) {
+func (cp *copier) copyChecked(addr process.Addr) (c *compiled, err error) {
 	r := cp.r
 	for range 2 {
 		c = &compiled{}
@@ -148,12 +148,12 @@ func (cp *copier) copy(c *compiled) {
 	c.symbol = code.Symbol{
 		Name:    strings.TrimSuffix(root.name, root.Descriptor) + root.Signature() + ":" + variant,
 		Key:     root.name + ":" + variant,
-		Address: b.Code.Start, Size: b.Code.Size(),
+		Address: uint64(b.Code.Start), Size: b.Code.Size(),
 	}
 	if c.symbol.Scope = cp.loaderName(root.Class); c.symbol.Scope != "" {
 		c.symbol.Key = c.symbol.Scope + "/" + c.symbol.Key
 	}
-	content := r.Read(vm.Range{Start: b.Constants.Start, End: b.Code.End})
+	content := slices.Clone(r.Read(process.Range{Start: b.Constants.Start, End: b.Code.End})) // its patch sites get settled
 	stubs := b.Stubs
 	if b.Kind == vm.NativeWrapperBlob && (stubs <= b.Code.Start || stubs > b.Code.End) {
 		stubs = b.Code.End
@@ -164,8 +164,8 @@ func (cp *copier) copy(c *compiled) {
 	if !r.OK() {
 		return
 	}
-	block := func(name string, start, end uint64) code.Block {
-		return code.Block{Name: name, Address: start, Bytes: content[start-b.Constants.Start : end-b.Constants.Start]}
+	block := func(name string, start, end process.Addr) code.Block {
+		return code.Block{Name: name, Address: uint64(start), Bytes: content[start-b.Constants.Start : end-b.Constants.Start]}
 	}
 	c.constants = block("constants", b.Constants.Start, b.Code.Start)
 	c.blocks = [2]code.Block{block("", b.Code.Start, stubs), block("stubs", stubs, b.Code.End)}
@@ -184,7 +184,7 @@ func (cp *copier) copy(c *compiled) {
 	}
 	c.objects = make([]objectUse, 1+r.Count(b.Oops.Size()/vm.Word, "oop table"))
 	for i := 1; i < len(c.objects); i++ {
-		c.objects[i] = objectUse{at: b.Oops.Start + uint64(i-1)*vm.Word, size: vm.Word}
+		c.objects[i] = objectUse{at: b.Oops.Start + process.Addr(i-1)*vm.Word, size: vm.Word}
 	}
 	if r.OK() {
 		(&linker{copier: cp, c: c}).link()
@@ -194,7 +194,7 @@ func (cp *copier) copy(c *compiled) {
 // tierNames are by CompLevel.
 var tierNames = [...]string{"tier0", "c1", "c1-counting", "c1-profiling", "c2"}
 
-func (cp *copier) method(addr uint64) *method {
+func (cp *copier) method(addr process.Addr) *method {
 	if m := cp.methods[addr]; m != nil {
 		return m
 	}
@@ -210,7 +210,7 @@ func (cp *copier) method(addr uint64) *method {
 // metadataName names a class, a method or a method's profile. Only a vtable says
 // which it is, and those have no symbols in a stripped VM; but each has a shape
 // that the others cannot have.
-func (cp *copier) metadataName(addr uint64) (name string) {
+func (cp *copier) metadataName(addr process.Addr) (name string) {
 	if name, ok := cp.metadata[addr]; ok {
 		return name
 	}

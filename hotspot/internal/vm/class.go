@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf16"
+
+	"github.com/sonde-tools/sonde/process"
 )
 
 type classLayout struct {
@@ -28,9 +30,9 @@ type classLayout struct {
 	State       Field  `vm:"InstanceKlass::_init_state"`
 	Initialized uint64 `vm:"InstanceKlass::fully_initialized"`
 
-	Pool     Field  `vm:"InstanceKlass::_constants"`
-	PoolSize uint64 `vm:"sizeof ConstantPool"`
-	PoolLen  Field  `vm:"ConstantPool::_length"`
+	Pool     Field        `vm:"InstanceKlass::_constants"`
+	PoolSize process.Addr `vm:"sizeof ConstantPool"`
+	PoolLen  Field        `vm:"ConstantPool::_length"`
 
 	// Fields are described by an array of shorts up to 20, and a stream after.
 	ArrayLength Field  `vm:"Array<int>::_length"`
@@ -60,12 +62,12 @@ const maxHierarchy = 1000
 
 // A Class is a Klass: an instance class or an array class.
 type Class struct {
-	Addr uint64
+	Addr process.Addr
 	// Name is as in Java source, but with $ for nesting: "java.util.Map$Entry[]".
 	Name   string
 	Layout LayoutHelper
 
-	super  uint64
+	super  process.Addr
 	fields map[string]JavaField
 }
 
@@ -83,16 +85,16 @@ type LayoutHelper int32
 func (h LayoutHelper) IsArray() bool { return h < 0 }
 
 // InstanceSize is the size of an instance, less any variable part.
-func (h LayoutHelper) InstanceSize() uint64 { return uint64(h) &^ (Word - 1) }
+func (h LayoutHelper) InstanceSize() process.Addr { return process.Addr(h) &^ (Word - 1) }
 
 // ArrayHeader is the offset of an array's first element.
-func (h LayoutHelper) ArrayHeader() uint64 { return uint64(h>>16) & 0xff }
+func (h LayoutHelper) ArrayHeader() process.Addr { return process.Addr(h>>16) & 0xff }
 
 // ElementShift is the logarithm of an array element's size.
 func (h LayoutHelper) ElementShift() uint64 { return uint64(h) & 0x3f }
 
 // Symbol reads a Symbol.
-func (r *Reader) Symbol(addr uint64) string {
+func (r *Reader) Symbol(addr process.Addr) string {
 	return fromModifiedUTF8(r.Bytes(addr+r.class.SymbolBody.At, r.Get(addr, r.class.SymbolLength)))
 }
 
@@ -116,26 +118,30 @@ func fromModifiedUTF8(b []byte) string {
 }
 
 // poolSymbol reads a Utf8 entry of a constant pool.
-func (r *Reader) poolSymbol(pool, index uint64) string {
+func (r *Reader) poolSymbol(pool process.Addr, index uint64) string {
 	if index == 0 || index >= r.Get(pool, r.class.PoolLen) {
-		r.Failf("the constant pool at %#x has no entry %d", pool, index)
+		r.Failf("the constant pool at %v has no entry %d", pool, index)
 	}
-	return r.Symbol(r.Word(pool+r.class.PoolSize+index*Word) &^ 1)
+	return r.Symbol(r.poolSlot(pool, index) &^ 1)
+}
+
+func (r *Reader) poolSlot(pool process.Addr, index uint64) process.Addr {
+	return r.Pointer(pool + r.class.PoolSize + process.Addr(index)*Word)
 }
 
 // Class reads the Klass at addr. After a fault it returns an empty class.
-func (r *Reader) Class(addr uint64) *Class {
+func (r *Reader) Class(addr process.Addr) *Class {
 	if c := r.classes[addr]; c != nil {
 		return c
 	}
 	l := &r.class
-	c := &Class{Addr: addr, Layout: LayoutHelper(r.Get(addr, l.Layout)), super: r.Get(addr, l.Super)}
-	c.Name = externalName(r.Symbol(r.Get(addr, l.Name)))
+	c := &Class{Addr: addr, Layout: LayoutHelper(r.Get(addr, l.Layout)), super: r.Addr(addr, l.Super)}
+	c.Name = externalName(r.Symbol(r.Addr(addr, l.Name)))
 	if addr%Word != 0 || c.Name == "" {
-		r.Failf("no class at %#x", addr)
+		r.Failf("no class at %v", addr)
 	}
-	if r.OK() && !c.Layout.IsArray() && r.Get(r.Get(addr, l.LoaderData), l.Anonymous) != 0 {
-		c.Name += fmt.Sprintf("/0x%016x", addr)
+	if r.OK() && !c.Layout.IsArray() && r.Get(r.Addr(addr, l.LoaderData), l.Anonymous) != 0 {
+		c.Name += fmt.Sprintf("/0x%016x", uint64(addr))
 	}
 	if !r.OK() {
 		return &Class{}
@@ -199,13 +205,13 @@ func (r *Reader) Ancestor(c *Class, name string) *Class {
 }
 
 // subclasses yields the direct subclasses of a class.
-func (r *Reader) subclasses(addr uint64) iter.Seq[uint64] {
-	return r.chain("list of subclasses", r.Get(addr, r.class.Subclass), func(k uint64) uint64 { return r.Get(k, r.class.Sibling) })
+func (r *Reader) subclasses(addr process.Addr) iter.Seq[process.Addr] {
+	return r.chain("list of subclasses", r.Addr(addr, r.class.Subclass), func(k process.Addr) process.Addr { return r.Addr(k, r.class.Sibling) })
 }
 
 // AllClasses returns the address of every loaded class, without reading their names.
-func (r *Reader) AllClasses() []uint64 {
-	all := []uint64{r.WellKnown("Object").Addr}
+func (r *Reader) AllClasses() []process.Addr {
+	all := []process.Addr{r.WellKnown("Object").Addr}
 	for i := 0; i < len(all) && r.OK(); i++ {
 		all = slices.AppendSeq(all, r.subclasses(all[i]))
 		r.Count(uint64(len(all)), "class hierarchy")
@@ -234,7 +240,7 @@ func (r *Reader) WellKnown(name string) *Class {
 	if !f.OK {
 		f = r.field("SystemDictionary::_well_known_klasses[SystemDictionary::" + name + "_klass_knum]")
 	}
-	addr := r.Static(f)
+	addr := r.StaticAddr(f)
 	if !f.OK {
 		r.Fail(MissingError{"the class java.lang." + name})
 	} else if addr == 0 {
@@ -254,7 +260,7 @@ func (r *Reader) Mirror(c *Class) Object { return r.root(c.Addr, r.class.Mirror)
 // Mirrored returns the class that a java.lang.Class object stands for, or nil
 // for a primitive type.
 func (r *Reader) Mirrored(mirror Object) *Class {
-	if addr := r.Word(uint64(mirror) + r.Static(r.class.MirrorKlass)); addr != 0 {
+	if addr := r.Pointer(process.Addr(mirror) + r.StaticAddr(r.class.MirrorKlass)); addr != 0 {
 		return r.Class(addr)
 	}
 	return nil
@@ -262,7 +268,7 @@ func (r *Reader) Mirrored(mirror Object) *Class {
 
 // Loader returns the loader of an instance class, or zero for the boot loader.
 func (r *Reader) Loader(c *Class) Object {
-	return r.root(r.Get(c.Addr, r.class.LoaderData), r.class.Loader)
+	return r.root(r.Addr(c.Addr, r.class.LoaderData), r.class.Loader)
 }
 
 // Permanent reports whether a class can never be unloaded: it is not hidden, and
@@ -272,7 +278,7 @@ func (r *Reader) Permanent(c *Class) bool {
 		return false
 	}
 	// A null loader is no proof of the boot loader: one that is being unloaded is null too.
-	if r.Get(c.Addr, r.class.LoaderData) == r.Get(r.WellKnown("Object").Addr, r.class.LoaderData) {
+	if r.Addr(c.Addr, r.class.LoaderData) == r.Addr(r.WellKnown("Object").Addr, r.class.LoaderData) {
 		return r.OK()
 	}
 	return BuiltInLoader(r.ClassOf(r.Loader(c)))

@@ -4,20 +4,14 @@ import (
 	"iter"
 	"sort"
 	"strings"
+
+	"github.com/sonde-tools/sonde/process"
 )
 
-// A Range is a span of addresses.
-type Range struct{ Start, End uint64 }
-
-// Contains reports whether addr is in the range.
-func (r Range) Contains(addr uint64) bool { return r.Start <= addr && addr < r.End }
-
-// Size returns the number of bytes in the range.
-func (r Range) Size() uint64 { return r.End - r.Start }
-
 type codeHeap struct {
-	Range                        // reserved
-	addr, segmentMap, segmentLog uint64
+	process.Range    // reserved
+	addr, segmentMap process.Addr
+	segmentLog       uint64
 }
 
 // freeSegment marks, in a segment map, a segment that no block has.
@@ -28,16 +22,16 @@ func (r *Reader) codeHeaps() []codeHeap {
 		return r.heaps
 	}
 	l := &r.code
-	addrs := []uint64{r.Static(l.OneHeap)}
-	if list := r.Static(l.Heaps); list != 0 {
-		addrs = r.Pointers(r.Get(list, l.HeapList), r.Get(list, l.HeapCount), "list of code heaps")
+	addrs := []process.Addr{r.StaticAddr(l.OneHeap)}
+	if list := r.StaticAddr(l.Heaps); list != 0 {
+		addrs = r.Pointers(r.Addr(list, l.HeapList), r.Get(list, l.HeapCount), "list of code heaps")
 	}
 	var heaps []codeHeap
 	for _, addr := range addrs {
 		memory := addr + l.Memory.At
 		heaps = append(heaps, codeHeap{
-			Range{r.Get(memory, l.Low), r.Get(memory, l.Boundary)},
-			addr, r.Get(addr+l.SegmentMap.At, l.Low), r.Get(addr, l.SegmentLog) % 32,
+			process.Range{Start: r.Addr(memory, l.Low), End: r.Addr(memory, l.Boundary)},
+			addr, r.Addr(addr+l.SegmentMap.At, l.Low), r.Get(addr, l.SegmentLog) % 32,
 		})
 	}
 	if r.OK() {
@@ -47,8 +41,8 @@ func (r *Reader) codeHeaps() []codeHeap {
 }
 
 // CodeRanges returns the address ranges reserved for the code cache.
-func (r *Reader) CodeRanges() []Range {
-	var ranges []Range
+func (r *Reader) CodeRanges() []process.Range {
+	var ranges []process.Range
 	for _, h := range r.codeHeaps() {
 		ranges = append(ranges, h.Range)
 	}
@@ -56,31 +50,31 @@ func (r *Reader) CodeRanges() []Range {
 }
 
 // BlobAt returns the blob whose block has addr, and fails if there is none.
-func (r *Reader) BlobAt(addr uint64) *Blob {
+func (r *Reader) BlobAt(addr process.Addr) *Blob {
 	for _, h := range r.codeHeaps() {
 		if !h.Contains(addr) {
 			continue
 		}
 		// Each entry of the map is a hop towards the block's first segment.
 		segment := (addr - h.Start) >> h.segmentLog
-		hop := r.Uint(h.segmentMap+segment, 1)
-		for ; hop != 0 && hop != freeSegment && hop <= segment; hop = r.Uint(h.segmentMap+segment, 1) {
+		hop := process.Addr(r.Uint(h.segmentMap+segment, 1))
+		for ; hop != 0 && hop != freeSegment && hop <= segment; hop = process.Addr(r.Uint(h.segmentMap+segment, 1)) {
 			segment -= hop
 		}
 		if block := h.Start + segment<<h.segmentLog; hop == 0 && r.Get(block, r.code.BlockUsed) != 0 {
 			return r.Blob(block + r.code.BlockSize)
 		}
 	}
-	r.Failf("the code cache has no code at %#x", addr)
+	r.Failf("the code cache has no code at %v", addr)
 	return &Blob{}
 }
 
 // Blocks yields the address and size of each block in use, from the blob on.
-func (r *Reader) Blocks() iter.Seq[Range] {
+func (r *Reader) Blocks() iter.Seq[process.Range] {
 	l := &r.code
-	return func(yield func(Range) bool) {
+	return func(yield func(process.Range) bool) {
 		for _, h := range r.codeHeaps() {
-			end := min(r.Get(h.addr+l.Memory.At, l.High), h.End)
+			end := min(r.Addr(h.addr+l.Memory.At, l.High), h.End)
 			// The map is free beyond the last block, and within free ones.
 			for block := h.Start; block < end && r.OK(); {
 				segment := (block - h.Start) >> h.segmentLog
@@ -88,8 +82,8 @@ func (r *Reader) Blocks() iter.Seq[Range] {
 					block += 1 << h.segmentLog
 					continue
 				}
-				size := max(min(r.Get(block, l.BlockLength), end-block), 1) << h.segmentLog
-				if r.Get(block, l.BlockUsed) != 0 && !yield(Range{block + l.BlockSize, block + size}) {
+				size := max(min(r.Addr(block, l.BlockLength), end-block), 1) << h.segmentLog
+				if r.Get(block, l.BlockUsed) != 0 && !yield(process.Range{Start: block + l.BlockSize, End: block + size}) {
 					return
 				}
 				block += size
@@ -113,21 +107,21 @@ const (
 
 // A Blob is a CodeBlob: one allocation in the code cache.
 type Blob struct {
-	Addr uint64
+	Addr process.Addr
 	Name string
 	Kind BlobKind
-	Code Range
+	Code process.Range
 	// FrameSize is in bytes and includes the return address.
-	FrameSize uint64
+	FrameSize process.Addr
 	// FrameComplete is the address from which the frame is built, or zero.
-	FrameComplete uint64
+	FrameComplete process.Addr
 	// UpcallData is where an upcall's frame has the previous anchor, if known.
-	UpcallData uint64
+	UpcallData process.Addr
 	// NMethod is set for compiled methods and native wrappers.
 	*NMethod
 
-	nameAddr  uint64
-	oopMapSet uint64
+	nameAddr  process.Addr
+	oopMapSet process.Addr
 	oopMaps   []OopMap
 }
 
@@ -139,22 +133,22 @@ func (b *Blob) Deoptimizes() bool {
 
 // Blob reads the blob at addr. One that was read before is kept only if the same
 // compilation is still there.
-func (r *Reader) Blob(addr uint64) *Blob {
+func (r *Reader) Blob(addr process.Addr) *Blob {
 	l := &r.code
-	if b := r.blobs[addr]; b != nil && b.nameAddr == r.Get(addr, l.Name) && (b.NMethod == nil || b.CompileID == int(r.Get(addr, l.CompileID))) {
+	if b := r.blobs[addr]; b != nil && b.nameAddr == r.Addr(addr, l.Name) && (b.NMethod == nil || b.CompileID == int(r.Get(addr, l.CompileID))) {
 		return b
 	}
 	b := &Blob{
-		Addr: addr, nameAddr: r.Get(addr, l.Name), oopMapSet: r.Get(addr, l.OopMaps),
-		Code: Range{r.place(addr, l.Code, l.CodeBegin), r.place(addr, l.Data, l.CodeEnd)},
+		Addr: addr, nameAddr: r.Addr(addr, l.Name), oopMapSet: r.Addr(addr, l.OopMaps),
+		Code: process.Range{Start: r.place(addr, l.Code, l.CodeBegin), End: r.place(addr, l.Data, l.CodeEnd)},
 	}
 	b.Name = r.cString(b.nameAddr)
-	b.FrameSize = uint64(max(int64(r.Get(addr, l.FrameSize)), 0)) * Word
-	if offset := r.Get(addr, l.FrameComplete); int64(offset) >= 0 {
+	b.FrameSize = process.Addr(max(int64(r.Get(addr, l.FrameSize)), 0)) * Word
+	if offset := r.Addr(addr, l.FrameComplete); int64(offset) >= 0 {
 		b.FrameComplete = b.Code.Start + offset
 	}
-	if b.Code.Start < addr || b.Code.End < b.Code.Start || b.Code.End > addr+r.Get(addr, l.Size) {
-		r.Failf("corrupt code blob at %#x", addr)
+	if b.Code.Start < addr || b.Code.End < b.Code.Start || b.Code.End > addr+r.Addr(addr, l.Size) {
+		r.Failf("corrupt code blob at %v", addr)
 	}
 	switch {
 	case b.Name == "nmethod":
@@ -166,7 +160,7 @@ func (r *Reader) Blob(addr uint64) *Blob {
 	case b.Name == "I2C/C2I adapters":
 		b.Kind = AdapterBlob
 	case strings.HasPrefix(b.Name, "upcall_stub"):
-		b.Kind, b.UpcallData = UpcallBlob, r.Get(addr, l.UpcallData)
+		b.Kind, b.UpcallData = UpcallBlob, r.Addr(addr, l.UpcallData)
 	}
 	if !r.OK() {
 		return &Blob{}
@@ -176,8 +170,8 @@ func (r *Reader) Blob(addr uint64) *Blob {
 }
 
 // IsCompiled reports whether the blob at addr is a compiled Java method.
-func (r *Reader) IsCompiled(addr uint64) (compiled bool) {
-	_ = r.Try(func() { compiled = r.cString(r.Get(addr, r.code.Name)) == "nmethod" }) // it may be half made
+func (r *Reader) IsCompiled(addr process.Addr) (compiled bool) {
+	_ = r.Try(func() { compiled = r.cString(r.Addr(addr, r.code.Name)) == "nmethod" }) // it may be half made
 	return compiled
 }
 
@@ -189,17 +183,17 @@ func (r *Reader) Unchanged(b *Blob) bool {
 }
 
 // place reads a position in a blob, which is kept as an address or an offset.
-func (r *Reader) place(blob uint64, offset, address Field) uint64 {
+func (r *Reader) place(blob process.Addr, offset, address Field) process.Addr {
 	if address.OK {
-		return r.Get(blob, address)
+		return r.Addr(blob, address)
 	}
-	return blob + r.Get(blob, offset)
+	return blob + r.Addr(blob, offset)
 }
 
 // A Codelet is one piece of the interpreter: a bytecode's template, a kind of
 // method entry, or the like.
 type Codelet struct {
-	Code Range
+	Code process.Range
 	Name string
 
 	bytecode uint64
@@ -209,15 +203,15 @@ func (r *Reader) allCodelets() []Codelet {
 	l := &r.code
 	if r.codelets == nil {
 		var all []Codelet
-		queue, alignment := r.Static(l.Interpreter), max(r.FlagNumber("CodeEntryAlignment"), 1)
-		buffer := r.Get(queue, l.QueueBuffer)
-		for at, end := buffer+r.Get(queue, l.QueueBegin), buffer+r.Get(queue, l.QueueEnd); at < end && r.OK(); {
-			size := r.Get(at, l.CodeletSize)
+		queue, alignment := r.StaticAddr(l.Interpreter), process.Addr(max(r.FlagNumber("CodeEntryAlignment"), 1))
+		buffer := r.Addr(queue, l.QueueBuffer)
+		for at, end := buffer+r.Addr(queue, l.QueueBegin), buffer+r.Addr(queue, l.QueueEnd); at < end && r.OK(); {
+			size := r.Addr(at, l.CodeletSize)
 			if int64(size) <= 0 || len(all) > maxList {
-				r.Failf("corrupt interpreter codelet at %#x", at)
+				r.Failf("corrupt interpreter codelet at %v", at)
 			}
 			start := (at + l.CodeletHeader + alignment - 1) / alignment * alignment
-			all = append(all, Codelet{Range{start, at + size}, r.cString(r.Get(at, l.CodeletName)), r.Get(at, l.CodeletOp)})
+			all = append(all, Codelet{process.Range{Start: start, End: at + size}, r.cString(r.Addr(at, l.CodeletName)), r.Get(at, l.CodeletOp)})
 			at += size
 		}
 		if r.OK() {
@@ -238,14 +232,14 @@ func (r *Reader) bytecodeName(op uint64) string {
 }
 
 // CodeletAt returns the piece of the interpreter that has pc.
-func (r *Reader) CodeletAt(pc uint64) Codelet {
+func (r *Reader) CodeletAt(pc process.Addr) Codelet {
 	i := sort.Search(len(r.allCodelets()), func(i int) bool { return r.codelets[i].Code.End > pc })
 	if i == len(r.codelets) || !r.codelets[i].Code.Contains(pc) {
-		r.Failf("the interpreter has no code at %#x", pc)
+		r.Failf("the interpreter has no code at %v", pc)
 		return Codelet{}
 	}
 	return r.codelets[i]
 }
 
 // CallStubReturn is the return address of the first Java frame above C++ code.
-func (r *Reader) CallStubReturn() uint64 { return r.Static(r.code.CallStubReturn) }
+func (r *Reader) CallStubReturn() process.Addr { return r.StaticAddr(r.code.CallStubReturn) }

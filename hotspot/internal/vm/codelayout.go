@@ -1,21 +1,23 @@
 package vm
 
+import "github.com/sonde-tools/sonde/process"
+
 // Where a member has two forms, the one called ...Begin or ...End is an address
 // (9 to 22) and the other an offset from the blob (before and after).
 type codeLayout struct {
-	OneHeap     Field  `vm:"?CodeCache::_heap"`
-	Heaps       Field  `vm:"?CodeCache::_heaps"`
-	HeapCount   Field  `vm:"GrowableArrayBase::_len|GenericGrowableArray::_len"`
-	HeapList    Field  `vm:"GrowableArray<int>::_data"`
-	Memory      Field  `vm:"CodeHeap::_memory"`
-	SegmentMap  Field  `vm:"CodeHeap::_segmap"`
-	SegmentLog  Field  `vm:"CodeHeap::_log2_segment_size"`
-	Low         Field  `vm:"VirtualSpace::_low"`
-	High        Field  `vm:"VirtualSpace::_high"`
-	Boundary    Field  `vm:"VirtualSpace::_high_boundary"`
-	BlockSize   uint64 `vm:"sizeof HeapBlock"`
-	BlockLength Field  `vm:"HeapBlock::Header::_length"`
-	BlockUsed   Field  `vm:"HeapBlock::Header::_used"`
+	OneHeap     Field        `vm:"?CodeCache::_heap"`
+	Heaps       Field        `vm:"?CodeCache::_heaps"`
+	HeapCount   Field        `vm:"GrowableArrayBase::_len|GenericGrowableArray::_len"`
+	HeapList    Field        `vm:"GrowableArray<int>::_data"`
+	Memory      Field        `vm:"CodeHeap::_memory"`
+	SegmentMap  Field        `vm:"CodeHeap::_segmap"`
+	SegmentLog  Field        `vm:"CodeHeap::_log2_segment_size"`
+	Low         Field        `vm:"VirtualSpace::_low"`
+	High        Field        `vm:"VirtualSpace::_high"`
+	Boundary    Field        `vm:"VirtualSpace::_high_boundary"`
+	BlockSize   process.Addr `vm:"sizeof HeapBlock"`
+	BlockLength Field        `vm:"HeapBlock::Header::_length"`
+	BlockUsed   Field        `vm:"HeapBlock::Header::_used"`
 
 	Name          Field `vm:"CodeBlob::_name"`
 	Size          Field `vm:"CodeBlob::_size"`
@@ -91,15 +93,15 @@ type codeLayout struct {
 	LocationWhere  uint64 `vm:"Location::WHERE_MASK"`
 	LocationNarrow uint64 `vm:"Location::narrowoop"`
 
-	Interpreter    Field  `vm:"AbstractInterpreter::_code"`
-	QueueBuffer    Field  `vm:"StubQueue::_stub_buffer"`
-	QueueBegin     Field  `vm:"StubQueue::_queue_begin"`
-	QueueEnd       Field  `vm:"StubQueue::_queue_end"`
-	CodeletSize    Field  `vm:"InterpreterCodelet::_size"`
-	CodeletName    Field  `vm:"InterpreterCodelet::_description"`
-	CodeletOp      Field  `vm:"InterpreterCodelet::_bytecode"`
-	CodeletHeader  uint64 `vm:"sizeof InterpreterCodelet"`
-	CallStubReturn Field  `vm:"StubRoutines::_call_stub_return_address"`
+	Interpreter    Field        `vm:"AbstractInterpreter::_code"`
+	QueueBuffer    Field        `vm:"StubQueue::_stub_buffer"`
+	QueueBegin     Field        `vm:"StubQueue::_queue_begin"`
+	QueueEnd       Field        `vm:"StubQueue::_queue_end"`
+	CodeletSize    Field        `vm:"InterpreterCodelet::_size"`
+	CodeletName    Field        `vm:"InterpreterCodelet::_description"`
+	CodeletOp      Field        `vm:"InterpreterCodelet::_bytecode"`
+	CodeletHeader  process.Addr `vm:"sizeof InterpreterCodelet"`
+	CallStubReturn Field        `vm:"StubRoutines::_call_stub_return_address"`
 }
 
 func (l *codeLayout) check() error {

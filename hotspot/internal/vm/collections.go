@@ -1,6 +1,10 @@
 package vm
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/sonde-tools/sonde/process"
+)
 
 const concurrentMap = "java.util.concurrent.ConcurrentHashMap"
 
@@ -12,7 +16,7 @@ func (r *Reader) Entries(m Object) iter.Seq2[Object, Object] {
 		if !concurrent {
 			owner, nodeClass, value = r.Must(m, "java.util.Hashtable"), "java.util.Hashtable$Entry", "value"
 		}
-		next := func(node uint64) uint64 { return uint64(r.Must(Object(node), nodeClass).Ref("next")) }
+		next := func(node process.Addr) process.Addr { return process.Addr(r.Must(Object(node), nodeClass).Ref("next")) }
 		tables := []Object{owner.Ref("table")}
 		if concurrent {
 			tables = append(tables, owner.Ref("nextTable")) // holds the bins that a resize has moved
@@ -26,7 +30,7 @@ func (r *Reader) Entries(m Object) iter.Seq2[Object, Object] {
 				if bin, ok := r.As(first, concurrentMap+"$TreeBin"); ok {
 					first = bin.Ref("first")
 				}
-				for addr := range r.chain("hash table", uint64(first), next) {
+				for addr := range r.chain("hash table", process.Addr(first), next) {
 					node := r.Must(Object(addr), nodeClass)
 					if key := node.Ref("key"); !seen[key] {
 						if seen[key] = true; !yield(key, node.Ref(value)) {

@@ -1,6 +1,9 @@
 package vm
 
-import "github.com/sonde-tools/sonde/internal/binread"
+import (
+	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/process"
+)
 
 type perfLayout struct {
 	Prologue   Field `vm:"PerfMemory::_prologue"`
@@ -17,7 +20,7 @@ type perfLayout struct {
 func (r *Reader) Counter(name string) (value uint64, ok bool) {
 	err := r.Try(func() {
 		if r.counters == nil {
-			r.counters = map[string]uint64{}
+			r.counters = map[string]process.Addr{}
 			r.findCounters()
 		}
 		if addr := r.counters[name]; addr != 0 {
@@ -29,17 +32,17 @@ func (r *Reader) Counter(name string) (value uint64, ok bool) {
 
 func (r *Reader) findCounters() {
 	l := &r.perf
-	start := r.Static(l.Prologue)
+	start := r.StaticAddr(l.Prologue)
 	if r.missing[counters] != nil || start == 0 {
 		return
 	}
 	data := r.Bytes(start, r.Get(start, l.Used))
-	for at := l.FirstEntry.in(data); at < uint64(len(data)); {
+	for at := l.FirstEntry.addrIn(data); at < process.Addr(len(data)); {
 		entry := data[at:]
 		if l.Type.in(entry) == 'J' {
-			r.counters[binread.View(binread.StringAt(entry, l.Name.in(entry)))] = start + at + l.Data.in(entry)
+			r.counters[binread.View(binread.StringAt(entry, l.Name.in(entry)))] = start + at + l.Data.addrIn(entry)
 		}
-		length := l.Length.in(entry)
+		length := l.Length.addrIn(entry)
 		if int64(length) <= 0 {
 			return
 		}

@@ -1,30 +1,20 @@
 package vm
 
 import (
-	"errors"
-	"slices"
 	"testing"
 	"unicode/utf16"
 
 	"pgregory.net/rapid"
 
 	"github.com/sonde-tools/sonde/hotspot/typedb"
+	"github.com/sonde-tools/sonde/process"
 )
 
-// flat is memory that starts at address zero.
-type flat []byte
-
-func (f flat) Read(addr uint64, buf []byte) error {
-	if addr > uint64(len(f)) || copy(buf, f[addr:]) < len(buf) {
-		return errors.New("unmapped")
-	}
-	return nil
-}
-
+// readerOf reads memory that starts at address zero.
 func readerOf(release int, memory []byte) *Reader {
-	v := &VM{DB: &typedb.DB{}, Release: release, mem: flat(slices.Concat(memory, make([]byte, smallBlock)))}
+	v := &VM{DB: &typedb.DB{}, Release: release}
 	v.code = codeLayout{LocationShift: 5, LocationType: 15, LocationWhere: 16, LocationNarrow: 9, MapTypeBits: 2, MapNarrow: 1, MapSaved: 2, MapDerived: 3}
-	return v.NewReader()
+	return &Reader{VM: v, cursor: process.Reader{Memory: process.Copy(0, memory)}}
 }
 
 // appendUnsigned5 writes a number as unsigned5.hpp describes.
@@ -78,7 +68,7 @@ func TestListThatLoops(t *testing.T) {
 	r := readerOf(21, nil)
 	visits := 0
 	err := r.Try(func() {
-		for range r.chain("list", 1, func(n uint64) uint64 { return max(n%100+1, 7) }) {
+		for range r.chain("list", 1, func(n process.Addr) process.Addr { return max(n%100+1, 7) }) {
 			visits++
 		}
 	})
@@ -92,17 +82,18 @@ func FuzzTables(f *testing.F) {
 	f.Add([]byte{1, 1, 2, 3, 4, 5, 3, 6, 2, 1, 3, 2, 2, 9, 0xff, 200, 7, 0}, true)
 	f.Add([]byte{0x02, 0xf8, 1, 0, 2, 0, 0x10, 0x20, 0x05, 0xf0, 0x08, 0x10}, false)
 	f.Fuzz(func(t *testing.T, data []byte, modern bool) {
-		release, size := 8, uint64(len(data))
+		data = data[:min(len(data), largeRead)]
+		release, size := 8, process.Addr(len(data))
 		if modern {
 			release = 25
 		}
 		r := readerOf(release, data)
-		b := &Blob{NMethod: &NMethod{scopeRange: Range{0, size}, Relocations: Range{0, size}}}
+		b := &Blob{NMethod: &NMethod{scopeRange: process.Range{Start: 0, End: size}, Relocations: process.Range{Start: 0, End: size}}}
 		for _, decode := range []func() int{
 			func() int { return len(r.Scopes(b, PCDesc{Scope: 1})) - maxInlining - 1 },
 			func() int { return len(r.ValueList(b, 1)) },
 			func() int { return len(r.Monitors(b, 1)) },
-			func() int { return len(r.Values(OopMap{count: size / 2, data: data})) },
+			func() int { return len(r.Values(OopMap{count: uint64(size / 2), data: data})) },
 			func() int { return len(r.Relocations(b)) },
 			func() int { return len(r.readLines(0, size)) },
 			func() int { return len(fromModifiedUTF8(data)) / 3 },

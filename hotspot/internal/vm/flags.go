@@ -3,6 +3,8 @@ package vm
 import (
 	"math"
 	"strconv"
+
+	"github.com/sonde-tools/sonde/process"
 )
 
 type flagLayout struct {
@@ -18,13 +20,13 @@ type flagLayout struct {
 // A Flag is one of the VM's -XX options.
 type Flag struct {
 	Name        string
-	entry, addr uint64
+	entry, addr process.Addr
 }
 
 func (r *Reader) readFlagTable() {
 	l := &r.flag
 	count := r.Count(r.Static(l.Count), "flag table")
-	start := r.Static(l.Table)
+	start := r.StaticAddr(l.Table)
 	table := r.Bytes(start, count*l.Size)
 	flags := make([]Flag, uint64(len(table))/l.Size)
 	r.flags = make(map[string]*Flag, len(flags))
@@ -33,8 +35,8 @@ func (r *Reader) readFlagTable() {
 	for i := range flags {
 		offset := uint64(i) * l.Size
 		entry := table[offset:]
-		if l.Name.in(entry) != 0 && (debug || l.Bits.in(entry)&r.flagDevelop() == 0) {
-			flags[i] = Flag{r.cString(l.Name.in(entry)), start + offset, l.Addr.in(entry)}
+		if l.Name.addrIn(entry) != 0 && (debug || l.Bits.in(entry)&r.flagDevelop() == 0) {
+			flags[i] = Flag{r.cString(l.Name.addrIn(entry)), start + process.Addr(offset), l.Addr.addrIn(entry)}
 			r.flags[flags[i].Name] = &flags[i]
 		}
 	}
@@ -63,7 +65,7 @@ func (r *Reader) FlagType(f *Flag) string {
 	t := r.Get(f.entry, r.flag.Type)
 	switch {
 	case r.flag.Type.size == Word:
-		return r.cString(t)
+		return r.cString(process.Addr(t))
 	case t < uint64(len(flagTypes)):
 		return flagTypes[t]
 	}
@@ -86,7 +88,7 @@ func (r *Reader) FlagValue(f *Flag) string {
 	case "double":
 		return strconv.FormatFloat(math.Float64frombits(r.Word(f.addr)), 'f', 6, 64)
 	case "ccstr", "ccstrlist":
-		return r.cString(r.Word(f.addr))
+		return r.cString(r.Pointer(f.addr))
 	default:
 		r.Failf("the flag %s has the unknown %s", f.Name, t)
 		return ""

@@ -1,5 +1,7 @@
 package vm
 
+import "github.com/sonde-tools/sonde/process"
+
 // Access flags of a field (JVMS 4.5).
 const (
 	accStatic = 0x8
@@ -8,14 +10,15 @@ const (
 
 // A JavaField is a field of a Java class.
 type JavaField struct {
-	Offset        uint64 // in an instance, or in the class's mirror if Static
+	Offset        process.Addr // in an instance, or in the class's mirror if Static
 	Static, Final bool
 
-	pool, descriptor uint64 // zero for an injected field
+	pool       process.Addr // zero for an injected field
+	descriptor uint64
 }
 
-func newJavaField(offset, access, pool, descriptor uint64) JavaField {
-	return JavaField{offset, access&accStatic != 0, access&accFinal != 0, pool, descriptor}
+func newJavaField(offset, access uint64, pool process.Addr, descriptor uint64) JavaField {
+	return JavaField{process.Addr(offset), access&accStatic != 0, access&accFinal != 0, pool, descriptor}
 }
 
 // Descriptor returns a field's type (JVMS 4.3.2), or "" for an injected field.
@@ -54,19 +57,19 @@ func (r *Reader) DeclaredFields(c *Class) map[string]JavaField {
 	return fields
 }
 
-func (r *Reader) readFieldArray(class uint64, into map[string]JavaField) {
+func (r *Reader) readFieldArray(class process.Addr, into map[string]JavaField) {
 	l := &r.class
-	pool, entries := r.Get(class, l.Pool), r.Get(class, l.Fields)+l.Shorts.At
+	pool, entries := r.Addr(class, l.Pool), r.Addr(class, l.Fields)+l.Shorts.At
 	for i := range r.Get(class, l.FieldCount) {
-		slot := func(n uint64, size int) uint64 { return r.Uint(entries+2*(i*l.FieldSlots+n), size) }
+		slot := func(n uint64, size int) uint64 { return r.Uint(entries+2*process.Addr(i*l.FieldSlots+n), size) }
 		into[r.poolSymbol(pool, slot(l.NameSlot, 2))] = newJavaField(slot(l.OffsetSlot, 4)>>l.TagBits, slot(l.FlagsSlot, 2), pool, slot(l.TypeSlot, 2))
 	}
 }
 
 // readFieldStream decodes a FieldInfoStream (fieldInfo.hpp).
-func (r *Reader) readFieldStream(class uint64, into map[string]JavaField) {
+func (r *Reader) readFieldStream(class process.Addr, into map[string]JavaField) {
 	l := &r.class
-	pool, array := r.Get(class, l.Pool), r.Get(class, l.FieldStream)
+	pool, array := r.Addr(class, l.Pool), r.Addr(class, l.FieldStream)
 	s := r.stream("field stream", r.Bytes(array+l.Bytes.At, r.Get(array, l.ArrayLength)), 0)
 	for range s.count() + s.count() { // declared and injected
 		name, descriptor, offset, access, flags := uint64(s.uint()), uint64(s.uint()), uint64(s.uint()), uint64(s.uint()), s.uint()
@@ -78,7 +81,7 @@ func (r *Reader) readFieldStream(class uint64, into map[string]JavaField) {
 		if flags&(1<<l.Injected) == 0 {
 			into[r.poolSymbol(pool, name)] = newJavaField(offset, access, pool, descriptor)
 		} else if l.VMSymbols.OK {
-			into[r.Symbol(r.Word(l.VMSymbols.At+name*Word))] = newJavaField(offset, access, 0, 0)
+			into[r.Symbol(r.Pointer(l.VMSymbols.At+process.Addr(name)*Word))] = newJavaField(offset, access, 0, 0)
 		}
 	}
 	r.Fail(s.Err())

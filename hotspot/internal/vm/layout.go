@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+
+	"github.com/sonde-tools/sonde/process"
 )
 
 // A Field is where one member of a VM structure lies.
 type Field struct {
 	// At is an offset, or the address of a static member.
-	At     uint64
+	At     process.Addr
 	size   uint8
 	signed bool
 	handle bool // an OopHandle, which points to the reference
@@ -25,7 +27,7 @@ func (e MissingError) Error() string { return "its type tables lack " + e.Name }
 // Bind fills a struct from the type database, by the "vm" tag of each member:
 //
 //	Field  `vm:"Type::_field"`
-//	uint64 `vm:"sizeof Type"`
+//	uint64 `vm:"sizeof Type"`, or a process.Addr if it is added to addresses
 //	uint64 `vm:"CONSTANT"`
 //
 // Names that a member has had in different releases are separated by "|", and a
@@ -52,6 +54,8 @@ func (v *VM) bind(name string, member any) bool {
 	case *Field:
 		*member = v.field(name)
 		return member.OK
+	case *process.Addr:
+		return v.bind(name, (*uint64)(member))
 	case *uint64:
 		if typeName, ok := strings.CutPrefix(name, "sizeof "); ok {
 			if t := v.DB.Type(typeName); t != nil {
@@ -82,7 +86,7 @@ func (v *VM) field(name string) Field {
 	if found == nil {
 		return Field{}
 	}
-	f := Field{At: found.In(0), size: Word, handle: strings.HasSuffix(found.TypeName, "OopHandle"), OK: true}
+	f := Field{At: process.Addr(found.In(0)), size: Word, handle: strings.HasSuffix(found.TypeName, "OopHandle"), OK: true}
 	if t := found.Type; t != nil && t.Size > 0 && t.Size < Word {
 		f.size, f.signed = uint8(t.Size), t.Integer && !t.Unsigned
 	}

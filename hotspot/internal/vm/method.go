@@ -1,19 +1,23 @@
 package vm
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/sonde-tools/sonde/process"
+)
 
 type methodLayout struct {
-	Const     Field  `vm:"Method::_constMethod"`
-	Access    Field  `vm:"Method::_access_flags"`
-	ConstSize uint64 `vm:"sizeof ConstMethod"`
-	Pool      Field  `vm:"ConstMethod::_constants"`
-	Words     Field  `vm:"ConstMethod::_constMethod_size"`
-	Flags     Field  `vm:"ConstMethod::_flags._flags|ConstMethod::_flags"`
-	CodeSize  Field  `vm:"ConstMethod::_code_size"`
-	Name      Field  `vm:"ConstMethod::_name_index"`
-	Signature Field  `vm:"ConstMethod::_signature_index"`
-	HasLines  uint64 `vm:"ConstMethodFlags::_misc_has_linenumber_table|ConstMethod::_has_linenumber_table"`
-	Holder    Field  `vm:"ConstantPool::_pool_holder"`
+	Const     Field        `vm:"Method::_constMethod"`
+	Access    Field        `vm:"Method::_access_flags"`
+	ConstSize process.Addr `vm:"sizeof ConstMethod"`
+	Pool      Field        `vm:"ConstMethod::_constants"`
+	Words     Field        `vm:"ConstMethod::_constMethod_size"`
+	Flags     Field        `vm:"ConstMethod::_flags._flags|ConstMethod::_flags"`
+	CodeSize  Field        `vm:"ConstMethod::_code_size"`
+	Name      Field        `vm:"ConstMethod::_name_index"`
+	Signature Field        `vm:"ConstMethod::_signature_index"`
+	HasLines  uint64       `vm:"ConstMethodFlags::_misc_has_linenumber_table|ConstMethod::_has_linenumber_table"`
+	Holder    Field        `vm:"ConstantPool::_pool_holder"`
 
 	PoolSource  Field `vm:"?ConstantPool::_source_file_name_index"`
 	ClassSource Field `vm:"?InstanceKlass::_source_file_name_index"`
@@ -24,7 +28,7 @@ const accNative = 0x100
 
 // A Method is a Java method.
 type Method struct {
-	Addr  uint64
+	Addr  process.Addr
 	Class *Class
 	// Name is the class's name, a dot and the method's.
 	Name string
@@ -33,9 +37,9 @@ type Method struct {
 	File       string
 	Access     uint16
 	// Code and CodeSize locate the bytecodes.
-	Code, CodeSize uint64
+	Code, CodeSize process.Addr
 
-	constMethod, pool uint64
+	constMethod, pool process.Addr
 	lines             []lineEntry
 }
 
@@ -45,31 +49,31 @@ type lineEntry struct{ bci, line int }
 func (m *Method) Native() bool { return m.Access&accNative != 0 }
 
 // Method reads the Method at addr. After a fault it returns an empty method.
-func (r *Reader) Method(addr uint64) *Method {
+func (r *Reader) Method(addr process.Addr) *Method {
 	if m := r.methods[addr]; m != nil {
 		return m
 	}
 	l := &r.method
 	var m *Method
 	if err := r.Try(func() {
-		constMethod := r.Get(addr, l.Const)
-		pool := r.Get(constMethod, l.Pool)
+		constMethod := r.Addr(addr, l.Const)
+		pool := r.Addr(constMethod, l.Pool)
 		m = &Method{
-			Addr: addr, Class: r.Class(r.Get(pool, l.Holder)), Access: uint16(r.Get(addr, l.Access)),
-			Code: constMethod + l.ConstSize, CodeSize: r.Get(constMethod, l.CodeSize), constMethod: constMethod, pool: pool,
+			Addr: addr, Class: r.Class(r.Addr(pool, l.Holder)), Access: uint16(r.Get(addr, l.Access)),
+			Code: constMethod + l.ConstSize, CodeSize: r.Addr(constMethod, l.CodeSize), constMethod: constMethod, pool: pool,
 		}
 		m.Name = m.Class.Name + "." + r.poolSymbol(pool, r.Get(constMethod, l.Name))
 		m.Descriptor = r.poolSymbol(pool, r.Get(constMethod, l.Signature))
 		// A method handle's intrinsic has a pool of its own, with only its name.
-		classPool := r.Get(m.Class.Addr, r.class.Pool)
+		classPool := r.Addr(m.Class.Addr, r.class.Pool)
 		if source := r.Get(classPool, l.PoolSource) | r.Get(m.Class.Addr, l.ClassSource); source != 0 {
 			m.File = r.poolSymbol(classPool, source)
 		}
 		if r.Get(constMethod, l.Flags)&l.HasLines != 0 {
-			m.lines = r.readLines(m.Code+m.CodeSize, constMethod+r.Get(constMethod, l.Words)*Word)
+			m.lines = r.readLines(m.Code+m.CodeSize, constMethod+r.Addr(constMethod, l.Words)*Word)
 		}
 	}); err != nil || !strings.HasPrefix(m.Descriptor, "(") {
-		r.Failf("no Java method at %#x", addr)
+		r.Failf("no Java method at %v", addr)
 	}
 	if !r.OK() {
 		return &Method{Class: &Class{}}
@@ -79,8 +83,8 @@ func (r *Reader) Method(addr uint64) *Method {
 }
 
 // readLines decodes a CompressedLineNumberReadStream (method.hpp).
-func (r *Reader) readLines(start, end uint64) []lineEntry {
-	s := r.stream("line table", r.Bytes(start, end-start), 0)
+func (r *Reader) readLines(start, end process.Addr) []lineEntry {
+	s := r.stream("line table", r.Read(process.Range{Start: start, End: end}), 0)
 	var lines []lineEntry
 	var at lineEntry
 	for b := s.U8(); b != 0; b = s.U8() {

@@ -3,11 +3,13 @@ package vm
 import (
 	"encoding/binary"
 	"sort"
+
+	"github.com/sonde-tools/sonde/process"
 )
 
 // An NMethod is what a compiled method's blob has beyond its code (nmethod.hpp).
 type NMethod struct {
-	Method    uint64 // the Method's address
+	Method    process.Addr // the Method's address
 	CompileID int
 	// Level is the tier: 1 to 3 for C1, and 4 for C2 or a JVMCI compiler.
 	Level int
@@ -16,75 +18,75 @@ type NMethod struct {
 	// InUse is false once new calls no longer reach this code.
 	InUse bool
 
-	VerifiedEntry, Stubs, ExceptionHandler uint64
+	VerifiedEntry, Stubs, ExceptionHandler process.Addr
 	// DeoptHandler replaces the return address of a deoptimised frame, and so
 	// does DeoptMHHandler at a method handle's call.
-	DeoptHandler, DeoptMHHandler uint64
+	DeoptHandler, DeoptMHHandler process.Addr
 	// OriginalPC is where such a frame keeps the address that was replaced.
-	OriginalPC uint64
+	OriginalPC process.Addr
 
-	Constants, Relocations, Oops, Metadata, Handlers, NullChecks Range
+	Constants, Relocations, Oops, Metadata, Handlers, NullChecks process.Range
 
-	scopeRange, pcRange Range
+	scopeRange, pcRange process.Range
 	scopes              []byte
 	pcs                 []PCDesc
 }
 
 func (r *Reader) readNMethod(b *Blob) *NMethod {
 	l, addr := &r.code, b.Addr
-	get := func(f Field) uint64 { return r.Get(addr, f) }
+	get := func(f Field) process.Addr { return r.Addr(addr, f) }
 	n := &NMethod{
 		Method: get(l.Method), CompileID: int(get(l.CompileID)), Level: int(int8(get(l.Level))), EntryBCI: int(int32(get(l.EntryBCI))),
 		InUse: get(l.State) == 0, OriginalPC: get(l.OriginalPC),
 		Stubs: addr + get(l.Stubs), ExceptionHandler: addr + get(l.Exception),
 		DeoptHandler: r.place(addr, l.Deopt, l.DeoptBegin), DeoptMHHandler: r.place(addr, l.DeoptMH, l.DeoptMHBegin),
 		VerifiedEntry: b.Code.Start + get(l.Verified),
-		Constants:     Range{r.place(addr, l.Content, l.ContentBegin), b.Code.Start},
+		Constants:     process.Range{Start: r.place(addr, l.Content, l.ContentBegin), End: b.Code.Start},
 	}
 	if l.VerifiedBegin.OK {
 		n.VerifiedEntry = get(l.VerifiedBegin)
 	}
-	n.Relocations = Range{addr + get(l.HeaderSize), addr + get(l.HeaderSize) + get(l.Relocations)}
+	n.Relocations = process.Range{Start: addr + get(l.HeaderSize), End: addr + get(l.HeaderSize) + get(l.Relocations)}
 	if next := addr + l.DataEnd.At + Word; !l.Relocations.OK {
 		// From 9 to 22 their bounds are not exported, but follow _data_end (codeBlob.hpp).
 		// If they do not, the range is left backward, and reading it fails.
-		if n.Relocations.End = 0; r.Word(next) == n.Relocations.Start {
-			n.Relocations.End = r.Word(next + Word)
+		if n.Relocations.End = 0; r.Pointer(next) == n.Relocations.Start {
+			n.Relocations.End = r.Pointer(next + Word)
 		}
 	}
 	end := addr + get(l.Size)
 	if !l.Immutable.OK {
-		n.scopeRange = Range{r.place(addr, l.Scopes, l.ScopesBegin), addr + get(l.PCs)}
-		n.pcRange = Range{n.scopeRange.End, addr + get(l.Dependencies)}
-		n.Metadata = Range{addr + get(l.Metadata), n.scopeRange.Start}
-		n.Oops = Range{addr + get(l.Oops), n.Metadata.Start}
-		n.Handlers = Range{addr + get(l.Handlers), addr + get(l.NullChecks)}
-		n.NullChecks = Range{n.Handlers.End, end}
+		n.scopeRange = process.Range{Start: r.place(addr, l.Scopes, l.ScopesBegin), End: addr + get(l.PCs)}
+		n.pcRange = process.Range{Start: n.scopeRange.End, End: addr + get(l.Dependencies)}
+		n.Metadata = process.Range{Start: addr + get(l.Metadata), End: n.scopeRange.Start}
+		n.Oops = process.Range{Start: addr + get(l.Oops), End: n.Metadata.Start}
+		n.Handlers = process.Range{Start: addr + get(l.Handlers), End: addr + get(l.NullChecks)}
+		n.NullChecks = process.Range{Start: n.Handlers.End, End: end}
 		return n
 	}
 	base := get(l.Immutable)
-	n.NullChecks = Range{base + get(l.NullChecks), base + get(l.Handlers)}
-	n.Handlers = Range{n.NullChecks.End, base + get(l.PCs)}
-	n.pcRange = Range{n.Handlers.End, base + get(l.Scopes)}
-	n.scopeRange = Range{n.pcRange.End, base + get(l.ImmutableSize)}
-	n.Oops = Range{addr + get(l.Data), end}
+	n.NullChecks = process.Range{Start: base + get(l.NullChecks), End: base + get(l.Handlers)}
+	n.Handlers = process.Range{Start: n.NullChecks.End, End: base + get(l.PCs)}
+	n.pcRange = process.Range{Start: n.Handlers.End, End: base + get(l.Scopes)}
+	n.scopeRange = process.Range{Start: n.pcRange.End, End: base + get(l.ImmutableSize)}
+	n.Oops = process.Range{Start: addr + get(l.Data), End: end}
 	if l.Mutable.OK {
 		base = get(l.Mutable)
-		n.Relocations = Range{base, base + get(l.Relocations)}
-		n.Metadata = Range{n.Relocations.End, base + get(l.MutableSize)}
+		n.Relocations = process.Range{Start: base, End: base + get(l.Relocations)}
+		n.Metadata = process.Range{Start: n.Relocations.End, End: base + get(l.MutableSize)}
 	} else {
 		n.Oops.End = n.Oops.Start + get(l.Metadata)
-		n.Metadata = Range{n.Oops.End, end}
+		n.Metadata = process.Range{Start: n.Oops.End, End: end}
 	}
 	return n
 }
 
 // Read returns the bytes of a range.
-func (r *Reader) Read(span Range) []byte { return r.Bytes(span.Start, span.Size()) }
+func (r *Reader) Read(span process.Range) []byte { return r.Bytes(span.Start, span.Size()) }
 
 // A PCDesc ties a place in compiled code to its scopes.
 type PCDesc struct {
-	PC uint64
+	PC process.Addr
 	// Scope and Objects are offsets in the scopes data, or zero.
 	Scope, Objects uint32
 	Flags          uint32
@@ -100,7 +102,7 @@ func (r *Reader) PCDescs(b *Blob) []PCDesc {
 	pcs := make([]PCDesc, 0, uint64(len(data))/l.PCSize)
 	for ; uint64(len(data)) >= l.PCSize; data = data[l.PCSize:] {
 		if offset := l.PCOffset.in(data); offset <= b.Code.Size() && l.PCScope.in(data) != 0 {
-			pcs = append(pcs, PCDesc{b.Code.Start + offset, uint32(l.PCScope.in(data)), uint32(l.PCObjects.in(data)), uint32(l.PCFlags.in(data))})
+			pcs = append(pcs, PCDesc{b.Code.Start + process.Addr(offset), uint32(l.PCScope.in(data)), uint32(l.PCObjects.in(data)), uint32(l.PCFlags.in(data))})
 		}
 	}
 	if r.OK() {
@@ -110,7 +112,7 @@ func (r *Reader) PCDescs(b *Blob) []PCDesc {
 }
 
 // PCDescFrom returns the first descriptor at or after pc.
-func (r *Reader) PCDescFrom(b *Blob, pc uint64) (PCDesc, bool) {
+func (r *Reader) PCDescFrom(b *Blob, pc process.Addr) (PCDesc, bool) {
 	pcs := r.PCDescs(b)
 	i := sort.Search(len(pcs), func(i int) bool { return pcs[i].PC >= pc })
 	if i == len(pcs) {
@@ -120,20 +122,20 @@ func (r *Reader) PCDescFrom(b *Blob, pc uint64) (PCDesc, bool) {
 }
 
 // Slot reads entry index of an nmethod's oops or metadata, which count from 1.
-func (r *Reader) Slot(table Range, index uint32) uint64 {
+func (r *Reader) Slot(table process.Range, index uint32) process.Addr {
 	if index == 0 {
 		return 0
 	}
-	addr := table.Start + uint64(index-1)*Word
+	addr := table.Start + process.Addr(index-1)*Word
 	if !table.Contains(addr) {
 		r.Failf("a compiled method refers to entry %d of a table of %d", index, table.Size()/Word)
 	}
-	return r.Word(addr)
+	return r.Pointer(addr)
 }
 
 // An OopMap lists where a frame holds references at one safepoint.
 type OopMap struct {
-	PC    uint64
+	PC    process.Addr
 	count uint64
 	data  []byte
 }
@@ -147,21 +149,21 @@ func (r *Reader) OopMaps(b *Blob) []OopMap {
 	count := r.Count(r.Get(set, l.MapCount), "oop map set")
 	maps := []OopMap{}
 	if l.MapSetSize == 0 { // JDK 8 keeps an array of pointers
-		for _, m := range r.Pointers(r.Get(set, l.MapList), count, "oop map set") {
-			data := r.Bytes(r.Get(m, l.MapData), r.Get(m, l.MapDataSize))
-			maps = append(maps, OopMap{b.Code.Start + r.Get(m, l.MapPC), r.Get(m, l.MapValues), data})
+		for _, m := range r.Pointers(r.Addr(set, l.MapList), count, "oop map set") {
+			data := r.Bytes(r.Addr(m, l.MapData), r.Get(m, l.MapDataSize))
+			maps = append(maps, OopMap{b.Code.Start + r.Addr(m, l.MapPC), r.Get(m, l.MapValues), data})
 		}
 	} else {
-		pairs := r.Bytes(set+l.MapSetSize, count*l.MapPairSize)
+		pairs := r.Bytes(set+process.Addr(l.MapSetSize), count*l.MapPairSize)
 		all := r.Bytes(set, r.Get(set, l.MapBytes))
 		all = all[min(l.MapSetSize+uint64(len(pairs)), uint64(len(all))):]
 		for ; len(pairs) > 0; pairs = pairs[l.MapPairSize:] {
 			offset := l.MapOffset.in(pairs)
 			if offset > uint64(len(all)) || uint64(len(all))-offset < l.MapSize {
-				r.Failf("corrupt oop map set at %#x", set)
+				r.Failf("corrupt oop map set at %v", set)
 				break
 			}
-			maps = append(maps, OopMap{b.Code.Start + l.MapPC.in(pairs), l.MapValues.in(all[offset:]), all[offset+l.MapSize:]})
+			maps = append(maps, OopMap{b.Code.Start + l.MapPC.addrIn(pairs), l.MapValues.in(all[offset:]), all[offset+l.MapSize:]})
 		}
 	}
 	if r.OK() {
@@ -171,7 +173,7 @@ func (r *Reader) OopMaps(b *Blob) []OopMap {
 }
 
 // OopMapAt returns the map for exactly pc.
-func (r *Reader) OopMapAt(b *Blob, pc uint64) (OopMap, bool) {
+func (r *Reader) OopMapAt(b *Blob, pc process.Addr) (OopMap, bool) {
 	maps := r.OopMaps(b)
 	i := sort.Search(len(maps), func(i int) bool { return maps[i].PC >= pc })
 	if i == len(maps) || maps[i].PC != pc {
@@ -249,7 +251,7 @@ func (r *Reader) RegisterNames() (names []string) {
 }
 
 // Int32s reads a table of 32-bit integers.
-func (r *Reader) Int32s(table Range) []int32 {
+func (r *Reader) Int32s(table process.Range) []int32 {
 	data := r.Read(table)
 	values := make([]int32, len(data)/4)
 	for i := range values {

@@ -7,6 +7,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/process"
 )
 
 type objectLayout struct {
@@ -30,28 +31,29 @@ const (
 )
 
 // An Object is the address of a Java object, or zero for null.
-type Object uint64
+type Object process.Addr
 
 // HeapFormat says how objects and references are laid out.
 type HeapFormat struct {
 	// Addr is that of the CollectedHeap.
-	Addr uint64
+	Addr process.Addr
 	// Collector is "Serial", "Parallel", "G1", "Shenandoah", "ZGC", "CMS" or "Epsilon".
 	Collector string
 
 	CompressedOops, CompressedClasses, CompactHeaders bool
 
-	OopBase, OopShift     uint64
-	KlassBase, KlassShift uint64
+	OopBase, KlassBase   process.Addr
+	OopShift, KlassShift uint64
 	// KlassOffset is where the header has the class. With compact headers it
 	// is in the mark word, above MarkKlassShift.
-	KlassOffset, MarkKlassShift uint64
-	LengthOffset                uint64 // of an array
-	Alignment                   uint64
+	KlassOffset    process.Addr
+	MarkKlassShift uint64
+	LengthOffset   process.Addr // of an array
+	Alignment      process.Addr
 }
 
 // RefSize is the size of a reference in the heap.
-func (h *HeapFormat) RefSize() uint64 {
+func (h *HeapFormat) RefSize() process.Addr {
 	if h.CompressedOops {
 		return 4
 	}
@@ -66,11 +68,11 @@ var collectors = [...]struct{ flag, name string }{
 func (r *Reader) readHeapFormat() {
 	l := &r.object
 	h := HeapFormat{
-		Addr: r.Static(l.Heap), Collector: "Serial", Alignment: max(r.FlagNumber("ObjectAlignmentInBytes"), Word),
+		Addr: r.StaticAddr(l.Heap), Collector: "Serial", Alignment: process.Addr(max(r.FlagNumber("ObjectAlignmentInBytes"), Word)),
 		CompressedOops: r.Enabled("UseCompressedOops"), CompactHeaders: r.Enabled("UseCompactObjectHeaders"),
 		CompressedClasses: r.Enabled("UseCompressedClassPointers") || r.flags["UseCompressedClassPointers"] == nil,
-		OopBase:           r.Static(l.OopBase), OopShift: r.Static(l.OopShift) % 64,
-		KlassBase: r.Static(l.KlassBase), KlassShift: r.Static(l.KlassShift) % 64,
+		OopBase:           r.StaticAddr(l.OopBase), OopShift: r.Static(l.OopShift) % 64,
+		KlassBase: r.StaticAddr(l.KlassBase), KlassShift: r.Static(l.KlassShift) % 64,
 		KlassOffset: l.Klass.At, MarkKlassShift: l.MarkKlassShift, LengthOffset: l.Klass.At + Word,
 	}
 	if h.CompactHeaders {
@@ -85,7 +87,7 @@ func (r *Reader) readHeapFormat() {
 		}
 	}
 	// The first class is loaded after the heap and the encodings are settled.
-	if h.Addr == 0 || r.class.Object.OK && r.Static(r.class.Object) == 0 {
+	if h.Addr == 0 || r.class.Object.OK && r.StaticAddr(r.class.Object) == 0 {
 		r.Fail(ErrStarting)
 	}
 	r.Heap = h
@@ -102,7 +104,7 @@ type Collections struct {
 func (r *Reader) Collections() Collections {
 	l := &r.object
 	var heap [256]byte // the head of a CollectedHeap
-	r.readFresh(r.Heap.Addr, heap[:min(max(l.Collections.At, l.Collecting.At)+Word, uint64(len(heap)))])
+	r.readFresh(r.Heap.Addr, heap[:min(max(l.Collections.At, l.Collecting.At)+Word, process.Addr(len(heap)))])
 	return Collections{l.Collections.in(heap[:]), l.Collecting.in(heap[:]) != 0}
 }
 
@@ -153,12 +155,12 @@ func (r *Reader) Narrow(ref uint32) Object {
 	if ref == 0 {
 		return 0
 	}
-	return r.Wide(r.Heap.OopBase + uint64(ref)<<r.Heap.OopShift)
+	return r.Wide(r.Heap.OopBase + process.Addr(ref)<<r.Heap.OopShift)
 }
 
 // Wide turns a full-width reference from the heap or from one of the VM's roots
 // into the object's present address.
-func (r *Reader) Wide(ref uint64) Object {
+func (r *Reader) Wide(ref process.Addr) Object {
 	switch {
 	case ref == 0:
 		return 0
@@ -167,7 +169,7 @@ func (r *Reader) Wide(ref uint64) Object {
 	case r.Heap.Collector == "Shenandoah":
 		// The mark is also used for forwarding by the other collectors, but only
 		// within a pause, and the old copy stays whole until that ends.
-		if mark := r.Word(ref); mark&markMask == markForwarded && mark > markMask {
+		if mark := r.Pointer(ref); mark&markMask == markForwarded && mark > markMask {
 			return Object(mark &^ markMask)
 		}
 	}
@@ -176,7 +178,7 @@ func (r *Reader) Wide(ref uint64) Object {
 
 // LockedOnStack is Wide for a reference that a frame holds to an object it has
 // locked.
-func (r *Reader) LockedOnStack(ref uint64) Object {
+func (r *Reader) LockedOnStack(ref process.Addr) Object {
 	if ref != 0 && r.Heap.Collector == "ZGC" {
 		return r.zgc().lockedOnStack(ref)
 	}
@@ -185,7 +187,7 @@ func (r *Reader) LockedOnStack(ref uint64) Object {
 
 // InCode is Wide for a reference in compiled code. It fails where ZGC has left
 // it uncoloured and may have moved the object.
-func (r *Reader) InCode(ref uint64) Object {
+func (r *Reader) InCode(ref process.Addr) Object {
 	if ref != 0 && r.Heap.Collector == "ZGC" {
 		return r.zgc().inCode(ref)
 	}
@@ -193,25 +195,27 @@ func (r *Reader) InCode(ref uint64) Object {
 }
 
 // RefAt reads the reference in a field or an array element.
-func (r *Reader) RefAt(addr uint64) Object {
+func (r *Reader) RefAt(addr process.Addr) Object {
 	if r.Heap.CompressedOops {
 		return r.Narrow(uint32(r.Uint(addr, 4)))
 	}
-	return r.Wide(r.Word(addr))
+	return r.Wide(r.Pointer(addr))
 }
 
 // root reads a field of a VM structure that is an oop, or in later releases a
 // handle to one.
-func (r *Reader) root(base uint64, f Field) Object {
-	ref := r.Get(base, f)
+func (r *Reader) root(base process.Addr, f Field) Object {
+	ref := r.Addr(base, f)
 	if f.handle && ref != 0 {
-		ref = r.Word(ref)
+		ref = r.Pointer(ref)
 	}
 	return r.Wide(ref)
 }
 
 // DecodeKlass expands a compressed class pointer.
-func (h *HeapFormat) DecodeKlass(narrow uint64) uint64 { return h.KlassBase + narrow<<h.KlassShift }
+func (h *HeapFormat) DecodeKlass(narrow uint64) process.Addr {
+	return h.KlassBase + process.Addr(narrow)<<h.KlassShift
+}
 
 // ClassOf returns an object's class.
 func (r *Reader) ClassOf(o Object) *Class {
@@ -221,20 +225,20 @@ func (r *Reader) ClassOf(o Object) *Class {
 		r.Fail(errNull)
 		return &Class{}
 	case h.CompactHeaders:
-		mark := r.Word(uint64(o))
+		mark := r.Word(process.Addr(o))
 		if mark&markMask == markForwarded {
 			// A copying collection has put the new address in place of the header.
 			// A compacting one keeps the class there, which makes no address.
 			var moved uint64
-			if r.Try(func() { moved = r.Word(mark &^ markMask) }) == nil {
+			if r.Try(func() { moved = r.Word(process.Addr(mark &^ markMask)) }) == nil {
 				mark = moved
 			}
 		}
 		return r.Class(h.DecodeKlass(mark >> h.MarkKlassShift))
 	case h.CompressedClasses:
-		return r.Class(h.DecodeKlass(r.Uint(uint64(o)+h.KlassOffset, 4)))
+		return r.Class(h.DecodeKlass(r.Uint(process.Addr(o)+h.KlassOffset, 4)))
 	}
-	return r.Class(r.Word(uint64(o) + h.KlassOffset))
+	return r.Class(r.Pointer(process.Addr(o) + h.KlassOffset))
 }
 
 var errNull = errors.New("a null reference where an object was expected")
@@ -264,7 +268,7 @@ func (r *Reader) As(o Object, className string) (Instance, bool) {
 func (r *Reader) Must(o Object, className string) Instance {
 	instance, ok := r.As(o, className)
 	if !ok {
-		r.Failf("the object at %#x is not a %s", uint64(o), className)
+		r.Failf("the object at %v is not a %s", process.Addr(o), className)
 	}
 	return instance
 }
@@ -278,12 +282,12 @@ func (i Instance) Has(name string) bool {
 	return ok
 }
 
-func (i Instance) address(name string) uint64 {
+func (i Instance) address(name string) process.Addr {
 	f, ok := i.r.JavaField(i.class, name)
 	if !ok {
 		i.r.Failf("%s has no field %s", i.class.Name, name)
 	}
-	return uint64(i.Object) + f.Offset
+	return process.Addr(i.Object) + f.Offset
 }
 
 // Ref reads a reference field.
@@ -296,10 +300,10 @@ func (i Instance) Uint(name string, size int) uint64 { return i.r.Uint(i.address
 func (r *Reader) ArrayBytes(array Object) ([]byte, LayoutHelper) {
 	layout := r.ClassOf(array).Layout
 	if !layout.IsArray() {
-		r.Failf("the object at %#x is not an array", uint64(array))
+		r.Failf("the object at %v is not an array", process.Addr(array))
 	}
-	length := r.Uint(uint64(array)+r.Heap.LengthOffset, 4)
-	return r.Bytes(uint64(array)+layout.ArrayHeader(), length<<layout.ElementShift()), layout
+	length := r.Uint(process.Addr(array)+r.Heap.LengthOffset, 4)
+	return r.Bytes(process.Addr(array)+layout.ArrayHeader(), length<<layout.ElementShift()), layout
 }
 
 // Elements returns the elements of an object array that are not null.
@@ -311,7 +315,7 @@ func (r *Reader) Elements(array Object) []Object {
 		if r.Heap.CompressedOops {
 			o = r.Narrow(binary.LittleEndian.Uint32(data))
 		} else {
-			o = r.Wide(binary.LittleEndian.Uint64(data))
+			o = r.Wide(process.Addr(binary.LittleEndian.Uint64(data)))
 		}
 		if o != 0 {
 			elements = append(elements, o)

@@ -4,27 +4,29 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
+
+	"github.com/sonde-tools/sonde/process"
 )
 
 type poolLayout struct {
 	Tags  Field `vm:"ConstantPool::_tags"`
 	Cache Field `vm:"ConstantPool::_cache"`
 	// Linking rewrites a bytecode's pool index to one into these.
-	CacheSize   uint64 `vm:"sizeof ConstantPoolCache"`
-	EntrySize   uint64 `vm:"?sizeof ConstantPoolCacheEntry"`
-	EntryIndex  Field  `vm:"ConstantPoolCacheEntry::_indices|ResolvedMethodEntry::_cpool_index"`
-	Methods     Field  `vm:"?ConstantPoolCache::_resolved_method_entries"`
-	MethodSize  uint64 `vm:"?sizeof ResolvedMethodEntry"`
-	Fields      Field  `vm:"?ConstantPoolCache::_resolved_field_entries"`
-	FieldSize   uint64 `vm:"?sizeof ResolvedFieldEntry"`
-	FieldIndex  Field  `vm:"?ResolvedFieldEntry::_cpool_index"`
-	Sites       Field  `vm:"?ConstantPoolCache::_resolved_indy_entries"`
-	SiteSize    uint64 `vm:"?sizeof ResolvedIndyEntry"`
-	SiteIndex   Field  `vm:"?ResolvedIndyEntry::_cpool_index"`
-	Entries     Field  `vm:"Array<Klass*>::_data"`
-	References  Field  `vm:"?ConstantPoolCache::_reference_map"`
-	References8 Field  `vm:"?ConstantPool::_reference_map"`
-	ByIndex     Field  `vm:"?ConstantPool::_resolved_klasses"`
+	CacheSize   process.Addr `vm:"sizeof ConstantPoolCache"`
+	EntrySize   process.Addr `vm:"?sizeof ConstantPoolCacheEntry"`
+	EntryIndex  Field        `vm:"ConstantPoolCacheEntry::_indices|ResolvedMethodEntry::_cpool_index"`
+	Methods     Field        `vm:"?ConstantPoolCache::_resolved_method_entries"`
+	MethodSize  process.Addr `vm:"?sizeof ResolvedMethodEntry"`
+	Fields      Field        `vm:"?ConstantPoolCache::_resolved_field_entries"`
+	FieldSize   process.Addr `vm:"?sizeof ResolvedFieldEntry"`
+	FieldIndex  Field        `vm:"?ResolvedFieldEntry::_cpool_index"`
+	Sites       Field        `vm:"?ConstantPoolCache::_resolved_indy_entries"`
+	SiteSize    process.Addr `vm:"?sizeof ResolvedIndyEntry"`
+	SiteIndex   Field        `vm:"?ResolvedIndyEntry::_cpool_index"`
+	Entries     Field        `vm:"Array<Klass*>::_data"`
+	References  Field        `vm:"?ConstantPoolCache::_reference_map"`
+	References8 Field        `vm:"?ConstantPool::_reference_map"`
+	ByIndex     Field        `vm:"?ConstantPool::_resolved_klasses"`
 
 	Data       Field `vm:"Method::_method_data"`
 	DataMethod Field `vm:"MethodData::_method"`
@@ -32,24 +34,24 @@ type poolLayout struct {
 	StaticOops Field `vm:"InstanceKlass::_static_oop_field_count"`
 
 	// The tables at the end of a ConstMethod.
-	HasLocals      uint64 `vm:"ConstMethodFlags::_misc_has_localvariable_table|ConstMethod::_has_localvariable_table"`
-	HasHandlers    uint64 `vm:"ConstMethodFlags::_misc_has_exception_table|ConstMethod::_has_exception_table"`
-	HasThrows      uint64 `vm:"ConstMethodFlags::_misc_has_checked_exceptions|ConstMethod::_has_checked_exceptions"`
-	HasParameters  uint64 `vm:"ConstMethodFlags::_misc_has_method_parameters|ConstMethod::_has_method_parameters"`
-	HasGeneric     uint64 `vm:"ConstMethodFlags::_misc_has_generic_signature|ConstMethod::_has_generic_signature"`
-	HasOnMethod    uint64 `vm:"ConstMethodFlags::_misc_has_method_annotations|ConstMethod::_has_method_annotations"`
-	HasOnParameter uint64 `vm:"ConstMethodFlags::_misc_has_parameter_annotations|ConstMethod::_has_parameter_annotations"`
-	HasOnType      uint64 `vm:"ConstMethodFlags::_misc_has_type_annotations|ConstMethod::_has_type_annotations"`
-	HasOnDefault   uint64 `vm:"ConstMethodFlags::_misc_has_default_annotations|ConstMethod::_has_default_annotations"`
-	HandlerSize    uint64 `vm:"sizeof ExceptionTableElement"`
-	ThrowsSize     uint64 `vm:"sizeof CheckedExceptionElement"`
-	ParameterSize  uint64 `vm:"sizeof MethodParametersElement"`
-	LocalSize      uint64 `vm:"sizeof LocalVariableTableElement"`
-	LocalStart     Field  `vm:"LocalVariableTableElement::start_bci"`
-	LocalLength    Field  `vm:"LocalVariableTableElement::length"`
-	LocalName      Field  `vm:"LocalVariableTableElement::name_cp_index"`
-	LocalType      Field  `vm:"LocalVariableTableElement::descriptor_cp_index"`
-	LocalSlot      Field  `vm:"LocalVariableTableElement::slot"`
+	HasLocals      uint64       `vm:"ConstMethodFlags::_misc_has_localvariable_table|ConstMethod::_has_localvariable_table"`
+	HasHandlers    uint64       `vm:"ConstMethodFlags::_misc_has_exception_table|ConstMethod::_has_exception_table"`
+	HasThrows      uint64       `vm:"ConstMethodFlags::_misc_has_checked_exceptions|ConstMethod::_has_checked_exceptions"`
+	HasParameters  uint64       `vm:"ConstMethodFlags::_misc_has_method_parameters|ConstMethod::_has_method_parameters"`
+	HasGeneric     uint64       `vm:"ConstMethodFlags::_misc_has_generic_signature|ConstMethod::_has_generic_signature"`
+	HasOnMethod    uint64       `vm:"ConstMethodFlags::_misc_has_method_annotations|ConstMethod::_has_method_annotations"`
+	HasOnParameter uint64       `vm:"ConstMethodFlags::_misc_has_parameter_annotations|ConstMethod::_has_parameter_annotations"`
+	HasOnType      uint64       `vm:"ConstMethodFlags::_misc_has_type_annotations|ConstMethod::_has_type_annotations"`
+	HasOnDefault   uint64       `vm:"ConstMethodFlags::_misc_has_default_annotations|ConstMethod::_has_default_annotations"`
+	HandlerSize    process.Addr `vm:"sizeof ExceptionTableElement"`
+	ThrowsSize     process.Addr `vm:"sizeof CheckedExceptionElement"`
+	ParameterSize  process.Addr `vm:"sizeof MethodParametersElement"`
+	LocalSize      process.Addr `vm:"sizeof LocalVariableTableElement"`
+	LocalStart     Field        `vm:"LocalVariableTableElement::start_bci"`
+	LocalLength    Field        `vm:"LocalVariableTableElement::length"`
+	LocalName      Field        `vm:"LocalVariableTableElement::name_cp_index"`
+	LocalType      Field        `vm:"LocalVariableTableElement::descriptor_cp_index"`
+	LocalSlot      Field        `vm:"LocalVariableTableElement::slot"`
 }
 
 // Constant pool tags (JVMS 4.4), and HotSpot's own for a class not yet resolved.
@@ -93,16 +95,16 @@ const (
 // a field, a method or a constant. class names the classes in it.
 func (r *Reader) Operand(m *Method, bci int, rewritten OperandKind, class func(string) string) string {
 	l := &r.pool
-	if uint64(bci) >= m.CodeSize {
+	if process.Addr(bci) >= m.CodeSize {
 		r.Failf("%s has no bytecode %d", m.Name, bci)
 	}
-	at, cache := m.Code+uint64(bci), r.Get(m.pool, l.Cache)
+	at, cache := m.Code+process.Addr(bci), r.Addr(m.pool, l.Cache)
 	// An index that linking rewrote is in the machine's byte order.
-	cached := func(array Field, size uint64, index Field, i uint64) uint64 {
+	cached := func(array Field, size process.Addr, index Field, i uint64) uint64 {
 		if array.OK {
-			return r.Get(r.Get(cache, array)+l.Entries.At+i*size, index)
+			return r.Get(r.Addr(cache, array)+l.Entries.At+process.Addr(i)*size, index)
 		}
-		return r.Get(cache+l.CacheSize+i*l.EntrySize, l.EntryIndex) & 0xffff
+		return r.Get(cache+l.CacheSize+process.Addr(i)*l.EntrySize, l.EntryIndex) & 0xffff
 	}
 	var index uint64
 	switch op := r.Uint(at, 1); {
@@ -114,11 +116,11 @@ func (r *Reader) Operand(m *Method, bci int, rewritten OperandKind, class func(s
 	case op >= opGetStatic && op <= opPutField || op >= opRewritten && rewritten == FieldOperand:
 		index = cached(l.Fields, l.FieldSize, l.FieldIndex, r.Uint(at+1, 2))
 	case op >= opRewritten:
-		size, references := 1, r.Get(cache, l.References)|r.Get(m.pool, l.References8)
+		size, references := 1, r.Addr(cache, l.References)|r.Addr(m.pool, l.References8)
 		if r.bytecodeName(op) == "fast_aldc_w" {
 			size = 2
 		}
-		index = r.Uint(references+r.class.Shorts.At+2*r.Uint(at+1, size), 2)
+		index = r.Uint(references+r.class.Shorts.At+2*process.Addr(r.Uint(at+1, size)), 2)
 	case op == opLdc:
 		index = r.Uint(at+1, 1)
 	default:
@@ -127,17 +129,17 @@ func (r *Reader) Operand(m *Method, bci int, rewritten OperandKind, class func(s
 	return r.poolEntry(m.pool, index, class, 0)
 }
 
-func (r *Reader) poolTag(pool, index uint64) uint64 {
-	return r.Uint(r.Get(pool, r.pool.Tags)+r.class.Bytes.At+index, 1)
+func (r *Reader) poolTag(pool process.Addr, index uint64) uint64 {
+	return r.Uint(r.Addr(pool, r.pool.Tags)+r.class.Bytes.At+process.Addr(index), 1)
 }
 
-func (r *Reader) poolEntry(pool, index uint64, class func(string) string, depth int) string {
+func (r *Reader) poolEntry(pool process.Addr, index uint64, class func(string) string, depth int) string {
 	if index >= r.Get(pool, r.class.PoolLen) || depth > 3 {
-		r.Failf("the constant pool at %#x has no entry %d", pool, index)
+		r.Failf("the constant pool at %v has no entry %d", pool, index)
 		return ""
 	}
-	slot := r.Word(pool + r.class.PoolSize + index*Word)
-	low, high := slot&0xffff, slot>>16&0xffff
+	slot := r.poolSlot(pool, index)
+	low, high := uint64(slot&0xffff), uint64(slot>>16&0xffff)
 	entry := func(index uint64) string { return r.poolEntry(pool, index, class, depth+1) }
 	switch tag := r.poolTag(pool, index); tag {
 	case tagClass, tagUnresolved, tagInError:
@@ -161,7 +163,7 @@ func (r *Reader) poolEntry(pool, index uint64, class func(string) string, depth 
 	case tagMethodHandle, tagDynamic, tagInvokeDynamic:
 		return fmt.Sprintf("#%d %s", low, entry(high))
 	default:
-		r.Failf("entry %d of the constant pool at %#x has the tag %d", index, pool, tag)
+		r.Failf("entry %d of the constant pool at %v has the tag %d", index, pool, tag)
 		return ""
 	}
 }
@@ -169,7 +171,7 @@ func (r *Reader) poolEntry(pool, index uint64, class func(string) string, depth 
 // Texts yields the Utf8 entries of a class's constant pool.
 func (r *Reader) Texts(c *Class) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		pool := r.Get(c.Addr, r.class.Pool)
+		pool := r.Addr(c.Addr, r.class.Pool)
 		for i := range r.Count(r.Get(pool, r.class.PoolLen), "constant pool") {
 			if r.poolTag(pool, i) == tagUtf8 && !yield(r.poolSymbol(pool, i)) {
 				return
@@ -179,27 +181,27 @@ func (r *Reader) Texts(c *Class) iter.Seq[string] {
 }
 
 // ProfiledMethod returns the method that a MethodData belongs to, or nil if addr is none.
-func (r *Reader) ProfiledMethod(addr uint64) *Method {
-	if method := r.Get(addr, r.pool.DataMethod); r.Get(method, r.pool.Data) == addr {
+func (r *Reader) ProfiledMethod(addr process.Addr) *Method {
+	if method := r.Addr(addr, r.pool.DataMethod); r.Addr(method, r.pool.Data) == addr {
 		return r.Method(method)
 	}
 	return nil
 }
 
 // MethodCounters returns the address of a method's invocation counters, or zero.
-func (r *Reader) MethodCounters(m *Method) uint64 { return r.Get(m.Addr, r.pool.Counters) }
+func (r *Reader) MethodCounters(m *Method) process.Addr { return r.Addr(m.Addr, r.pool.Counters) }
 
 // StaticRefs returns the part of a class's mirror that has its static references.
-func (r *Reader) StaticRefs(class uint64) Range {
+func (r *Reader) StaticRefs(class process.Addr) process.Range {
 	if LayoutHelper(r.Get(class, r.class.Layout)).IsArray() || r.Get(class, r.pool.StaticOops) == 0 {
-		return Range{}
+		return process.Range{}
 	}
-	start := uint64(r.root(class, r.class.Mirror))
+	start := process.Addr(r.root(class, r.class.Mirror))
 	if start == 0 {
-		return Range{}
+		return process.Range{}
 	}
 	start += r.ClassOf(Object(start)).Layout.InstanceSize()
-	return Range{start, start + r.Get(class, r.pool.StaticOops)*r.Heap.RefSize()}
+	return process.Range{Start: start, End: start + r.Addr(class, r.pool.StaticOops)*r.Heap.RefSize()}
 }
 
 // A Local is an entry of a method's LocalVariableTable (JVMS 4.7.13).
@@ -216,20 +218,23 @@ func (r *Reader) Locals(m *Method) (locals []Local) {
 	if flags&l.HasLocals == 0 {
 		return nil
 	}
-	end := m.constMethod + r.Get(m.constMethod, r.method.Words)*Word
+	end := m.constMethod + r.Addr(m.constMethod, r.method.Words)*Word
 	for _, annotations := range [...]uint64{l.HasOnMethod, l.HasOnParameter, l.HasOnType, l.HasOnDefault} {
 		if flags&annotations != 0 {
 			end -= Word
 		}
 	}
-	for _, table := range [...]struct{ flag, size uint64 }{
+	for _, table := range [...]struct {
+		flag uint64
+		size process.Addr
+	}{
 		{l.HasGeneric, 0}, {l.HasParameters, l.ParameterSize}, {l.HasThrows, l.ThrowsSize}, {l.HasHandlers, l.HandlerSize},
 	} {
 		if flags&table.flag != 0 {
-			end -= 2 + r.Uint(end-2, 2)*table.size
+			end -= 2 + process.Addr(r.Uint(end-2, 2))*table.size
 		}
 	}
-	for at := end - 2 - r.Uint(end-2, 2)*l.LocalSize; at < end-2 && r.OK(); at += l.LocalSize {
+	for at := end - 2 - process.Addr(r.Uint(end-2, 2))*l.LocalSize; at < end-2 && r.OK(); at += l.LocalSize {
 		locals = append(locals, Local{
 			r.poolSymbol(m.pool, r.Get(at, l.LocalName)), r.poolSymbol(m.pool, r.Get(at, l.LocalType)),
 			int(r.Get(at, l.LocalSlot)), int(r.Get(at, l.LocalStart)), int(r.Get(at, l.LocalLength)),

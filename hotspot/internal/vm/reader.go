@@ -1,11 +1,12 @@
 package vm
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
+	"iter"
+
+	"github.com/sonde-tools/sonde/process"
 )
 
 // Word is the size of a pointer.
@@ -18,9 +19,8 @@ const (
 	maxList    = 1 << 22 // entries of a list or table
 )
 
-// The units of the cache. What a stack leads to is small and scattered, so that
-// a page would mostly be copied in vain.
-const smallBlock, page = 1024, 4096
+// largeRead is the size above which a structure is read whole, past the cache.
+const largeRead = 2 << 10
 
 // A Reader reads a VM through a cache. After a fault, reads give zero until Try
 // returns it. A Reader is for one goroutine at a time.
@@ -29,22 +29,15 @@ type Reader struct {
 	// Still says that memory does not change: it is a core, or all threads are stopped.
 	Still bool
 
-	err       error
-	blockSize uint64
-	blocks    map[uint64][]byte
-	spare     [][]byte
-	// recent saves a look-up in blocks for most reads.
-	recent [64]struct {
-		base uint64
-		data []byte
-	}
+	cursor process.Reader
+	dense  bool
 
-	classes  map[uint64]*Class
-	methods  map[uint64]*Method
-	blobs    map[uint64]*Blob
+	classes  map[process.Addr]*Class
+	methods  map[process.Addr]*Method
+	blobs    map[process.Addr]*Blob
 	heaps    []codeHeap
 	codelets []Codelet
-	counters map[string]uint64
+	counters map[string]process.Addr
 	z        *zgc
 
 	seen   Collections // when the cache was filled
@@ -53,145 +46,105 @@ type Reader struct {
 
 // NewReader returns a reader with empty caches.
 func (v *VM) NewReader() *Reader {
-	r := &Reader{VM: v, blockSize: smallBlock, blocks: map[uint64][]byte{}}
+	r := &Reader{VM: v}
 	r.Forget()
 	return r
 }
 
-// Dense prepares a new reader for reading most of what lies in a region.
+// Dense prepares a new reader for reading most of what lies in a region. What a
+// stack leads to is small and scattered instead.
 func (r *Reader) Dense() *Reader {
-	r.blockSize = page
+	r.dense = true
+	r.Refresh()
 	return r
 }
 
 // Refresh drops the cached bytes, but keeps classes, methods and code.
 func (r *Reader) Refresh() {
-	for _, b := range r.blocks {
-		r.spare = append(r.spare, b)
+	if r.dense {
+		r.cursor.Memory = r.target.NewCache()
+	} else {
+		r.cursor.Memory = r.target.NewSparseCache()
 	}
-	clear(r.blocks)
-	clear(r.recent[:])
 }
 
 // Forget drops all that class unloading can make stale.
 func (r *Reader) Forget() {
 	r.Refresh()
-	r.classes, r.methods, r.blobs = map[uint64]*Class{}, map[uint64]*Method{}, map[uint64]*Blob{}
+	r.classes, r.methods, r.blobs = map[process.Addr]*Class{}, map[process.Addr]*Method{}, map[process.Addr]*Blob{}
 }
 
 // Try runs fn and returns its first fault, which then no longer sticks.
 func (r *Reader) Try(fn func()) error {
-	outer := r.err
-	r.err = nil
+	outer := r.cursor.Err
+	r.cursor.Err = nil
 	fn()
-	err := r.err
-	r.err = outer
+	err := r.cursor.Err
+	r.cursor.Err = outer
 	return err
 }
 
 // OK reports whether there has been no fault.
-func (r *Reader) OK() bool { return r.err == nil }
+func (r *Reader) OK() bool { return r.cursor.Err == nil }
 
 // Fail records a fault, unless there is one already.
 func (r *Reader) Fail(err error) {
-	if r.err == nil {
-		r.err = err
+	if r.OK() {
+		r.cursor.Err = err
 	}
 }
 
 // Failf is Fail with a formatted message.
 func (r *Reader) Failf(format string, args ...any) {
-	if r.err == nil {
-		r.err = fmt.Errorf(format, args...)
+	if r.OK() {
+		r.cursor.Err = fmt.Errorf(format, args...)
 	}
 }
 
 // readFresh fills buf from the target, past the cache.
-func (r *Reader) readFresh(addr uint64, buf []byte) bool {
-	if r.err == nil && len(buf) > 0 {
-		r.err = r.mem.Read(addr, buf)
+func (r *Reader) readFresh(addr process.Addr, buf []byte) bool {
+	if r.OK() && len(buf) > 0 {
+		r.cursor.Err = r.target.Read(buf, addr)
 	}
-	return r.err == nil
+	return r.OK()
 }
 
-// from returns the bytes from addr to the end of its block.
-func (r *Reader) from(addr uint64) []byte {
-	if r.err != nil {
-		return nil
-	}
-	base := addr &^ (r.blockSize - 1)
-	recent := &r.recent[base/r.blockSize%uint64(len(r.recent))]
-	if recent.base != base || recent.data == nil {
-		if recent.base, recent.data = base, r.block(base); recent.data == nil {
-			r.Failf("cannot read memory at %#x", addr)
-			return nil
-		}
-	}
-	return recent.data[addr-base:]
-}
-
-func (r *Reader) block(base uint64) []byte {
-	if b := r.blocks[base]; b != nil {
-		return b
-	}
-	if len(r.spare) == 0 {
-		const atOnce = 32
-		r.spare = slices.AppendSeq(r.spare, slices.Chunk(make([]byte, atOnce*r.blockSize), int(r.blockSize)))
-	}
-	b := r.spare[len(r.spare)-1]
-	if r.mem.Read(base, b) != nil {
-		return nil
-	}
-	r.spare, r.blocks[base] = r.spare[:len(r.spare)-1], b
-	return b
-}
-
-func (r *Reader) fill(addr uint64, buf []byte) {
-	for len(buf) > 0 && r.err == nil {
-		n := copy(buf, r.from(addr))
-		addr, buf = addr+uint64(n), buf[n:]
-	}
-}
-
-// Bytes returns a copy of n bytes, or nil after a fault.
-func (r *Reader) Bytes(addr, n uint64) []byte {
+// Bytes returns n bytes, which must not be changed, or nil after a fault.
+func (r *Reader) Bytes(addr process.Addr, n uint64) []byte {
 	if n > maxBytes {
-		r.Failf("the structure at %#x claims a size of %d bytes", addr, int64(n))
+		r.Failf("the structure at %v claims a size of %d bytes", addr, int64(n))
 	}
-	if r.err != nil {
-		return nil
+	if n <= largeRead || !r.OK() {
+		return r.cursor.Bytes(addr, int(n))
 	}
-	buf := make([]byte, n)
-	if n > 2*r.blockSize {
-		r.readFresh(addr, buf)
-	} else {
-		r.fill(addr, buf)
+	if buf := make([]byte, n); r.readFresh(addr, buf) {
+		return buf
 	}
-	if r.err != nil {
-		return nil
-	}
-	return buf
+	return nil
 }
 
-// Uint reads an unsigned integer of up to eight bytes.
-func (r *Reader) Uint(addr uint64, size int) uint64 {
-	if b := r.from(addr); len(b) >= Word {
-		return binary.LittleEndian.Uint64(b) & (1<<(8*size) - 1)
+// Uint reads an unsigned integer of one, two, four or eight bytes.
+func (r *Reader) Uint(addr process.Addr, size int) uint64 {
+	switch size {
+	case 1:
+		return uint64(r.cursor.U8(addr))
+	case 2:
+		return uint64(r.cursor.U16(addr))
+	case 4:
+		return uint64(r.cursor.U32(addr))
 	}
-	var buf [Word]byte
-	r.fill(addr, buf[:size])
-	if r.err != nil {
-		return 0
-	}
-	return binary.LittleEndian.Uint64(buf[:])
+	return r.cursor.U64(addr)
 }
 
-// Word reads a pointer.
-func (r *Reader) Word(addr uint64) uint64 { return r.Uint(addr, Word) }
+// Word reads eight bytes.
+func (r *Reader) Word(addr process.Addr) uint64 { return r.cursor.U64(addr) }
+
+// Pointer reads an address.
+func (r *Reader) Pointer(addr process.Addr) process.Addr { return r.cursor.Pointer(addr) }
 
 // Get reads a field of the structure at base. A signed field is extended, so
 // that adding a negative offset works. A field that the VM lacks reads as zero.
-func (r *Reader) Get(base uint64, f Field) uint64 {
+func (r *Reader) Get(base process.Addr, f Field) uint64 {
 	if !f.OK {
 		return 0
 	}
@@ -201,11 +154,13 @@ func (r *Reader) Get(base uint64, f Field) uint64 {
 // in reads the field from a copy of its structure.
 func (f Field) in(structure []byte) uint64 {
 	var buf [Word]byte
-	if f.OK && f.At < uint64(len(structure)) {
+	if f.OK && f.At < process.Addr(len(structure)) {
 		copy(buf[:f.size], structure[f.At:])
 	}
 	return f.extend(binary.LittleEndian.Uint64(buf[:]))
 }
+
+func (f Field) addrIn(structure []byte) process.Addr { return process.Addr(f.in(structure)) }
 
 func (f Field) extend(v uint64) uint64 {
 	if shift := 64 - 8*f.size; f.signed {
@@ -217,8 +172,14 @@ func (f Field) extend(v uint64) uint64 {
 // Static reads a static field.
 func (r *Reader) Static(f Field) uint64 { return r.Get(0, f) }
 
+// Addr is Get for a field that is a pointer, or a distance to add to one.
+func (r *Reader) Addr(base process.Addr, f Field) process.Addr { return process.Addr(r.Get(base, f)) }
+
+// StaticAddr is Addr for a static field.
+func (r *Reader) StaticAddr(f Field) process.Addr { return r.Addr(0, f) }
+
 // fresh reads a field past the cache.
-func (r *Reader) fresh(base uint64, f Field) uint64 {
+func (r *Reader) fresh(base process.Addr, f Field) uint64 {
 	var buf [Word]byte
 	if !f.OK || !r.readFresh(base+f.At, buf[:f.size]) {
 		return 0
@@ -227,20 +188,11 @@ func (r *Reader) fresh(base uint64, f Field) uint64 {
 }
 
 // cString reads a C string; a null pointer gives the empty one.
-func (r *Reader) cString(addr uint64) string {
-	var text []byte
-	for addr != 0 && r.err == nil {
-		part, _, ended := bytes.Cut(r.from(addr+uint64(len(text))), []byte{0})
-		if ended && text == nil {
-			return string(part)
-		}
-		if text = append(text, part...); ended {
-			return string(text)
-		} else if len(text) > maxCString {
-			r.Failf("the string at %#x does not end", addr)
-		}
+func (r *Reader) cString(addr process.Addr) string {
+	if addr == 0 {
+		return ""
 	}
-	return ""
+	return r.cursor.CString(addr, maxCString)
 }
 
 // Count checks a length taken from the target.
@@ -248,18 +200,18 @@ func (r *Reader) Count(n uint64, what string) uint64 {
 	if n > maxList {
 		r.Failf("corrupt %s: it claims %d entries", what, int64(n))
 	}
-	if r.err != nil {
+	if !r.OK() {
 		return 0
 	}
 	return n
 }
 
 // chain yields the nodes of a linked list, and fails if it loops.
-func (r *Reader) chain(what string, first uint64, next func(uint64) uint64) func(func(uint64) bool) {
-	return func(yield func(uint64) bool) {
+func (r *Reader) chain(what string, first process.Addr, next func(process.Addr) process.Addr) iter.Seq[process.Addr] {
+	return func(yield func(process.Addr) bool) {
 		// Brent's method: a loop leads back to the node last noted.
-		noted := uint64(0)
-		for n, node := 1, first; node != 0 && r.err == nil; n, node = n+1, next(node) {
+		var noted process.Addr
+		for n, node := 1, first; node != 0 && r.OK(); n, node = n+1, next(node) {
 			if node == noted || n > maxList {
 				r.Fail(errors.New("corrupt " + what + ": it does not end"))
 				return
@@ -275,11 +227,11 @@ func (r *Reader) chain(what string, first uint64, next func(uint64) uint64) func
 }
 
 // Pointers reads an array of n pointers.
-func (r *Reader) Pointers(addr, n uint64, what string) []uint64 {
+func (r *Reader) Pointers(addr process.Addr, n uint64, what string) []process.Addr {
 	data := r.Bytes(addr, r.Count(n, what)*Word)
-	list := make([]uint64, len(data)/Word)
+	list := make([]process.Addr, len(data)/Word)
 	for i := range list {
-		list[i] = binary.LittleEndian.Uint64(data[i*Word:])
+		list[i] = process.Addr(binary.LittleEndian.Uint64(data[i*Word:]))
 	}
 	return list
 }

@@ -1,6 +1,9 @@
 package vm
 
-import "github.com/sonde-tools/sonde/internal/binread"
+import (
+	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/process"
+)
 
 // A RelocationKind is a relocInfo::relocType.
 type RelocationKind uint8
@@ -24,14 +27,14 @@ const (
 // A Relocation marks an instruction, or a word among the constants, that the VM
 // may have to change (relocInfo.hpp).
 type Relocation struct {
-	Addr   uint64
+	Addr   process.Addr
 	Kind   RelocationKind
 	Format uint8
 	// Index is into the nmethod's oops or metadata. It is zero for a value that is
 	// only in the instruction, and for a call that is bound by its bytecode.
 	Index uint32
 	// Cache is the instruction that loads a virtual call's inline cache.
-	Cache uint64
+	Cache process.Addr
 }
 
 // Relocations decodes an nmethod's relocations, which are in address order.
@@ -55,13 +58,13 @@ func (r *Reader) Relocations(b *Blob) []Relocation {
 			}
 			continue
 		}
-		addr += uint64(value & (1<<offsetBits - 1))
+		addr += process.Addr(value & (1<<offsetBits - 1))
 		reloc := Relocation{Addr: addr, Kind: kind, Format: uint8(value >> offsetBits & (1<<formatBits - 1))}
 		switch first, second := unpackTwo(data); {
 		case kind == RelocVirtualCall && r.Release == 8:
-			reloc.Cache = addr - uint64(unpackOne(data))
+			reloc.Cache = addr - process.Addr(unpackOne(data))
 		case kind == RelocVirtualCall:
-			reloc.Cache, reloc.Index = addr-uint64(first), uint32(second)
+			reloc.Cache, reloc.Index = addr-process.Addr(first), uint32(second)
 		case (kind == RelocOop || kind == RelocMetadata) && !r.code.Immutable.OK:
 			reloc.Index = uint32(first)
 		default:

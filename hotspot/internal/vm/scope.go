@@ -38,7 +38,7 @@ func (r *Reader) Scopes(b *Blob, desc PCDesc) []Scope {
 		offset = s.uint()
 		scopes = append(scopes, Scope{s.uint(), int(s.uint()) - 1, s.uint(), s.uint(), s.uint()})
 		if r.Fail(s.Err()); len(scopes) > maxInlining {
-			r.Failf("the scopes of the compiled method at %#x form a loop", b.Addr)
+			r.Failf("the scopes of the compiled method at %v form a loop", b.Addr)
 		}
 	}
 	return scopes

@@ -1,6 +1,10 @@
 package vm
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sonde-tools/sonde/process"
+)
 
 type threadLayout struct {
 	List       Field `vm:"ThreadsSMRSupport::_java_thread_list|Threads::_thread_list"`
@@ -14,52 +18,52 @@ type threadLayout struct {
 	Object    Field `vm:"JavaThread::_threadObj"`
 	Virtual   Field `vm:"?JavaThread::_vthread"`
 
-	Anchor        Field  `vm:"JavaThread::_anchor"`
-	AnchorSP      Field  `vm:"JavaFrameAnchor::_last_Java_sp"`
-	AnchorFP      Field  `vm:"JavaFrameAnchor::_last_Java_fp"`
-	AnchorPC      Field  `vm:"JavaFrameAnchor::_last_Java_pc"`
-	WrapperAnchor Field  `vm:"JavaCallWrapper::_anchor"`
-	WrapperSlot   uint64 `vm:"frame::entry_frame_call_wrapper_offset"`
+	Anchor        Field        `vm:"JavaThread::_anchor"`
+	AnchorSP      Field        `vm:"JavaFrameAnchor::_last_Java_sp"`
+	AnchorFP      Field        `vm:"JavaFrameAnchor::_last_Java_fp"`
+	AnchorPC      Field        `vm:"JavaFrameAnchor::_last_Java_pc"`
+	WrapperAnchor Field        `vm:"JavaCallWrapper::_anchor"`
+	WrapperSlot   process.Addr `vm:"frame::entry_frame_call_wrapper_offset"`
 
-	Pending       Field  `vm:"JavaThread::_current_pending_monitor"`
-	Waiting       Field  `vm:"JavaThread::_current_waiting_monitor"`
-	OwnerID       Field  `vm:"?JavaThread::_monitor_owner_id"`
-	MonitorObject Field  `vm:"ObjectMonitor::_object"`
-	MonitorOwner  Field  `vm:"ObjectMonitor::_owner"`
-	StackLocker   Field  `vm:"?ObjectMonitor::_stack_locker"`
-	Anonymous     uint64 `vm:"?ObjectMonitor::ANONYMOUS_OWNER"`
-	LockStack     Field  `vm:"?JavaThread::_lock_stack"`
-	LockTop       Field  `vm:"?LockStack::_top"`
-	LockBase      Field  `vm:"?LockStack::_base[0]"`
-	LockSize      uint64 `vm:"sizeof BasicObjectLock"`
-	LockObject    Field  `vm:"BasicObjectLock::_obj"`
+	Pending       Field        `vm:"JavaThread::_current_pending_monitor"`
+	Waiting       Field        `vm:"JavaThread::_current_waiting_monitor"`
+	OwnerID       Field        `vm:"?JavaThread::_monitor_owner_id"`
+	MonitorObject Field        `vm:"ObjectMonitor::_object"`
+	MonitorOwner  Field        `vm:"ObjectMonitor::_owner"`
+	StackLocker   Field        `vm:"?ObjectMonitor::_stack_locker"`
+	Anonymous     process.Addr `vm:"?ObjectMonitor::ANONYMOUS_OWNER"`
+	LockStack     Field        `vm:"?JavaThread::_lock_stack"`
+	LockTop       Field        `vm:"?LockStack::_top"`
+	LockBase      Field        `vm:"?LockStack::_base[0]"`
+	LockSize      process.Addr `vm:"sizeof BasicObjectLock"`
+	LockObject    Field        `vm:"BasicObjectLock::_obj"`
 }
 
 // A Thread is a JavaThread: what does not change while it lives.
 type Thread struct {
-	Addr uint64
+	Addr process.Addr
 	// TID is the kernel's id for it, in the VM's own PID namespace.
 	TID   int
-	Stack Range
+	Stack process.Range
 }
 
 // ThreadAddrs lists the JavaThreads. The list of a running VM is replaced, and
 // the old one freed, whenever a thread starts or ends.
-func (r *Reader) ThreadAddrs() []uint64 {
+func (r *Reader) ThreadAddrs() []process.Addr {
 	const attempts = 8
 	l := &r.thread
-	var addrs []uint64
+	var addrs []process.Addr
 	var err error
 	for range attempts {
-		list := r.fresh(0, l.List)
+		list := process.Addr(r.fresh(0, l.List))
 		err = r.Try(func() {
 			if l.ListLength.OK {
-				addrs = r.Pointers(r.fresh(list, l.ListItems), r.fresh(list, l.ListLength), "thread list")
+				addrs = r.Pointers(process.Addr(r.fresh(list, l.ListItems)), r.fresh(list, l.ListLength), "thread list")
 			} else {
-				addrs = slices.Collect(r.chain("thread list", list, func(t uint64) uint64 { return r.Get(t, l.ListItems) }))
+				addrs = slices.Collect(r.chain("thread list", list, func(t process.Addr) process.Addr { return r.Addr(t, l.ListItems) }))
 			}
 		})
-		if err == nil && r.fresh(0, l.List) == list {
+		if err == nil && process.Addr(r.fresh(0, l.List)) == list {
 			break
 		}
 		r.Refresh()
@@ -69,36 +73,36 @@ func (r *Reader) ThreadAddrs() []uint64 {
 }
 
 // Thread reads the JavaThread at addr.
-func (r *Reader) Thread(addr uint64) Thread {
+func (r *Reader) Thread(addr process.Addr) Thread {
 	l := &r.thread
-	base := r.Get(addr, l.StackBase)
-	return Thread{addr, int(r.Get(r.Get(addr, l.OSThread), l.TID)), Range{base - r.Get(addr, l.StackSize), base}}
+	base := r.Addr(addr, l.StackBase)
+	return Thread{addr, int(r.Get(r.Addr(addr, l.OSThread), l.TID)), process.Range{Start: base - r.Addr(addr, l.StackSize), End: base}}
 }
 
 // An Anchor is a thread's last Java frame while it runs other code. SP is zero
 // if it has none, and PC is zero if it lies in the word below SP.
-type Anchor struct{ SP, FP, PC uint64 }
+type Anchor struct{ SP, FP, PC process.Addr }
 
 // AnchorSize is the size of a JavaFrameAnchor.
 const AnchorSize = 3 * Word
 
 // AnchorOf returns where a thread keeps its anchor.
-func (v *VM) AnchorOf(thread uint64) uint64 { return thread + v.thread.Anchor.At }
+func (v *VM) AnchorOf(thread process.Addr) process.Addr { return thread + v.thread.Anchor.At }
 
 // DecodeAnchor decodes a copy of a JavaFrameAnchor.
 func (v *VM) DecodeAnchor(data []byte) Anchor {
-	return Anchor{v.thread.AnchorSP.in(data), v.thread.AnchorFP.in(data), v.thread.AnchorPC.in(data)}
+	return Anchor{v.thread.AnchorSP.addrIn(data), v.thread.AnchorFP.addrIn(data), v.thread.AnchorPC.addrIn(data)}
 }
 
 // EntryFrame says where, from its frame pointer, an entry frame points to its
 // JavaCallWrapper, and where that keeps the previous anchor.
-func (v *VM) EntryFrame() (wrapperSlot, anchorOffset uint64) {
+func (v *VM) EntryFrame() (wrapperSlot, anchorOffset process.Addr) {
 	return v.thread.WrapperSlot * Word, v.thread.WrapperAnchor.At
 }
 
 // FrameMonitor gives the size of a lock in an interpreter frame, and where in it
 // the object is.
-func (v *VM) FrameMonitor() (size, objectOffset uint64) {
+func (v *VM) FrameMonitor() (size, objectOffset process.Addr) {
 	return v.thread.LockSize, v.thread.LockObject.At
 }
 
@@ -113,12 +117,12 @@ type JavaThread struct {
 	// Blocker is what it is parked on, if it is.
 	Blocker Object
 	// StatusAt and BlockerAt are where a platform thread keeps those two.
-	StatusAt, BlockerAt uint64
+	StatusAt, BlockerAt process.Addr
 }
 
 // ThreadObjects returns a thread's own object, and the virtual thread that is
 // mounted on it. Either may be null.
-func (r *Reader) ThreadObjects(thread uint64) (platform, virtual Object) {
+func (r *Reader) ThreadObjects(thread process.Addr) (platform, virtual Object) {
 	platform, virtual = r.root(thread, r.thread.Object), r.root(thread, r.thread.Virtual)
 	if virtual == platform {
 		virtual = 0
@@ -170,12 +174,12 @@ func ThreadState(status uint32) string {
 
 // MonitorFields returns where a thread points to the ObjectMonitor that it is
 // entering, and to the one in which it called Object.wait.
-func (v *VM) MonitorFields(thread uint64) (entering, waiting uint64) {
+func (v *VM) MonitorFields(thread process.Addr) (entering, waiting process.Addr) {
 	return thread + v.thread.Pending.At, thread + v.thread.Waiting.At
 }
 
 // MonitorObject returns the object of an ObjectMonitor.
-func (r *Reader) MonitorObject(monitor uint64) Object {
+func (r *Reader) MonitorObject(monitor process.Addr) Object {
 	f := r.thread.MonitorObject
 	f.handle = r.Release >= 16 // a WeakHandle, exported without its type
 	return r.root(monitor, f)
@@ -183,17 +187,17 @@ func (r *Reader) MonitorObject(monitor uint64) Object {
 
 // MonitorOwner tells who holds an ObjectMonitor: one of threads, or from 24 on
 // the thread of a given Thread.tid, which may be virtual.
-func (r *Reader) MonitorOwner(monitor uint64, threads []Thread) (thread, id uint64) {
+func (r *Reader) MonitorOwner(monitor process.Addr, threads []Thread) (thread process.Addr, id uint64) {
 	l := &r.thread
-	owner := r.Get(monitor, l.MonitorOwner)
+	owner := r.Addr(monitor, l.MonitorOwner)
 	anonymous := owner == l.Anonymous
 	switch {
 	case owner == 0:
 		return 0, 0
-	case anonymous && r.Get(monitor, l.StackLocker) != 0:
-		owner, anonymous = r.Get(monitor, l.StackLocker), false
+	case anonymous && r.Addr(monitor, l.StackLocker) != 0:
+		owner, anonymous = r.Addr(monitor, l.StackLocker), false
 	case !anonymous && l.OwnerID.OK:
-		return 0, owner
+		return 0, uint64(owner)
 	}
 	// A lock that another thread inflated is still known only by its place on
 	// the owner's stack, or in the owner's lock stack.
@@ -206,14 +210,14 @@ func (r *Reader) MonitorOwner(monitor uint64, threads []Thread) (thread, id uint
 	return 0, 0
 }
 
-func (r *Reader) inLockStack(thread uint64, object Object) (found bool) {
+func (r *Reader) inLockStack(thread process.Addr, object Object) (found bool) {
 	const capacity = 8
 	l := &r.thread
 	_ = r.Try(func() { // a thread that has just ended holds nothing
 		stack := thread + l.LockStack.At
-		base, top := stack+l.LockBase.At, thread+r.Get(stack, l.LockTop)
+		base, top := stack+l.LockBase.At, thread+r.Addr(stack, l.LockTop)
 		for at := base; at < min(top, base+capacity*Word) && !found; at += Word {
-			found = r.LockedOnStack(r.Word(at)) == object
+			found = r.LockedOnStack(r.Pointer(at)) == object
 		}
 	})
 	return found

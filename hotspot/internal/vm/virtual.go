@@ -3,6 +3,8 @@ package vm
 import (
 	"bytes"
 	"strings"
+
+	"github.com/sonde-tools/sonde/process"
 )
 
 const (
@@ -52,10 +54,10 @@ func (r *Reader) VirtualThreads() (threads []Object, complete bool) {
 	seen := map[Object]bool{0: true}
 	// A structured task scope is known only to the thread that owns it.
 	addOwned := func(thread Object) {
-		previous := func(scope uint64) uint64 {
-			return uint64(r.Must(Object(scope), "jdk.internal.vm.StackableScope").Ref("previous"))
+		previous := func(scope process.Addr) process.Addr {
+			return process.Addr(r.Must(Object(scope), "jdk.internal.vm.StackableScope").Ref("previous"))
 		}
-		for scope := range r.chain("stack of scopes", uint64(r.Must(thread, "java.lang.Thread").Ref("headStackableScopes")), previous) {
+		for scope := range r.chain("stack of scopes", process.Addr(r.Must(thread, "java.lang.Thread").Ref("headStackableScopes")), previous) {
 			containers = append(containers, Object(scope))
 		}
 	}
@@ -111,9 +113,9 @@ func (r *Reader) AwaitedObjects(thread Object) (objects []Object) {
 	if !t.Has("objectWaiter") {
 		return nil
 	}
-	for i, waiter := uint64(0), t.Uint("objectWaiter", Word); waiter != 0 && i < words; i++ {
+	for i, waiter := process.Addr(0), process.Addr(t.Uint("objectWaiter", Word)); waiter != 0 && i < words; i++ {
 		var object Object
-		if r.Try(func() { object = r.MonitorObject(r.Word(waiter + i*Word)) }) == nil && object != 0 {
+		if r.Try(func() { object = r.MonitorObject(r.Pointer(waiter + i*Word)) }) == nil && object != 0 {
 			objects = append(objects, object)
 		}
 	}
@@ -125,10 +127,10 @@ func (r *Reader) AwaitedObjects(thread Object) (objects []Object) {
 type Chunk struct {
 	// Data lies at Start, which is two words below the top frame's SP: those
 	// hold its frame pointer and its PC.
-	Start uint64
+	Start process.Addr
 	Data  []byte
 	// Bottom is where the frames end.
-	Bottom uint64
+	Bottom process.Addr
 	// HeapRefs is set once the collector has put the frames' references in the
 	// heap's own form.
 	HeapRefs bool
@@ -145,21 +147,21 @@ func (r *Reader) Continuation(thread Object) (cont Object, mounted bool) {
 func (r *Reader) Chunks(cont Object) []Chunk {
 	const class = "jdk.internal.vm.StackChunk"
 	var chunks []Chunk
-	parent := func(chunk uint64) uint64 { return uint64(r.Must(Object(chunk), class).Ref("parent")) }
-	for addr := range r.chain("list of stack chunks", uint64(r.Must(cont, continuation).Ref("tail")), parent) {
+	parent := func(chunk process.Addr) process.Addr { return process.Addr(r.Must(Object(chunk), class).Ref("parent")) }
+	for addr := range r.chain("list of stack chunks", process.Addr(r.Must(cont, continuation).Ref("tail")), parent) {
 		chunk := r.Must(Object(addr), class)
-		stack, size, sp := addr+chunk.class.Layout.InstanceSize(), chunk.Uint("size", 4), chunk.Uint("sp", 4)
-		var bottom uint64
+		stack, size, sp := addr+chunk.class.Layout.InstanceSize(), process.Addr(chunk.Uint("size", 4)), process.Addr(chunk.Uint("sp", 4))
+		var bottom process.Addr
 		if chunk.Has("bottom") {
-			bottom = chunk.Uint("bottom", 4)
+			bottom = process.Addr(chunk.Uint("bottom", 4))
 		} else {
-			bottom = size - chunk.Uint("argsize", 4)
+			bottom = size - process.Addr(chunk.Uint("argsize", 4))
 		}
 		if sp >= bottom {
 			continue // all its frames have been thawed
 		}
 		start := stack + (sp-2)*Word
-		data := r.Read(Range{start, stack + size*Word})
+		data := r.Read(process.Range{Start: start, End: stack + size*Word})
 		chunks = append(chunks, Chunk{start, data, stack + bottom*Word, chunk.Uint("flags", 1)&chunkHasBitmap != 0})
 	}
 	return chunks

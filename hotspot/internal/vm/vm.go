@@ -11,6 +11,7 @@ import (
 	"fmt"
 
 	"github.com/sonde-tools/sonde/hotspot/typedb"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // ErrStarting means that the VM has not yet set up what was asked for.
@@ -19,8 +20,8 @@ var ErrStarting = errors.New("the JVM is still starting")
 // A VM holds what does not change while a JVM runs. It is safe for concurrent
 // use; reading goes through a Reader.
 type VM struct {
-	DB  *typedb.DB
-	mem typedb.Memory
+	DB     *typedb.DB
+	target *process.Target
 
 	// Release is the JDK's feature release: 8, 11, 17 and so on. It decides only
 	// what the tables do not reveal, which is all in traits.go.
@@ -60,11 +61,11 @@ const (
 
 // Open binds the layouts that db describes. It needs only the version and the
 // flag table; Require tells whether the rest can be read.
-func Open(db *typedb.DB, mem typedb.Memory) (*VM, error) {
+func Open(db *typedb.DB, target *process.Target) (*VM, error) {
 	if db.PointerSize != Word {
 		return nil, fmt.Errorf("a %d-bit JVM is not supported", 8*db.PointerSize)
 	}
-	v := &VM{DB: db, mem: mem}
+	v := &VM{DB: db, target: target}
 	if err := errors.Join(v.Bind(&v.version), v.Bind(&v.flag)); err != nil {
 		return nil, err
 	}
@@ -110,7 +111,7 @@ type versionLayout struct {
 }
 
 func (r *Reader) readVersion() {
-	r.Version = r.cString(r.Static(r.version.Release))
+	r.Version = r.cString(r.StaticAddr(r.version.Release))
 	r.Release = int(r.Static(r.version.Major))
 	if r.Release == 0 {
 		r.Fail(ErrStarting)
@@ -120,4 +121,4 @@ func (r *Reader) readVersion() {
 }
 
 // Build returns the VM's one-line description of how it was built.
-func (r *Reader) Build() string { return r.cString(r.Static(r.version.Info)) }
+func (r *Reader) Build() string { return r.cString(r.StaticAddr(r.version.Info)) }

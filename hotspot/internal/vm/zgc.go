@@ -1,20 +1,24 @@
 package vm
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/sonde-tools/sonde/process"
+)
 
 // ZGC never updates a reference when it moves an object. A reference's colour
 // says whether it may be stale, and a forwarding table has the new address.
 // JDK 21 has both designs, and spells the older one's types with an X.
 type zLayout struct {
-	Globals    Field  `vm:"ZGlobalsForVMStructs::_instance_p"`
-	Heap       Field  `vm:"ZCollectedHeap::_heap"`
-	OffsetMask Field  `vm:"?ZGlobalsForVMStructs::_ZAddressOffsetMask"`
-	Start      Field  `vm:"ZVirtualMemory::_start"`
-	Forwarding Field  `vm:"?ZGranuleMapForForwarding::_map"`
-	Virtual    Field  `vm:"?ZForwarding::_virtual"`
-	Shift      Field  `vm:"?ZForwarding::_object_alignment_shift"`
-	Entries    Field  `vm:"?ZForwarding::_entries"`
-	Size       uint64 `vm:"?sizeof ZForwarding"`
+	Globals    Field        `vm:"ZGlobalsForVMStructs::_instance_p"`
+	Heap       Field        `vm:"ZCollectedHeap::_heap"`
+	OffsetMask Field        `vm:"?ZGlobalsForVMStructs::_ZAddressOffsetMask"`
+	Start      Field        `vm:"ZVirtualMemory::_start"`
+	Forwarding Field        `vm:"?ZGranuleMapForForwarding::_map"`
+	Virtual    Field        `vm:"?ZForwarding::_virtual"`
+	Shift      Field        `vm:"?ZForwarding::_object_alignment_shift"`
+	Entries    Field        `vm:"?ZForwarding::_entries"`
+	Size       process.Addr `vm:"?sizeof ZForwarding"`
 
 	// With generations.
 	LoadGood      Field `vm:"?ZGlobalsForVMStructs::_ZPointerLoadGoodMask"`
@@ -28,15 +32,15 @@ type zLayout struct {
 }
 
 type xLayout struct {
-	Globals    Field  `vm:"XGlobalsForVMStructs::_instance_p"`
-	Heap       Field  `vm:"XCollectedHeap::_heap"`
-	OffsetMask Field  `vm:"XGlobalsForVMStructs::_XAddressOffsetMask"`
-	Start      Field  `vm:"XVirtualMemory::_start"`
-	Forwarding Field  `vm:"XGranuleMapForForwarding::_map"`
-	Virtual    Field  `vm:"XForwarding::_virtual"`
-	Shift      Field  `vm:"XForwarding::_object_alignment_shift"`
-	Entries    Field  `vm:"XForwarding::_entries"`
-	Size       uint64 `vm:"sizeof XForwarding"`
+	Globals    Field        `vm:"XGlobalsForVMStructs::_instance_p"`
+	Heap       Field        `vm:"XCollectedHeap::_heap"`
+	OffsetMask Field        `vm:"XGlobalsForVMStructs::_XAddressOffsetMask"`
+	Start      Field        `vm:"XVirtualMemory::_start"`
+	Forwarding Field        `vm:"XGranuleMapForForwarding::_map"`
+	Virtual    Field        `vm:"XForwarding::_virtual"`
+	Shift      Field        `vm:"XForwarding::_object_alignment_shift"`
+	Entries    Field        `vm:"XForwarding::_entries"`
+	Size       process.Addr `vm:"sizeof XForwarding"`
 
 	LoadGood      Field `vm:"?"`
 	PageAllocator Field `vm:"?"`
@@ -49,17 +53,17 @@ type xLayout struct {
 
 // z11Layout is for the first ZGC, which kept a forwarding table in each page.
 type z11Layout struct {
-	PageTable   Field  `vm:"ZHeap::_pagetable"`
-	Map         Field  `vm:"ZAddressRangeMapForPageTable::_map"`
-	Type        Field  `vm:"ZPage::_type"`
-	Virtual     Field  `vm:"ZPage::_virtual"`
-	Forwarding  Field  `vm:"ZPage::_forwarding"`
-	Entries     Field  `vm:"ZForwardingTable::_table"`
-	Size        Field  `vm:"ZForwardingTable::_size"`
-	SmallShift  Field  `vm:"ZGlobalsForVMStructs::_ZObjectAlignmentSmallShift"`
-	Medium      uint64 `vm:"ZPageTypeMedium"`
-	MediumShift uint64 `vm:"ZObjectAlignmentMediumShift"`
-	OffsetMask  uint64 `vm:"ZAddressOffsetMask"`
+	PageTable   Field        `vm:"ZHeap::_pagetable"`
+	Map         Field        `vm:"ZAddressRangeMapForPageTable::_map"`
+	Type        Field        `vm:"ZPage::_type"`
+	Virtual     Field        `vm:"ZPage::_virtual"`
+	Forwarding  Field        `vm:"ZPage::_forwarding"`
+	Entries     Field        `vm:"ZForwardingTable::_table"`
+	Size        Field        `vm:"ZForwardingTable::_size"`
+	SmallShift  Field        `vm:"ZGlobalsForVMStructs::_ZObjectAlignmentSmallShift"`
+	Medium      uint64       `vm:"ZPageTypeMedium"`
+	MediumShift uint64       `vm:"ZObjectAlignmentMediumShift"`
+	OffsetMask  process.Addr `vm:"ZAddressOffsetMask"`
 }
 
 const zGranuleShift = 21
@@ -68,10 +72,10 @@ type zgc struct {
 	r *Reader
 	zLayout
 	first               *z11Layout
-	globals, heap, mask uint64
+	globals, heap, mask process.Addr
 	// young and old are the granule maps of forwardings. Without generations,
 	// old is the only one.
-	young, old uint64
+	young, old process.Addr
 }
 
 // OlderZGC reports whether a VM that has both designs uses the older.
@@ -89,13 +93,13 @@ func (r *Reader) zgc() *zgc {
 	} else {
 		r.Fail(r.Bind(&z.zLayout))
 	}
-	z.globals, z.heap = r.Static(z.Globals), r.Heap.Addr+z.Heap.At
+	z.globals, z.heap = r.StaticAddr(z.Globals), r.Heap.Addr+z.Heap.At
 	switch {
 	case z.LoadGood.OK:
 		z.mask = z.global(z.OffsetMask)
 		z.findGenerations()
 	case z.Table.OK:
-		z.mask, z.old = z.global(z.OffsetMask), r.Get(z.heap+z.Table.At, z.Forwarding)
+		z.mask, z.old = z.global(z.OffsetMask), r.Addr(z.heap+z.Table.At, z.Forwarding)
 	default:
 		z.first = new(z11Layout)
 		r.Fail(r.Bind(z.first))
@@ -107,7 +111,7 @@ func (r *Reader) zgc() *zgc {
 	return z
 }
 
-func (z *zgc) global(f Field) uint64 { return z.r.Word(z.r.Get(z.globals, f)) }
+func (z *zgc) global(f Field) process.Addr { return z.r.Pointer(z.r.Addr(z.globals, f)) }
 
 // findGenerations finds the two ZGenerations, which are not exported. Each is
 // embedded in the ZHeap and starts with its id, pointers to the heap's page
@@ -116,10 +120,10 @@ func (z *zgc) findGenerations() {
 	const limit = 1 << 16
 	r := z.r
 	for at := z.heap; at < z.heap+limit && r.OK() && (z.young == 0 || z.old == 0); at += Word {
-		if r.Word(at+Word) != z.heap+z.PageAllocator.At || r.Word(at+2*Word) != z.heap+z.PageTable.At {
+		if r.Pointer(at+Word) != z.heap+z.PageAllocator.At || r.Pointer(at+2*Word) != z.heap+z.PageTable.At {
 			continue
 		}
-		if table := r.Get(at+3*Word, z.Forwarding); r.Uint(at, 1) == 0 {
+		if table := r.Addr(at+3*Word, z.Forwarding); r.Uint(at, 1) == 0 {
 			z.young = table
 		} else {
 			z.old = table
@@ -140,7 +144,7 @@ const (
 	zRememberedMask = 3 << 4
 )
 
-func (z *zgc) load(ref uint64) Object {
+func (z *zgc) load(ref process.Addr) Object {
 	if !z.LoadGood.OK {
 		offset := ref & z.mask
 		if ref&z.global(z.WeakBad) != 0 {
@@ -148,13 +152,13 @@ func (z *zgc) load(ref uint64) Object {
 		}
 		return Object(offset | z.global(z.Good))
 	}
-	colour := bits.TrailingZeros64(ref & zRemappedMask)
+	colour := bits.TrailingZeros64(uint64(ref & zRemappedMask))
 	addr := ref >> (colour + 1)
 	if addr == 0 {
 		return 0
 	}
 	offset := addr & z.mask
-	switch stale := colour ^ bits.TrailingZeros64(z.global(z.LoadGood)); {
+	switch stale := colour ^ bits.TrailingZeros64(uint64(z.global(z.LoadGood))); {
 	case stale == 0:
 	case stale == 1, stale == 3 && ref&zRememberedMask != zRememberedMask && z.forwarding(z.young, offset) != 0:
 		offset = z.forward(z.young, offset)
@@ -167,11 +171,11 @@ func (z *zgc) load(ref uint64) Object {
 // lockedOnStack resolves a frame's reference. With generations it has no colour,
 // and is left stale until its thread next runs; the lock tells the object that
 // moved from one that has taken its place.
-func (z *zgc) lockedOnStack(ref uint64) Object {
+func (z *zgc) lockedOnStack(ref process.Addr) Object {
 	if !z.LoadGood.OK || ref > 2*z.mask+1 {
 		return z.load(ref)
 	}
-	for _, table := range [...]uint64{z.young, z.old} {
+	for _, table := range [...]process.Addr{z.young, z.old} {
 		if moved := ref&^z.mask | z.forward(table, ref&z.mask); moved != ref && z.r.Word(moved)&markMask != markUnlocked {
 			return Object(moved)
 		}
@@ -179,7 +183,7 @@ func (z *zgc) lockedOnStack(ref uint64) Object {
 	return Object(ref)
 }
 
-func (z *zgc) inCode(ref uint64) Object {
+func (z *zgc) inCode(ref process.Addr) Object {
 	if !z.LoadGood.OK {
 		return z.load(ref)
 	}
@@ -189,12 +193,12 @@ func (z *zgc) inCode(ref uint64) Object {
 	return Object(ref)
 }
 
-func (z *zgc) forwarding(table, offset uint64) uint64 {
-	return z.r.Word(table + offset>>zGranuleShift*Word)
+func (z *zgc) forwarding(table, offset process.Addr) process.Addr {
+	return z.r.Pointer(table + offset>>zGranuleShift*Word)
 }
 
 // forward returns the new offset of an object, or the same if it has not moved.
-func (z *zgc) forward(table, offset uint64) uint64 {
+func (z *zgc) forward(table, offset process.Addr) process.Addr {
 	if z.first != nil {
 		return z.forwardInPage(offset)
 	}
@@ -203,7 +207,7 @@ func (z *zgc) forward(table, offset uint64) uint64 {
 	if f == 0 {
 		return offset
 	}
-	index := (offset - r.Get(f+z.Virtual.At, z.Start)) >> (r.Get(f, z.Shift) % 64)
+	index := (offset - r.Addr(f+z.Virtual.At, z.Start)) >> (r.Get(f, z.Shift) % 64)
 	// An entry is a populated bit, 45 bits of new offset and 18 of index.
 	for entry := range z.probe(f+z.Size, r.Word(f+z.Entries.At), index) {
 		if entry&1 == 0 {
@@ -215,21 +219,21 @@ func (z *zgc) forward(table, offset uint64) uint64 {
 	return offset
 }
 
-func (z *zgc) forwardInPage(offset uint64) uint64 {
+func (z *zgc) forwardInPage(offset process.Addr) process.Addr {
 	r, l := z.r, z.first
-	entry := z.forwarding(r.Get(z.heap+l.PageTable.At, l.Map), offset)
+	entry := z.forwarding(r.Addr(z.heap+l.PageTable.At, l.Map), offset)
 	if entry&1 == 0 { // the page is not being relocated
 		return offset
 	}
 	page, shift := entry&^1, l.MediumShift
 	if r.Get(page, l.Type) != l.Medium {
-		shift = r.Uint(r.Get(z.globals, l.SmallShift), 4)
+		shift = r.Uint(r.Addr(z.globals, l.SmallShift), 4)
 	}
-	index := (offset - r.Get(page+l.Virtual.At, z.Start)) >> (shift % 64)
+	index := (offset - r.Addr(page+l.Virtual.At, z.Start)) >> (shift % 64)
 	table := page + l.Forwarding.At
 	// An entry is 42 bits of new offset and 22 of index, or all ones.
-	for entry := range z.probe(r.Get(table, l.Entries), r.Get(table, l.Size), index) {
-		if entry == ^uint64(0) {
+	for entry := range z.probe(r.Addr(table, l.Entries), r.Get(table, l.Size), index) {
+		if entry == ^process.Addr(0) {
 			break
 		} else if entry>>42 == index {
 			return entry & (1<<42 - 1)
@@ -239,7 +243,7 @@ func (z *zgc) forwardInPage(offset uint64) uint64 {
 }
 
 // probe yields a forwarding table's entries from the place of index on.
-func (z *zgc) probe(entries, size, index uint64) func(func(uint64) bool) {
+func (z *zgc) probe(entries process.Addr, size uint64, index process.Addr) func(func(process.Addr) bool) {
 	// Thomas Wang's 32-bit integer hash, as in zHash.inline.hpp.
 	hash := ^uint32(index) + uint32(index)<<15
 	hash ^= hash >> 12
@@ -247,9 +251,9 @@ func (z *zgc) probe(entries, size, index uint64) func(func(uint64) bool) {
 	hash ^= hash >> 4
 	hash *= 2057
 	hash ^= hash >> 16
-	return func(yield func(uint64) bool) {
+	return func(yield func(process.Addr) bool) {
 		for i := range z.r.Count(size, "ZGC forwarding table") {
-			if entry := z.r.Word(entries + (uint64(hash)+i)&(size-1)*Word); !z.r.OK() || !yield(entry) {
+			if entry := z.r.Pointer(entries + process.Addr((uint64(hash)+i)&(size-1))*Word); !z.r.OK() || !yield(entry) {
 				return
 			}
 		}

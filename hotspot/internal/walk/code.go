@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // Code remembers what each place in a VM's generated code means. It serves many
@@ -19,17 +20,17 @@ import (
 type Code struct {
 	// Fixed after NewCode.
 	vm             *vm.VM
-	ranges         []vm.Range
+	ranges         []process.Range
 	layout         vm.InterpreterFrame
-	callStubReturn uint64
+	callStubReturn process.Addr
 	// everyPC is set if the compilers describe every instruction, and not only safepoints.
 	everyPC bool
 
 	mu        sync.Mutex
 	r         *vm.Reader
-	sites     map[uint64]*site
-	methods   map[uint64]*method
-	shapes    map[uint64]*codeletShape
+	sites     map[process.Addr]*site
+	methods   map[process.Addr]*method
+	shapes    map[process.Addr]*codeletShape
 	refreshed time.Time
 
 	// A class that was unloaded after a stack was copied may have left its memory
@@ -50,7 +51,7 @@ const (
 func NewCode(r *vm.Reader) (*Code, error) {
 	c := &Code{
 		vm: r.VM, r: r, layout: r.InterpreterFrame(), refreshed: time.Now(),
-		sites: map[uint64]*site{}, methods: map[uint64]*method{}, shapes: map[uint64]*codeletShape{},
+		sites: map[process.Addr]*site{}, methods: map[process.Addr]*method{}, shapes: map[process.Addr]*codeletShape{},
 	}
 	return c, r.Try(func() {
 		c.ranges, c.callStubReturn, c.unloaded = r.CodeRanges(), r.CallStubReturn(), r.Unloaded()
@@ -59,7 +60,7 @@ func NewCode(r *vm.Reader) (*Code, error) {
 }
 
 // contains reports whether pc is in the code cache.
-func (c *Code) contains(pc uint64) bool {
+func (c *Code) contains(pc process.Addr) bool {
 	for _, r := range c.ranges {
 		if r.Contains(pc) {
 			return true
@@ -149,7 +150,7 @@ func (c *Code) adopt(m *vm.Method) *method {
 	return adopted
 }
 
-func (c *Code) method(addr uint64) (m *method, err error) {
+func (c *Code) method(addr process.Addr) (m *method, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if m = c.methods[addr]; m == nil {
@@ -179,13 +180,13 @@ type scope struct {
 	monitors []vm.MonitorValue
 }
 
-func (c *Code) site(pc uint64) (s *site, err error) {
+func (c *Code) site(pc process.Addr) (s *site, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.siteLocked(pc)
 }
 
-func (c *Code) siteLocked(pc uint64) (s *site, err error) {
+func (c *Code) siteLocked(pc process.Addr) (s *site, err error) {
 	if s = c.sites[pc]; s == nil {
 		if err = c.resolve(func() { s = c.readSite(pc) }); err == nil {
 			c.sites[pc] = s
@@ -197,12 +198,12 @@ func (c *Code) siteLocked(pc uint64) (s *site, err error) {
 // barrierStart is "mov rsp, [r15+disp32]", which loads the continuation's entry.
 const barrierStart = "\x49\x8b\xa7"
 
-func (c *Code) readSite(pc uint64) *site {
+func (c *Code) readSite(pc process.Addr) *site {
 	r := c.r
 	b := r.BlobAt(pc)
 	s := &site{blob: b}
 	if pc < b.Code.Start || pc > b.Code.End {
-		r.Failf("%#x is not in the code of a blob", pc)
+		r.Failf("%v is not in the code of a blob", pc)
 		return s
 	}
 	if b.NMethod != nil {
@@ -240,7 +241,7 @@ func (s *site) resumesInterpreter() bool {
 	return strings.HasSuffix(s.codelet.Name, "return entry points") || s.codelet.Name == "deoptimization entry points"
 }
 
-func (s *site) deoptimizes(pc uint64) bool {
+func (s *site) deoptimizes(pc process.Addr) bool {
 	return s.blob.Kind == vm.CompiledBlob && (pc == s.blob.DeoptHandler || pc == s.blob.DeoptMHHandler)
 }
 
@@ -258,14 +259,14 @@ func followsCall(before []byte) bool {
 }
 
 // savedRegister says where, from its SP, a stub's frame keeps a register of its caller.
-func (c *Code) savedRegister(b *vm.Blob, pc uint64, register uint32) (offset uint64, ok bool) {
+func (c *Code) savedRegister(b *vm.Blob, pc process.Addr, register uint32) (offset process.Addr, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	err := c.r.Try(func() {
 		m, _ := c.r.OopMapAt(b, pc)
 		for _, v := range c.r.Values(m) {
 			if v.Kind == vm.SavedRegister && v.Base.Index == register && v.Place.OnStack {
-				offset, ok = uint64(v.Place.Index), true
+				offset, ok = process.Addr(v.Place.Index), true
 			}
 		}
 	})

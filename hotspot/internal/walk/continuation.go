@@ -64,7 +64,7 @@ func (s *Stepper) WalkChunks(thread *stack.Thread, chunks []vm.Chunk, frames []s
 // walkChunk follows StackChunkFrameStream. A chunk can move, so the pointers
 // within its interpreter frames are kept as distances in words.
 func (s *Stepper) walkChunk(thread *stack.Thread, chunk *vm.Chunk, frames []stack.Frame) (_ []stack.Frame, err error) {
-	a := activation{chunk: chunk, stack: process.Reader{Memory: process.Copy(process.Addr(chunk.Start), chunk.Data)}}
+	a := activation{chunk: chunk, stack: process.Reader{Memory: process.Copy(chunk.Start, chunk.Data)}}
 	rawSP := chunk.Start + 2*word
 	for a.sp = rawSP; rawSP < chunk.Bottom-2*word; {
 		a.pc, a.fp = a.word(rawSP-word), value{a.word(rawSP - 2*word), true}
@@ -74,13 +74,13 @@ func (s *Stepper) walkChunk(thread *stack.Thread, chunk *vm.Chunk, frames []stac
 		if a.site, err = s.code.site(a.pc); err != nil {
 			return frames, err
 		}
-		frame := stack.Frame{Thread: thread, Runtime: Runtime, PC: stack.Return(process.Addr(a.pc)), SP: process.Addr(a.sp)}
+		frame := stack.Frame{Thread: thread, Runtime: Runtime, PC: stack.Return(a.pc), SP: a.sp}
 		next := a.sp + a.blob.FrameSize
 		nextSP := next
 		switch {
 		case a.blob.Kind == vm.InterpreterBlob:
 			a.sp, a.fp.n = rawSP, rawSP-2*word+a.fp.n*word
-			relative := func(slot int64) uint64 { return a.fp.n + a.word(a.fp.n+uint64(slot))*word }
+			relative := func(slot int64) process.Addr { return a.fp.n + a.word(a.fp.n+process.Addr(slot))*word }
 			frames, err = s.interpreted(&a, frame, frames, 0)
 			if next, nextSP = a.fp.n+2*word, relative(s.code.layout.SenderSP); relative(s.code.layout.Locals)+word >= chunk.Bottom {
 				next = chunk.Bottom
@@ -91,7 +91,7 @@ func (s *Stepper) walkChunk(thread *stack.Thread, chunk *vm.Chunk, frames []stac
 			frames = append(frames, stubFrame(frame, a.blob.Name))
 		}
 		if err == nil && next <= rawSP {
-			err = fmt.Errorf("corrupt stack chunk at %#x", chunk.Start)
+			err = fmt.Errorf("corrupt stack chunk at %v", chunk.Start)
 		}
 		if err != nil {
 			return frames, err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -20,14 +21,14 @@ func (s *Stepper) name(frame *stack.Frame, m *method, line int) {
 
 // interpreted describes a whole interpreter frame and steps from it. bcp is the
 // register that may be ahead of the frame's own bytecode pointer, or zero.
-func (s *Stepper) interpreted(a *activation, frame stack.Frame, frames []stack.Frame, bcp uint64) ([]stack.Frame, error) {
+func (s *Stepper) interpreted(a *activation, frame stack.Frame, frames []stack.Frame, bcp process.Addr) ([]stack.Frame, error) {
 	if !a.fp.known {
 		return frames, errNoFramePointer
 	}
 	l, fp := &s.code.layout, a.fp.n
-	slot := func(offset int64) uint64 { return a.word(fp + uint64(offset)) }
+	slot := func(offset int64) process.Addr { return a.word(fp + process.Addr(offset)) }
 	if a.chunk == nil && (fp < a.sp || fp%word != 0) {
-		return frames, fmt.Errorf("the interpreter frame at %#x has the frame pointer %#x", a.sp, fp)
+		return frames, fmt.Errorf("the interpreter frame at %v has the frame pointer %v", a.sp, fp)
 	}
 	address, saved := slot(l.Method), slot(l.BCP)
 	if a.stack.Err != nil {
@@ -38,7 +39,7 @@ func (s *Stepper) interpreted(a *activation, frame stack.Frame, frames []stack.F
 		return frames, err
 	}
 	line := 0
-	switch code := (vm.Range{Start: m.Code, End: m.Code + m.CodeSize}); {
+	switch code := (process.Range{Start: m.Code, End: m.Code + m.CodeSize}); {
 	case m.Native():
 	case code.Contains(bcp):
 		line = m.Line(int(bcp - m.Code))
@@ -47,7 +48,7 @@ func (s *Stepper) interpreted(a *activation, frame stack.Frame, frames []stack.F
 	case saved < m.CodeSize: // JDK 8 keeps an index there during a collection
 		line = m.Line(int(saved))
 	default:
-		return frames, fmt.Errorf("the interpreter frame at %#x is not at a bytecode of its method", fp)
+		return frames, fmt.Errorf("the interpreter frame at %v is not at a bytecode of its method", fp)
 	}
 	frame.Tier = "interpreted"
 	s.name(&frame, m, line)
@@ -61,7 +62,7 @@ func (s *Stepper) interpreted(a *activation, frame stack.Frame, frames []stack.F
 func (s *Stepper) interpreterLocks(a *activation, index int) {
 	const most = 1 << 16
 	size, offset := s.code.vm.FrameMonitor()
-	bottom := a.fp.n + uint64(s.code.layout.MonitorTop)
+	bottom := a.fp.n + process.Addr(s.code.layout.MonitorTop)
 	top := a.word(bottom)
 	if int64(top) < 0 { // in words from the frame pointer
 		top = a.fp.n + top*word
@@ -73,7 +74,7 @@ func (s *Stepper) interpreterLocks(a *activation, index int) {
 	}
 }
 
-func (a *activation) lock(index int, ref, at uint64, narrow bool, v *vm.VM) FrameLock {
+func (a *activation) lock(index int, ref, at process.Addr, narrow bool, v *vm.VM) FrameLock {
 	if a.chunk != nil {
 		at, narrow = 0, narrow || a.chunk.HeapRefs && v.Heap.CompressedOops
 	}
@@ -94,20 +95,20 @@ func (s *Stepper) interpreterTop(c *stack.Cursor, a *activation, frame stack.Fra
 	switch {
 	case shape.frameless(a.pc):
 		s.next, entering, err = s.code.outsideFrame(shape, newMachine(a.pc, &c.Regs, c.Stack))
-	case shape.isEntry() && a.fp.known && a.sp > a.fp.n+uint64(l.MonitorTop):
+	case shape.isEntry() && a.fp.known && a.sp > a.fp.n+process.Addr(l.MonitorTop):
 		s.leaveAt(a, a.fp.n+2*word)
-		if s.next.sp = r13; a.sp < a.fp.n {
-			s.next.sp = a.word(a.fp.n + uint64(l.SenderSP))
+		if s.next.sp = process.Addr(r13); a.sp < a.fp.n {
+			s.next.sp = a.word(a.fp.n + process.Addr(l.SenderSP))
 		} else if !hasR13 {
 			err = stack.ErrNoRegister
 		}
 	case a.resumesInterpreter() || !hasR13:
 		return s.interpreted(a, frame, frames, 0)
 	default:
-		return s.interpreted(a, frame, frames, r13)
+		return s.interpreted(a, frame, frames, process.Addr(r13))
 	}
 	if entering && hasMethod {
-		if m, err := s.code.method(method); err == nil {
+		if m, err := s.code.method(process.Addr(method)); err == nil {
 			frame.Tier = "interpreted"
 			s.name(&frame, m, m.Line(0))
 			return append(frames, frame), nil
@@ -133,7 +134,7 @@ func (s *Stepper) compiled(a *activation, frame stack.Frame, frames []stack.Fram
 	if a.deoptimizes(a.pc) {
 		original := a.word(a.sp + b.OriginalPC)
 		if !b.Code.Contains(original - 1) {
-			return frames, fmt.Errorf("the deoptimised frame at %#x has lost its PC", a.sp)
+			return frames, fmt.Errorf("the deoptimised frame at %v has lost its PC", a.sp)
 		}
 		if at, err = s.code.site(original); err != nil {
 			return frames, err
@@ -189,15 +190,15 @@ func (s *Stepper) betweenSafepoints(a *activation, scopes []scope, frame stack.F
 
 // compiledLock notes where a compiled frame keeps an object that it has locked.
 func (s *Stepper) compiledLock(a *activation, index int, object vm.Value) {
-	var ref, at uint64
+	var ref, at process.Addr
 	switch place := object.Place; {
 	case object.Kind == vm.OopConstant:
-		at = a.blob.Oops.Start + uint64(object.Number-1)*word
+		at = a.blob.Oops.Start + process.Addr(object.Number-1)*word
 		s.Locks = append(s.Locks, FrameLock{Frame: index, At: at})
 		return
 	case object.Kind != vm.InPlace:
 	case place.OnStack:
-		at = a.sp + uint64(place.Index)
+		at = a.sp + process.Addr(place.Index)
 		ref = a.word(at)
 	case place.Index == 2*uint32(x86.RBP): // the only register that survives a Java call
 		ref, at = a.fp.n, s.fpAt

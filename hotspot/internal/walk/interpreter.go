@@ -8,6 +8,7 @@ import (
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // A codeletShape says where, in a piece of the interpreter, RBP is not the
@@ -16,9 +17,9 @@ type codeletShape struct {
 	vm.Codelet
 	code []byte
 	// built is the address, in a method entry, from which RBP is the new frame's.
-	built uint64
+	built process.Addr
 	// gone holds the stretches from a leave to the jump that ends the method.
-	gone []vm.Range
+	gone []process.Range
 }
 
 // frameStart is how generate_fixed_frame begins: push rax; push rbp; mov rbp, rsp.
@@ -27,8 +28,8 @@ const frameStart = "\x50\x55\x48\x8b\xec"
 func (s *codeletShape) isEntry() bool { return strings.Contains(s.Name, "method entry point") }
 
 // frameless reports whether there is no frame at pc: not yet, or no longer.
-func (s *codeletShape) frameless(pc uint64) bool {
-	return s.isEntry() && (s.built == 0 || pc < s.built) || slices.ContainsFunc(s.gone, func(r vm.Range) bool { return r.Contains(pc) })
+func (s *codeletShape) frameless(pc process.Addr) bool {
+	return s.isEntry() && (s.built == 0 || pc < s.built) || slices.ContainsFunc(s.gone, func(r process.Range) bool { return r.Contains(pc) })
 }
 
 func (c *Code) shape(codelet vm.Codelet) (s *codeletShape, err error) {
@@ -42,17 +43,17 @@ func (c *Code) shape(codelet vm.Codelet) (s *codeletShape, err error) {
 		return nil, err
 	}
 	if i := bytes.Index(s.code, []byte(frameStart)); i >= 0 && s.isEntry() {
-		s.built = codelet.Code.Start + uint64(i+len(frameStart))
+		s.built = codelet.Code.Start + process.Addr(i+len(frameStart))
 	}
 	var in x86.Inst
-	var left uint64
+	var left process.Addr
 	for pc := codelet.Code.Start; pc < codelet.Code.End; {
 		in.Scan(s.code[pc-codelet.Code.Start:])
-		pc += uint64(in.Len)
+		pc += process.Addr(in.Len)
 		if in.Is(x86.Map1Byte, 0xc9) {
 			left = pc
 		} else if left != 0 && in.Flow == x86.IndirectJump {
-			s.gone, left = append(s.gone, vm.Range{Start: left, End: pc}), 0
+			s.gone, left = append(s.gone, process.Range{Start: left, End: pc}), 0
 		}
 	}
 	c.shapes[codelet.Code.Start] = s
@@ -65,7 +66,7 @@ func (c *Code) outsideFrame(s *codeletShape, m machine) (to caller, entering boo
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	onWayIn := s.isEntry() && (s.built == 0 || m.pc < s.built)
-	for p := range paths(m, s.Code.Start, s.code, func(pc uint64) bool { return pc == s.built }) {
+	for p := range paths(m, s.Code.Start, s.code, func(pc process.Addr) bool { return pc == s.built }) {
 		to, ok := p.atCall()
 		sender, sp := p.regs[x86.R13], p.regs[x86.RSP]
 		switch {
@@ -83,5 +84,5 @@ func (c *Code) outsideFrame(s *codeletShape, m machine) (to caller, entering boo
 			return to, p.ending == arrived, nil
 		}
 	}
-	return caller{}, false, fmt.Errorf("the interpreter is between two frames at %#x (%s)", m.pc, s.Name)
+	return caller{}, false, fmt.Errorf("the interpreter is between two frames at %v (%s)", m.pc, s.Name)
 }

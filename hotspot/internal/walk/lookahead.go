@@ -7,6 +7,7 @@ import (
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // HotSpot has no unwind tables: it walks only threads that are at a safepoint.
@@ -39,10 +40,10 @@ type path struct {
 
 // paths runs code, which lies at start, from m along every branch, and yields
 // each ending. The branch not taken comes first, since that is the usual one.
-func paths(m machine, start uint64, code []byte, goal func(pc uint64) bool) iter.Seq[path] {
+func paths(m machine, start process.Addr, code []byte, goal func(pc process.Addr) bool) iter.Seq[path] {
 	return func(yield func(path) bool) {
-		pending, seen := []machine{m}, map[uint64]bool{}
-		inside := vm.Range{Start: start, End: start + uint64(len(code))}
+		pending, seen := []machine{m}, map[process.Addr]bool{}
+		inside := process.Range{Start: start, End: start + process.Addr(len(code))}
 		var in x86.Inst
 		for len(pending) > 0 {
 			m := pending[len(pending)-1]
@@ -77,8 +78,9 @@ func paths(m machine, start uint64, code []byte, goal func(pc uint64) bool) iter
 
 // step runs one instruction. A conditional jump adds its other path to pending.
 func (m *machine) step(in *x86.Inst, code []byte, pending []machine) []machine {
-	target, _ := in.Target(code, m.pc)
-	m.pc += uint64(in.Len)
+	to, _ := in.Target(code, uint64(m.pc))
+	target := process.Addr(to)
+	m.pc += process.Addr(in.Len)
 	switch {
 	case in.Flow == x86.Jump:
 		m.pc = target
@@ -96,10 +98,10 @@ func (m *machine) step(in *x86.Inst, code []byte, pending []machine) []machine {
 
 // A caller is the frame that a step leads to.
 type caller struct {
-	pc, sp uint64
+	pc, sp process.Addr
 	fp     value
 	// fpAt is the stack word that fp came from, or zero.
-	fpAt uint64
+	fpAt process.Addr
 	// rbx and r13 are known if a stub has kept them. The interpreter needs them.
 	rbx, r13 value
 }
@@ -124,11 +126,11 @@ func (m *machine) atHandler() (caller, bool) {
 	return caller{pc: pc.n, sp: sp.n, fp: m.regs[x86.RBP]}, pc.known && sp.known
 }
 
-func negative(n uint64) uint64 { return -n }
+func negative(n process.Addr) process.Addr { return -n }
 
 // plausible reports whether pc can be a return address into generated code. It
 // must be called with the lock held.
-func (c *Code) plausible(pc uint64) bool {
+func (c *Code) plausible(pc process.Addr) bool {
 	if !c.contains(pc) {
 		return false
 	}
@@ -160,14 +162,14 @@ func (c *Code) ahead(b *vm.Blob, m machine) (to caller, scopes []scope, err erro
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	const window = 32 << 10 // a blob of stubs is large, and a stub is not
-	span := vm.Range{Start: max(b.Code.Start, m.pc-window), End: min(b.Code.End, m.pc+window)}
+	span := process.Range{Start: max(b.Code.Start, m.pc-window), End: min(b.Code.End, m.pc+window)}
 	if b.NMethod != nil {
 		span = b.Code
 	}
 	found := false
 	err = c.r.Try(func() {
 		code := c.r.Read(span)
-		goal := func(pc uint64) bool {
+		goal := func(pc process.Addr) bool {
 			_, safepoint := c.r.OopMapAt(b, pc)
 			// A handler is entered with the frame as it was at the call.
 			return safepoint && b.FrameSize > 0 || b.Kind == vm.CompiledBlob && (pc == b.ExceptionHandler || pc == b.DeoptHandler)
@@ -175,7 +177,7 @@ func (c *Code) ahead(b *vm.Blob, m machine) (to caller, scopes []scope, err erro
 		if b.Kind == vm.CompiledBlob && m.pc > min(b.ExceptionHandler, b.DeoptHandler) && b.ExceptionHandler >= b.Stubs {
 			return // within a handler, whose own pushes are behind it
 		}
-		var safepoint uint64
+		var safepoint process.Addr
 		to, safepoint, found = c.bestPath(b, m, paths(m, span.Start, code, goal))
 		if b.Kind != vm.CompiledBlob || !found || m.pc < b.FrameComplete {
 			return
@@ -188,14 +190,14 @@ func (c *Code) ahead(b *vm.Blob, m machine) (to caller, scopes []scope, err erro
 		}
 	})
 	if err == nil && !found {
-		err = fmt.Errorf("cannot tell where the frame of %s ends at %#x", b.Name, m.pc)
+		err = fmt.Errorf("cannot tell where the frame of %s ends at %v", b.Name, m.pc)
 	}
 	return to, scopes, err
 }
 
 // bestPath picks the first path that reaches a safepoint or returns, and else
 // the first that jumps on, provided that it leads to a return address.
-func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best caller, safepoint uint64, found bool) {
+func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best caller, safepoint process.Addr, found bool) {
 	for p := range all {
 		to, ok := p.atCall()
 		switch {
@@ -228,11 +230,11 @@ func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best call
 	}
 	// No path tells in a loop without a safepoint, nor in a stub that goes on to an
 	// exception's handler. If the latter is at a call, it may have aligned SP.
-	var slacks []uint64
+	var slacks []process.Addr
 	if b.NMethod != nil && b.FrameComplete != 0 && from.pc >= b.FrameComplete {
-		slacks = []uint64{0}
+		slacks = []process.Addr{0}
 	} else if b.NMethod == nil && !b.Deoptimizes() && c.plausible(from.pc) {
-		slacks = []uint64{0, word}
+		slacks = []process.Addr{0, word}
 	}
 	for _, slack := range slacks {
 		if to, ok := from.above(from.regs[x86.RSP].plus(b.FrameSize + slack)); !found && b.FrameSize > 0 && ok && c.plausible(to.pc) {
@@ -242,7 +244,7 @@ func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best call
 	return best, 0, found
 }
 
-func (c *Code) isCompiled(pc uint64) bool {
+func (c *Code) isCompiled(pc process.Addr) bool {
 	if !c.contains(pc) {
 		return false
 	}

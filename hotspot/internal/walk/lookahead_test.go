@@ -17,7 +17,7 @@ func atEntry() machine {
 	return m
 }
 
-func never(uint64) bool { return false }
+func never(process.Addr) bool { return false }
 
 // From each instruction of a function, the lookahead must find the same caller.
 func TestLookaheadFromEachInstruction(t *testing.T) {
@@ -27,7 +27,7 @@ func TestLookaheadFromEachInstruction(t *testing.T) {
 		"an adapter":    "\x58\x4c\x8b\xec\x48\x83\xec\x20\x6a\x00\xff\xca\x75\x02\x90\x90\x49\x8b\xe5\x50\xc3",
 	} {
 		var in x86.Inst
-		for m := atEntry(); m.pc < codeAt+uint64(len(code)); m.step(&in, []byte(code[m.pc-codeAt:]), nil) {
+		for m := atEntry(); m.pc < codeAt+process.Addr(len(code)); m.step(&in, []byte(code[m.pc-codeAt:]), nil) {
 			in.Scan([]byte(code[m.pc-codeAt:]))
 			var to caller
 			for p := range paths(m.fork(m.pc), codeAt, []byte(code), never) {

@@ -10,24 +10,24 @@ import (
 
 // A value is the content of a register or a stack word, if that is known.
 type value struct {
-	n     uint64
+	n     process.Addr
 	known bool
 }
 
-func (v value) plus(n uint64) value { return value{v.n + n, v.known} }
+func (v value) plus(n process.Addr) value { return value{v.n + n, v.known} }
 
 // A machine runs just enough of x86-64 to follow the stack pointer, the frame
 // pointer and a return address: moves, pushes, pops and address arithmetic.
 // It never writes to the target.
 type machine struct {
-	pc     uint64
+	pc     process.Addr
 	regs   [16]value // by their number in the encoding
 	stack  process.Memory
 	stores []store
 }
 
 type store struct {
-	addr uint64
+	addr process.Addr
 	value
 }
 
@@ -37,16 +37,17 @@ var dwarfNumbers = [16]arch.Reg{
 	arch.R8, arch.R9, arch.R10, arch.R11, arch.R12, arch.R13, arch.R14, arch.R15,
 }
 
-func newMachine(pc uint64, regs *process.Regs, stack process.Memory) machine {
+func newMachine(pc process.Addr, regs *process.Regs, stack process.Memory) machine {
 	m := machine{pc: pc, stack: stack}
 	for i, reg := range dwarfNumbers {
-		m.regs[i].n, m.regs[i].known = regs.Get(reg)
+		n, known := regs.Get(reg)
+		m.regs[i] = value{process.Addr(n), known}
 	}
 	return m
 }
 
 // fork returns a machine that goes on by itself from pc.
-func (m *machine) fork(pc uint64) machine {
+func (m *machine) fork(pc process.Addr) machine {
 	other := *m
 	other.pc, other.stores = pc, slices.Clip(m.stores)
 	return other
@@ -62,7 +63,7 @@ func (m *machine) load(addr value) value {
 		}
 	}
 	r := process.Reader{Memory: m.stack}
-	n := r.U64(process.Addr(addr.n))
+	n := r.Pointer(addr.n)
 	return value{n, r.Err == nil}
 }
 
@@ -73,7 +74,7 @@ func (m *machine) store(addr, v value) {
 }
 
 func (m *machine) push(v value) {
-	m.regs[x86.RSP] = m.regs[x86.RSP].plus(^uint64(word - 1))
+	m.regs[x86.RSP] = m.regs[x86.RSP].plus(^process.Addr(word - 1))
 	m.store(m.regs[x86.RSP], v)
 }
 
@@ -102,7 +103,7 @@ func (m *machine) address(in *x86.Inst, code []byte) value {
 	if !ok || operand.Index != x86.NoReg {
 		return value{}
 	}
-	return m.get(operand.Base).plus(uint64(in.Disp(code)))
+	return m.get(operand.Base).plus(process.Addr(in.Disp(code)))
 }
 
 // onStack is address for an operand that lies in the frames near SP. What else
@@ -155,7 +156,7 @@ func (m *machine) execute(in *x86.Inst, code []byte) {
 	case op == 0x89:
 		m.store(m.onStack(in, code), m.get(in.Reg()))
 	case (op == 0x81 || op == 0x83) && rm != x86.NoReg:
-		m.set(rm, arithmetic(in.Digit(), m.get(rm), uint64(in.Imm(code))))
+		m.set(rm, arithmetic(in.Digit(), m.get(rm), process.Addr(in.Imm(code))))
 	case op == 0x03 || op == 0x2b: // add or sub, by an amount that is not followed
 		m.set(in.Reg(), value{})
 	case op == 0x01 || op == 0x29:
@@ -164,7 +165,7 @@ func (m *machine) execute(in *x86.Inst, code []byte) {
 }
 
 // arithmetic applies an operation of opcode group 1.
-func arithmetic(digit byte, v value, imm uint64) value {
+func arithmetic(digit byte, v value, imm process.Addr) value {
 	const add, and, sub, cmp = 0, 4, 5, 7
 	switch digit {
 	case add:

@@ -35,7 +35,7 @@ type Stepper struct {
 	// known shape, and so is at a safepoint itself.
 	inJava bool
 	callee activation // the frame before, if it was in generated code
-	fpAt   uint64
+	fpAt   process.Addr
 	next   caller
 	err    error
 }
@@ -45,20 +45,20 @@ type FrameLock struct {
 	Frame int // its index in the thread's frames
 	// Ref is the reference as the frame had it, and At the stack word it was in,
 	// or zero. Ref is zero too if it cannot be told.
-	Ref, At uint64
+	Ref, At process.Addr
 	Narrow  bool
 }
 
 // An activation is a frame in generated code.
 type activation struct {
 	*site
-	pc, sp uint64
+	pc, sp process.Addr
 	fp     value
 	stack  process.Reader
 	chunk  *vm.Chunk // if it is in the heap
 }
 
-func (a *activation) word(addr uint64) uint64 { return a.stack.U64(process.Addr(addr)) }
+func (a *activation) word(addr process.Addr) process.Addr { return a.stack.Pointer(addr) }
 
 // NewStepper returns a stepper for one walk.
 func (c *Code) NewStepper() *Stepper {
@@ -67,7 +67,7 @@ func (c *Code) NewStepper() *Stepper {
 }
 
 // Owns implements stack.Stepper.
-func (s *Stepper) Owns(c *stack.Cursor) bool { return s.code.contains(uint64(c.PC.Addr())) }
+func (s *Stepper) Owns(c *stack.Cursor) bool { return s.code.contains(c.PC.Addr()) }
 
 // Resume implements stack.Resumer: native frames that cannot be unwound cost
 // none of the Java frames beneath them.
@@ -87,16 +87,16 @@ func (s *Stepper) toAnchor(c *stack.Cursor) bool {
 	}
 	if anchor.PC == 0 {
 		r := process.Reader{Memory: c.Stack}
-		anchor.PC = r.U64(process.Addr(anchor.SP - word))
+		anchor.PC = r.Pointer(anchor.SP - word)
 	}
 	if !s.code.contains(anchor.PC) {
 		return false
 	}
-	c.PC = stack.Return(process.Addr(anchor.PC))
+	c.PC = stack.Return(anchor.PC)
 	c.Regs.Keep(0)
-	c.Regs.Set(arch.RSP, anchor.SP)
+	c.Regs.Set(arch.RSP, uint64(anchor.SP))
 	if anchor.FP != 0 {
-		c.Regs.Set(arch.RBP, anchor.FP)
+		c.Regs.Set(arch.RBP, uint64(anchor.FP))
 	}
 	s.callee, s.inJava, s.fpAt = activation{}, true, 0
 	return true
@@ -104,7 +104,7 @@ func (s *Stepper) toAnchor(c *stack.Cursor) bool {
 
 // Describe implements stack.Stepper.
 func (s *Stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame {
-	if c.PC.IsExact() || uint64(c.PC.Addr()) != s.next.pc || uint64(c.SP()) != s.next.sp {
+	if c.PC.IsExact() || c.PC.Addr() != s.next.pc || c.SP() != s.next.sp {
 		// The frame before was not ours.
 		s.callee, s.inJava, s.fpAt = activation{}, false, 0
 		if fp, ok := c.FP(); !c.PC.IsExact() && s.toAnchor(c) && ok && !c.Frame().HasFP {
@@ -112,8 +112,8 @@ func (s *Stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 		}
 		s.inJava = s.inJava || c.FoundBy == "frame anchor"
 	}
-	a := activation{pc: uint64(c.PC.Addr()), sp: uint64(c.SP()), stack: process.Reader{Memory: c.Stack}}
-	a.fp.n, a.fp.known = c.Regs.Get(arch.RBP)
+	a := activation{pc: c.PC.Addr(), sp: c.SP(), stack: process.Reader{Memory: c.Stack}}
+	a.fp.n, a.fp.known = c.FP()
 	frame := c.Frame()
 	frame.Runtime = Runtime
 	before := len(frames)
@@ -175,8 +175,8 @@ func (s *Stepper) Step(c *stack.Cursor) error {
 		return s.err
 	}
 	// An alternate signal stack never has Java frames, so the stack only rises.
-	if s.next.sp < uint64(c.SP()) && !c.PC.IsExact() {
-		return fmt.Errorf("the caller of the frame at %v lies below it, at %#x", c.SP(), s.next.sp)
+	if s.next.sp < c.SP() && !c.PC.IsExact() {
+		return fmt.Errorf("the caller of the frame at %v lies below it, at %v", c.SP(), s.next.sp)
 	}
 	if err := s.checkReturn(); err != nil {
 		return err
@@ -184,12 +184,12 @@ func (s *Stepper) Step(c *stack.Cursor) error {
 	if s.Anchor.SP < s.next.sp && s.callee.pc != s.code.callStubReturn {
 		s.Anchor = vm.Anchor{} // it was set for a call that had not begun, or was over
 	}
-	c.PC = stack.Return(process.Addr(s.next.pc))
+	c.PC = stack.Return(s.next.pc)
 	c.Regs.Keep(0)
-	c.Regs.Set(arch.RSP, s.next.sp)
+	c.Regs.Set(arch.RSP, uint64(s.next.sp))
 	for reg, v := range [...]value{arch.RBP: s.next.fp, arch.RBX: s.next.rbx, arch.R13: s.next.r13} {
 		if v.known {
-			c.Regs.Set(arch.Reg(reg), v.n)
+			c.Regs.Set(arch.Reg(reg), uint64(v.n))
 		}
 	}
 	s.fpAt = s.next.fpAt
@@ -203,11 +203,11 @@ func (s *Stepper) checkReturn() error {
 		if kind == vm.StubBlob || kind == vm.UpcallBlob {
 			return nil
 		}
-		return fmt.Errorf("the return address %#x is not in Java code", pc)
+		return fmt.Errorf("the return address %v is not in Java code", pc)
 	}
 	site, err := s.code.site(pc)
 	if err == nil && !site.returnedTo {
-		err = fmt.Errorf("the return address %#x does not follow a call", pc)
+		err = fmt.Errorf("the return address %v does not follow a call", pc)
 	}
 	if err == nil && !s.inJava {
 		s.inJava = site.settled || site.resumesInterpreter() || site.deoptimizes(pc)
@@ -226,7 +226,7 @@ func (s *Stepper) leaveWholeFrame(a *activation) {
 }
 
 // leaveAt steps from a frame that ends in a saved RBP and a return address, just below sp.
-func (s *Stepper) leaveAt(a *activation, sp uint64) {
+func (s *Stepper) leaveAt(a *activation, sp process.Addr) {
 	s.next = caller{pc: a.word(sp - word), sp: sp, fp: value{a.word(sp - 2*word), true}, fpAt: sp - 2*word}
 }
 
@@ -242,7 +242,7 @@ func (s *Stepper) leaveEntryFrame(a *activation) error {
 	if wrapper := a.word(a.fp.n + slot); wrapper > a.fp.n && wrapper-a.fp.n < 1<<20 {
 		s.readAnchor(a, wrapper+offset)
 	} else if a.stack.Err == nil {
-		return fmt.Errorf("the entry frame at %#x has no JavaCallWrapper", a.fp.n)
+		return fmt.Errorf("the entry frame at %v has no JavaCallWrapper", a.fp.n)
 	}
 	s.leaveAt(a, a.fp.n+2*word)
 	return nil
@@ -260,9 +260,9 @@ func (s *Stepper) leaveUpcall(a *activation) error {
 	return nil
 }
 
-func (s *Stepper) readAnchor(a *activation, addr uint64) {
+func (s *Stepper) readAnchor(a *activation, addr process.Addr) {
 	r := process.Reader{Memory: a.stack.Memory} // a sample may end before it
-	s.Anchor = s.code.vm.DecodeAnchor(r.Bytes(process.Addr(addr), vm.AnchorSize))
+	s.Anchor = s.code.vm.DecodeAnchor(r.Bytes(addr, vm.AnchorSize))
 }
 
 // checkUnpacking ends a walk at interpreter frames that deoptimisation has made
