@@ -63,6 +63,10 @@ func Open(name string, options Options) (*Process, error) {
 	case isProcess:
 		return OpenPID(pid, options)
 	}
+	return openCore(name, options)
+}
+
+func openCore(name string, options Options) (*Process, error) {
 	if err := options.check(); err != nil {
 		return nil, err
 	}

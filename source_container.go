@@ -6,10 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
+	"runtime"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/format/ar"
@@ -20,17 +18,16 @@ import (
 func openMember(in input) (*code.Source, error) {
 	in.isMember = true
 	s, err := openCode(in)
-	if err != nil {
-		s = bytesSource(in.name, "contents", in.data)
-		if !errors.Is(err, world.ErrNotCode) {
-			s.Warnings = []string{fmt.Sprintf("%v; it is compared as bytes", err)}
-		}
+	switch {
+	case err == nil:
+		s.Bytes = in.data
+	case errors.Is(err, world.ErrNotCode):
+		s = code.NewFile(in.name, in.data, unreadKind(in.data))
+	default:
+		s = code.NewFile(in.name, in.data, &code.Unread{Reason: err.Error(), Container: ar.Is(in.data)})
+		s.Warnings = []string{fmt.Sprintf("%v; it is compared as bytes", err)}
 	}
 	return s, nil
-}
-
-func bytesSource(name, what string, data []byte) *code.Source {
-	return code.NewSource(name, "", &code.Function{Name: what, Blocks: []code.Block{{Bytes: data}}})
 }
 
 // openDirectory lists every file below dir. above holds dir and the directories
@@ -43,16 +40,17 @@ func openDirectory(dir string, above []fs.FileInfo, options *Options) (*code.Sou
 		for _, entry := range entries {
 			inner := filepath.Join(relative, entry.Name())
 			path, member := filepath.Join(dir, inner), code.Member{Path: filepath.ToSlash(inner)}
+			member.Mode = modeOf(os.Lstat(path))
 			switch kind := entry.Type(); {
 			case kind.IsDir():
 				if err := walk(inner); err != nil {
 					s.Skipped = append(s.Skipped, code.Skip{File: member.Path, Reason: err.Error()})
 				}
-				continue
+				member.Open = func() (*code.Source, error) { return &code.Source{Name: path}, nil } // it counts by its mode alone
 			case kind.IsRegular():
 				member.Open = func() (*code.Source, error) { return openFile(path, options, openMember) }
 			case kind&fs.ModeSymlink != 0:
-				member.Open = func() (*code.Source, error) { return openLink(path, inner, above, options) }
+				member.Mode, member.Open = followLink(path, inner, above, options)
 			default:
 				s.Skipped = append(s.Skipped, code.Skip{File: member.Path, Reason: "not a regular file", Harmless: true})
 				continue
@@ -67,66 +65,42 @@ func openDirectory(dir string, above []fs.FileInfo, options *Options) (*code.Sou
 	return s, nil
 }
 
-// openLink follows a link that leaves the directory, as those of a build cache
+// modeOf returns a file's permissions as chmod takes them, where the system has any.
+func modeOf(info fs.FileInfo, err error) string {
+	if err != nil || runtime.GOOS == "windows" {
+		return ""
+	}
+	bits := uint32(info.Mode().Perm())
+	for i, special := range [...]fs.FileMode{fs.ModeSticky, fs.ModeSetgid, fs.ModeSetuid} {
+		if info.Mode()&special != 0 {
+			bits |= 0o1000 << i
+		}
+	}
+	return fmt.Sprintf("%04o", bits)
+}
+
+// followLink follows a link that leaves the directory, as those of a build cache
 // do. Any other is compared by its text, since what it names is compared anyway.
-func openLink(path, inner string, above []fs.FileInfo, options *Options) (*code.Source, error) {
+func followLink(path, inner string, above []fs.FileInfo, options *Options) (mode string, open func() (*code.Source, error)) {
 	text, err := os.Readlink(path)
 	if err != nil {
-		return nil, err
+		return "", func() (*code.Source, error) { return nil, err }
 	}
 	info, err := os.Stat(path)
 	switch {
 	case err != nil, !filepath.IsAbs(text) && filepath.IsLocal(filepath.Join(filepath.Dir(inner), text)):
 	case info.Mode().IsRegular():
-		return openFile(path, options, openMember)
+		return modeOf(info, nil), func() (*code.Source, error) { return openFile(path, options, openMember) }
 	case info.IsDir() && !slices.ContainsFunc(above, func(dir fs.FileInfo) bool { return os.SameFile(dir, info) }):
-		if path, err = filepath.EvalSymlinks(path); err != nil { // or the kernel's limit on links in one path would be met
-			return nil, err
+		return modeOf(info, nil), func() (*code.Source, error) {
+			dir, err := filepath.EvalSymlinks(path) // or the kernel's limit on links in one path would be met
+			if err != nil {
+				return nil, err
+			}
+			return openDirectory(dir, append(slices.Clip(above), info), options)
 		}
-		return openDirectory(path, append(slices.Clip(above), info), options)
 	}
-	return bytesSource(path, "link", []byte(text)), nil
-}
-
-// rustc names an object after hashes of its crate and its compiler.
-var rustObjectHash = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[-.][0-9a-f]{12,16}\b`) })
-
-func openArchive(in input) (*code.Source, error) {
-	members, err := ar.Members(in.name, in.data)
-	if err != nil {
-		return nil, err
+	return "", func() (*code.Source, error) {
+		return code.NewSource(path, "", &code.Function{Name: "link", Blocks: []code.Block{{Bytes: []byte(text)}}}), nil
 	}
-	s := &code.Source{}
-	taken := map[string]int{}
-	for _, m := range members {
-		path := m.Name
-		if m.Thin {
-			path = filepath.Base(path)
-		}
-		if strings.HasSuffix(path, ".rcgu.o") {
-			path = rustObjectHash().ReplaceAllString(path, "")
-		}
-		for base := path; taken[path] > 0; taken[base]++ { // ar keeps two objects of one name
-			path = fmt.Sprintf("%s#%d", base, taken[base]+1)
-		}
-		taken[path]++
-		s.Members = append(s.Members, code.Member{Path: path, Open: func() (*code.Source, error) { return openArchived(in, m) }})
-	}
-	return s, nil
-}
-
-func openArchived(archive input, m ar.Member) (*code.Source, error) {
-	open := func(in input) (*code.Source, error) {
-		if ar.Is(in.data) && (m.Thin || archive.path == "") {
-			return bytesSource(in.name, "contents", in.data), nil // so that nesting has an end
-		}
-		return openMember(in)
-	}
-	switch {
-	case !m.Thin:
-		return open(input{name: archive.name + "(" + m.Name + ")", data: m.Data, options: archive.options})
-	case filepath.IsAbs(m.Name):
-		return openFile(m.Name, archive.options, open)
-	}
-	return openFile(filepath.Join(filepath.Dir(archive.path), m.Name), archive.options, open)
 }

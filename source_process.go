@@ -11,13 +11,17 @@ import (
 )
 
 // openRunning opens what the JIT of a process or core has compiled, or else its executable.
-func openRunning(name string, options Options) (s *code.Source, err error) {
-	r, err := Open(name, options)
+func openRunning(o origin, options Options) (s *code.Source, err error) {
+	var r *Process
+	name := o.path
+	if o.kind == fromProcess {
+		name = fmt.Sprintf("pid:%d", o.pid)
+		r, err = OpenPID(o.pid, options)
+	} else {
+		r, err = openCore(o.path, options)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if r.Live != nil {
-		name = fmt.Sprintf("pid:%d", r.PID)
 	}
 	worlds := options.worlds()
 	if i := slices.IndexFunc(worlds, func(w *world.World) bool { return w.JIT != nil && w.Detect(r.Target) }); i >= 0 {
@@ -28,7 +32,7 @@ func openRunning(name string, options Options) (s *code.Source, err error) {
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
-	s.Name, s.Warnings = name, append(s.Warnings, r.Warnings()...)
+	s.Name, s.FromMemory, s.Warnings = name, true, append(s.Warnings, r.Warnings()...)
 	closeAfter(s, r.Close)
 	return s, nil
 }

@@ -39,12 +39,33 @@ type Source struct {
 	// across names.
 	Partial bool
 
+	// FromMemory marks a process, a core, or a snapshot of JIT code. What is
+	// written of it may hold secrets.
+	FromMemory bool
+
+	// Unread marks a file that may hold code, but is given as one datum of bytes.
+	// If those differ, no choice of facets or names shows that the code does not.
+	Unread *Unread
+
+	// Bytes, if set, are the whole of a member that was read as code. An older
+	// snapshot may hold no more than those.
+	Bytes []byte
+
+	// Stripped marks a file whose names were taken out and cannot be found. Names
+	// decide where data is cut, so its counterpart is read without them too.
+	Stripped bool
+
+	// Image, if set, returns the file as stripping would leave it. A snapshot
+	// keeps that, to be compared with a stripped file later.
+	Image func() (Image, error)
+
 	// Version is that of the snapshot which the source came from. A world leaves it zero.
 	Version Version
 
 	// Reread, if set, opens the same bytes again in another view. Without it, a
 	// comparison with an older snapshot only leaves out what is marked Since. The
-	// caller closes the result, before it closes this source.
+	// caller closes the result, before it closes this source. For a view that it
+	// cannot give, it returns [errors.ErrUnsupported].
 	Reread func(View) (*Source, error)
 
 	// Members are the files of a directory, archive or bundle. They pair by
@@ -56,6 +77,23 @@ type Source struct {
 
 	// Closer, if set, releases what Loader and the members need.
 	Closer func() error
+}
+
+// Unread says why a file was not read as code.
+type Unread struct {
+	Reason string // "it is a Mach-O file"
+
+	// Container marks a package or an archive, whose files have names of their own.
+	Container bool
+}
+
+// An Image is the bytes of a file, in parts that follow each other. They may be
+// part of a mapped file.
+type Image struct {
+	Parts [][]byte
+
+	// Base plus the offset of a function's bytes is their address.
+	Base uint64
 }
 
 // A Symbol is what is known of a function or datum without loading it.
@@ -90,6 +128,10 @@ type Symbol struct {
 	// reference to one of them is a reference to all.
 	Alias bool
 
+	// Private marks a symbol that no other file can bind to, such as a static
+	// function. Adding, removing or renaming one is no change of [ABI].
+	Private bool
+
 	// Since is the first [Version] that has the symbol. It is left out of a
 	// comparison with an earlier snapshot, so only what is as new may refer to it.
 	Since Version
@@ -107,6 +149,10 @@ func (s *Symbol) PairKey() string {
 type Member struct {
 	// Path is relative to the container, with slashes, and unique in it.
 	Path string
+
+	// Mode is the file's permissions as chmod takes them, such as "4755". It is
+	// compared if both sides have one.
+	Mode string
 
 	// Open may be called more than once, and beside other members' Open. The
 	// caller closes the result. After an error the member is listed as skipped.
@@ -138,6 +184,13 @@ func NewSource(name, arch string, functions ...*Function) *Source {
 		*f = *functions[i]
 		return nil
 	}
+	return s
+}
+
+// NewFile returns a source that holds a file's bytes, as one datum. unread is nil for plain data.
+func NewFile(name string, data []byte, unread *Unread) *Source {
+	s := NewSource(name, "", &Function{Name: "contents", Blocks: []Block{{Bytes: data}}})
+	s.Unread = unread
 	return s
 }
 

@@ -27,6 +27,10 @@ type Options struct {
 	// demangled name with and without parameters, and the member it is in.
 	Only, Ignore []string
 
+	// MaxGrowth, if set, is the percentage by which the selected functions may
+	// grow in all. [Result.Passes] then allows any other change.
+	MaxGrowth *float64
+
 	// Details keeps what [Change.Detail] needs until the result is closed.
 	Details bool
 }
@@ -41,11 +45,14 @@ func Sources(a, b *code.Source, options Options) (*Result, error) {
 	if err := checkComparable(a, b); err != nil {
 		return nil, err
 	}
-	j := &job{facets: cmp.Or(options.Facets, code.Behaviour), filter: filter, details: options.Details}
-	r := &Result{NameA: a.Name, NameB: b.Name}
+	options.Facets = cmp.Or(options.Facets, code.Behaviour)
+	j := &job{facets: options.Facets, filter: filter, details: options.Details}
+	r := &Result{NameA: a.Name, NameB: b.Name, Options: options}
 	r.warnIfOld(a)
 	r.warnIfOld(b)
-	if err = j.compare(r, "", a, b); err == nil && r.Same+r.SameData+len(r.Functions)+len(r.Data) == 0 {
+	err = j.compare(r, "", a, b)
+	j.reportUnread(r)
+	if err == nil && r.Same+r.SameData+len(r.Functions)+len(r.Data) == 0 {
 		err = nothingCompared(r, filter)
 	}
 	if err != nil {
@@ -72,12 +79,13 @@ func (j *job) compare(r *Result, file string, a, b *code.Source) error {
 			j.skip(r, skip)
 		}
 		for _, warning := range s.Warnings {
-			if !slices.Contains(r.Warnings, warning) {
-				r.Warnings = append(r.Warnings, warning)
-			}
+			r.warn(warning)
 		}
 	}
 	r.Skipped = distinct(r.Skipped)
+	if a.Unread != nil || b.Unread != nil {
+		return j.compareUnread(r, file, a, b)
+	}
 	if err := j.compareSymbols(r, file, a, b); err != nil {
 		return err
 	}
@@ -99,7 +107,8 @@ func checkComparable(a, b *code.Source) error {
 	}
 	for _, s := range [2][2]*code.Source{{a, b}, {b, a}} {
 		if len(s[0].Members) > 0 && len(s[0].Symbols) == 0 && len(s[1].Members) == 0 && len(s[1].Symbols) > 0 {
-			return advice.Errorf("cannot compare %s, which holds files, with %s, which does not; name one of those files", s[0].Name, s[1].Name)
+			return advice.Errorf("cannot compare %s, which holds files, with %s, which does not; name one of those files, as in %s",
+				s[0].Name, s[1].Name, s[0].Name+":"+s[0].Members[0].Path)
 		}
 	}
 	return nil

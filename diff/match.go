@@ -52,7 +52,7 @@ func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
 		return nil
 	}
 	partial := p.a.source.Partial || p.b.source.Partial
-	if err := m.dropHopeless(); err != nil {
+	if err := m.pruneCandidates(); err != nil {
 		return err
 	}
 	for i := range m.sides {

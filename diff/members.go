@@ -41,8 +41,12 @@ func (j *job) compareMember(r *Result, file string, members [2]*code.Member) (er
 	if j.filter.ignoresFile(file) {
 		return nil
 	}
+	j.filter.noteFile(file)
+	if err := j.compareModes(r, file, members[0], members[1]); err != nil {
+		return err
+	}
 	defer func() {
-		if !j.details || len(r.Functions)+len(r.Data) == 0 {
+		if !j.details || len(r.Functions)+len(r.Data)+len(r.unread) == 0 {
 			err = errors.Join(err, r.Close())
 		}
 	}()
@@ -67,13 +71,30 @@ func (j *job) compareMember(r *Result, file string, members [2]*code.Member) (er
 		return nil
 	}
 	for side, s := range sources {
-		if other := sources[1-side]; s.Arch == "" && len(s.Symbols) > 0 && other.Arch != "" {
+		switch other := sources[1-side]; {
+		case s.Arch != "" || len(s.Symbols) == 0 || other.Arch == "" && len(other.Members) == 0:
+		case !s.Version.Has(code.Latest) && other.Bytes != nil:
+			unread := &code.Unread{Reason: "the snapshot has only its bytes", Container: len(other.Members) > 0}
+			sources[1-side] = code.NewFile(other.Name, other.Bytes, unread)
+			return j.compareUnread(r, file, sources[0], sources[1])
+		default:
 			r.Warnings = append(r.Warnings, s.Warnings...)
 			j.skip(r, code.Skip{File: file, Reason: other.Name + " can be read as code, and " + s.Name + " cannot"})
 			return nil
 		}
 	}
 	return j.compare(r, file, sources[0], sources[1])
+}
+
+// compareModes reports a change of a file's mode as that of a datum.
+func (j *job) compareModes(r *Result, file string, a, b *code.Member) error {
+	if a == nil || b == nil || a.Mode == b.Mode || a.Mode == "" || b.Mode == "" || !j.facets.Has(code.Data) {
+		return nil
+	}
+	describe := func(m *code.Member) *code.Source {
+		return code.NewSource(file, "", &code.Function{Name: "(mode)", Facts: []code.Fact{{Facet: code.Data, Name: "mode", Value: m.Mode, Headline: true}}})
+	}
+	return j.compareSymbols(r, file, describe(a), describe(b))
 }
 
 func (r *Result) add(part *Result) {
@@ -86,5 +107,6 @@ func (r *Result) add(part *Result) {
 	r.Skipped = append(r.Skipped, part.Skipped...)
 	r.Warnings = append(r.Warnings, part.Warnings...)
 	r.Incomplete = r.Incomplete || part.Incomplete
+	r.unread = append(r.unread, part.unread...)
 	r.open = append(r.open, part.open...)
 }

@@ -58,6 +58,13 @@ func (s *side) symbol(i int32) *code.Symbol { return &s.source.Symbols[i] }
 
 func (s *side) idOf(i int32) int32 { return s.id[s.leader[i]] }
 
+func (s *side) leaderOf(i int32) int32 {
+	if i == none {
+		return none
+	}
+	return s.leader[i]
+}
+
 func (s *side) hasAliases(i int32) bool {
 	return s.leader[i] != i || int(i+1) < len(s.leader) && s.leader[i+1] == i
 }

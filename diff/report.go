@@ -10,7 +10,8 @@ import (
 // An entry is a symbol of either side, or a pair.
 type entry struct {
 	a, b    int32
-	dropped bool
+	dropped bool // by the patterns
+	unseen  bool // it is added, removed or renamed, but has nothing in the chosen facets
 }
 
 // report adds the verdicts on one pair of sources to r.
@@ -32,13 +33,17 @@ func (j *job) report(r *Result, file string, p *pairing, outcomes []outcome) err
 		}
 	}
 
+	if err := j.markUnseen(p, entries, outcomes); err != nil {
+		return err
+	}
+
 	// The entries that are kept move to the front, as the list is read.
 	functions, data := entries[:0], []entry(nil)
 	version := commonVersion(p.a.source, p.b.source)
 	for _, e := range entries {
 		a, _ := e.symbols(p)
 		switch {
-		case e.dropped, a.Datum && (e.a == none || e.b == none) && !j.facets.Has(code.Data):
+		case e.dropped, a.Datum && e.unseen:
 		case (e.a == none || e.b == none) && !version.Has(a.Since):
 		case e.a == none && p.a.source.Partial:
 			r.Skipped = append(r.Skipped, onlyIn(p.b.source, file, a))
@@ -50,9 +55,10 @@ func (j *job) report(r *Result, file string, p *pairing, outcomes []outcome) err
 			data = append(data, e)
 		default:
 			r.SizeA, r.SizeB = r.SizeA+p.a.ownSize(e.a), r.SizeB+p.b.ownSize(e.b)
-			if e.status(p, outcomes) == Same {
+			switch status := e.status(p, outcomes); {
+			case status == Same, e.unseen && status == Renamed:
 				r.Same++
-			} else {
+			case !e.unseen:
 				functions = append(functions, e)
 			}
 		}
@@ -72,13 +78,7 @@ func (j *job) report(r *Result, file string, p *pairing, outcomes []outcome) err
 				changes[i].detail = details.of(entries[i].a, entries[i].b)
 			}
 		})
-		kept := 0
-		for i := range changes {
-			if kept == 0 || !entries[i].isAlias(p) || !readAlike(&changes[kept-1], &changes[i]) {
-				changes[kept], kept = changes[i], kept+1
-			}
-		}
-		*list = (*list)[:first+kept]
+		*list = (*list)[:first+len(foldAliases(p, entries, changes))]
 		return err
 	}
 	if err := describe(&r.Functions, functions); err != nil {
@@ -147,13 +147,58 @@ func (e entry) describe(p *pairing, outcomes []outcome) Change {
 	return c
 }
 
-func (e entry) isAlias(p *pairing) bool {
-	a, _ := e.symbols(p)
-	return a.Alias
+// markUnseen finds the symbols whose coming, going or new name is no change in
+// the chosen facets, as a static function's is none in the ABI.
+func (j *job) markUnseen(p *pairing, entries []entry, outcomes []outcome) error {
+	if j.facets.Has(code.Code) && j.facets.Has(code.Data) {
+		return nil
+	}
+	type scratch [2]code.Function // one for each source
+	return inBatches(len(entries), func(loaded *scratch, i int) {
+		e := &entries[i]
+		if status := e.status(p, outcomes); e.dropped || status != Added && status != Removed && status != Renamed {
+			return
+		}
+		e.unseen = !j.sees(&p.a, e.a, &loaded[0]) && !j.sees(&p.b, e.b, &loaded[1])
+	})
 }
 
-// readAlike reports whether two changes would be shown alike, as those to the two
-// symbols of a C++ constructor are.
-func readAlike(x, y *Change) bool {
-	return x.Name == y.Name && x.Status == y.Status && x.Facets == y.Facets && x.SizeA == y.SizeA && x.SizeB == y.SizeB
+// sees reports whether a symbol exists and has, or may have, something in the chosen facets.
+func (j *job) sees(s *side, i int32, f *code.Function) bool {
+	if i == none {
+		return false
+	}
+	symbol, facets := s.symbol(i), j.facets
+	if symbol.Private {
+		facets &^= code.ABI.Set()
+	}
+	own := code.Code
+	if symbol.Datum {
+		own = code.Data
+	}
+	return facets.Has(own) || s.source.Load(int(i), j.facets, f) != nil || f.Unknown != "" || f.Facets()&facets != 0
+}
+
+// foldAliases makes one change of those to the names of one address, where they are alike.
+func foldAliases(p *pairing, entries []entry, changes []Change) []Change {
+	leaders := func(e entry) [2]int32 { return [2]int32{p.a.leaderOf(e.a), p.b.leaderOf(e.b)} }
+	kept, group := changes[:0], 0 // the changes from group on are to one address
+	for i := range changes {
+		c := &changes[i]
+		if i == 0 || leaders(entries[i]) != leaders(entries[i-1]) {
+			group = len(kept)
+		}
+		at := slices.IndexFunc(kept[group:], func(other Change) bool {
+			return other.Status == c.Status && other.Facets == c.Facets && other.NameB == c.NameB && slices.Equal(other.Headlines, c.Headlines)
+		})
+		if at < 0 {
+			kept = append(kept, *c)
+			continue
+		}
+		// The two symbols of a C++ constructor demangle alike.
+		if row := &kept[group+at]; c.Name != row.Name && (len(row.Aliases) == 0 || c.Name != row.Aliases[len(row.Aliases)-1]) {
+			row.Aliases = append(row.Aliases, c.Name)
+		}
+	}
+	return kept
 }

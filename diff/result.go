@@ -2,6 +2,7 @@ package diff
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/sonde-tools/sonde/code"
 )
@@ -23,6 +24,9 @@ const (
 type Result struct {
 	NameA, NameB string
 
+	// Options are those that were in force, for a report to show.
+	Options Options
+
 	// Same and SameData count the functions and data that did not change.
 	Same, SameData int
 
@@ -36,15 +40,33 @@ type Result struct {
 	Skipped  []code.Skip
 	Warnings []string
 
-	// Incomplete says that something under Skipped could hide a change, as a
-	// damaged file does, and a method that only one process compiled does not.
+	// Incomplete says that something was not read, and could hide any change: a
+	// damaged file under Skipped, or a Mach-O file under Data. A method that only
+	// one process compiled does not count.
 	Incomplete bool
 
 	open []*code.Source // members kept open for Change.Detail
+
+	unread []unreadFile // not yet among Data
+}
+
+func (r *Result) warn(warning string) {
+	if !slices.Contains(r.Warnings, warning) {
+		r.Warnings = append(r.Warnings, warning)
+	}
 }
 
 // Differs reports whether anything changed, or could not be shown to be the same.
 func (r *Result) Differs() bool { return len(r.Functions)+len(r.Data) > 0 || r.Incomplete }
+
+// Passes is the verdict of a gate: nothing differs, or with [Options.MaxGrowth],
+// all was read and the code grew by no more than that.
+func (r *Result) Passes() bool {
+	if r.Options.MaxGrowth == nil {
+		return !r.Differs()
+	}
+	return !r.Incomplete && r.Growth() <= *r.Options.MaxGrowth
+}
 
 // Growth returns by what percentage the functions of side B are larger. It is
 // infinite if only side B has any.
@@ -59,7 +81,7 @@ func (r *Result) Growth() float64 {
 // not close the two sources.
 func (r *Result) Close() error {
 	var err error
-	for _, s := range r.open {
+	for _, s := range slices.Backward(r.open) { // one that was read again goes before its original
 		err = errors.Join(err, s.Close())
 	}
 	r.open = nil
@@ -73,9 +95,15 @@ type Change struct {
 	Symbol string // Name as the file has it, if that differs
 	File   string // the member of a directory or archive
 
+	// Aliases are its other names, which have the same verdict.
+	Aliases []string
+
 	Status Status
 	Facets code.Facets // those that changed
-	Reason string      // why Status is Unknown
+	Reason string      // why Status is Unknown, or why an added or removed file was not read
+
+	// Unread marks a whole file that may hold code, of which only the bytes were compared.
+	Unread bool
 
 	SizeA, SizeB uint64
 

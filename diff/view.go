@@ -2,6 +2,7 @@ package diff
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -16,22 +17,42 @@ func commonVersion(a, b *code.Source) code.Version {
 // level returns two sources as the poorer of them allows both to be seen.
 // What it opens is closed with r.
 func level(r *Result, a, b *code.Source) (_, _ *code.Source, err error) {
-	view := code.View{Version: commonVersion(a, b)}
+	view := code.View{Version: commonVersion(a, b), Stripped: a.Stripped || b.Stripped}
 	sources := [2]*code.Source{a, b}
-	for i, s := range sources {
-		if view.Version.Has(cmp.Or(s.Version, code.Latest)) {
-			continue
-		}
-		if s.Reread != nil {
-			if sources[i], err = s.Reread(view); err != nil {
+	for i, s := range [2]*code.Source{a, b} {
+		losesNames := view.Stripped && s.Image != nil
+		isNewer := !view.Version.Has(cmp.Or(s.Version, code.Latest))
+		if losesNames || isNewer {
+			if sources[i], err = reread(r, s, view); err != nil {
 				return nil, nil, err
 			}
-			sources[i].Name = s.Name
-			r.open = append(r.open, sources[i])
 		}
-		sources[i] = asOf(sources[i], view.Version)
+		switch stripped := sources[1-i].Name + " is stripped and its debug file was not found"; {
+		case losesNames && sources[i].Stripped:
+			r.warn(stripped + ", so the symbols of " + s.Name + " are not used either")
+		case losesNames:
+			r.warn(stripped + ", and " + s.Name + " cannot be read without its symbols, so expect false changes")
+		}
+		if isNewer {
+			sources[i] = asOf(sources[i], view.Version)
+		}
 	}
 	return sources[0], sources[1], nil
+}
+
+// reread returns s in a view, or as it is if it cannot be read so.
+func reread(r *Result, s *code.Source, view code.View) (*code.Source, error) {
+	if s.Reread == nil {
+		return s, nil
+	}
+	again, err := s.Reread(view)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return s, nil
+	} else if err != nil {
+		return nil, err
+	}
+	again.Name, r.open = s.Name, append(r.open, again)
+	return again, nil
 }
 
 // asOf returns s without the facts that came after a version.
@@ -52,7 +73,7 @@ func asOf(s *code.Source, version code.Version) *code.Source {
 // warnIfOld says what an old snapshot cannot check.
 func (r *Result) warnIfOld(s *code.Source) {
 	if !s.Version.Has(code.Version2) {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("%s is a version 1 snapshot, so alignment, the order of tables, constructors and members, "+
+		r.warn(fmt.Sprintf("%s is a version 1 snapshot, so alignment, the order of tables, constructors and members, "+
 			"which addresses are equal, and the modes of files are not checked; take a new snapshot to check them", s.Name))
 	}
 }

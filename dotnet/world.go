@@ -35,7 +35,7 @@ var World = world.World{
 func openBundleCode(f world.File) (*code.Source, error) {
 	s, err := ilcode.OpenBundle(f.Data, func(name string, data []byte) (*code.Source, error) {
 		if ilcode.IsBundle(data) { // so that nesting has an end
-			return code.NewSource(f.Name+"("+name+")", "", &code.Function{Name: "contents", Blocks: []code.Block{{Bytes: data}}}), nil
+			return code.NewFile(f.Name+"("+name+")", data, &code.Unread{Reason: "it is a bundle inside another", Container: true}), nil
 		}
 		return f.OpenMember(name, data)
 	})

@@ -26,24 +26,13 @@ var World = world.World{
 	},
 }
 
-func elfOptions(f world.File) elfcode.Options {
-	return elfcode.Options{Path: f.Path, DebugDirs: f.Options.DebugDirs, Debuginfod: f.Options.Debuginfod, ListOnly: f.Options.ListOnly}
-}
-
 func openELF(f world.File) (*code.Source, error) {
-	s, err := elfcode.Open(f.Name, f.Data, elfOptions(f))
+	s, err := elfcode.Open(f.Name, f.Data, elfcode.Options{
+		Path: f.Path, DebugDirs: f.Options.DebugDirs, Debuginfod: f.Options.Debuginfod, ListOnly: f.Options.ListOnly,
+		Stripped: f.View.Stripped, Version: f.View.Version,
+	})
 	if f.IsMember && errors.Is(err, elfcode.ErrDebugFile) {
 		return &code.Source{Skipped: []code.Skip{{Reason: elfcode.ErrDebugFile.Error(), Harmless: true}}}, nil
 	}
 	return s, err
-}
-
-// IsStripped reports whether an ELF file has no symbols, in itself or in a debug file.
-func IsStripped(f world.File) (bool, error) { return elfcode.IsStripped(f.Data, elfOptions(f)) }
-
-// OpenStripped opens an ELF file as if it had no symbols.
-func OpenStripped(f world.File) (*code.Source, error) {
-	how := elfOptions(f)
-	how.Stripped = true
-	return elfcode.Open(f.Name, f.Data, how)
 }

@@ -60,7 +60,7 @@ func selectFunctions(target *process.Target, options *Options) (*selection, erro
 	}
 	words := keywords(options.Functions)
 	wanted := func(symbol string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(symbol, word) }) && names(patterns, symbol)
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(symbol, word) }) && patterns.Match("", symbol)
 	}
 	search := &symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod}
 	if err := parallel.For(len(groups), func(i int) error { return groups[i].find(target, search, options.Worlds, wanted) }); err != nil {
@@ -70,7 +70,7 @@ func selectFunctions(target *process.Target, options *Options) (*selection, erro
 	s := new(selection)
 	for i, text := range options.Functions {
 		if !slices.ContainsFunc(groups, func(g *group) bool {
-			return slices.ContainsFunc(g.matches, func(m match) bool { return names(patterns[i:i+1], m.Name) })
+			return slices.ContainsFunc(g.matches, func(m match) bool { return patterns[i:i+1].Match("", m.Name) })
 		}) {
 			s.refused = append(s.refused, Refusal{Name: text, Reason: whyNotFound(options.Worlds, target)})
 		}
@@ -102,16 +102,6 @@ func keywords(patterns []string) []string {
 		}
 	}
 	return words
-}
-
-// names reports whether the patterns name a symbol, or the function that gcc specialised into it.
-func names(patterns pattern.Set, symbol string) bool {
-	for _, suffix := range []string{".isra.", ".constprop.", ".lto_priv.", ".llvm."} {
-		if original, _, isClone := strings.Cut(symbol, suffix); isClone && patterns.Match("", original) {
-			return true
-		}
-	}
-	return patterns.Match("", symbol)
 }
 
 func whyNotFound(worlds []*world.World, target *process.Target) string {

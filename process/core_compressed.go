@@ -9,36 +9,12 @@ import (
 	"io"
 	"os"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
-
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/internal/format/compressed"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
-
-// decompressor returns a reader of r's content, or nil if r is not compressed.
-func decompressor(r *bufio.Reader) (io.ReadCloser, error) {
-	magic, _ := r.Peek(6)
-	switch {
-	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
-		decoder, err := zstd.NewReader(r, zstd.WithDecoderLowmem(false))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	case bytes.HasPrefix(magic, []byte("\xfd7zXZ\x00")):
-		decoder, err := xz.NewReader(r)
-		return io.NopCloser(decoder), err
-	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		return gzip.NewReader(r)
-	case bytes.HasPrefix(magic, []byte("\x04\x22\x4d\x18")):
-		return nil, advice.Errorf("it is compressed with lz4; unpack it with lz4 -d")
-	}
-	return nil, nil
-}
 
 // startsCore returns an error for a stream that cannot be unpacked.
 func startsCore(r *bufio.Reader) (bool, error) {
@@ -60,7 +36,7 @@ func IsCore(path string) bool {
 	}
 	defer f.Close()
 	r := bufio.NewReader(f)
-	content, err := decompressor(r)
+	content, err := compressed.NewReader(r)
 	if err != nil {
 		return false
 	}
@@ -79,7 +55,7 @@ func openUncompressed(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	content, err := decompressor(bufio.NewReaderSize(f, 1<<16))
+	content, err := compressed.NewReader(bufio.NewReaderSize(f, 1<<16))
 	if content == nil && err == nil {
 		return f, nil
 	}

@@ -7,23 +7,26 @@ import (
 	"github.com/sonde-tools/sonde/internal/binread"
 )
 
-// record encodes what loading a symbol gives, be it a function or an error.
-func (e *encoder) record(s *code.Source, i int, f *code.Function) {
-	load := func(want code.Facets) (doubt bool) {
+// record encodes what loading a symbol gives, be it a function or an error. It
+// reports whether f then holds the function, as it loads without debug information.
+func (e *encoder) record(s *code.Source, i int, f *code.Function) (loaded bool) {
+	load := func(want code.Facets) bool {
 		if err := s.Load(i, want, f); err != nil {
 			e.text(functionError, err.Error())
-			return true
+			return false
 		}
 		e.function(f)
-		return f.Unknown != ""
+		return true
+	}
+	if load(code.AllFacets) && f.Unknown == "" {
+		return true
 	}
 	// Damaged debug information must cost the snapshot no more than it costs the
 	// source, whose default comparison does not read it.
-	if load(code.AllFacets) {
-		start := e.begin(functionWithoutDebug)
-		load(code.Behaviour)
-		e.end(start)
-	}
+	start := e.begin(functionWithoutDebug)
+	loaded = load(code.Behaviour)
+	e.end(start)
+	return loaded
 }
 
 func (e *encoder) function(f *code.Function) {

@@ -36,7 +36,14 @@ func decompress(frame []byte) ([]byte, error) {
 // Open returns the source that the snapshot in data holds, under the given name.
 // data must not change while the source is in use. Functions are decompressed as
 // they are loaded.
-func Open(name string, data []byte) (*code.Source, error) {
+func Open(name string, data []byte) (*code.Source, error) { return OpenWith(name, data, nil) }
+
+// An ImageOpener reads the bytes of a [code.Image] as code.
+type ImageOpener func(name string, image []byte, view code.View) (*code.Source, error)
+
+// OpenWith is [Open] for a caller that can read files. With that, a snapshot of
+// a file that had its names can be compared with a stripped file.
+func OpenWith(name string, data []byte, openImage ImageOpener) (*code.Source, error) {
 	const headerSize, trailerSize = len(magic) + 4, 4
 	if !Is(data) {
 		return nil, fmt.Errorf("%s is not a snapshot", name)
@@ -53,7 +60,7 @@ func Open(name string, data []byte) (*code.Source, error) {
 	if v == 0 || checksum(0, data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
 		return nil, damaged(name, advice.Damagedf("it is truncated, or its checksum is wrong"))
 	}
-	return openSource(name, data[headerSize:end], 0)
+	return openSource(name, data[headerSize:end], 0, openImage)
 }
 
 func damaged(name string, cause error) error {
@@ -64,9 +71,11 @@ func damaged(name string, cause error) error {
 type reader struct {
 	source *code.Source
 	depth  int
-	body   binread.Reader // the chunks, then the members
+	body   binread.Reader // the chunks, the image, then the members
 	chunks []*chunk
 	count  int // of records in the chunks
+
+	openImage ImageOpener
 }
 
 type chunk struct {
@@ -78,7 +87,7 @@ type chunk struct {
 	err     error
 }
 
-func openSource(name string, data []byte, depth int) (*code.Source, error) {
+func openSource(name string, data []byte, depth int, openImage ImageOpener) (*code.Source, error) {
 	end := len(data) - 4
 	if end < 0 || uint64(binary.LittleEndian.Uint32(data[end:])) > uint64(end) {
 		return nil, damaged(name, errors.New("its index is out of bounds"))
@@ -86,7 +95,7 @@ func openSource(name string, data []byte, depth int) (*code.Source, error) {
 		return nil, errTooDeep
 	}
 	start := end - int(binary.LittleEndian.Uint32(data[end:]))
-	r := &reader{source: &code.Source{Name: name, Version: code.Version1}, depth: depth, body: binread.New("its body", data[:start])}
+	r := &reader{source: &code.Source{Name: name, Version: code.Version1}, depth: depth, openImage: openImage, body: binread.New("its body", data[:start])}
 	r.source.Loader = r.load
 	index, err := decompress(data[start:end])
 	r.readIndex(decoder{rest: index, err: &err})
@@ -113,7 +122,13 @@ func (r *reader) readIndex(d decoder) {
 		case indexArch:
 			s.Arch = d.text()
 		case indexPartial:
-			s.Partial = d.number != 0
+			s.Partial, s.FromMemory = d.number != 0, d.number != 0
+		case indexStripped:
+			s.Stripped = d.number != 0
+		case indexUnread:
+			s.Unread = d.message().unread()
+		case indexImage:
+			r.readImage(d.message())
 		case indexVersion:
 			s.Version = code.Version(d.number)
 		case indexSymbol:
@@ -153,6 +168,8 @@ func (d decoder) symbol() (s code.Symbol) {
 			s.Anonymous = d.number != 0
 		case symbolAlias:
 			s.Alias = d.number != 0
+		case symbolPrivate:
+			s.Private = d.number != 0
 		case symbolSince:
 			s.Since = code.Version(d.number)
 		default:
@@ -160,6 +177,21 @@ func (d decoder) symbol() (s code.Symbol) {
 		}
 	}
 	return s
+}
+
+func (d decoder) unread() *code.Unread {
+	u := new(code.Unread)
+	for d.next() {
+		switch d.field {
+		case unreadReason:
+			u.Reason = d.text()
+		case unreadContainer:
+			u.Container = d.number != 0
+		default:
+			d.unknown("reason")
+		}
+	}
+	return u
 }
 
 func (d decoder) skip() (s code.Skip) {
@@ -196,7 +228,7 @@ func (r *reader) readChunk(d decoder) {
 }
 
 func (r *reader) readMember(d decoder) {
-	var path, failure string
+	var path, mode, failure string
 	var data []byte
 	for d.next() {
 		switch d.field {
@@ -204,17 +236,19 @@ func (r *reader) readMember(d decoder) {
 			path = d.text()
 		case memberSize:
 			data = r.body.Bytes(d.number)
+		case memberMode:
+			mode = d.text()
 		case memberError:
 			failure = d.text()
 		default:
 			d.unknown("member")
 		}
 	}
-	r.source.Members = append(r.source.Members, code.Member{Path: path, Open: func() (*code.Source, error) {
+	r.source.Members = append(r.source.Members, code.Member{Path: path, Mode: mode, Open: func() (*code.Source, error) {
 		if failure != "" {
 			return nil, errors.New(failure)
 		}
-		return openSource(r.source.Name+"("+path+")", data, r.depth+1)
+		return openSource(r.source.Name+"("+path+")", data, r.depth+1, r.openImage)
 	}})
 }
 

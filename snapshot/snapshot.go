@@ -46,6 +46,9 @@ const (
 	indexSkip
 	indexWarning
 	indexVersion
+	indexStripped
+	indexUnread
+	indexImage
 )
 
 const (
@@ -58,6 +61,7 @@ const (
 	symbolAnonymous
 	symbolAlias
 	symbolSince
+	symbolPrivate
 )
 
 const (
@@ -69,6 +73,18 @@ const (
 	memberPath = 1 + iota
 	memberSize
 	memberError
+	memberMode
+)
+
+const (
+	unreadReason = 1 + iota
+	unreadContainer
+)
+
+const (
+	imageFrameSize = 1 + iota
+	imageBase
+	imageLacksCode
 )
 
 const (

@@ -54,6 +54,8 @@ func describe(out *strings.Builder, v reflect.Value) {
 			}
 		}
 		out.WriteString(" }")
+	case reflect.Pointer:
+		describe(out, v.Elem())
 	case reflect.Slice:
 		out.WriteByte('[')
 		for _, item := range v.Seq2() {
@@ -69,8 +71,12 @@ func describe(out *strings.Builder, v reflect.Value) {
 func content(s *code.Source) string {
 	var out strings.Builder
 	unnamed := *s
-	unnamed.Name, unnamed.Version = "", 0
+	unnamed.Name, unnamed.Version, unnamed.FromMemory = "", 0, false
 	describe(&out, reflect.ValueOf(unnamed))
+	if s.Image != nil {
+		image, err := s.Image()
+		fmt.Fprintf(&out, "\nimage at %#x: %q, %v", image.Base, bytes.Join(image.Parts, nil), err)
+	}
 	var f code.Function
 	for i := range s.Symbols {
 		for _, want := range []code.Facets{code.AllFacets, code.Behaviour} {
@@ -101,7 +107,7 @@ func content(s *code.Source) string {
 // everything uses each field of the model.
 func everything() *code.Source {
 	main := &code.Function{Name: "main", Arch: code.AMD64, Unknown: "a doubt"}
-	main.AddBlock("", 0x401000, []byte{0xe8, 0, 0, 0, 0, 0xbf, 0, 0, 0, 0, 0xc3})
+	main.AddBlock("", 0x400010, []byte{0xe8, 0, 0, 0, 0, 0xbf, 0, 0, 0, 0, 0xc3})
 	main.AddBlock("cold", 0x400000, []byte{0x0f, 0x0b})
 	greeting := main.AddConstant("string", 0x402000, []byte("hi\xff\x00"))
 	main.Blocks[0].Refs = []code.Ref{
@@ -115,7 +121,10 @@ func everything() *code.Source {
 	table := &code.Function{Name: "table.1", Blocks: []code.Block{{Bytes: []byte{1, 2, 3}}}}
 	object := code.NewSource("", code.AMD64, main, table, &code.Function{Name: "broken"}, &code.Function{Name: "bad debug", Arch: code.AMD64})
 	object.Symbols[1].Key, object.Symbols[1].Scope, object.Symbols[2].Anonymous, object.Symbols[2].Alias = "table", "main.c", true, true
-	object.Symbols[3].Since = code.Version2
+	object.Symbols[3].Since, object.Symbols[3].Private, object.Stripped = code.Version2, true, true
+	object.Image = func() (code.Image, error) {
+		return code.Image{Parts: [][]byte{[]byte("\x0f\x0b"), make([]byte, 14), main.Blocks[0].Bytes, []byte("rest")}, Base: 0x400000}, nil
+	}
 	object.Partial, object.Warnings = true, []string{"a warning"}
 	load := object.Loader
 	object.Loader = func(i int, want code.Facets, f *code.Function) error {
@@ -125,18 +134,19 @@ func everything() *code.Source {
 		return load(i, want, f)
 	}
 	member := func(path string, s *code.Source, err error) code.Member {
-		return code.Member{Path: path, Open: func() (*code.Source, error) { return s, err }}
+		return code.Member{Path: path, Mode: "4755", Open: func() (*code.Source, error) { return s, err }}
 	}
 	archive := &code.Source{Members: []code.Member{member("main.o", object, nil)}}
 	return &code.Source{
-		Members: []code.Member{member("lib/a.a", archive, nil), member("locked", nil, errors.New("permission denied")), member("empty", &code.Source{}, nil)},
+		Members: []code.Member{member("lib/a.a", archive, nil), member("locked", nil, errors.New("permission denied")), member("empty", &code.Source{}, nil),
+			member("x.zip", code.NewFile("", []byte("PK"), &code.Unread{Reason: "a zip file", Container: true}), nil)},
 		Skipped: []code.Skip{{File: "pipe", Name: "all", Reason: "not a regular file", Harmless: true}},
 	}
 }
 
 func TestEveryFieldIsSaved(t *testing.T) {
 	want := content(everything())
-	for _, model := range []any{code.Source{}, code.Symbol{}, code.Member{}, code.Skip{}, code.Function{}, code.Block{}, code.Ref{}, code.Target{}, code.Fact{}} {
+	for _, model := range []any{code.Source{}, code.Symbol{}, code.Member{}, code.Skip{}, code.Function{}, code.Block{}, code.Ref{}, code.Target{}, code.Fact{}, code.Unread{}, code.Image{}} {
 		if n, known := reflect.TypeOf(model).NumField(), fieldCounts[reflect.TypeOf(model).Name()]; n != known {
 			t.Errorf("%T has %d fields, and the format knows %d: save the new one, and raise the version", model, n, known)
 		}
@@ -150,7 +160,7 @@ func TestEveryFieldIsSaved(t *testing.T) {
 	}
 }
 
-var fieldCounts = map[string]int{"Source": 11, "Symbol": 9, "Member": 2, "Skip": 4, "Function": 6, "Block": 4, "Ref": 6, "Target": 4, "Fact": 6}
+var fieldCounts = map[string]int{"Source": 16, "Symbol": 10, "Member": 3, "Unread": 2, "Image": 2, "Skip": 4, "Function": 6, "Block": 4, "Ref": 6, "Target": 4, "Fact": 6}
 
 // Each version has a file, never rewritten, and beside it all that it holds.
 func TestStoredVersions(t *testing.T) {
@@ -238,6 +248,25 @@ func TestManyChunks(t *testing.T) {
 	}
 }
 
+// An image reads back whole, whether or not its functions lie where they say.
+func TestImageReadsBack(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		data := bytes.Repeat([]byte("0123456789abcdefg"), rapid.SampledFrom([]int{9, imageFrame / 16}).Draw(t, "size"))
+		place := rapid.OneOf(rapid.IntRange(0, len(data)), rapid.IntRange(len(data)-99, len(data)))
+		var functions []*code.Function
+		for range rapid.IntRange(0, 3).Draw(t, "functions") {
+			start, end := place.Draw(t, "start"), place.Draw(t, "end")
+			address := 0x1000 + min(start, end) + rapid.SampledFrom([]int{0, 0, 0, 1}).Draw(t, "astray")
+			functions = append(functions, &code.Function{Arch: code.AMD64, Blocks: []code.Block{{Address: uint64(address), Bytes: data[min(start, end):max(start, end)]}}})
+		}
+		source := code.NewSource("", code.AMD64, functions...)
+		source.Image = func() (code.Image, error) { return code.Image{Parts: [][]byte{data[:3], data[3:]}, Base: 0x1000}, nil }
+		if image, err := open(t, encode(t, source)).Image(); err != nil || !bytes.Equal(image.Parts[0], data) {
+			t.Fatalf("it differs (%v)", err)
+		}
+	})
+}
+
 func TestRefusals(t *testing.T) {
 	data := encode(t, everything())
 	newer := bytes.Clone(data)
@@ -285,6 +314,10 @@ func FuzzOpen(f *testing.F) {
 		}
 		source, err := Open("fuzz", file.Bytes())
 		if err != nil {
+			return
+		}
+		if source.Image != nil {
+			_, _ = source.Image() // it must not panic
 			return
 		}
 		open(t, encode(t, source))

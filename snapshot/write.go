@@ -64,7 +64,11 @@ func take(source *code.Source, depth int) (*Snapshot, error) {
 	s.Skipped, s.Warnings = append(s.Skipped, source.Skipped...), append(s.Warnings, source.Warnings...)
 	var index encoder
 	index.describe(source)
-	if err := s.addChunks(&index, source); err != nil {
+	image := newImageWriter(source)
+	if err := s.addChunks(&index, source, image); err != nil {
+		return nil, err
+	}
+	if err := s.addImage(&index, image); err != nil {
 		return nil, err
 	}
 	if err := s.addMembers(&index, source.Members, depth); err != nil {
@@ -85,6 +89,13 @@ func (e *encoder) describe(source *code.Source) {
 	e.text(indexArch, source.Arch)
 	e.flag(indexPartial, source.Partial)
 	e.number(indexVersion, uint64(cmp.Or(source.Version, code.Latest)))
+	e.flag(indexStripped, source.Stripped)
+	if source.Unread != nil {
+		start := e.begin(indexUnread)
+		e.text(unreadReason, source.Unread.Reason)
+		e.flag(unreadContainer, source.Unread.Container)
+		e.end(start)
+	}
 	for i := range source.Symbols {
 		s, start := &source.Symbols[i], e.begin(indexSymbol)
 		e.text(symbolName, s.Name)
@@ -96,6 +107,7 @@ func (e *encoder) describe(source *code.Source) {
 		e.flag(symbolAnonymous, s.Anonymous)
 		e.flag(symbolAlias, s.Alias)
 		e.number(symbolSince, uint64(s.Since))
+		e.flag(symbolPrivate, s.Private)
 		e.end(start)
 	}
 	for _, s := range source.Skipped {
@@ -114,7 +126,7 @@ func (e *encoder) describe(source *code.Source) {
 // chunkRecord is the only field of a chunk, repeated.
 const chunkRecord = 1
 
-func (s *Snapshot) addChunks(index *encoder, source *code.Source) error {
+func (s *Snapshot) addChunks(index *encoder, source *code.Source, image *imageWriter) error {
 	starts := []int{0}
 	var size uint64
 	for i, symbol := range source.Symbols {
@@ -129,19 +141,23 @@ func (s *Snapshot) addChunks(index *encoder, source *code.Source) error {
 	type scratch struct {
 		encoder
 		loaded code.Function
+		code   []extent
 	}
 	frames := make([][]byte, len(starts)-1)
 	err := parallel.ForWith(len(frames), func(e *scratch, chunk int) (err error) {
-		e.data = e.data[:0]
+		e.data, e.code = e.data[:0], e.code[:0]
 		for i := starts[chunk]; i < starts[chunk+1]; i++ {
 			// A variable that is all zeros has a size and no bytes.
 			if source.Symbols[i].Size > maxFrame && source.Load(i, 0, &e.loaded) == nil && e.loaded.Size() > maxFrame {
 				return errTooLarge
 			}
 			start := e.begin(chunkRecord)
-			e.record(source, i, &e.loaded)
+			if e.record(source, i, &e.loaded) && image != nil && hasOwnCode(&source.Symbols[i]) {
+				e.code = image.appendCode(e.code, &e.loaded)
+			}
 			e.end(start)
 		}
+		image.leaveOut(e.code)
 		frames[chunk], err = compress(e.data)
 		return err
 	})
@@ -178,6 +194,7 @@ func (s *Snapshot) addMembers(index *encoder, members []code.Member, depth int) 
 		index.text(memberPath, members[i].Path)
 		index.number(memberSize, member.size)
 		index.text(memberError, failures[i])
+		index.text(memberMode, members[i].Mode)
 		index.end(start)
 
 		s.add(member.pieces...)

@@ -52,7 +52,8 @@ type Format struct {
 	// Is tells the format by content. The first format in the table that claims a file opens it.
 	Is func(data []byte) bool
 	// Open need not set the source's Name. In a directory or archive, a file that
-	// it cannot open is compared as bytes, with a warning unless the error wraps ErrNotCode.
+	// it cannot open is compared as bytes. Unless the error wraps ErrNotCode, that gets a
+	// warning, and a difference in it passes no gate.
 	Open func(File) (*code.Source, error)
 }
 
@@ -64,7 +65,9 @@ type File struct {
 	Data []byte
 	// IsMember says that it was found in a directory or archive, and not named by the user.
 	IsMember bool
-	Options  *Options
+	// View is how to read it. It is set only for a file that came from [code.Source.Image].
+	View    code.View
+	Options *Options
 	// OpenMember opens a file inside this one, in whichever world reads it.
 	OpenMember func(name string, data []byte) (*code.Source, error)
 }

@@ -18,6 +18,9 @@ type Set []pattern
 type pattern struct {
 	text string
 	glob *glob.Pattern // nil if text is no glob, as operator[] is not
+
+	// If text is a name with a counter or a hash, these are what [Key] makes of it.
+	key, variant string
 }
 
 // Compile reads globs. Each also matches the name that it spells, since names
@@ -29,9 +32,21 @@ func Compile(globs []string) (Set, error) {
 		if err != nil && !strings.Contains(text, "]") && !strings.Contains(text, "}") {
 			return nil, fmt.Errorf("bad pattern %q: %w", text, err)
 		}
-		patterns = append(patterns, pattern{text, g})
+		p := pattern{text: text, glob: g}
+		if key, variant := Key(withPlainClones(text)); key != text {
+			p.key, p.variant = key, variant
+		}
+		patterns = append(patterns, p)
 	}
 	return patterns, nil
+}
+
+// withPlainClones turns the demangler's "f(int) [clone .isra.0]" into "f(int).isra.0".
+func withPlainClones(name string) string {
+	if function, clones, ok := strings.Cut(name, " [clone "); ok {
+		return function + strings.NewReplacer(" [clone ", "", "]", "").Replace(clones)
+	}
+	return name
 }
 
 func (ps Set) matchText(text string) bool {
@@ -43,13 +58,25 @@ func (ps Set) MatchFile(file string) bool {
 	return file != "" && (ps.matchText(file) || ps.matchText(path.Base(file)))
 }
 
-// Match reports whether a pattern matches a symbol, its demangled name with or
-// without the parameters, or the member that it is in.
+// Match reports whether a pattern matches a symbol, or the member that it is in.
+// The symbol is tried as it is and as its [Key], so "f" matches "f.isra.0". A
+// pattern's own counter may be another: "f.isra.1" matches that too, but not "f".
 func (ps Set) Match(file, symbol string) bool {
 	if len(ps) == 0 {
 		return false
 	}
-	if symbol != "" && ps.matchText(symbol) || ps.MatchFile(file) {
+	if ps.MatchFile(file) || ps.matchName(symbol) {
+		return true
+	}
+	key, variant := Key(symbol)
+	return key != symbol && ps.matchName(key) || slices.ContainsFunc(ps, func(p pattern) bool {
+		return p.key != "" && p.variant == variant && (p.key == key || p.key == symbols.Demangle(key))
+	})
+}
+
+// matchName tries a symbol, and its demangled name with and without the parameters.
+func (ps Set) matchName(symbol string) bool {
+	if symbol != "" && ps.matchText(symbol) {
 		return true
 	}
 	name := symbols.Demangle(symbol)

@@ -25,7 +25,7 @@ func init() {
 }
 
 const sourceHelp = `A SOURCE is a PID, a core, an ELF file or archive, a .NET assembly, a zebin, a
-snapshot, or a directory of such files.`
+snapshot, or a directory of such files. SOURCE:MEMBER is one file inside another.`
 
 // facetsFlag is a flag.Value for a list of facets.
 type facetsFlag struct{ code.Facets }
@@ -48,7 +48,7 @@ func (p *percentFlag) String() string { return p.text }
 
 func (p *percentFlag) Set(text string) (err error) {
 	p.text = text
-	if p.value, err = strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64); err != nil || math.IsNaN(p.value) {
+	if p.value, err = strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64); err != nil || math.IsNaN(p.value) || math.IsInf(p.value, 0) {
 		return fmt.Errorf("expected a percentage, such as 2%% or 0.5%%")
 	}
 	return nil
@@ -71,7 +71,8 @@ the same; a call that now goes elsewhere, or a changed constant, is not.
 ` + sourceHelp + `
 
 Exit codes: 0 nothing changed; 1 something changed, or sonde could not tell; 2 trouble.
-With --max-growth, 1 means that the code grew by more than that, or a file was skipped.`,
+With --max-growth, 1 means that the code grew by more than that, or that a file which may
+hold code differs and was not read.`,
 		Example: `  sonde diff old/libfoo.so new/libfoo.so
   sonde diff --stat --max-growth 2% app.snap build/app
   sonde diff --only 'parse*' --facets code a.o b.o
@@ -92,6 +93,9 @@ With --max-growth, 1 means that the code grew by more than that, or a file was s
 		keepHeapTight(args[0])
 		listings := !stat && !e.json && html == ""
 		options.Facets, options.Details = facets.Facets, listings || html != ""
+		if maxGrowth.text != "" {
+			options.MaxGrowth = &maxGrowth.value
+		}
 		c, err := sonde.Diff(args[0], args[1], *sourceOptions, options)
 		if err != nil {
 			return err
@@ -110,15 +114,15 @@ With --max-growth, 1 means that the code grew by more than that, or a file was s
 			}
 			return report.DiffText(w, c.Result, style, listings)
 		})
-		switch gated := maxGrowth.text != ""; {
+		switch {
 		case err != nil:
 			return err
-		case gated && c.Growth() > maxGrowth.value:
+		case c.Passes():
+			return nil
+		case options.MaxGrowth != nil && c.Growth() > maxGrowth.value:
 			return exit{exitNo, advice.Errorf("the code grew by %.2f%%, from %d to %d bytes; the limit is %g%%", c.Growth(), c.SizeA, c.SizeB, maxGrowth.value)}
-		case c.Incomplete, !gated && c.Differs():
-			return errNo
 		}
-		return nil
+		return errNo
 	}
 	return e.outputFlag(cmd)
 }
@@ -175,7 +179,7 @@ func (e *env) listCode(name string, options *sonde.Options, only []string, facet
 		return err
 	}
 	defer source.Close()
-	return e.print(modeFor(sonde.FromMemory(source)), func(w *bufio.Writer, style report.Style) error {
+	return e.print(modeFor(source.FromMemory), func(w *bufio.Writer, style report.Style) error {
 		r := report.CodeReport{Out: w, Style: style, JSON: e.json, Warn: e.warn, Only: only, Disassemble: facets}
 		return r.Write(source)
 	})

@@ -18,6 +18,7 @@ func DiffJSON(w io.Writer, r *diff.Result) error {
 		Name      string      `json:"name"`
 		NameB     string      `json:"name_b,omitempty"`
 		Symbol    string      `json:"symbol,omitempty"`
+		Aliases   []string    `json:"aliases,omitempty"`
 		File      string      `json:"file,omitempty"`
 		Status    diff.Status `json:"status"`
 		Facets    []string    `json:"facets,omitempty"`
@@ -31,10 +32,16 @@ func DiffJSON(w io.Writer, r *diff.Result) error {
 		File   string `json:"file,omitempty"`
 		Reason string `json:"reason"`
 	}
+	type filters struct {
+		Facets    []string `json:"facets"`
+		Only      []string `json:"only,omitempty"`
+		Ignore    []string `json:"ignore,omitempty"`
+		MaxGrowth *float64 `json:"max_growth,omitempty"`
+	}
 	changes := func(list []diff.Change) []change {
 		out := make([]change, len(list))
 		for i, c := range list {
-			out[i] = change{c.Name, c.NameB, c.Symbol, c.File, c.Status, c.Facets.Names(), c.Reason, c.SizeA, c.SizeB, c.Headlines}
+			out[i] = change{c.Name, c.NameB, c.Symbol, c.Aliases, c.File, c.Status, c.Facets.Names(), c.Reason, c.SizeA, c.SizeB, c.Headlines}
 		}
 		return out
 	}
@@ -52,7 +59,11 @@ func DiffJSON(w io.Writer, r *diff.Result) error {
 		Data      []change `json:"data"`
 		Skipped   []skip   `json:"skipped"`
 		Warnings  []string `json:"warnings"`
-	}{Schema, r.Same, r.SameData, r.SizeA, r.SizeB, changes(r.Functions), changes(r.Data), skips, append([]string{}, r.Warnings...)})
+		Filters   filters  `json:"filters"`
+	}{
+		Schema, r.Same, r.SameData, r.SizeA, r.SizeB, changes(r.Functions), changes(r.Data), skips, append([]string{}, r.Warnings...),
+		filters{r.Options.Facets.Names(), r.Options.Only, r.Options.Ignore, r.Options.MaxGrowth},
+	})
 }
 
 // DiffText writes the summary of a comparison and, if details is set, the
@@ -74,11 +85,18 @@ func DiffText(w io.Writer, r *diff.Result, style Style, details bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err := w.Write(appendTotals(appendSkips(nil, r.Skipped, style), r, style)); err != nil || !details {
+	end := appendSkips(nil, r.Skipped, style)
+	if count+len(r.Skipped) > 0 {
+		end = append(end, '\n')
+	}
+	if filters := filtersText(&r.Options); filters != "" {
+		end = fmt.Appendf(end, "%s %s\n", style.bold("filters:"), filters)
+	}
+	if _, err := w.Write(appendTotals(end, r, style)); err != nil || !details {
 		return err
 	}
 	return writeInOrder(w, count, func(dst []byte, _ *struct{}, i int) ([]byte, error) {
-		if c := change(i); c.Status == diff.Changed || c.Status == diff.Unknown {
+		if c := change(i); c.Status == diff.Changed || c.Status == diff.Unknown && !c.Unread {
 			detail, err := c.Detail()
 			if err != nil {
 				return dst, err
@@ -120,6 +138,12 @@ func changeTitle(c *diff.Change) string {
 	if c.NameB != "" {
 		title += " -> " + c.NameB
 	}
+	const mostAliases = 3
+	if n := len(c.Aliases); n > mostAliases {
+		title += fmt.Sprintf(" (also %s and %d more)", strings.Join(c.Aliases[:mostAliases-1], ", "), n-mostAliases+1)
+	} else if n > 0 {
+		title += " (also " + strings.Join(c.Aliases, ", ") + ")"
+	}
 	if c.File != "" {
 		title = c.File + ": " + title
 	}
@@ -146,6 +170,24 @@ func appendSkips(dst []byte, skips []code.Skip, style Style) []byte {
 	return dst
 }
 
+// filtersText spells the options that narrow or widen a verdict, as they would be typed.
+func filtersText(o *diff.Options) string {
+	var flags []string
+	if o.Facets != code.Behaviour {
+		flags = append(flags, "--facets "+o.Facets.String())
+	}
+	for _, glob := range o.Only {
+		flags = append(flags, "--only '"+Safe(glob)+"'")
+	}
+	for _, glob := range o.Ignore {
+		flags = append(flags, "--ignore '"+Safe(glob)+"'")
+	}
+	if o.MaxGrowth != nil {
+		flags = append(flags, fmt.Sprintf("--max-growth %g%%", *o.MaxGrowth))
+	}
+	return strings.Join(flags, " ")
+}
+
 func appendTotals(dst []byte, r *diff.Result, style Style) []byte {
 	tally := func(changes []diff.Change, same int) string {
 		counts := map[diff.Status]int{}
@@ -159,9 +201,6 @@ func appendTotals(dst []byte, r *diff.Result, style Style) []byte {
 			}
 		}
 		return fmt.Sprintf("%s%d same", text, same)
-	}
-	if len(r.Functions)+len(r.Data)+len(r.Skipped) > 0 {
-		dst = append(dst, '\n')
 	}
 	dst = fmt.Appendf(dst, "%s %s", style.bold("functions:"), tally(r.Functions, r.Same))
 	if r.SameData+len(r.Data) > 0 {

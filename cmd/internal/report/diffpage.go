@@ -83,6 +83,7 @@ func DiffHTML(w io.Writer, r *diff.Result) error {
 		"{{verdict}}", verdict,
 		"{{class}}", class,
 		"{{totals}}", text(strings.TrimSpace(string(appendTotals(nil, r, false)))),
+		"{{filters}}", html.EscapeString(filtersText(&r.Options)),
 		"{{summary}}", string(summary),
 		"{{listings}}", strings.Join(batches, ""),
 	)
@@ -96,7 +97,7 @@ func summarise(r *diff.Result, all []diff.Change) pageSummary {
 		if note == "" {
 			note = strings.Join(c.Headlines, ", ")
 		}
-		s.Changes[i] = pageChange{changeTitle(c), Safe(c.Symbol), i >= len(r.Functions), c.Status, c.Facets.Names(), Safe(note), c.SizeA, c.SizeB}
+		s.Changes[i] = pageChange{changeTitle(c), Safe(strings.TrimSpace(c.Symbol + " " + strings.Join(c.Aliases, " "))), i >= len(r.Functions), c.Status, c.Facets.Names(), Safe(note), c.SizeA, c.SizeB}
 	}
 	for _, skip := range r.Skipped {
 		s.Skipped = append(s.Skipped, Safe(strings.Join(slices.DeleteFunc([]string{skip.File, skip.Name, skip.Reason}, func(s string) bool { return s == "" }), ": ")))

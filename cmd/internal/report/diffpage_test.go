@@ -123,6 +123,17 @@ func TestDiffPageOfNoChange(t *testing.T) {
 	expectOnPage(t, p, textsOf("#verdict, #totals, #detail"), []string{"Nothing changed", "functions: 1 same", "There is no change to show."})
 }
 
+func TestDiffPageNamesItsFilters(t *testing.T) {
+	source := code.NewSource("a", code.AMD64, pageFunction("f", 1, 0))
+	r, err := diff.Sources(source, source, diff.Options{Facets: code.Code.Set(), Only: []string{"f"}, Ignore: []string{"<b>"}, MaxGrowth: new(2.5)})
+	var page strings.Builder
+	if err != nil || DiffHTML(&page, r) != nil {
+		t.Fatal("cannot write the page", err)
+	}
+	p := browser.Open(t, testbed.Write(t, t.TempDir(), "diff.html", page.String()))
+	expectOnPage(t, p, "filters.innerText", "--facets code --only 'f' --ignore '<b>' --max-growth 2.5%")
+}
+
 func TestDiffPageOfManyChanges(t *testing.T) {
 	var a, b []*code.Function
 	for i := range 10000 {

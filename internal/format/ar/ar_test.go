@@ -39,6 +39,7 @@ func FuzzMembers(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		members, _ := Members("fuzz", data)
+		_, _ = MemberAt("fuzz", data, uint64(len(data)/2)) // it must not panic
 		total := 0
 		for _, m := range members {
 			total += len(m.Data)

@@ -32,8 +32,8 @@ type Options struct {
 	// Debuginfod holds the URLs of servers to ask for it.
 	Debuginfod []string
 
-	// Stripped reads the file as if it had no symbols but its exports, so that
-	// it can be compared with a file that has none.
+	// Stripped reads the file as if it had no debug information and no symbols but its
+	// exports, so that it can be compared with a file that has none.
 	Stripped bool
 
 	// Version is that of the description to give, so that the file can be compared
@@ -115,6 +115,10 @@ func Open(name string, data []byte, options Options) (source *code.Source, err e
 			return err
 		}
 		source = f.source()
+		source.Stripped = f.stripped && !f.isObject()
+		if !f.stripped && !f.isObject() {
+			source.Image = f.strippedImage
+		}
 		source.Reread = func(view code.View) (*code.Source, error) {
 			other := options
 			other.Version, other.Stripped = view.Version, options.Stripped || view.Stripped
@@ -125,22 +129,10 @@ func Open(name string, data []byte, options Options) (source *code.Source, err e
 	return source, err
 }
 
-// IsStripped reports whether data is a linked ELF file that has no symbol table,
-// and no debug file that can be found.
-func IsStripped(data []byte, options Options) (stripped bool, err error) {
-	parsed, err := elf.Parse(options.Path, data)
-	if err != nil {
-		return false, err
-	}
-	if _, err := archOf(parsed); err != nil || parsed.Type == stdelf.ET_REL || parsed.SectionOfType(stdelf.SHT_SYMTAB) != nil {
-		return false, err
-	}
-	debug := options.debugTable(parsed)
-	defer debug.Close()
-	return debug.Debug() == nil, nil
-}
-
 func (o *Options) debugTable(f *elf.File) *symbols.Table {
+	if o.Stripped && f.Type != stdelf.ET_REL {
+		return symbols.NewByID(nil, "", nil) // which finds nothing
+	}
 	return symbols.New(f, absolute(o.Path), &symbols.Search{Dirs: o.DebugDirs, Debuginfod: o.Debuginfod})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/pattern"
 )
 
 // An entry ties a symbol of the source to its item and name.
@@ -36,7 +37,7 @@ func (f *file) source() *code.Source {
 			continue
 		}
 		it.symbol = int32(len(list))
-		s := code.Symbol{Address: f.shownAddress(it.start), Size: it.size(), Datum: it.kind == kindDatum}
+		s := code.Symbol{Address: f.shownAddress(it.start), Size: it.size(), Datum: it.kind == kindDatum, Private: true}
 		if it.kind == kindFunction {
 			for _, cold := range f.cold[it.start] {
 				s.Size += cold.size()
@@ -56,14 +57,15 @@ func (f *file) source() *code.Source {
 		}
 		for j, n := range f.namesOf(it) {
 			s.Name, s.Key, s.Scope, s.Alias = n.text, "", n.scope, j > 0
+			s.Private = !n.exported && (!f.isObject() || n.bind() == stdelf.STB_LOCAL)
 			if !n.isPlain {
-				key, variant := splitKey(n.text)
+				key, variant := pattern.Key(n.text)
 				if s.Alias && variant == ".localalias" {
 					continue
 				} else if key != n.text {
 					s.Key, s.Scope = key, n.scope+variant
 				}
-				if isRust(n.text) {
+				if pattern.IsRust(n.text) {
 					s.Scope = "" // its "source file" is a unit that rustc drew at will
 				}
 			}

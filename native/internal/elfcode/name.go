@@ -12,6 +12,7 @@ import (
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/pattern"
 	"github.com/sonde-tools/sonde/internal/permute"
 )
 
@@ -112,7 +113,7 @@ func (f *file) addName(n name, s elf.Symbol, loaded bool) {
 	case r.class == classReadOnly && n.size == 0 && !n.exported && n.bind() == stdelf.STB_LOCAL: // a label, which the linker may put anything after
 	default:
 		n.size = min(n.size, r.end-n.address)
-		n.isPlain = !strings.Contains(n.text, ".") && !isRust(n.text)
+		n.isPlain = !strings.Contains(n.text, ".") && !pattern.IsRust(n.text)
 		f.names = append(f.names, n)
 	}
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/sonde-tools/sonde/code"
 )
 
-// dropHopeless spares taking apart the functions that have neither a namesake nor
+// pruneCandidates spares fingerprinting the functions that have neither a namesake nor
 // one with the same bytes on the other side. That misses one that was renamed and
 // had a jump lengthened too, so it is done only between builds that differ widely.
-func (m *matcher) dropHopeless() error {
+func (m *matcher) pruneCandidates() error {
 	const many, fewNameless = 200, 16
 	least := min(len(m.left[0]), len(m.left[1]))
 	if least < many {
