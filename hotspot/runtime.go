@@ -47,7 +47,8 @@ type javaThread struct {
 	epoch     vm.Collections
 	described bool
 	planned   time.Time // when its ranges were last asked for
-	paused    *mounted  // what was on it during the pause, if it was stopped
+	paused    *mounted  // what was on it during the pause, or both before and after its sample
+	before    mounted   // what was on it when its ranges were asked for
 	// woke marks a carrier that was copied asleep and ran before its virtual thread was read.
 	woke bool
 
@@ -169,7 +170,8 @@ func (rt *runtime) Ranges(thread *process.Thread) []process.Range {
 	}
 	t.planned = time.Now()
 	if rt.virtual && thread.State == process.Running {
-		_ = rt.r.Try(func() { rt.readMounted(t) }) // so that the pause finds the classes already read
+		rt.r.Refresh()
+		_ = rt.r.Try(func() { t.before = rt.readMounted(t) }) // so too that a pause finds the classes already read
 	}
 	entering, waiting := rt.r.MonitorFields(t.Addr)
 	first := min(entering, waiting)
@@ -193,7 +195,9 @@ func (rt *runtime) Capture(snapshot *process.Snapshot) {
 		if t := rt.threads[thread.NSTID]; t != nil {
 			if t.paused = nil; thread.Stack != nil && (thread.State == process.Running || t.woke) {
 				if m := new(mounted); rt.r.Try(func() { *m = rt.readMounted(t) }) == nil && !rt.r.Collections().Active {
-					t.paused = m
+					if thread.Sample == nil || m.java.ID == t.before.java.ID && slices.EqualFunc(m.chunks, t.before.chunks, vm.Chunk.Equal) {
+						t.paused = m
+					}
 				}
 			}
 		}
@@ -221,6 +225,7 @@ func (rt *runtime) Stepper(_ *process.Snapshot, thread *stack.Thread) stack.Step
 	s.Copied = t.planned
 	copied := process.Reader{Memory: thread.Stack}
 	s.Anchor = rt.r.DecodeAnchor(copied.Bytes(rt.r.AnchorOf(t.Addr), vm.AnchorSize))
+	s.AnchorInDoubt = thread.Sample != nil
 	t.walked, t.stepper, t.mounted = thread, s, rt.mountedOn(t, thread)
 	if m := t.mounted; m != nil {
 		s.Chunks, s.HasChunks = m.chunks, true

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// DefaultMaxPause is how long a Plan waits for a thread to stop, unless it says otherwise.
+// DefaultMaxPause is how long a Plan waits for a running thread, unless it says otherwise.
 const DefaultMaxPause = time.Second
 
 // A Plan says what Capture copies. The zero Plan takes every thread.
@@ -15,15 +15,19 @@ type Plan struct {
 	// Want, if set, picks threads by their TID, name, state and CPU time.
 	Want func(*Thread) bool
 	// Extra lists more memory to copy at the same moment as a thread's stack.
-	// It is called before the pause, for many threads at once.
+	// It is called beforehand, for many threads at once. Of a sampled thread's
+	// ranges, Stack has only the bytes that were the same before and after the sample.
 	Extra func(*Thread) []Range
-	// During is called while the threads that were running are stopped, and again
-	// for each that was slow to stop; Snapshot.Threads then holds only those newly
-	// copied. It should do nothing but read through Snapshot.Memory.
+	// During is called as soon as threads have been copied: just after their
+	// samples, or while they are stopped. It is called again for those that took
+	// longer; Snapshot.Threads then holds only those newly copied. It should do
+	// nothing but read through Snapshot.Memory.
 	During func(*Snapshot)
 	// Stop says which threads of a live process are stopped.
 	Stop StopPolicy
-	// MaxPause bounds the wait for a thread to stop. The others are not held meanwhile.
+	// NoPerf does without perf events, as where the kernel denies them.
+	NoPerf bool
+	// MaxPause bounds the wait for a running thread to be sampled or to stop. The others are not held meanwhile.
 	MaxPause time.Duration
 }
 
@@ -31,14 +35,17 @@ type Plan struct {
 type StopPolicy int
 
 const (
-	// StopRunning stops the threads that are running, together. A blocked thread
+	// StopRunning takes each running thread from one perf sample. Where perf events
+	// are denied, it stops those that are seen to run their own code. A blocked thread
 	// is copied where it sleeps, and checked not to have moved meanwhile; of its
 	// registers only SP, PC and the system call's arguments are known.
 	StopRunning StopPolicy = iota
 	// StopHarmless also stops blocked threads, for all their registers, except where Thread.NoStop is set.
 	StopHarmless
-	// StopNone stops no thread, and so cannot read one that is running.
+	// StopNone reads only the threads that are blocked.
 	StopNone
+	// SampleOnly is StopRunning, but leaves a running thread unread where perf events are denied.
+	SampleOnly
 )
 
 // A Snapshot is a target's threads at about one moment.
@@ -70,6 +77,14 @@ func (t *Target) Capture(plan Plan) (*Snapshot, error) {
 		return nil, err
 	}
 	return snapshot, nil
+}
+
+// ExpectCapture starts, in the background, the slow part of reading running
+// threads. It does nothing more than look if none runs.
+func (t *Target) ExpectCapture() {
+	if live, ok := t.source.(interface{ expectCapture() }); ok {
+		go live.expectCapture()
+	}
 }
 
 // Moved reports whether a thread may have run since it was captured. If it has
@@ -115,18 +130,24 @@ func (s *stackMemory) View(addr Addr) ([]byte, error) {
 	return c.from(addr), nil
 }
 
-// Late returns the ranges that were read from Stack but had not been copied
+// Late returns the ranges that were asked of Stack but had not been copied
 // with it. Unless the thread has not Moved, capture it again with these as Extra.
 func (t *Thread) Late() []Range {
-	if s, ok := t.Stack.(*stackMemory); ok {
+	switch s := t.Stack.(type) {
+	case *stackMemory:
 		return s.late
+	case *sampleMemory:
+		return s.missed
 	}
 	return nil
 }
 
 // Seal makes Stack forget what it read late, and refuse to read more.
 func (t *Thread) Seal() {
-	if s, ok := t.Stack.(*stackMemory); ok {
+	switch s := t.Stack.(type) {
+	case *stackMemory:
 		s.copied, s.late, s.sealed = s.copied[:len(s.copied)-len(s.late)], nil, true
+	case *sampleMemory:
+		s.copies = nil
 	}
 }

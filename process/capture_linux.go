@@ -25,13 +25,16 @@ type look struct {
 	*Thread
 	extra []Range
 	stop  bool // it goes into the pause
-	gone  bool
+	// running marks a thread that is yet to be read, by a sample or a stop.
+	running bool
+	gone    bool
 }
 
 func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
 	tids := plan.TIDs
 	if tids == nil {
 		tids, _ = p.tids()
+		p.usage.keepOnly(tids)
 	}
 	looks := make([]look, len(tids))
 	err := parallel.ForWith(len(looks), func(buffer *[4096]byte, i int) error {
@@ -41,14 +44,18 @@ func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
 	if err != nil {
 		return err
 	}
-	var running, done []*look
+	var running, stopping, done []*look
 	for i := range looks {
-		if l := &looks[i]; l.stop {
+		switch l := &looks[i]; {
+		case l.running:
 			running = append(running, l)
-		} else {
+		case l.stop:
+			stopping = append(stopping, l)
+		default:
 			done = append(done, l)
 		}
 	}
+	called := false
 	during := func(copied []*look) {
 		snapshot.Threads = nil
 		for _, l := range slices.Concat(done, copied) {
@@ -56,13 +63,28 @@ func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
 				snapshot.Threads = append(snapshot.Threads, l.Thread)
 			}
 		}
-		done = nil
+		done, called = nil, true
 		plan.During(snapshot)
 	}
-	if len(running) == 0 {
-		during(nil)
-	} else if snapshot.Pause, err = p.pause(running, plan, during); err != nil {
+	noPerf := errors.New("perf events were not to be used")
+	if !plan.NoPerf {
+		running, noPerf = p.sample(running, plan, during)
+	}
+	if plan.Stop == SampleOnly {
+		for _, l := range running {
+			l.spare(noPerf.Error())
+		}
+	} else if snapshot.Pause, err = p.stopInUserCode(running, plan, noPerf, during); err != nil {
 		return err
+	}
+	if len(stopping) > 0 {
+		pause, err := p.pause(stopping, plan, during)
+		if snapshot.Pause = max(snapshot.Pause, pause); err != nil {
+			return err
+		}
+	}
+	if !called {
+		during(nil)
 	}
 	snapshot.Threads = nil
 	for _, l := range looks {
@@ -97,30 +119,50 @@ func (p *proc) lookAt(tid int, plan *Plan, buffer []byte) look {
 	if l.gone = !ok || l.State == Zombie && tid != p.target.PID || !plan.Want(l.Thread); l.gone {
 		return l
 	}
-	switch l.State {
-	case Zombie:
+	switch {
+	case l.State == Zombie:
 		l.Problem = "the main thread has exited"
 		return l
-	case Uninterruptible:
+	case s.ioWorker:
+		// Any signal, a tracer's too, cancels the request that it serves.
+		l.spare("it is the kernel's own worker for io_uring, and has no stack in the program")
+		return l
+	case l.State == Uninterruptible:
 		channel, _ := p.readFile(tid, "wchan", buffer)
 		l.WaitChannel = strings.TrimPrefix(string(channel), "0")
 	}
 	l.extra, l.Copied = plan.Extra(l.Thread), time.Now()
-	// A thread that wakes during the copy is tried again.
-	const attempts = 3
+	switch {
+	case p.catchBlocked(&l, buffer):
+		l.stop = l.Stack != nil && plan.Stop == StopHarmless && l.NoStop == ""
+	case p.hidesCalls && l.State == Stopped:
+		l.stop = plan.Stop != StopNone && plan.Stop != SampleOnly
+	case p.hidesCalls && l.State != Running:
+		l.spare(callHidden)
+	case plan.Stop == StopNone:
+		l.spare("the thread is running, and was not stopped")
+	default:
+		l.running = true
+	}
+	return l
+}
+
+const callHidden = "this kernel does not show where a thread waits, and a stop could end its call early"
+
+// spare leaves a thread unread, for its own good.
+func (l *look) spare(reason string) {
+	l.Problem, l.NoStop, l.Spared, l.Syscall = reason, reason, true, nil
+}
+
+// catchBlocked reports whether a thread has been copied where it sleeps, or has exited.
+func (p *proc) catchBlocked(l *look, buffer []byte) bool {
+	const attempts = 3 // for a thread that wakes during the copy
 	for range attempts {
-		if !p.copyBlocked(&l, buffer) || l.Stack != nil {
+		if !p.copyBlocked(l, buffer) || l.Stack != nil {
 			break
 		}
 	}
-	switch {
-	case l.gone:
-	case l.Stack == nil && plan.Stop == StopNone:
-		l.Problem = "the thread is running, and was not stopped"
-	default:
-		l.stop = l.Stack == nil || plan.Stop == StopHarmless && l.NoStop == ""
-	}
-	return l
+	return l.Stack != nil || l.gone
 }
 
 // copyBlocked copies a thread where it sleeps, and reports whether it was
@@ -137,6 +179,9 @@ func (p *proc) copyBlocked(l *look, buffer []byte) bool {
 	}
 	text, err := p.readFile(l.TID, "syscall", buffer)
 	l.gone = errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH)
+	if p.hidesCalls {
+		l.gone = activity.fd < 0
+	}
 	if !l.parseSyscall(p.target.Arch, text) {
 		return false
 	}

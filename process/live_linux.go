@@ -31,6 +31,8 @@ type proc struct {
 	jail        string
 	namespaced  bool
 	hasCounters bool // the kernel fills in schedstat
+	hidesCalls  bool // it has no syscall file, as gVisor has none
+	usage       usage
 }
 
 // OpenLive opens a running process, given its number or that of one of its threads. It stops nothing.
@@ -67,6 +69,9 @@ func (l *Live) load() error {
 	// Reading the mappings takes less privilege than reading memory does.
 	if _, err := p.readFile(p.viaTID(), "syscall", nil); errors.Is(err, fs.ErrPermission) {
 		return p.explainRefusal(p.viaTID())
+	} else if errors.Is(err, fs.ErrNotExist) {
+		_, err = p.readFile(p.viaTID(), "stat", nil)
+		p.hidesCalls = err == nil
 	}
 	if exe, err := mapfile.OpenRegular(p.path("exe")); err == nil {
 		defer exe.Close()

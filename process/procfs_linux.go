@@ -87,8 +87,10 @@ type stat struct {
 	name            string
 	state           State
 	parent, threads int
-	kernel          bool
+	kernel          bool // PF_KTHREAD
+	ioWorker        bool // PF_IO_WORKER: a thread of the process that only the kernel runs on
 	cpu             time.Duration
+	ticks           ticks
 }
 
 func parseStat(text []byte) (s stat, ok bool) {
@@ -97,7 +99,7 @@ func parseStat(text []byte) (s stat, ok bool) {
 	if open < 0 || end < open || end+2 >= len(text) {
 		return s, false
 	}
-	const firstField, pfKThread, tick = 3, 0x200000, 10 * time.Millisecond
+	const firstField, pfIOWorker, pfKThread, tick = 3, 0x10, 0x200000, 10 * time.Millisecond
 	s.name, s.state = string(text[open+1:end]), parseState(text[end+2])
 	field := firstField
 	for word := range bytes.FieldsSeq(text[end+1:]) {
@@ -109,9 +111,12 @@ func parseStat(text []byte) (s stat, ok bool) {
 		case 4:
 			s.parent = number
 		case 9:
-			s.kernel = number&pfKThread != 0
-		case 14, 15:
-			s.cpu += time.Duration(number) * tick
+			s.kernel, s.ioWorker = number&pfKThread != 0, number&pfIOWorker != 0
+		case 14:
+			s.ticks.user = number
+		case 15:
+			s.ticks.system = number
+			s.cpu = time.Duration(s.ticks.sum()) * tick
 		case 20:
 			s.threads = number
 			return s, true

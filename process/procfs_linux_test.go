@@ -14,7 +14,7 @@ const (
 )
 
 func TestParseProc(t *testing.T) {
-	if s, _ := parseStat([]byte(sampleStat)); s != (stat{name: "a) R (b\n", state: Uninterruptible, parent: 7, threads: 5, cpu: 150 * time.Millisecond}) {
+	if s, _ := parseStat([]byte(sampleStat)); s != (stat{name: "a) R (b\n", state: Uninterruptible, parent: 7, threads: 5, cpu: 150 * time.Millisecond, ticks: ticks{12, 3}}) {
 		t.Errorf("got %+v", s)
 	}
 	want := []Mapping{

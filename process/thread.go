@@ -40,6 +40,10 @@ type Thread struct {
 	Copied time.Time
 	// NoStop says why the thread must not be stopped for its other registers, if it must not.
 	NoStop string
+	// Spared says that Stack is nil only because a stop might have harmed the thread.
+	Spared bool
+	// Sample is set if the thread was read from a perf sample, and so never stood still.
+	Sample *Sample
 
 	activity string // the scheduler's counters when it was read, if it was blocked
 }

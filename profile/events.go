@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/perf"
 	"github.com/sonde-tools/sonde/process"
-	"github.com/sonde-tools/sonde/profile/internal/perf"
 	"github.com/sonde-tools/sonde/stack"
 )
 

@@ -98,7 +98,7 @@ func (l *looker) list(now time.Time) {
 
 // look samples one process. Unless all is set, it passes over new threads.
 func (l *looker) look(s *subject, elapsed time.Duration, all bool) {
-	plan := process.Plan{Stop: l.stop}
+	plan := process.Plan{Stop: l.stop, NoPerf: true}
 	unmoved := map[int]bool{}
 	if l.Wall {
 		moved := l.countUnmoved(s, elapsed, unmoved)

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/perf"
 	"github.com/sonde-tools/sonde/process"
-	"github.com/sonde-tools/sonde/profile/internal/perf"
 )
 
 // Samples a second, for each thread. The default is odd so that it does not

@@ -24,9 +24,13 @@ type Runtime interface {
 type Copier interface {
 	// Ranges lists the memory that must be copied with a thread's registers;
 	// Cursor.Stack then has it. It is called for many threads at once.
+	//
+	// A thread with a Sample never stood still. Stack then has only the bytes that were
+	// the same just before and after, which may yet have been others at the sample.
+	// Believe them as far as the sampled stack and registers bear them out.
 	Ranges(thread *process.Thread) []process.Range
-	// Capture runs while the threads that were running are stopped. It is called
-	// again, with those threads alone, when some need a second look.
+	// Capture runs as soon as threads have been copied: while they are stopped, or just
+	// after their samples. It is called again, with those threads alone, for later ones.
 	Capture(snapshot *process.Snapshot)
 }
 

@@ -20,6 +20,9 @@ type Stepper struct {
 	// Anchor is the youngest Java frame of the thread, if it was running other
 	// code and that was captured. The walk replaces it at each entry frame.
 	Anchor vm.Anchor
+	// AnchorInDoubt says that Anchor was read around a sample, not with it. It then
+	// serves only where native frames cannot be unwound, and if the sample has a call there.
+	AnchorInDoubt bool
 	// Chunks are the frames that a mounted virtual thread has in the heap, if HasChunks.
 	Chunks    []vm.Chunk
 	HasChunks bool
@@ -72,6 +75,12 @@ func (s *Stepper) Owns(c *stack.Cursor) bool { return s.code.contains(c.PC.Addr(
 // Resume implements stack.Resumer: native frames that cannot be unwound cost
 // none of the Java frames beneath them.
 func (s *Stepper) Resume(c *stack.Cursor) bool {
+	if s.AnchorInDoubt {
+		r := process.Reader{Memory: c.Stack}
+		if s.Anchor.SP <= c.SP() || !s.code.contains(r.Pointer(s.Anchor.SP-word)) {
+			return false
+		}
+	}
 	if !s.toAnchor(c) {
 		return false
 	}
@@ -104,6 +113,9 @@ func (s *Stepper) toAnchor(c *stack.Cursor) bool {
 
 // Describe implements stack.Stepper.
 func (s *Stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame {
+	if s.AnchorInDoubt {
+		s.Anchor, s.AnchorInDoubt = vm.Anchor{}, false
+	}
 	if c.PC.IsExact() || c.PC.Addr() != s.next.pc || c.SP() != s.next.sp {
 		// The frame before was not ours.
 		s.callee, s.inJava, s.fpAt = activation{}, false, 0

@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sonde-tools/sonde/process/arch"
+
 	"github.com/sonde-tools/sonde/internal/advice"
 )
 
@@ -30,8 +32,10 @@ type Session struct {
 	config Config
 	attr   unix.PerfEventAttr
 	events []int
-	rings  []*ring // by processor; nil until it has an event
-	pages  int     // of data in the next ring
+	// processors are those that are online, which may be more than sonde may run on.
+	processors []int
+	rings      []*ring // one for each processor; nil until it has an event
+	pages      int     // of data in the next ring
 	// doubled says that a thread was found to have inherited events and been given its own too.
 	doubled bool
 }
@@ -47,24 +51,18 @@ type ring struct {
 
 // Open starts sampling. An error says why the kernel does not allow it.
 func Open(config Config) (*Session, error) {
-	processors, err := possibleProcessors()
+	list, err := os.ReadFile("/sys/devices/system/cpu/online")
+	if err != nil {
+		return nil, err
+	}
+	processors, err := parseProcessors(string(list))
 	if err != nil {
 		return nil, err
 	}
 	const inheritThread = 1 << 35
-	_, registers := Registers(config.Arch)
-	s := &Session{config: config, rings: make([]*ring, processors), pages: ringPages(config.Period, processors)}
-	s.attr = unix.PerfEventAttr{
-		Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_CPU_CLOCK,
-		Size:   uint32(unsafe.Sizeof(s.attr)),
-		Sample: uint64(config.Period),
-		Sample_type: unix.PERF_SAMPLE_TID | unix.PERF_SAMPLE_TIME | unix.PERF_SAMPLE_ID |
-			unix.PERF_SAMPLE_CALLCHAIN | unix.PERF_SAMPLE_REGS_USER | unix.PERF_SAMPLE_STACK_USER,
-		Sample_regs_user: registers, Sample_stack_user: MaxStack,
-		Bits: unix.PerfBitInherit | unix.PerfBitMmap | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask |
-			unix.PerfBitSampleIDAll | unix.PerfBitExcludeHv | unix.PerfBitExcludeCallchainKernel | unix.PerfBitUseClockID,
-		Clockid: unix.CLOCK_MONOTONIC,
-	}
+	s := &Session{config: config, processors: processors, rings: make([]*ring, len(processors)), pages: ringPages(config.Period, len(processors))}
+	s.attr = sampling(config.Arch, config.Period)
+	s.attr.Bits |= unix.PerfBitInherit | unix.PerfBitMmap | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask
 	if !config.Children {
 		s.attr.Bits |= inheritThread
 	}
@@ -84,6 +82,30 @@ func Open(config Config) (*Session, error) {
 	return s, nil
 }
 
+// sampling describes an event that samples what parse decodes, each time a thread has run for a period.
+func sampling(a *arch.Arch, period time.Duration) unix.PerfEventAttr {
+	_, registers := Registers(a)
+	return unix.PerfEventAttr{
+		Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_CPU_CLOCK,
+		Size:   uint32(unsafe.Sizeof(unix.PerfEventAttr{})),
+		Sample: uint64(period),
+		Sample_type: unix.PERF_SAMPLE_TID | unix.PERF_SAMPLE_TIME | unix.PERF_SAMPLE_ID |
+			unix.PERF_SAMPLE_CALLCHAIN | unix.PERF_SAMPLE_REGS_USER | unix.PERF_SAMPLE_STACK_USER,
+		Sample_regs_user: registers, Sample_stack_user: MaxStack,
+		Bits:    unix.PerfBitSampleIDAll | unix.PerfBitExcludeHv | unix.PerfBitExcludeCallchainKernel | unix.PerfBitUseClockID,
+		Clockid: unix.CLOCK_MONOTONIC,
+	}
+}
+
+// placeholder describes an event that counts nothing.
+func placeholder() unix.PerfEventAttr {
+	return unix.PerfEventAttr{
+		Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_DUMMY,
+		Size: uint32(unsafe.Sizeof(unix.PerfEventAttr{})),
+		Bits: unix.PerfBitDisabled | unix.PerfBitExcludeKernel | unix.PerfBitExcludeHv,
+	}
+}
+
 var errNoRing = errors.New("too little memory may be locked for their buffers (see ulimit -l and kernel.perf_event_mlock_kb)")
 
 func explain(err error) error {
@@ -99,17 +121,6 @@ func explain(err error) error {
 		return errors.New("this kernel has none")
 	}
 	return err
-}
-
-// possibleProcessors counts the machine's, which may be more than sonde may run on.
-func possibleProcessors() (int, error) {
-	list, err := os.ReadFile("/sys/devices/system/cpu/possible")
-	if err != nil {
-		return 0, err
-	}
-	text := strings.TrimSpace(string(list))
-	last, err := strconv.Atoi(text[strings.LastIndexAny(text, ",-")+1:])
-	return last + 1, err
 }
 
 // ringPages makes room for about a third of a second, within a total for all processors.
@@ -148,12 +159,13 @@ func (s *Session) attach() error {
 }
 
 func (s *Session) attachThread(tid int) error {
-	for cpu, r := range s.rings {
+	for i, cpu := range s.processors {
+		r := s.rings[i]
 		fd, err := unix.PerfEventOpen(&s.attr, tid, cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
 		switch {
 		case errors.Is(err, unix.ESRCH):
 			return nil
-		case errors.Is(err, unix.ENODEV) && cpu > 0: // it is offline
+		case errors.Is(err, unix.ENODEV) && i > 0: // it has just gone offline
 			continue
 		case err != nil:
 			return os.NewSyscallError("perf_event_open", err)
@@ -171,7 +183,14 @@ func (s *Session) attachThread(tid int) error {
 		} else if err != nil {
 			return errNoRing
 		}
-		s.rings[cpu] = &ring{fd: fd, memory: memory, source: map[int]uint64{}}
+		s.rings[i] = &ring{fd: fd, memory: memory, source: map[int]uint64{}}
+	}
+	// When a child has inherited all of a thread's events, the kernel saves work by
+	// swapping theirs at a switch between the two. A child that exits then takes away the
+	// parent's progress toward its next sample. One event that is not inherited prevents that.
+	attr := placeholder()
+	if fd, err := unix.PerfEventOpen(&attr, tid, -1, -1, unix.PERF_FLAG_FD_CLOEXEC); err == nil {
+		s.events = append(s.events, fd)
 	}
 	return nil
 }
@@ -234,11 +253,10 @@ func (r *ring) drain(visit func(record []byte)) {
 // Stop ends the sampling, and returns the CPU time that the threads used, or 0
 // if that is not known. It must not run beside Drain.
 func (s *Session) Stop() (used time.Duration) {
-	var count [8]byte
 	for _, fd := range s.events {
 		_ = unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_DISABLE, 0)
-		if n, _ := unix.Read(fd, count[:]); n == len(count) && !s.doubled {
-			used += time.Duration(binary.LittleEndian.Uint64(count[:]))
+		if !s.doubled {
+			used += counted(fd)
 		}
 	}
 	return used

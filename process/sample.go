@@ -1,0 +1,174 @@
+package process
+
+import (
+	"slices"
+
+	"github.com/sonde-tools/sonde/internal/perf"
+)
+
+// A Sample is what is particular to a thread that the kernel copied as it ran.
+type Sample struct {
+	// Stack is the part of the stack that it holds: at most 64 KB, from SP up.
+	Stack Range
+	// InKernel says that the thread was in a system call or a fault. Its registers are still the program's.
+	InKernel bool
+	// Chain is the PC, and the return addresses that the kernel found by frame
+	// pointers. It is right only for as long as the code keeps them.
+	Chain []uint64
+}
+
+// LoadSample gives a thread the registers and the stack of a perf sample, as the kernel wrote them.
+func (t *Target) LoadSample(thread *Thread, sample Sample, regs, stack []byte) {
+	thread.State, thread.Syscall, thread.activity = Running, nil, ""
+	if regs == nil {
+		thread.Problem = "the thread had no 64-bit user registers"
+		return
+	}
+	layout, _ := perf.Registers(t.Arch)
+	thread.PC = thread.Regs.Load(layout, regs)
+	sp, _ := thread.Regs.Get(t.Arch.SP)
+	sample.Stack = Range{Addr(sp), Addr(sp) + Addr(len(stack))}
+	thread.Sample, thread.Stack = &sample, &sampleMemory{target: t, exact: []chunk{{Addr(sp), stack}}}
+}
+
+// sampleMemory is a sampled thread's memory. The thread has run on, so
+// nothing outside the sample is served without evidence that it was so then.
+type sampleMemory struct {
+	target *Target
+	// exact is the sample, and then the frame records elsewhere that its chain confirms.
+	exact []chunk
+	// copies are readings of the plan's extra ranges, from before and after
+	// the sample. A byte is served if it is the same in all of them.
+	extra  []Range
+	copies []chunks
+	missed []Range
+}
+
+// chunks is Memory that holds only what was copied.
+type chunks []chunk
+
+func (cs chunks) from(addr Addr) []byte {
+	for _, c := range cs {
+		if view := c.from(addr); view != nil {
+			return view
+		}
+	}
+	return nil
+}
+
+func (cs chunks) View(addr Addr) ([]byte, error) {
+	if view := cs.from(addr); view != nil {
+		return view, nil
+	}
+	return nil, &UnreadableError{addr, "it was not copied"}
+}
+
+func (s *sampleMemory) View(addr Addr) ([]byte, error) {
+	if view := chunks(s.exact).from(addr); view != nil {
+		return view, nil
+	}
+	if view := s.unchanged(addr); len(view) > 0 {
+		return view, nil
+	}
+	m, sp := s.target.MappingAt(addr), s.exact[0].addr
+	if m == nil || !m.Writable || addr < sp && sp-addr <= Addr(s.target.Arch.RedZone) {
+		return nil, &UnreadableError{addr, "it is not in the sample"}
+	}
+	s.miss(addr, m.Range)
+	return nil, &UnreadableError{addr, "it is outside the 64 KB of stack that a sample holds, and did not stay the same for long enough to be read apart"}
+}
+
+// unchanged returns some of the bytes from addr on that are the same in all copies.
+func (s *sampleMemory) unchanged(addr Addr) []byte {
+	const enough = 64 // a walk reads a few words here and there
+	if len(s.copies) == 0 {
+		return nil
+	}
+	same := s.copies[0].from(addr)
+	same = same[:min(len(same), enough)]
+	for _, other := range s.copies[1:] {
+		view, n := other.from(addr), 0
+		for n < min(len(same), len(view)) && same[n] == view[n] {
+			n++
+		}
+		same = same[:n]
+	}
+	return same
+}
+
+// miss notes what to copy with the next sample. The range grows with what was
+// copied with this one, so that a deep stack takes few, and reaches back in case the next is deeper.
+func (s *sampleMemory) miss(addr Addr, mapping Range) {
+	const least, most, mostRanges = 256 << 10, 64 << 20, 4
+	size := uint64(least)
+	for _, r := range slices.Concat(s.extra, s.missed) {
+		if r.Contains(addr) {
+			return
+		}
+	}
+	for _, r := range s.extra {
+		size = min(max(size, 8*r.Size()), most)
+	}
+	if page := addr &^ (pageSize - 1); len(s.missed) < mostRanges {
+		s.missed = append(s.missed, Range{page - min(page-mapping.Start, least/4), page + min(mapping.End-page, Addr(size))})
+	}
+}
+
+// followChain follows the frame pointers as the kernel did when it took the sample, through the
+// sample and on through other memory. It returns the frame records there that hold the
+// return address which the kernel found, and whether it then met one that holds another.
+func (s *sampleMemory) followChain(thread *Thread, other Memory) (confirmed []chunk, differs bool) {
+	const recordSize = 16
+	fp, _ := thread.Regs.Get(s.target.Arch.FP)
+	chain := thread.Sample.Chain
+	for _, want := range chain[min(1, len(chain)):] {
+		if !s.target.MappingAt(Addr(want)).MayHoldCode() {
+			break // the register held no frame pointer
+		}
+		record := s.exact[0].from(Addr(fp))
+		inSample := len(record) >= recordSize
+		if !inSample {
+			r := Reader{Memory: other}
+			if record = r.Bytes(Addr(fp), recordSize); record == nil {
+				break
+			}
+		}
+		if Addr(wordAt(record, 1))&^s.target.PointerMask != Addr(want) {
+			return confirmed, !inSample
+		}
+		if !inSample {
+			confirmed = append(confirmed, chunk{Addr(fp), record})
+		}
+		fp = wordAt(record, 0)
+	}
+	return confirmed, false
+}
+
+// readAround adds to a sample that has just been taken. Before is a copy of the extra ranges.
+func (s *sampleMemory) readAround(thread *Thread, extra []Range, before chunks) {
+	// A Go thread has two stacks, and the chain crosses from one to the other.
+	const tries, enough, least = 12, 3, 2
+	for range tries {
+		confirmed, differs := s.followChain(thread, s.target.NewCache())
+		if len(confirmed) >= len(s.exact) {
+			s.exact = append(s.exact[:1], confirmed...)
+		}
+		if !differs {
+			break
+		}
+	}
+	// A copy that the chain contradicts is of a moment when the thread was elsewhere.
+	s.extra = extra
+	for try := 0; try < tries && len(s.copies) < enough && len(extra) > 0; try++ {
+		copied := before
+		if try > 0 {
+			copied = s.target.copyRanges(extra, nil)
+		}
+		if _, differs := s.followChain(thread, copied); !differs {
+			s.copies = append(s.copies, copied)
+		}
+	}
+	if len(s.copies) < least {
+		s.copies = nil
+	}
+}

@@ -1,0 +1,119 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/perf"
+)
+
+// kernelPatience is the CPU time after which a thread that has given no sample of user code is taken to stay in the kernel.
+const kernelPatience = 10 * time.Millisecond
+
+// A request is a running thread whose sample is awaited.
+type request struct {
+	*look
+	shot   *perf.Shot
+	before chunks
+}
+
+// sample reads running threads from one perf sample each, all at once, and calls during with them as
+// they come. One that blocks first is copied where it sleeps. It returns those that the kernel denies an event, and why.
+func (p *proc) sample(queue []*look, plan *Plan, during func([]*look)) (denied []*look, why error) {
+	const firstWait, longestWait = 200 * time.Microsecond, 4 * time.Millisecond
+	var pending []request
+	var deadline time.Time
+	var buffer [4096]byte
+	for wait := firstWait; len(queue)+len(pending) > 0; wait = min(2*wait, longestWait) {
+		for ; len(queue) > 0; queue = queue[1:] {
+			l := queue[0]
+			shot, err := perf.NewShot(p.target.Arch, l.TID)
+			if errors.Is(err, perf.ErrNoRoom) && len(pending) > 0 {
+				break
+			} else if errors.Is(err, unix.ESRCH) {
+				l.gone = true
+			} else if err != nil {
+				denied, why = append(denied, l), fmt.Errorf("perf events cannot be used: %w", err)
+			} else {
+				pending = append(pending, request{l, shot, p.target.copyRanges(l.extra, nil)})
+				shot.Fire()
+				deadline = time.Now().Add(plan.MaxPause)
+			}
+		}
+		shots := make([]*perf.Shot, len(pending))
+		for i, r := range pending {
+			shots[i] = r.shot
+		}
+		if len(shots) > 0 {
+			perf.Await(shots, min(wait, time.Until(deadline)))
+		}
+		var wave []*look
+		late := time.Now().After(deadline)
+		pending = slices.DeleteFunc(pending, func(r request) bool {
+			if !p.collect(r, buffer[:]) {
+				if !late {
+					return false
+				}
+				r.spare(fmt.Sprintf("it was ready to run, but got no processor within %v; %v allows it longer", plan.MaxPause, advice.MaxPause))
+			}
+			wave = append(wave, r.look)
+			return true
+		})
+		if len(wave) > 0 {
+			during(wave)
+		}
+		for _, shot := range shots {
+			if !slices.ContainsFunc(pending, func(r request) bool { return r.shot == shot }) {
+				shot.Close()
+			}
+		}
+	}
+	return denied, why
+}
+
+// collect reports whether the wait for a thread is over.
+func (p *proc) collect(r request, buffer []byte) bool {
+	// The time is read first, so that it never counts a stretch that ended in a sample.
+	inKernel := r.shot.UserOnly && r.shot.Used() > kernelPatience
+	record, ok := r.shot.Take()
+	switch {
+	case ok && record.PID != p.target.PID: // it exited, and its number was used again
+		r.gone = true
+	case ok:
+		r.Copied = record.When()
+		p.target.LoadSample(r.Thread, Sample{InKernel: record.InKernel, Chain: record.Chain}, record.Regs, record.Stack)
+		if memory, ok := r.Stack.(*sampleMemory); ok {
+			memory.readAround(r.Thread, r.extra, r.before)
+		}
+	case p.catchBlocked(r.look, buffer):
+	case inKernel:
+		r.spare("it is busy in the kernel, where a stop could cut its call short; to sample it there takes CAP_PERFMON, or kernel.perf_event_paranoid below 2")
+	default:
+		return false
+	}
+	return true
+}
+
+// expectCapture readies perf events, and starts to gather what is needed without them, if a thread runs.
+func (p *proc) expectCapture() {
+	// With more threads than this, the capture's own reading of them is the longer wait.
+	const most = 64
+	var buffer [4096]byte
+	tids, _ := p.tids()
+	warm := false
+	for _, tid := range tids[:min(len(tids), most)] {
+		text, _ := p.readFile(tid, "stat", buffer[:])
+		if s, _ := parseStat(text); s.state == Running {
+			p.usage.observe(tid, s.ticks)
+			if !warm {
+				warm = true
+				go perf.Warm()
+			}
+		}
+	}
+}
