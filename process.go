@@ -20,7 +20,7 @@ import (
 type Options struct {
 	// DebugDirs are searched for separate debug files, besides the usual places.
 	DebugDirs []string
-	// Debuginfod holds the URLs of servers to ask for debug files.
+	// Debuginfod holds the URLs of servers to ask for debug files, and for a core's missing ELF files.
 	Debuginfod []string
 	// Exe and Sysroot say where a core's executable and libraries are.
 	Exe, Sysroot string
@@ -70,7 +70,7 @@ func openCore(name string, options Options) (*Process, error) {
 	if err := options.check(); err != nil {
 		return nil, err
 	}
-	core, err := process.OpenCore(name, process.CoreOptions{Exe: options.Exe, Sysroot: options.Sysroot})
+	core, err := process.OpenCore(name, process.CoreOptions{Exe: options.Exe, Sysroot: options.Sysroot, Debuginfod: options.Debuginfod})
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,11 @@ type module struct {
 }
 
 func (r *Runtime) module(loaded *process.Module) *module {
+	if loaded.Original != nil { // the same tables, at another bias
+		shared := *r.module(loaded.Original)
+		shared.Module = loaded
+		return &shared
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if m := r.modules[loaded]; m != nil {

@@ -2,7 +2,9 @@ package process
 
 import (
 	"cmp"
+	"context"
 	stdelf "debug/elf"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -15,6 +17,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/debuginfod"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/process/arch"
@@ -26,6 +29,8 @@ type CoreOptions struct {
 	Exe string
 	// Sysroot is the directory that stands for the process's root.
 	Sysroot string
+	// Debuginfod holds the URLs of servers to ask for the ELF files that are not found.
+	Debuginfod []string
 }
 
 // core is the source behind a core file. Memory is read with pread, so that
@@ -37,6 +42,7 @@ type core struct {
 	options  CoreOptions
 	segments []elf.Segment // PT_LOAD, by address
 	notes    coreNotes
+	servers  *debuginfod.Client // nil if there are none
 
 	mu        sync.Mutex
 	dataFiles map[string]*os.File // mapped files that are not modules; nil for one that will not open
@@ -53,6 +59,7 @@ func OpenCore(path string, options CoreOptions) (*Target, error) {
 	}
 	t := &Target{Core: path}
 	c := &core{target: t, file: file, options: options, dataFiles: map[string]*os.File{}}
+	c.servers = debuginfod.New(options.Debuginfod)
 	t.source = c
 	if err := mapfile.Guard(c.load); err != nil {
 		t.Close()
@@ -187,13 +194,16 @@ func (c *core) read(chunks []chunk) {
 // readLeftOut reads up to a page that the core leaves out because a file has it.
 func (c *core) readLeftOut(p []byte, addr Addr) int {
 	m := c.target.MappingAt(addr)
-	if _, size := c.dumped(addr); size > 0 || m == nil || !strings.HasPrefix(m.Path, "/") {
+	if _, size := c.dumped(addr); size > 0 || m == nil || m.Module == nil && !strings.HasPrefix(m.Path, "/") {
 		return 0
 	}
 	p = p[:min(len(p), int(pageSize-addr%pageSize))]
 	offset := m.Offset + uint64(addr-m.Start)
 	if m.Module != nil {
 		f, err := m.Module.File()
+		if err == nil && m.Path != m.Module.Path { // text that was moved onto other memory
+			return copy(p, f.From(m.Module.FileAddr(addr)))
+		}
 		if err != nil || offset >= uint64(len(f.Data)) || m.Module.isWritable(addr) && c.segmentAt(addr) == nil {
 			return 0
 		}
@@ -262,6 +272,19 @@ func (c *core) candidates(m *Mapping) []candidate {
 		return []candidate{{open: func() (*os.File, error) { return c.open(m.Path) }}}
 	}
 	return nil
+}
+
+// served is the last way to a module's file: a debuginfod server.
+func (c *core) served(m *Module) candidate {
+	return candidate{open: func() (*os.File, error) {
+		path, ok := c.servers.Find(context.Background(), debuginfod.Executable, m.BuildID, func(problem error) {
+			c.target.Warnf("%s: %v", m.Path, problem)
+		})
+		if !ok {
+			return nil, errors.New("no server has it")
+		}
+		return mapfile.OpenRegular(path)
+	}}
 }
 
 func (c *core) capture(plan *Plan, snapshot *Snapshot) error {

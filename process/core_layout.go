@@ -26,6 +26,7 @@ func (c *core) findModules() {
 		files = c.filesFromLoader()
 	}
 	t.setMappings(c.mappings(files))
+	t.findProgram()
 }
 
 // mappings merges the files' ranges with the core's segments. Either may lack what the other has.
@@ -40,7 +41,8 @@ func (c *core) mappings(files []Mapping) []Mapping {
 		}
 		if s := c.segmentAt(m.Start); s != nil {
 			m.Readable, m.Writable, m.Executable = s.Flags&stdelf.PF_R != 0, s.Flags&stdelf.PF_W != 0, s.Flags&stdelf.PF_X != 0
-			m.unknownMode = m.unknownMode && Addr(s.Addr+s.Size) < m.End
+			// createdump writes a part of a mapping, or several as one segment with the mode of the first.
+			m.unknownMode = m.unknownMode && m.Range != Range{Addr(s.Addr), Addr(s.Addr + s.Size)}
 		}
 		if m.Path == "" && m.Start == c.notes.auxv[atSysinfoEhdr] {
 			m.Path = vdsoPath
@@ -93,12 +95,8 @@ func (c *core) filesFromLoader() []Mapping {
 
 	r = Reader{Memory: memory}
 	var link Addr
-	if dynamic := exe.Segment(stdelf.PT_DYNAMIC); dynamic != nil {
-		for at := Addr(0); uint64(at) < dynamic.Size && r.Err == nil; at += 16 {
-			if tag := bias + Addr(dynamic.Addr) + at; stdelf.DynTag(r.U64(tag)) == stdelf.DT_DEBUG {
-				link = r.Pointer(r.Pointer(tag+8) + 8) // r_debug.r_map
-			}
-		}
+	if debug := debugTag(memory, exe.Segment(stdelf.PT_DYNAMIC), bias); debug != 0 {
+		link = r.Pointer(debug + 8) // r_debug.r_map
 	}
 	seen := map[Addr]bool{}
 	for ; link != 0 && !seen[link] && len(seen) < mostLibraries; link = r.Pointer(link + 24) {

@@ -127,12 +127,17 @@ func parseFiles(r *binread.Reader) []Mapping {
 		files[i] = Mapping{Range: Range{Addr(r.U64()), Addr(r.U64())}, Offset: r.U64() * unit, unknownMode: true}
 	}
 	for i := range files {
-		files[i].Path, files[i].Deleted = strings.CutSuffix(r.CString(), deletedSuffix)
+		files[i].Path, files[i].Deleted = mappedPath(r.CString())
 	}
 	return files
 }
 
 const deletedSuffix = " (deleted)"
+
+// mappedPath decodes a path as /proc/PID/maps has it, from where gcore and createdump copy it.
+func mappedPath(text string) (path string, deleted bool) {
+	return strings.CutSuffix(strings.ReplaceAll(text, `\012`, "\n"), deletedSuffix)
+}
 
 // command recovers the whole command line from the top of the initial stack.
 // There the argument pointers precede the environment's, which precede the

@@ -73,6 +73,7 @@ func (l *Live) load() error {
 		_, err = p.readFile(p.viaTID(), "stat", nil)
 		p.hidesCalls = err == nil
 	}
+	l.findProgram()
 	if exe, err := mapfile.OpenRegular(p.path("exe")); err == nil {
 		defer exe.Close()
 		f, err := elf.MapSegments(fmt.Sprintf("process %d", l.PID), exe)
@@ -228,7 +229,7 @@ func (p *proc) candidates(m *Mapping) []candidate {
 		}}
 	}
 	ways := []candidate{link(fmt.Sprintf("map_files/%x-%x", uint64(m.Start), uint64(m.End)))}
-	if m.Path == p.target.Exe {
+	if m.Path == cmp.Or(p.target.loader, p.target.Exe) {
 		exe := link("exe")
 		// On a layered file system the inode differs, so the link is tried again, with a check.
 		ways = append(ways, exe, candidate{open: func() (*os.File, error) { return mapfile.OpenRegular(p.path("exe")) }})

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/advice"
@@ -26,11 +25,14 @@ type Module struct {
 	Bias Addr
 	// BuildID is the GNU build ID of what is loaded, or nil.
 	BuildID []byte
+	// Original is nil unless this is a second mapping of some of another module's code, as
+	// V8 makes of its builtins. Such a copy has its own Bias, and only ModuleAt returns it.
+	Original *Module
 
 	target   *Target
-	first    Mapping
-	segments []elf.Segment
-	header   []byte // the first page in memory; nil if a core lacks it
+	first    Mapping       // the lowest mapping of the file
+	segments []elf.Segment // nil if neither a core nor a file has the headers
+	header   []byte        // the first page in memory; nil if a core lacks it
 
 	once sync.Once
 	file *elf.File
@@ -41,6 +43,9 @@ type Module struct {
 // live process's file cannot be had, it is rebuilt from memory, with no sections.
 // The first failure is also a warning of the target. Read it under mapfile.Guard.
 func (m *Module) File() (*elf.File, error) {
+	if m.Original != nil {
+		return m.Original.File()
+	}
 	m.once.Do(func() {
 		m.err = mapfile.ErrChanged // which stays if it faults
 		if m.Path == vdsoPath {
@@ -53,6 +58,8 @@ func (m *Module) File() (*elf.File, error) {
 		if image, err := m.fromMemory(); err == nil {
 			m.target.Warnf("%v; using its image in memory, which names only exported functions", m.err)
 			m.file, m.err = image, nil
+		} else if m.target.Core == "" {
+			m.target.Warnf("%v", m.err)
 		} else {
 			m.target.Warnf("%v; give a copy of it with %v or %v", m.err, advice.Exe, advice.Sysroot)
 		}
@@ -60,8 +67,15 @@ func (m *Module) File() (*elf.File, error) {
 	return m.file, m.err
 }
 
-// Lookup returns the address of a symbol that the module defines.
+// FileAddr returns the address that the file's symbols and tables have for
+// addr. It is the same in every mapping of the same code.
+func (m *Module) FileAddr(addr Addr) uint64 { return uint64(addr - m.Bias) }
+
+// Lookup returns the address of a symbol that the module defines, which is never in a copy.
 func (m *Module) Lookup(name string) (Addr, bool) {
+	if m.Original != nil {
+		return m.Original.Lookup(name)
+	}
 	f, err := m.File()
 	if err != nil {
 		return 0, false
@@ -81,7 +95,11 @@ func (m *Module) close() {
 func (m *Module) fromDisk() (*elf.File, error) {
 	problem := fmt.Errorf("%s has no file", m.Path)
 	mismatched := false
-	for _, c := range m.target.source.candidates(&m.first) {
+	candidates := m.target.source.candidates(&m.first)
+	if c, ok := m.target.source.(*core); ok && c.servers != nil {
+		candidates = append(candidates, c.served(m))
+	}
+	for _, c := range candidates {
 		opened, err := c.open()
 		if err != nil {
 			if pathErr, ok := errors.AsType[*fs.PathError](err); ok && !mismatched {
@@ -119,6 +137,8 @@ func (m *Module) check(f *elf.File) error {
 		return fmt.Errorf("%s is not used: it holds debug information and no code (name its folder with %v)", f.Name, advice.DebugDirs)
 	case m.BuildID != nil:
 		return nil
+	case m.segments == nil:
+		return fmt.Errorf("%s is not used: its layout is not the one in the core", f.Name)
 	case m.header == nil:
 		m.target.Warnf("the core lacks the first page of %s, so %s could not be checked by build ID", m.Path, f.Name)
 		return nil
@@ -183,110 +203,3 @@ func (t *Target) readHeld(p []byte, addr Addr) error {
 }
 
 func (t *Target) holds(addr Addr) bool { return t.readHeld(make([]byte, 1), addr) == nil }
-
-// setMappings finds the modules among the mappings and publishes both. A
-// module that is still where it was keeps its identity.
-func (t *Target) setMappings(mappings []Mapping) {
-	previous := map[Mapping]*Module{}
-	if old := t.layout.Load(); old != nil {
-		for _, m := range old.modules {
-			previous[m.first] = m
-		}
-	}
-	// Only files with code are looked at: reading any other could wait on a slow device.
-	hasCode := map[string]bool{}
-	for _, m := range mappings {
-		hasCode[m.Path] = hasCode[m.Path] || m.MayHoldCode()
-	}
-	next := &layout{mappings: mappings}
-	for i, first := range mappings {
-		if first.Module != nil || first.Offset != 0 || !hasCode[first.Path] || !strings.HasPrefix(first.Path, "/") && first.Path != vdsoPath {
-			continue
-		}
-		module := previous[first]
-		if module == nil {
-			module = t.newModule(first)
-		}
-		if module != nil && module.claim(mappings[i:]) {
-			next.modules = append(next.modules, module)
-			delete(previous, first)
-		}
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, m := range previous {
-		t.retired = append(t.retired, m)
-	}
-	t.layout.Store(next)
-}
-
-// newModule reads the ELF header at the start of a mapping. It returns nil if there is none.
-func (t *Target) newModule(first Mapping) *Module {
-	m := &Module{Path: first.Path, Range: first.Range, target: t, first: first, header: make([]byte, pageSize)}
-	var headers *elf.File
-	if t.readHeld(m.header, first.Start) == nil {
-		headers, _ = elf.ParseSegments(m.Path, m.header)
-	} else if m.header = nil; t.Core != "" {
-		headers = t.headersOnDisk(&first)
-	}
-	if headers == nil || headers.Segment(stdelf.PT_LOAD) == nil {
-		return nil
-	}
-	m.segments = headers.Segments
-	load := headers.Segment(stdelf.PT_LOAD)
-	m.Bias = first.Start - Addr(load.Addr-load.Offset)
-	for _, s := range m.segments {
-		switch {
-		case s.Type == stdelf.PT_LOAD && m.Path != vdsoPath:
-			m.End = max(m.End, m.Bias+Addr(s.Addr+s.Size))
-		case s.Type == stdelf.PT_NOTE && m.BuildID == nil && m.header != nil:
-			if notes := make([]byte, min(s.FileSize, pageSize)); t.readHeld(notes, m.Bias+Addr(s.Addr)) == nil {
-				m.BuildID = elf.BuildIDIn(notes, s.Align)
-			}
-		}
-	}
-	return m
-}
-
-// headersOnDisk returns the segments of a mapped file, or nil.
-func (t *Target) headersOnDisk(m *Mapping) *elf.File {
-	opened, err := t.OpenMapped(m)
-	if err != nil {
-		return nil
-	}
-	defer opened.Close()
-	page := make([]byte, pageSize)
-	n, _ := opened.ReadAt(page, 0)
-	headers, _ := elf.ParseSegments(m.Path, page[:n])
-	return headers
-}
-
-// claim marks the mappings, from the module's first on, that are its segments.
-// It claims none if the file is merely mapped as data.
-func (m *Module) claim(mappings []Mapping) bool {
-	var own []*Mapping
-	hasCode := false
-	for i := 0; i < len(mappings) && mappings[i].Start < m.End; i++ {
-		mapping := &mappings[i]
-		sameFile := mapping.Path == m.Path && mapping.inode == m.first.inode
-		for _, s := range m.segments {
-			start := m.Bias + Addr(s.Addr)
-			if s.Type != stdelf.PT_LOAD || mapping.End <= start || mapping.Start >= start+Addr(s.Size) {
-				continue
-			}
-			inPlace := sameFile && mapping.Start-Addr(mapping.Offset) == start-Addr(s.Offset)
-			isCode := s.Flags&stdelf.PF_X != 0 && mapping.MayHoldCode()
-			// Programs that move their text to huge pages leave it in an anonymous mapping.
-			if inPlace || isCode && mapping.inode == 0 && mapping.Path == "" && len(own) > 0 {
-				own, hasCode = append(own, mapping), hasCode || isCode
-			}
-		}
-	}
-	if !hasCode {
-		return false
-	}
-	for _, mapping := range own {
-		mapping.Module = m
-	}
-	return true
-}

@@ -189,7 +189,7 @@ func parseMaps(text string) []Mapping {
 			continue
 		}
 		m.Readable, m.Writable, m.Executable = mode[0] == 'r', mode[1] == 'w', mode[2] == 'x'
-		m.Path, m.Deleted = strings.CutSuffix(strings.TrimLeft(next("\n"), " "), deletedSuffix)
+		m.Path, m.Deleted = mappedPath(strings.TrimLeft(next("\n"), " "))
 		// The file is read in pieces while the process runs, so a range can show twice.
 		for len(mappings) > 0 && mappings[len(mappings)-1].End > m.Start {
 			mappings = mappings[:len(mappings)-1]

@@ -6,6 +6,7 @@
 package process
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -22,7 +23,8 @@ type Target struct {
 	PID, NSPID int
 	// Command is the command line, with no secret masked.
 	Command []string
-	// Exe is the executable's path, in the target's view of the file system.
+	// Exe is the executable's path, in the target's view of the file system. For
+	// a program that was started as an argument of the loader, it is the program's.
 	Exe  string
 	Arch *arch.Arch
 	// Core is the path of the core file, or empty for a live process.
@@ -30,6 +32,8 @@ type Target struct {
 	// PointerMask has the bits of a code pointer that hold its signature, on arm64.
 	PointerMask Addr
 
+	// loader is the file that the kernel ran, if that is not Exe.
+	loader string
 	source source
 	layout atomic.Pointer[layout]
 
@@ -63,6 +67,7 @@ type candidate struct {
 type layout struct {
 	mappings []Mapping
 	modules  []*Module
+	copies   []*Module // see Module.Original
 }
 
 // A Mapping is one range of the address space.
@@ -111,6 +116,14 @@ func (t *Target) ModuleAt(addr Addr) *Module {
 // Open opens a regular file as the target would see it: in its mount namespace,
 // or under the sysroot of a core. Symbolic links cannot lead out of that root.
 func (t *Target) Open(path string) (*os.File, error) { return t.source.open(path) }
+
+// Dirs returns where the caller finds the target's root and its working directory, which is "" for a core.
+func (t *Target) Dirs() (root, working string) {
+	if c, ok := t.source.(*core); ok {
+		return cmp.Or(c.options.Sysroot, "/"), ""
+	}
+	return fmt.Sprintf("/proc/%d/root", t.PID), fmt.Sprintf("/proc/%d/cwd", t.PID)
+}
 
 // OpenMapped opens the file behind a mapping, even a deleted one where the
 // kernel allows. For a core it is whatever file now has that path, so check it

@@ -1,6 +1,7 @@
 package symbols
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/ianlancetaylor/demangle"
@@ -39,5 +40,38 @@ func demangleWith(name string, options ...demangle.Option) (result string) {
 		}
 	}()
 	symbol, _, _ := strings.Cut(name, "@")
-	return demangle.Filter(symbol, append(options, demangle.MaxLength(maxDemangledLog))...) + name[len(symbol):]
+	text, err := demangle.ToString(keepUnderscores(symbol), append(options, demangle.MaxLength(maxDemangledLog))...)
+	if err != nil {
+		return name
+	}
+	return text + name[len(symbol):]
+}
+
+// keepUnderscores works round the demangler, which drops the underscore that starts an identifier
+// in Rust's legacy scheme: _ZN, identifiers after their lengths, a hash, and E. It doubles each.
+func keepUnderscores(symbol string) string {
+	const hashSize = len("17h0123456789abcdefE")
+	rest, nested := strings.CutPrefix(symbol, "_ZN")
+	if !nested || !strings.Contains(rest, "17h") {
+		return symbol
+	}
+	out := "_ZN"
+	for {
+		if strings.HasPrefix(rest, "17h") && len(rest) >= hashSize && rest[hashSize-1] == 'E' {
+			if suffix := rest[hashSize:]; suffix != "" && suffix[0] != '.' {
+				return symbol
+			}
+			return out + rest
+		}
+		text := strings.TrimLeft(rest, "0123456789")
+		size, err := strconv.Atoi(rest[:len(rest)-len(text)])
+		if err != nil || size > len(text) {
+			return symbol
+		}
+		identifier := text[:size]
+		if strings.HasPrefix(identifier, "_") && !strings.HasPrefix(identifier, "_$") {
+			identifier = "_" + identifier
+		}
+		out, rest = out+strconv.Itoa(len(identifier))+identifier, text[size:]
+	}
 }

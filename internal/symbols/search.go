@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/internal/debuginfod"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
@@ -30,7 +31,8 @@ type Search struct {
 	// NoDWARF takes only the symbols from them, and from the modules.
 	NoDWARF bool
 
-	unreachable sync.Map // servers that are not asked again
+	serversOnce sync.Once
+	servers     *debuginfod.Client
 }
 
 // A place is a path on our side or in the target's root. A path that the target
@@ -158,6 +160,19 @@ func (t *Table) findDebugFile() foundFile {
 		return found
 	}
 	return t.download(t.buildID)
+}
+
+// download returns a debug file from debuginfod's cache or servers.
+func (t *Table) download(id []byte) foundFile {
+	s := t.search
+	s.serversOnce.Do(func() { s.servers = debuginfod.New(s.Debuginfod) })
+	cached, ok := s.servers.Find(t.ctx, debuginfod.DebugInfo, id, func(problem error) { t.warnf("%v", problem) })
+	if !ok {
+		return foundFile{}
+	}
+	found := t.first([]place{{path: cached}}, func(*elf.File) bool { return true })
+	// What the file says of other files is no more ours than the target is.
+	return foundFile{found.File, inTarget(t.path)}
 }
 
 func (t *Table) checkID(file *elf.File, got, want []byte) bool {

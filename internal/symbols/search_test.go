@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sonde-tools/sonde/internal/debuginfod"
 	"github.com/sonde-tools/sonde/internal/testbed"
 )
 
@@ -164,10 +165,10 @@ func TestDebuginfod(t *testing.T) {
 	if program.check(t, busy, false, "status 503"); strings.Contains(busy.Warnings()[0], "hunter2") {
 		t.Errorf("the password is in %q", busy.Warnings())
 	}
-	usual := stallLimit
-	stallLimit = 20 * time.Millisecond
+	usual := debuginfod.StallLimit
+	debuginfod.StallLimit = 20 * time.Millisecond
 	program.check(t, ask("/silent"), false, "sent nothing")
-	stallLimit = usual
+	debuginfod.StallLimit = usual
 	if left, _ := filepath.Glob(filepath.Join(cache, "*", "*")); len(left) > 0 {
 		t.Errorf("failed downloads left %q", left)
 	}
