@@ -31,7 +31,7 @@ func benchDotnet(b *bench) {
 		check := b.self("dotnet", "check", c.path, "--dotnet-root", d.Root).and(func() error { return failure(dotnet.Check(paths, environment)) })
 		resolving := cecil("Cecil", 10, "check", c.path, "--search", d.Framework)
 		check.exit, resolving.exit = c.exit, c.cecilExit
-		reading := runner{name: "System.Reflection.Metadata, only reading", argv: d.Command(reader, c.path).Args, goal: 1}
+		reading := runner{name: "System.Reflection.Metadata, only reading", argv: d.Command(reader, c.path).Args, goal: 1.5}
 		b.compare("dotnet check, "+c.name, check, resolving, reading)
 		reading.goal = 2
 		b.compare("dotnet deps, "+c.name, b.self("dotnet", "deps", c.path, "--dotnet-root", d.Root).and(func() error { return failure(dotnet.Dependencies(paths, environment)) }), reading)

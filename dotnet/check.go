@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,6 +25,16 @@ const (
 	MissingMethod    ProblemKind = "missing-method"    // MissingMethodException
 	MissingField     ProblemKind = "missing-field"     // MissingFieldException
 	ModifierMismatch ProblemKind = "modifier-mismatch" // MissingMethodException
+
+	Inaccessible   ProblemKind = "inaccessible"    // MethodAccessException, FieldAccessException, TypeAccessException or TypeLoadException
+	Unimplemented  ProblemKind = "unimplemented"   // TypeLoadException
+	Sealed         ProblemKind = "sealed"          // TypeLoadException
+	Abstract       ProblemKind = "abstract"        // InvalidOperationException or BadImageFormatException
+	KindMismatch   ProblemKind = "kind-mismatch"   // TypeLoadException
+	StaticMismatch ProblemKind = "static-mismatch" // InvalidProgramException
+	Constraint     ProblemKind = "constraint"      // TypeLoadException or VerificationException
+
+	InvalidConfig ProblemKind = "invalid-config" // nothing: the host does not start
 )
 
 // A Problem is a reference that will fail when it is used.
@@ -170,6 +181,9 @@ func (s *surveyor) gather(results []checker) *Report {
 		absent = s.noteAbsent(absent, u, c)
 	}
 	var first []Problem
+	for _, r := range s.refusals {
+		first = append(first, Problem{Kind: InvalidConfig, From: r.File, Reference: filepath.Base(r.File), Notes: []string{r.Reason}, Searched: []string{}})
+	}
 	for _, f := range absent {
 		if p := f.problem(); len(f.assemblies) > 0 || len(s.search) == 0 {
 			first = append(first, p)
@@ -270,40 +284,35 @@ func (c *checker) checkModule(w *walk, from *links) error {
 	if w.recent == nil {
 		w.recent = new(recent)
 	}
-	var found []Problem
-	var hints []string
-	failed := map[metadata.Token]int{} // an index into found
-	known := map[[2]string]int{}
+	uses := &useFinder{Module: from.Module}
+	linker := newLinker(w, from, uses, c.lacks != nil)
 	for _, table := range []metadata.Table{metadata.TypeRef, metadata.MemberRef} {
 		for row := range r.Rows(table) {
 			t := table.Token(row + 1)
 			definition, err := w.token(from, t)
-			if err == nil && !willNotBind(definition) || c.fold(err) {
-				continue
+			if err == nil && !willNotBind(definition) {
+				linker.resolved(t, definition)
+			} else if !c.fold(err) {
+				p, err := c.classify(from.Module, t, definition, err)
+				if err != nil {
+					return err
+				}
+				uses.fail(t, p)
 			}
-			p, err := c.classify(from.Module, t, definition, err)
-			if err != nil {
-				return err
-			}
-			key := [2]string{string(p.Kind), p.Reference}
-			if _, ok := known[key]; !ok {
-				known[key], found = len(found), append(found, p)
-			}
-			failed[t] = known[key]
 		}
 	}
-	if len(found) > 0 {
-		finder := newUseFinder(from.Module, failed, found)
-		finder.run()
-		c.warnings = append(c.warnings, finder.warnings...)
-		for _, p := range found {
-			switch {
-			case len(p.UsedBy) == 0 && finder.complete: // trimmers leave such references behind
-			case p.Kind == MissingType && isCompilerHint(p.Reference):
-				hints = append(hints, p.Reference)
-			default:
-				c.problems = append(c.problems, p)
-			}
+	linker.run()
+	uses.run()
+	c.warnings = append(c.warnings, uses.warnings...)
+	var hints []string
+	for _, p := range uses.problems {
+		switch {
+		case len(p.UsedBy) == 0 && uses.complete: // trimmers leave such references behind
+		case p.Kind == MissingType && isCompilerHint(p.Reference):
+			hints = append(hints, p.Reference)
+		default:
+			p.From, p.Searched = from.Path, c.scope.Directories()
+			c.problems = append(c.problems, p)
 		}
 	}
 	if len(hints) > 0 {
@@ -325,9 +334,8 @@ func isCompilerHint(typ string) bool {
 // willNotBind reports a definition that the runtime would not accept. It looks
 // for a field only in the type named, and a constant has no storage.
 func willNotBind(d Definition) bool {
-	const literal = 0x40
 	return d.ModifiersIgnored ||
-		d.Token.Table() == metadata.Field && (d.Inherited || d.Module.Metadata.Uint(metadata.FieldFlags, d.Token.Row())&literal != 0)
+		d.Token.Table() == metadata.Field && (d.Inherited || d.Module.Metadata.Uint(metadata.FieldFlags, d.Token.Row())&fieldLiteral != 0)
 }
 
 // fold reports whether a failure is only the absence of the framework.

@@ -168,9 +168,13 @@ func TestDepsFileSelectsAsTheHostDoes(t *testing.T) {
 	if note := r.Problems[0].Notes[0]; !strings.Contains(note, "App.deps.json does not list it") {
 		t.Errorf("the note is %q", note)
 	}
-	if got := summary(must(Check([]string{f.works}, Environment{DotnetRoot: f.Root, RID: "win-x64"}))); got != "missing-assembly Gone; version-too-low Old" {
-		t.Errorf("for Windows: got %q", got)
+	for _, rid := range []string{"win-x64", "win10-x64"} {
+		if got := summary(must(Check([]string{f.works}, Environment{DotnetRoot: f.Root, RID: rid}))); got != "missing-assembly Gone; version-too-low Old" {
+			t.Errorf("for %s: got %q", rid, got)
+		}
 	}
+	_, err := Check([]string{f.works}, Environment{RID: "nonsense"})
+	wantError(t, err, "not a runtime identifier")
 }
 
 func TestWhatCannotBeReadIsNamed(t *testing.T) {
@@ -182,8 +186,11 @@ func TestWhatCannotBeReadIsNamed(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	testbed.Write(t, f.works, "App.runtimeconfig.json", "{\n  oops\n}")
-	if got := summary(f.check(t, f.works)); !strings.Contains(got, "App.runtimeconfig.json is not valid") || !strings.Contains(got, "line 2") {
-		t.Errorf("got %q", got)
+	if p := f.check(t, f.works).Problems[0]; p.Kind != InvalidConfig || p.Reference != "App.runtimeconfig.json" || !strings.Contains(p.Notes[0], "line 2") {
+		t.Errorf("got %+v", p)
+	}
+	if g := must(Dependencies([]string{f.works}, Environment{})); !strings.Contains(fmt.Sprint(g.Errors), "App.runtimeconfig.json is not valid: line 2") {
+		t.Errorf("got %q", g.Errors)
 	}
 	_, err := Check([]string{t.TempDir()}, Environment{})
 	wantError(t, err, "there is no .NET assembly in")

@@ -51,6 +51,9 @@ func Dependencies(paths []string, env Environment) (*Graph, error) {
 		if err := s.run(); err != nil {
 			return err
 		}
+		for _, refusal := range s.refusals {
+			s.Errors = append(s.Errors, refusal.Error())
+		}
 		s.buildGraph(g)
 		return s.refuseNothing(len(g.Assemblies))
 	})

@@ -32,7 +32,7 @@ func (w *walk) member(from *links, t metadata.Token) (Definition, error) {
 	r := from.Metadata
 	parent := r.Ref(metadata.MemberRefClass, t.Row())
 	if parent.Table() == metadata.MethodDef { // a call with variable arguments
-		return Definition{Module: from.Module, Token: parent}, nil
+		return Definition{Module: from.Module, Token: parent, in: from}, nil
 	}
 	q := query{from: from, name: r.String(metadata.MemberRefName, t.Row()), table: metadata.MethodDef}
 	owner := w.owner(from, parent, q.name)
@@ -155,8 +155,8 @@ func (w *walk) search(q *query, typ typeLink, lenient bool) (Definition, error) 
 				return Definition{}, fmt.Errorf("%s: %w", typ.in.name(), err)
 			}
 			w.candidate = candidate
-			if w.sameMember(view{q.signature, q.from, nil}, view{candidate, typ.in, arguments}, lenient) && r.Name(t) == q.name {
-				return Definition{Module: typ.in.Module, Token: t, Inherited: depth > 0, ModifiersIgnored: lenient}, nil
+			if w.sameMember(view{Signature: q.signature, in: q.from}, view{Signature: candidate, in: typ.in, arguments: arguments}, lenient) && r.Name(t) == q.name {
+				return Definition{Module: typ.in.Module, Token: t, Inherited: depth > 0, ModifiersIgnored: lenient, in: typ.in}, nil
 			}
 		}
 		base := r.Ref(metadata.TypeDefExtends, typ.token.Row())
@@ -174,25 +174,55 @@ func (w *walk) search(q *query, typ typeLink, lenient bool) (Definition, error) 
 // A view is part of a signature, with all that gives it meaning.
 type view struct {
 	metadata.Signature
-	in        *links
-	arguments *instantiation // for its type's parameters; nil leaves them as they are
+	in *links
+
+	// These stand for the parameters of its type and of its method; nil leaves them as they are.
+	arguments, methodArguments *instantiation
 }
 
-// An instantiation is the arguments that a derived type gives its generic base.
+// An instantiation is the arguments of a generic type or method.
 type instantiation []view
 
-func instantiate(derived *links, base metadata.Token, outer *instantiation) *instantiation {
-	var arguments instantiation
-	if base.Table() == metadata.TypeSpec {
-		if s, err := derived.Metadata.Signature(nil, base); err == nil && s[0].Type == metadata.GenericInst {
-			for i, part := range s.Parts() {
-				if i > 0 {
-					arguments = append(arguments, view{part, derived, outer})
-				}
-			}
+func (i *instantiation) list() []view {
+	if i == nil {
+		return nil
+	}
+	return *i
+}
+
+// instantiate returns the arguments in a token, such as those that a type gives its base.
+func instantiate(in *links, t metadata.Token, outer *instantiation) *instantiation {
+	if t.Table() == metadata.TypeSpec {
+		if s, err := in.Metadata.Signature(nil, t); err == nil && s[0].Type == metadata.GenericInst {
+			return view{Signature: s, in: in, arguments: outer}.parts(1)
 		}
 	}
-	return &arguments
+	return nil
+}
+
+// parts returns those of the root, from the first given.
+func (v view) parts(first int) *instantiation {
+	var parts instantiation
+	for i, part := range v.Parts() {
+		if i >= first {
+			parts = append(parts, view{part, v.in, v.arguments, v.methodArguments})
+		}
+	}
+	return &parts
+}
+
+// substituted returns the argument that a generic parameter stands for, if it has one.
+func (v view) substituted() view {
+	for {
+		switch e := v.Signature[0]; {
+		case e.Type == metadata.Var && int(e.Value) < len(v.arguments.list()):
+			v = (*v.arguments)[e.Value]
+		case e.Type == metadata.MVar && int(e.Value) < len(v.methodArguments.list()):
+			v = (*v.methodArguments)[e.Value]
+		default:
+			return v
+		}
+	}
 }
 
 // next splits off the element at the front, with its parts.
@@ -222,19 +252,16 @@ func (w *walk) sameMember(wanted, candidate view, lenient bool) bool {
 }
 
 // sameType compares as the runtime does: modifiers count, and a named type is
-// the definition that it resolves to. Only b has type arguments.
+// the definition that it resolves to.
 func (w *walk) sameType(a, b view, lenient bool) bool {
+	a, b = a.substituted(), b.substituted()
 	for lenient && a.Signature[0].Type == metadata.ModReq {
 		a.Signature = a.First()
+		a = a.substituted()
 	}
-	for {
-		if e := b.Signature[0]; lenient && e.Type == metadata.ModReq {
-			b.Signature = b.First()
-		} else if e.Type == metadata.Var && b.arguments != nil && int(e.Value) < len(*b.arguments) {
-			b = (*b.arguments)[e.Value]
-		} else {
-			break
-		}
+	for lenient && b.Signature[0].Type == metadata.ModReq {
+		b.Signature = b.First()
+		b = b.substituted()
 	}
 	x, y := a.Signature[0], b.Signature[0]
 	switch {
@@ -262,8 +289,7 @@ func (w *walk) sameNamedType(inA *links, a metadata.Token, inB *links, b metadat
 	}
 	x, y := w.typ(inA, a), w.typ(inB, b)
 	if x.in != nil && y.in != nil && a.Table() != metadata.TypeSpec && b.Table() != metadata.TypeSpec {
-		// One file may be loaded twice: by the caller, and by the resolver.
-		return x.token == y.token && (x.in == y.in || x.in.Assembly == y.in.Assembly && x.in.mvid() == y.in.mvid())
+		return x.definition().same(y.definition())
 	}
 	// A type that is missing is a problem of its own; here its name has to do.
 	nameA, errA := inA.Metadata.FullName(a)

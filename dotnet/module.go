@@ -71,6 +71,9 @@ type Module struct {
 	indexTypes mapfile.Once
 	types      nameIndex
 	members    []atomic.Pointer[nameIndex] // by TypeDef row
+
+	readGrants mapfile.Once
+	granted    grants
 }
 
 // Load reads the module at a path or file:// URL. It keeps a copy of the file and

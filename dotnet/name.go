@@ -101,11 +101,21 @@ func readName(r *metadata.Reader, major, keyColumn metadata.Column, row uint32, 
 		n.Version[i] = uint16(r.Uint(major+metadata.Column(i), row))
 	}
 	key := r.Blob(keyColumn, row)
-	if wholeKey && len(key) > 0 { // the token is the end of its hash, backwards (II.6.2.1.3)
-		hash := sha1.Sum(key)
-		key = hash[len(hash)-8:]
-		slices.Reverse(key)
+	if wholeKey {
+		n.PublicKeyToken = keyToken(key)
+	} else {
+		n.PublicKeyToken = hex.EncodeToString(key)
 	}
-	n.PublicKeyToken = hex.EncodeToString(key)
 	return n
+}
+
+// keyToken returns the end of a public key's hash, backwards (II.6.2.1.3).
+func keyToken(key []byte) string {
+	if len(key) == 0 {
+		return ""
+	}
+	hash := sha1.Sum(key)
+	token := hash[len(hash)-8:]
+	slices.Reverse(token)
+	return hex.EncodeToString(token)
 }

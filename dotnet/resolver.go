@@ -16,6 +16,9 @@ type Resolver struct {
 	library *library
 	places  []place
 
+	// frameworks replace what is found elsewhere, unless that has a higher version.
+	frameworks []string
+
 	bound sync.Map // AssemblyName to binding
 	links sync.Map // *Module to *links
 }
@@ -137,7 +140,7 @@ func (r *Resolver) search(name AssemblyName) binding {
 			m, err := r.library.load(path)
 			rejection := judge(name, path, m, err)
 			if rejection.Reason == "" {
-				return binding{module: m}
+				return binding{module: r.newest(m)}
 			}
 			reject(rejection)
 		}
@@ -149,11 +152,22 @@ func (r *Resolver) search(name AssemblyName) binding {
 	return binding{err: failure}
 }
 
+func (r *Resolver) newest(m *Module) *Module {
+	for _, dir := range r.frameworks {
+		for _, path := range r.library.files.Folder(dir).Matches(m.Assembly.Name + ".dll") {
+			if theirs, err := r.library.load(path); judge(m.Assembly, path, theirs, err).Reason == "" {
+				return theirs
+			}
+		}
+	}
+	return m
+}
+
 func whyUnlisted(app *host.App) string {
 	if app.Deps == "" {
 		return "the framework has the same assembly, and the host prefers it"
 	}
-	return filepath.Base(app.Deps) + " does not list it for this platform, or not in a higher version than the framework's"
+	return filepath.Base(app.Deps) + " does not list it, under both targets and libraries, for this platform, or not in a higher version than the framework's"
 }
 
 // judge leaves Reason empty for a file that will do.

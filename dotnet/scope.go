@@ -1,6 +1,7 @@
 package dotnet
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -18,7 +19,7 @@ func (s *surveyor) appScope(app *host.App) *scope {
 	sc.places = []place{{filepath.Dir(app.Entry), app}}
 	sc.runUnder(app)
 	sc.add(s.search...)
-	described := Application{Path: app.Entry, Config: app.Config, Deps: app.Deps, RID: s.host.RID, RIDFiles: app.ForRID}
+	described := Application{Path: app.Entry, Config: app.Config, Deps: app.Deps, RID: cmp.Or(s.host.RID, host.CurrentRID()), RIDFiles: app.ForRID}
 	for _, f := range app.Frameworks {
 		described.Frameworks = append(described.Frameworks, describeFramework(f))
 	}
@@ -97,17 +98,27 @@ func (s *surveyor) settle(sc *scope, m *Module) (*scope, *host.Framework) {
 			return sc, nil
 		}
 		return sc, &host.Framework{Name: netFramework, Requested: fmt.Sprintf("%d.%d", core.Version[0], core.Version[1])}
-	case found.err == nil:
+	case found.err == nil && sc.leadsToObject(found.module):
 		return sc, nil
 	case core.Name == "netstandard" || core.Version[0] < 5: // versions that are not the framework's
 		want.Requested, want.RollForward = "3.0.0", "LatestMajor"
 	}
-	if len(found.err.Rejected) > 0 {
-		want.Rejected = []string{filepath.Dir(found.err.Rejected[0].Path)}
-		return sc, &want
+	if found.err != nil && len(found.err.Rejected) > 0 {
+		// A lone facade is no framework, and the installed one takes its place.
+		dir := filepath.Dir(found.err.Rejected[0].Path)
+		if _, isRuntime := s.library.files.Find(filepath.Join(dir, "System.Private.CoreLib.dll")); isRuntime {
+			want.Rejected = []string{dir}
+			return sc, &want
+		}
 	}
 	wider, _ := sc.withFramework.LoadOrStore(want.Requested, sync.OnceValues(func() (*scope, *host.Framework) { return s.widen(sc, want) }))
 	return wider.(func() (*scope, *host.Framework))()
+}
+
+// leadsToObject tells a core library from a facade whose forwarders lead nowhere.
+func (sc *scope) leadsToObject(core *Module) bool {
+	w := walk{resolver: sc.Resolver}
+	return w.topLevel(sc.linksOf(core), typeKey{namespace: "System", name: "Object"}).in != nil
 }
 
 func (s *surveyor) wasNamed(m *Module) bool {
@@ -130,7 +141,12 @@ func (s *surveyor) widen(sc *scope, want host.Framework) (*scope, *host.Framewor
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, f := range frameworks {
-		if wider.add(f.Dir); f.Dir != "" && !slices.Contains(s.Frameworks, describeFramework(f)) {
+		if f.Dir == "" {
+			continue
+		}
+		wider.add(f.Dir)
+		wider.frameworks = append(wider.frameworks, f.Dir)
+		if !slices.Contains(s.Frameworks, describeFramework(f)) {
 			s.Frameworks = append(s.Frameworks, describeFramework(f))
 		}
 	}

@@ -26,7 +26,8 @@ type Environment struct {
 	// the one that holds the first path, if any, and otherwise this machine's.
 	DotnetRoot string
 
-	// RID is the platform whose files are chosen, such as "win-x64".
+	// RID is the platform whose files are chosen, such as "win-x64". One that
+	// .NET does not know is an error.
 	RID string
 }
 
@@ -70,10 +71,12 @@ func describeFramework(f host.Framework) Framework {
 type surveyor struct {
 	Survey
 	library *library
-	host    host.Host
+	host    *host.Host
 	roots   []string // the folders given, or those of the files given
 	search  []string
 	units   []unit
+
+	refusals []host.Refusal // why the host would not start some applications
 
 	apps   map[string][]*scope // by folder
 	owners map[string]*owners  // by an assembly's path
@@ -113,7 +116,10 @@ func newSurveyor(paths []string, env Environment) (*surveyor, error) {
 	if s.search, err = normaliseDirectories(env.Search); err != nil {
 		return nil, err
 	}
-	s.host = host.Host{Files: s.library.files, RID: strings.ToLower(cmp.Or(env.RID, host.CurrentRID()))}
+	s.host = &host.Host{Files: s.library.files, RID: strings.ToLower(env.RID)}
+	if _, err := host.Fallbacks(s.host.RID); err != nil && env.RID != "" {
+		return nil, err
+	}
 	for _, given := range paths {
 		path, err := normalisePath(given)
 		if err != nil {
@@ -204,7 +210,10 @@ func (s *surveyor) addFile(path string) error {
 		return nil
 	}
 	app, err := s.host.Start(path)
-	if err != nil {
+	if s.noteRefusal(err) {
+		s.units = append(s.units, unit{path, s.folderScope([]string{dir}), true})
+		return nil
+	} else if err != nil {
 		return err
 	}
 	scope := s.appScope(app)
@@ -293,6 +302,15 @@ func (s *surveyor) addFolder(chain, bundles []string) error {
 	return nil
 }
 
+// noteRefusal reports whether an error is the host's refusal to start.
+func (s *surveyor) noteRefusal(err error) bool {
+	refusal, ok := errors.AsType[*host.Refusal](err)
+	if ok && !slices.Contains(s.refusals, *refusal) {
+		s.refusals = append(s.refusals, *refusal)
+	}
+	return ok
+}
+
 // startApps does what the host would for each application in a folder, and notes
 // which files belong to which.
 func (s *surveyor) startApps(dir string) error {
@@ -311,6 +329,9 @@ func (s *surveyor) startApps(dir string) error {
 		return s.owners[path]
 	}
 	for i, app := range apps {
+		if s.noteRefusal(faults[i]) {
+			continue
+		}
 		if faults[i] != nil || err != nil {
 			s.Errors = append(s.Errors, cmp.Or(err, faults[i]).Error())
 			continue

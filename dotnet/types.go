@@ -24,6 +24,8 @@ type Definition struct {
 	// RuntimeProvided says that no file has the definition, as for an array type
 	// and its Get, Set and Address. Module and Token are then zero.
 	RuntimeProvided bool
+
+	in *links
 }
 
 // A MissingError says that an assembly was found, but not the type, method or
@@ -58,7 +60,9 @@ func (r *Resolver) ResolveToken(m *Module, t metadata.Token) (Definition, error)
 		return Definition{}, fmt.Errorf("%s has no row for the token %v", m.name(), t)
 	}
 	w := walk{resolver: r}
-	return w.token(r.linksOf(m), t)
+	found, err := w.token(r.linksOf(m), t)
+	found.in = nil // so that definitions compare equal, whichever resolver found them
+	return found, err
 }
 
 // links remembers what one module's type references mean to one resolver.
@@ -109,7 +113,7 @@ type walk struct {
 func (w *walk) token(from *links, t metadata.Token) (Definition, error) {
 	switch t.Table() {
 	case metadata.MethodDef, metadata.Field:
-		return Definition{Module: from.Module, Token: t}, nil
+		return Definition{Module: from.Module, Token: t, in: from}, nil
 	case metadata.MemberRef:
 		return w.member(from, t)
 	case metadata.MethodSpec:
@@ -121,7 +125,7 @@ func (w *walk) token(from *links, t metadata.Token) (Definition, error) {
 		if found.in == nil {
 			return Definition{RuntimeProvided: found.err == nil}, found.err
 		}
-		return Definition{Module: found.in.Module, Token: found.token}, nil
+		return Definition{Module: found.in.Module, Token: found.token, in: found.in}, nil
 	}
 	return Definition{}, fmt.Errorf("%s: the token %v names no type, method or field", from.name(), t)
 }

@@ -9,18 +9,19 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 )
 
-// A useFinder fills in who needs each failed reference of one module.
+// A useFinder fills in who needs each failed reference of one module. It does
+// no work until there is a problem.
 type useFinder struct {
 	*Module
 	failed   map[metadata.Token]int
 	problems []Problem
+	known    map[[2]string]int // an index into problems, by kind and reference
 
-	needs    [metadata.MethodSpec + 1][]uint32 // by table and row: an index into sets, or zero if not yet known
-	sets     [][]int                           // the problems that a token runs into, through all it mentions
-	harmless [1024]uint32                      // some signatures of definitions that need nothing, as offsets in the heap
-	seen     map[seenUse]bool
-	symbols  Symbols
-	spare    metadata.Signature
+	needs   [metadata.MethodSpec + 1][]uint32 // by table and row: an index into sets, or zero if not yet known
+	sets    [][]int                           // the problems that a token runs into, through all it mentions
+	seen    map[seenUse]bool
+	symbols Symbols
+	spare   metadata.Signature
 
 	complete bool // every method body could be read
 	warnings []string
@@ -35,17 +36,30 @@ type seenUse struct {
 	line    int // zero stands for any
 }
 
-func newUseFinder(m *Module, failed map[metadata.Token]int, problems []Problem) *useFinder {
-	f := &useFinder{Module: m, failed: failed, problems: problems, seen: map[seenUse]bool{}, complete: true}
-	f.sets = make([][]int, needsNothing+1)
-	for _, t := range []metadata.Table{metadata.TypeRef, metadata.TypeSpec, metadata.MemberRef, metadata.MethodSpec, metadata.StandAloneSig} {
-		f.needs[t] = make([]uint32, m.Metadata.Rows(t)+1)
+// add returns the index of a problem, which may be known already.
+func (f *useFinder) add(p Problem) int {
+	if f.problems == nil {
+		f.start()
 	}
+	key := [2]string{string(p.Kind), p.Reference}
+	if _, ok := f.known[key]; !ok {
+		f.known[key], f.problems = len(f.problems), append(f.problems, p)
+	}
+	return f.known[key]
+}
+
+// fail notes that every use of a token runs into a problem.
+func (f *useFinder) fail(t metadata.Token, p Problem) {
+	problem := f.add(p)
+	f.failed[t] = problem
+}
+
+func (f *useFinder) start() {
+	f.failed, f.known, f.seen, f.complete = map[metadata.Token]int{}, map[[2]string]int{}, map[seenUse]bool{}, true
 	var err error
-	if f.symbols, err = m.findSymbols(Options{Symbols: true}); err != nil && !errors.Is(err, pdb.ErrNone) {
-		f.warnings = append(f.warnings, fmt.Sprintf("%s has no symbols: %v", m.Path, err))
+	if f.symbols, err = f.findSymbols(Options{Symbols: true}); err != nil && !errors.Is(err, pdb.ErrNone) {
+		f.warnings = append(f.warnings, fmt.Sprintf("%s has no symbols: %v", f.Path, err))
 	}
-	return f
 }
 
 func (f *useFinder) needsOf(t metadata.Token) []int {
@@ -106,15 +120,24 @@ var declarations = [...]struct{ reference, owner metadata.Column }{
 	{metadata.CustomAttributeConstructor, metadata.CustomAttributeParent},
 }
 
+// run finds the uses of the tokens that failed.
 func (f *useFinder) run() {
+	if len(f.failed) == 0 {
+		return
+	}
 	r := f.Metadata
+	f.sets = make([][]int, needsNothing+1)
+	for _, t := range []metadata.Table{metadata.TypeRef, metadata.TypeSpec, metadata.MemberRef, metadata.MethodSpec, metadata.StandAloneSig} {
+		f.needs[t] = make([]uint32, r.Rows(t)+1)
+	}
+	var harmless [1024]uint32 // some signatures of definitions that need nothing, as offsets in the heap
 	for row := range r.Rows(metadata.MethodDef) {
 		f.scanBody(metadata.MethodDef.Token(row + 1))
 	}
 	for _, c := range []metadata.Column{metadata.MethodDefSignature, metadata.FieldSignature} {
 		for row := range r.Rows(c.Table()) {
 			t, offset := c.Table().Token(row+1), r.Uint(c, row+1)
-			known := &f.harmless[offset%uint32(len(f.harmless))]
+			known := &harmless[offset%uint32(len(harmless))]
 			if *known == offset && offset != 0 {
 				continue
 			}

@@ -122,8 +122,7 @@ func TestPastEachLimit(t *testing.T) {
 			application(t, dir, "{}")
 			grow(t, filepath.Join(dir, "A.runtimeconfig.json"), 2<<30)
 		}},
-		{"JSON with comments", "dotnet check .", "up to 512 KiB", func(t *testing.T, dir string) { application(t, dir, "//\n"+strings.Repeat("[", 20<<20)) }},
-		{"JSON's depth", "dotnet check .", "20,000 objects", func(t *testing.T, dir string) { application(t, dir, "//\n"+strings.Repeat("[", 500<<10)) }},
+		{"JSON's depth", "dotnet check .", "limit of 1000 levels", func(t *testing.T, dir string) { application(t, dir, "//\n"+strings.Repeat("[", 20<<20)) }},
 		{"stacks of a trace", "trace f --stacks 100001 -- true", "from 0 to 100000", func(t *testing.T, _ string) { testbed.NeedTracing(t) }},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -53,7 +53,9 @@ func newDotnetCheckCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check PATH...",
 		Short: "Find the references that will fail at run time",
-		Long: `Find every missing assembly, type, method and field, and the code that needs it.
+		Long: `Find every assembly, type, method and field that is missing, or that has changed so that
+the runtime will refuse it (access, inheritance, class or struct, constraints), and the
+code that needs it.
 
 ` + dotnetPathHelp + `
 

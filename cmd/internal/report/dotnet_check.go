@@ -140,7 +140,10 @@ func DotnetCheckText(w *bufio.Writer, r *dotnet.Report, style Style) {
 		if more := len(p.UsedBy) - usesShown; more > 0 {
 			fmt.Fprintf(w, "            and %d more; --json lists them all\n", more)
 		}
-		fmt.Fprintf(w, "  searched  %s\n\n", style.dim(Safe(strings.Join(p.Searched, ", "))))
+		if len(p.Searched) > 0 {
+			fmt.Fprintf(w, "  searched  %s\n", style.dim(Safe(strings.Join(p.Searched, ", "))))
+		}
+		fmt.Fprintln(w)
 	}
 	verdict := style.green("No problems")
 	if len(r.Problems) > 0 {

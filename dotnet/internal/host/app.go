@@ -4,26 +4,23 @@
 package host
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
 	"path/filepath"
 	"strings"
-
-	"github.com/tailscale/hujson"
+	"sync"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/store"
-	"github.com/sonde-tools/sonde/internal/advice"
 )
 
 // A Host is a machine on which applications would run.
 type Host struct {
 	Files *store.Store
-	RID   string
+	RID   string // empty for this machine's
 
 	// Installations hold "shared/NAME/VERSION". Frameworks are such folders
 	// themselves, and are preferred.
 	Installations, Frameworks []string
+
+	listings sync.Map // the path of a framework's deps.json to what reads it
 }
 
 // An App is an application as the host would start it.
@@ -59,7 +56,8 @@ func (h *Host) Entries(dir string) []string {
 	return entries
 }
 
-// Start reads the files that go with a main assembly.
+// Start reads the files that go with a main assembly. The error is a [*Refusal] if
+// the host would not start it.
 func (h *Host) Start(entry string) (*App, error) {
 	stem := strings.TrimSuffix(entry, filepath.Ext(entry))
 	app := &App{Entry: entry, Assemblies: map[string]string{}}
@@ -68,27 +66,24 @@ func (h *Host) Start(entry string) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	if app.Frameworks, err = h.selectFrameworks(config); err != nil {
-		return nil, fmt.Errorf("%s: %w", app.Config, err)
+	core, hasCore := h.Files.Find(filepath.Join(filepath.Dir(entry), "System.Private.CoreLib.dll"))
+	if len(config.frameworks) == 0 && !config.selfContained && !hasCore {
+		return nil, refuse(app.Config, `it names no "framework", in just that letter case, and the runtime is not in its folder`)
 	}
-	if dev, ok := h.Files.Find(stem + ".runtimeconfig.dev.json"); ok {
-		more, err := h.readConfig(dev)
-		if err != nil {
-			return nil, err
-		}
-		config.AdditionalProbingPaths = append(config.AdditionalProbingPaths, more.AdditionalProbingPaths...)
+	if app.Frameworks, err = h.selectFrameworks(app.Config, config.frameworks); err != nil {
+		return nil, err
 	}
 
 	var assets map[string]asset
 	if deps, ok := h.Files.Find(stem + ".deps.json"); ok {
 		app.Deps = deps
-		if assets, err = h.readDeps(app, config.AdditionalProbingPaths); err != nil {
+		if assets, err = h.readDeps(app, config); err != nil {
 			return nil, err
 		}
 	} else {
 		assets = h.wholeFolder(filepath.Dir(entry))
 	}
-	if core, ok := h.Files.Find(filepath.Join(filepath.Dir(entry), "System.Private.CoreLib.dll")); ok && len(app.Frameworks) == 0 {
+	if hasCore && len(app.Frameworks) == 0 {
 		assets[simpleName(core)] = asset{path: core}
 	}
 	for name, a := range assets {
@@ -126,34 +121,4 @@ func (h *Host) wholeFolder(dir string) map[string]asset {
 		}
 	}
 	return assets
-}
-
-// readJSON accepts what the host does: a BOM, and comments.
-func (h *Host) readJSON(path string, value any) error {
-	data, err := h.Files.Read(path)
-	if err != nil {
-		return err
-	}
-	// A large application's deps.json has 2 MB. Comments come only in what people
-	// write, and their parser takes 200 bytes for a value and 2 KB for a level.
-	const mostPlain, mostCommented, mostLevels = 32 << 20, 512 << 10, 20_000
-	if len(data) > mostPlain {
-		return fmt.Errorf("%s is over the limit of 32 MiB", path)
-	}
-	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-	switch err = json.Unmarshal(data, value); {
-	case err == nil: // most are plain, and this is much the quicker
-	case bytes.IndexByte(data, 0) >= 0:
-		return advice.Errorf("%s is not UTF-8 text, which .NET requires; save it as UTF-8", path)
-	case len(data) > mostCommented || bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > mostLevels:
-		err = fmt.Errorf("%w (comments and trailing commas are read only in a file of up to 512 KiB and 20,000 objects)", err)
-	default:
-		if data, err = hujson.Standardize(append(bytes.Clone(data), '\n')); err == nil {
-			err = json.Unmarshal(data, value)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("%s is not valid: %w", path, err)
-	}
-	return nil
 }

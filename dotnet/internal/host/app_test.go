@@ -10,7 +10,7 @@ import (
 
 func FuzzStart(f *testing.F) {
 	f.Add(`{"runtimeOptions": {"rollForward": "Major", "frameworks": [{"name": "Microsoft.NETCore.App", "version": "5.0.0-rc.1"}]}} // why`,
-		`{"runtimeTarget": {"name": "t"}, "libraries": {"A/1": {"path": "a/1"}}, "targets": {"t": {"A/1": {
+		`{"runtimeTarget": {"name": "t"}, "libraries": {"A/1": {"path": "a/1", "type": "", "sha512": ""}}, "targets": {"t": {"A/1": {
 			"runtime": {"lib/A.dll": {"assemblyVersion": "1.0.0.0", "fileVersion": "1.2"}}, "runtimeTargets": {"r/A.dll": {"rid": "unix", "assetType": "runtime"}}}}}}`)
 	root := f.TempDir()
 	entry := testbed.Write(f, root, "App.dll", "")

@@ -2,95 +2,120 @@ package host
 
 import (
 	"cmp"
-	"maps"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
+	"sync"
 )
 
-type depsFile struct {
-	RuntimeTarget struct{ Name string }
-	Targets       map[string]map[string]library
-	Libraries     map[string]struct{ Path string }
-}
-
-type library struct {
-	Runtime        map[string]asset
-	RuntimeTargets map[string]asset
-}
-
 type asset struct {
-	AssemblyVersion, FileVersion string
-	LocalPath                    string
-	RID, AssetType               string
+	file                         string // as the deps.json has it
+	assemblyVersion, fileVersion string
+	localPath                    string
+	rid, assetType               string
 
 	path string
 }
 
 func (a asset) compare(b asset) int {
-	return cmp.Or(compareDotted(a.AssemblyVersion, b.AssemblyVersion), compareDotted(a.FileVersion, b.FileVersion))
+	return cmp.Or(compareDotted(a.assemblyVersion, b.assemblyVersion), compareDotted(a.fileVersion, b.fileVersion))
 }
 
-// CurrentRID returns the runtime identifier of this machine.
-func CurrentRID() string {
-	names := map[string]string{"windows": "win", "darwin": "osx", "amd64": "x64"}
-	return cmp.Or(names[runtime.GOOS], runtime.GOOS) + "-" + cmp.Or(names[runtime.GOARCH], runtime.GOARCH)
+// assets reads the "runtime" or the "runtimeTargets" of a library.
+func assets(list value) (all []asset) {
+	for file, properties := range list.members() {
+		a := asset{file: file}
+		for key, v := range properties.members() {
+			switch key {
+			case "assemblyVersion":
+				a.assemblyVersion = v.text()
+			case "fileVersion":
+				a.fileVersion = v.text()
+			case "localPath":
+				a.localPath = v.text()
+			case "rid":
+				a.rid = v.text()
+			case "assetType":
+				a.assetType = v.text()
+			}
+		}
+		all = append(all, a)
+	}
+	return all
 }
 
-// fallbacks lists the identifiers that serve a platform, the most specific first.
-func fallbacks(rid string) []string {
-	system, processor := rid, ""
-	if i := strings.LastIndexByte(rid, '-'); i >= 0 {
-		system, processor = rid[:i], rid[i:]
-	}
-	rids := []string{rid, system}
-	if strings.HasPrefix(system, "linux-") {
-		rids = append(rids, "linux"+processor, "linux")
-	}
-	if system != "win" {
-		rids = append(rids, "unix"+processor, "unix")
-	}
-	return append(rids, "any")
+// A depsFile lists libraries twice, and the host takes only those that are in both lists.
+type depsFile struct {
+	targets   map[string]value // the assets of each library
+	libraries value
 }
 
-// readDeps returns the assemblies that a deps.json lists for this platform.
-func (h *Host) readDeps(app *App, probes []string) (map[string]asset, error) {
-	var deps depsFile
-	if err := h.readJSON(app.Deps, &deps); err != nil {
+func (h *Host) readDepsFile(path string) (depsFile, error) {
+	root, err := h.readJSON(path)
+	if err != nil {
+		return depsFile{}, err
+	}
+	var name, targets value
+	deps := depsFile{targets: map[string]value{}}
+	for key, member := range root.members() {
+		switch key {
+		case "runtimeTarget":
+			name = cmp.Or(name, member.get("name"), member)
+		case "targets":
+			targets = cmp.Or(targets, member)
+		case "libraries":
+			deps.libraries = cmp.Or(deps.libraries, member)
+		}
+	}
+	for id, library := range targets.get(name.text()).members() {
+		deps.targets[id] = library
+	}
+	return deps, nil
+}
+
+// readDeps returns the assemblies that an application's deps.json lists for this platform.
+func (h *Host) readDeps(app *App, c config) (map[string]asset, error) {
+	deps, err := h.readDepsFile(app.Deps)
+	if err != nil {
+		return nil, err
+	}
+	rids, err := h.rids(app, c.useRIDGraph)
+	if err != nil {
 		return nil, err
 	}
 	dirs := []string{filepath.Dir(app.Entry)}
 	if h.Files.InBundle(app.Entry) { // what was left out of a bundle lies beside it
 		dirs = append(dirs, filepath.Dir(dirs[0]))
 	}
-	assets := map[string]asset{}
-	libraries := deps.Targets[deps.RuntimeTarget.Name]
-	for _, id := range slices.Sorted(maps.Keys(libraries)) {
-		chosen, others := libraries[id].choose(fallbacks(h.RID))
-		for file, a := range others {
-			app.Unused = append(app.Unused, filepath.Join(dirs[0], a.local(file)))
+	found := map[string]asset{}
+	for id, library := range deps.libraries.members() {
+		chosen, others := choose(deps.targets[id], rids)
+		if len(chosen) > 0 && (!library.get("type").isString() || !library.get("sha512").isString()) {
+			return nil, refuse(app.Deps, `the library %s needs a "type" and a "sha512", which may be empty`, id)
 		}
-		for file, a := range chosen {
-			var places []string
-			for _, dir := range dirs {
-				places = append(places, filepath.Join(dir, a.local(file)))
-			}
-			for _, probe := range probes {
-				places = append(places, filepath.Join(probe, cmp.Or(deps.Libraries[id].Path, id), file))
-			}
-			a.path = h.firstPresent(places)
-			if _, taken := assets[simpleName(file)]; taken || !IsAssemblyName(file) {
+		for _, a := range others {
+			app.Unused = append(app.Unused, filepath.Join(dirs[0], a.local()))
+		}
+		for _, a := range chosen {
+			if _, taken := found[simpleName(a.file)]; taken || !IsAssemblyName(a.file) {
 				continue
 			}
-			if assets[simpleName(file)] = a; a.RID != "" {
+			var places []string
+			for _, dir := range dirs {
+				places = append(places, filepath.Join(dir, a.local()))
+			}
+			for _, probe := range c.probes {
+				places = append(places, filepath.Join(probe, cmp.Or(library.get("path").text(), id), a.file))
+			}
+			a.path = h.firstPresent(places)
+			if found[simpleName(a.file)] = a; a.rid != "" {
 				app.ForRID = append(app.ForRID, a.path)
 			}
 		}
 	}
 	slices.Sort(app.ForRID)
-	return assets, nil
+	return found, nil
 }
 
 func (h *Host) firstPresent(places []string) string {
@@ -104,32 +129,40 @@ func (h *Host) firstPresent(places []string) string {
 
 // local returns where a published application keeps an asset. Those for one
 // platform keep their folders, and the rest lie side by side.
-func (a asset) local(file string) string {
-	if a.RID == "" {
-		file = path.Base(file)
+func (a asset) local() string {
+	if a.rid == "" {
+		return cmp.Or(a.localPath, path.Base(a.file))
 	}
-	return cmp.Or(a.LocalPath, file)
+	return cmp.Or(a.localPath, a.file)
 }
 
 // choose splits a library's assemblies. Those of the best platform replace all
 // the portable ones.
-func (l library) choose(rids []string) (chosen, others map[string]asset) {
+func choose(library value, rids []string) (chosen, others []asset) {
+	var portable, specific []asset
+	for key, list := range library.members() {
+		switch key {
+		case "runtime":
+			portable = assets(list)
+		case "runtimeTargets":
+			specific = assets(list)
+		}
+	}
 	best := len(rids)
-	for _, a := range l.RuntimeTargets {
-		if rank := slices.Index(rids, a.RID); rank >= 0 && strings.EqualFold(a.AssetType, "runtime") {
+	for _, a := range specific {
+		if rank := slices.Index(rids, a.rid); rank >= 0 && strings.EqualFold(a.assetType, "runtime") {
 			best = min(best, rank)
 		}
 	}
-	chosen, others = l.Runtime, map[string]asset{}
-	if best < len(rids) {
-		maps.Copy(others, l.Runtime)
-		chosen = map[string]asset{}
+	if best == len(rids) {
+		return portable, specific
 	}
-	for file, a := range l.RuntimeTargets {
-		if best < len(rids) && a.RID == rids[best] && strings.EqualFold(a.AssetType, "runtime") {
-			chosen[file] = a
+	others = portable
+	for _, a := range specific {
+		if a.rid == rids[best] && strings.EqualFold(a.assetType, "runtime") {
+			chosen = append(chosen, a)
 		} else {
-			others[file] = a
+			others = append(others, a)
 		}
 	}
 	return chosen, others
@@ -143,21 +176,29 @@ func (h *Host) frameworkReplaces(frameworks []Framework, name string, own asset)
 		if f.Dir == "" || len(h.Files.Folder(f.Dir).Matches(name+".dll")) == 0 {
 			continue
 		}
-		listed, ok := h.Files.Find(filepath.Join(f.Dir, f.Name+".deps.json"))
-		if !ok || own.AssemblyVersion == "" {
-			return own.AssemblyVersion == "", nil
+		listed, ok := h.Files.Find(f.depsFile())
+		if !ok || own.assemblyVersion == "" {
+			return own.assemblyVersion == "", nil
 		}
-		var deps depsFile
-		if err := h.readJSON(listed, &deps); err != nil {
-			return false, err
-		}
-		for _, l := range deps.Targets[deps.RuntimeTarget.Name] {
-			for file, a := range l.Runtime {
-				if simpleName(file) == name && a.compare(own) >= 0 {
-					return true, nil
-				}
-			}
+		theirs, err := h.frameworkAssets(listed)
+		if a, ok := theirs[name]; err != nil || ok && a.compare(own) >= 0 {
+			return err == nil, err
 		}
 	}
 	return false, nil
+}
+
+// frameworkAssets reads a framework's deps.json once for all applications.
+func (h *Host) frameworkAssets(path string) (map[string]asset, error) {
+	read, _ := h.listings.LoadOrStore(path, sync.OnceValues(func() (map[string]asset, error) {
+		deps, err := h.readDepsFile(path)
+		byName := map[string]asset{}
+		for _, library := range deps.targets {
+			for _, a := range assets(library.get("runtime")) {
+				byName[simpleName(a.file)] = a
+			}
+		}
+		return byName, err
+	}))
+	return read.(func() (map[string]asset, error))()
 }

@@ -2,7 +2,6 @@ package host
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,91 +24,61 @@ type Framework struct {
 	Version, Dir string
 	Rejected     []string
 
-	keepPatch bool
-}
-
-type rollSettings struct {
-	RollForward                string
-	RollForwardOnNoCandidateFx *int
-	ApplyPatches               *bool
-}
-
-type frameworkReference struct {
-	Name, Version string
-	rollSettings
-}
-
-type runtimeOptions struct {
-	Framework              *frameworkReference
-	Frameworks             []frameworkReference
-	AdditionalProbingPaths []string
-	rollSettings
-}
-
-func (h *Host) readConfig(path string) (runtimeOptions, error) {
-	var config struct{ RuntimeOptions runtimeOptions }
-	err := h.readJSON(path, &config)
-	return config.RuntimeOptions, err
-}
-
-// policies run from the strictest to the most lenient.
-var policies = []string{"Disable", "LatestPatch", "Minor", "LatestMinor", "Major", "LatestMajor"}
-
-func (s rollSettings) policy() string {
-	if legacy := s.RollForwardOnNoCandidateFx; s.RollForward == "" && legacy != nil {
-		return [...]string{"LatestPatch", "Minor", "Major"}[min(max(*legacy, 0), 2)]
-	}
-	return s.RollForward
-}
-
-func (o runtimeOptions) requests() ([]Framework, error) {
-	references := o.Frameworks
-	if o.Framework != nil {
-		references = append(references, *o.Framework)
-	}
-	var requests []Framework
-	for _, r := range references {
-		policy := cmp.Or(os.Getenv("DOTNET_ROLL_FORWARD"), r.policy(), o.policy(), "Minor")
-		known := slices.IndexFunc(policies, func(p string) bool { return strings.EqualFold(p, policy) })
-		if known < 0 {
-			return nil, fmt.Errorf("rollForward is %q, and must be one of %s", policy, strings.Join(policies, ", "))
-		}
-		if _, ok := parseVersion(r.Version); !ok || !filepath.IsLocal(r.Name) {
-			return nil, fmt.Errorf("a framework needs a name and a version such as 8.0.0, not %q and %q", r.Name, r.Version)
-		}
-		apply := cmp.Or(r.ApplyPatches, o.ApplyPatches)
-		requests = append(requests, Framework{Name: r.Name, Requested: r.Version, RollForward: policies[known], keepPatch: apply != nil && !*apply})
-	}
-	return requests, nil
+	keepPatch  bool
+	anyPreview bool // a preview is as good as a release
 }
 
 // selectFrameworks also follows each framework to those it rests on. Where two
-// ask for the same one, the higher version is asked for.
-func (h *Host) selectFrameworks(config runtimeOptions) ([]Framework, error) {
-	queue, err := config.requests()
+// ask for the same one, the higher version is asked for, by the stricter rules.
+func (h *Host) selectFrameworks(path string, queue []Framework) ([]Framework, error) {
 	var selected []Framework
-	for ; len(queue) > 0 && err == nil; queue = queue[1:] {
+	for ; len(queue) > 0; queue = queue[1:] {
 		f := queue[0]
-		i := slices.IndexFunc(selected, func(s Framework) bool { return s.Name == f.Name })
-		if i >= 0 && compareVersions(selected[i].Requested, f.Requested) >= 0 {
-			continue
-		}
-		if f = h.Select(f); i >= 0 {
+		if i := slices.IndexFunc(selected, func(s Framework) bool { return s.Name == f.Name }); i >= 0 {
+			var ok bool
+			if f, ok = reconcile(selected[i], f); !ok {
+				return nil, refuse(path, "%s is asked for as %s and as %s, and the lower may not roll forward so far", f.Name, selected[i].Requested, queue[0].Requested)
+			}
+			if was := selected[i]; f.Requested == was.Requested && f.RollForward == was.RollForward && f.keepPatch == was.keepPatch {
+				continue
+			}
 			selected = slices.Delete(selected, i, i+1)
 		}
+		f = h.Select(f)
 		selected = append(selected, f)
-		if f.Dir == "" {
-			continue
-		}
-		if path, ok := h.Files.Find(filepath.Join(f.Dir, f.Name+configSuffix)); ok {
-			var more []Framework
-			if config, err = h.readConfig(path); err == nil {
-				more, err = config.requests()
+		if own, ok := h.Files.Find(filepath.Join(f.Dir, f.Name+configSuffix)); f.Dir != "" && ok {
+			config, err := h.readConfig(own)
+			if err != nil {
+				return nil, err
 			}
-			queue = append(queue, more...)
+			queue = append(queue, config.frameworks...)
 		}
 	}
-	return selected, err
+	return selected, nil
+}
+
+// reconcile merges two requests for one framework, and reports false if they conflict.
+func reconcile(lower, higher Framework) (Framework, bool) {
+	if compareVersions(lower.Requested, higher.Requested) > 0 {
+		lower, higher = higher, lower
+	}
+	low, _ := parseVersion(lower.Requested)
+	high, _ := parseVersion(higher.Requested)
+	merged := Framework{
+		Name: higher.Name, Requested: higher.Requested,
+		keepPatch: lower.keepPatch || higher.keepPatch, anyPreview: higher.anyPreview,
+	}
+	// The reach is the shorter of the two, and is used to its end if either says so.
+	reach := func(f Framework) int { return slices.Index(policies, f.RollForward) }
+	merged.RollForward = policies[min(reach(lower), reach(higher))]
+	if (merged.RollForward == "Minor" || merged.RollForward == "Major") && (lower.takesLatest() || higher.takesLatest()) {
+		merged.RollForward = "Latest" + merged.RollForward
+	}
+	return merged, lower.allows(low, high)
+}
+
+func (f *Framework) takesLatest() bool {
+	return f.RollForward == "LatestMinor" || f.RollForward == "LatestMajor"
 }
 
 // Searched returns the folders in which versions of a framework are looked for.
@@ -130,7 +99,10 @@ func (h *Host) Select(f Framework) Framework {
 		folder := h.Files.Folder(dir)
 		var versions []string
 		for _, name := range slices.Concat(folder.Folders, folder.Files) { // a version may be a link
-			versions = append(versions, filepath.Join(dir, name))
+			// An update leaves empty folders behind, which the host tells by this file.
+			if _, err := os.Stat(filepath.Join(dir, name, f.Name+".deps.json")); err == nil {
+				versions = append(versions, filepath.Join(dir, name))
+			}
 		}
 		places = append(places, versions)
 	}
@@ -153,14 +125,14 @@ func (f *Framework) pick(dirs []string) string {
 	}
 	dirs = slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool { return !f.allows(want, versionOf(dir)) })
 	isPreview := func(dir string) bool { return versionOf(dir).preview != "" }
-	if releases := slices.DeleteFunc(slices.Clone(dirs), isPreview); want.preview == "" && len(releases) > 0 {
+	if releases := slices.DeleteFunc(slices.Clone(dirs), isPreview); want.preview == "" && !f.anyPreview && len(releases) > 0 {
 		dirs = releases
 	}
 	if len(dirs) == 0 {
 		return ""
 	}
 	slices.SortStableFunc(dirs, func(a, b string) int { return versionOf(a).compare(versionOf(b)) })
-	if f.RollForward == "LatestMinor" || f.RollForward == "LatestMajor" {
+	if f.takesLatest() {
 		return dirs[len(dirs)-1]
 	}
 	// The nearest version, at its latest patch.
@@ -196,8 +168,14 @@ func parseVersion(text string) (version, bool) {
 	text, _, _ = strings.Cut(text, "+")
 	numbers, preview, _ := strings.Cut(text, "-")
 	v := version{preview: preview}
-	if n, _ := fmt.Sscanf(numbers+" end", "%d.%d.%d end", &v.major, &v.minor, &v.patch); n != 3 {
+	parts := strings.Split(numbers, ".")
+	if len(parts) != 3 {
 		return version{}, false
+	}
+	for i, number := range []*int{&v.major, &v.minor, &v.patch} {
+		if *number, _ = strconv.Atoi(parts[i]); strconv.Itoa(*number) != parts[i] { // no leading zero either
+			return version{}, false
+		}
 	}
 	return v, true
 }

@@ -83,7 +83,8 @@ func TestFrameworksRestOnOthers(t *testing.T) {
 		return fmt.Sprintf(`{"runtimeOptions": {"frameworks": [{"name": %q, "version": %q}]}}`, name, version)
 	}
 	testbed.Write(t, root, "shared/Web/8.0.1/Web"+configSuffix, asks(CoreFramework, "8.0.1"))
-	testbed.Write(t, root, "shared/"+CoreFramework+"/8.0.4/.version", "")
+	testbed.Write(t, root, "shared/"+CoreFramework+"/8.0.4/"+CoreFramework+".deps.json", "{}")
+	testbed.Write(t, root, "shared/Web/8.0.1/Web.deps.json", "{}")
 	start := func(config string) (*App, error) {
 		testbed.Write(t, root, "App"+configSuffix, config)
 		return (&Host{Files: new(store.Store), Installations: []string{root}}).Start(filepath.Join(root, "App.dll"))
@@ -93,7 +94,8 @@ func TestFrameworksRestOnOthers(t *testing.T) {
 		t.Errorf("got %+v, %v", app, err)
 	}
 	for config, want := range map[string]string{
-		asks("Web", "eight"): "a version such as 8.0.0", "{\x00}\x00": "not UTF-8",
+		`{"runtimeOptions": {"frameworks": [{"name": "Web", "version": "8.0.0"}, {"name": "Microsoft.NETCore.App", "version": "7.0.0"}]}}`: "may not roll forward",
+		asks("Web", "eight"): "such as 8.0.0", "{\x00}\x00": "not UTF-8",
 		`{"runtimeOptions": {"rollForward": "Always", "framework": {}}}`: "must be one of Disable",
 	} {
 		if _, err := start(config); err == nil || !strings.Contains(err.Error(), want) {
