@@ -115,10 +115,14 @@ func (p *Process) runtimes() []stack.Runtime {
 	return all
 }
 
-// Stack returns every thread with its frames. Only threads that are running are
-// stopped, while their stacks are copied; maxPause bounds the wait for one that
-// will not stop, and 0 means process.DefaultMaxPause. The dump outlives the Process.
-func (p *Process) Stack(maxPause time.Duration) (dump *stack.Dump, err error) {
+// Stack returns every thread with its frames. A running thread is read from a perf sample, or
+// where those are denied, in a short stop if that is harmless. maxPause bounds the wait for one
+// that gets no processor, and 0 means process.DefaultMaxPause. The dump outlives the Process.
+func (p *Process) Stack(maxPause time.Duration) (*stack.Dump, error) {
+	return p.dump(StackOptions{MaxPause: maxPause})
+}
+
+func (p *Process) dump(how StackOptions) (dump *stack.Dump, err error) {
 	if p.Live != nil && p.dumped {
 		if err := p.Live.Refresh(); err != nil {
 			return nil, err
@@ -126,7 +130,9 @@ func (p *Process) Stack(maxPause time.Duration) (dump *stack.Dump, err error) {
 	}
 	p.dumped = true
 	err = mapfile.Guard(func() error {
-		dump, err = stack.NewWalker(p.Target, p.runtimes()...).Dump(maxPause)
+		walker := stack.NewWalker(p.Target, p.runtimes()...)
+		walker.ShareFrames = how.ShareFrames
+		dump, err = walker.Dump(how.MaxPause)
 		return err
 	})
 	return dump, err

@@ -19,6 +19,8 @@ type StackOptions struct {
 	Every  time.Duration
 	// MaxPause is as in Process.Stack.
 	MaxPause time.Duration
+	// ShareFrames saves memory where many threads are deep in the same calls; see stack.Walker.
+	ShareFrames bool
 }
 
 // Stacks opens a live process or a core as Open does, and dumps it. The
@@ -55,7 +57,7 @@ func Stacks(ctx context.Context, name string, options Options, how StackOptions)
 	for round := 1; ; round++ {
 		next, alive := time.After(how.Every), false
 		for _, w := range watched {
-			w.look(how.MaxPause)
+			w.look(how)
 			alive = alive || w.err == nil
 		}
 		if round >= how.Repeat || !alive {
@@ -94,12 +96,12 @@ type watch struct {
 	err  error
 }
 
-func (w *watch) look(maxPause time.Duration) {
+func (w *watch) look(how StackOptions) {
 	if w.err != nil {
 		return
 	}
 	var dump *stack.Dump
-	if dump, w.err = w.Stack(maxPause); w.err == nil {
+	if dump, w.err = w.dump(how); w.err == nil {
 		if w.last != nil {
 			dump.Follow(w.last)
 		}

@@ -68,7 +68,8 @@ func findMutexes(target *process.Target, threads []*stack.Thread) {
 
 // mayWaitForMutex picks the futex calls of a contended mutex: glibc waits on the value 2, and both C libraries on a value with the waiters' bit.
 func mayWaitForMutex(call *process.Syscall) bool {
-	if call == nil || call.Name != "futex" {
+	// A timed wait that a stop once woke goes on as restart_syscall, with its arguments still in their registers.
+	if call == nil || call.Name != "futex" && call.Name != "restart_syscall" {
 		return false
 	}
 	switch value := uint32(call.Args[2]); call.Args[1] & futexCommand {

@@ -3,6 +3,7 @@ package process
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,6 +96,9 @@ func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
 	if !slices.ContainsFunc(snapshot.Threads, func(t *Thread) bool { return t.Stack != nil }) && !p.findLiveThread() {
 		return p.explainEmpty()
 	}
+	if err := p.mem.failure(); err != nil && !p.exited() {
+		return fmt.Errorf("cannot read the memory of process %d: %w", p.target.PID, err)
+	}
 	// A thread that started after the mappings were read has its stack in a new one.
 	if slices.ContainsFunc(snapshot.Threads, p.outsideLayout) {
 		_ = p.refresh() // if the process has exited since, what was copied still counts
@@ -140,9 +144,10 @@ func (p *proc) lookAt(tid int, plan *Plan, buffer []byte) look {
 	case p.hidesCalls && l.State != Running:
 		l.spare(callHidden)
 	case plan.Stop == StopNone:
+		l.State = Running
 		l.spare("the thread is running, and was not stopped")
 	default:
-		l.running = true
+		l.State, l.running = Running, true
 	}
 	return l
 }

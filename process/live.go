@@ -28,6 +28,12 @@ func (s Summary) MayRead() bool {
 	return err == nil
 }
 
+// Gone reports whether there is no longer a process with a number.
+func Gone(pid int) bool {
+	_, err := os.Stat("/proc/" + strconv.Itoa(pid))
+	return err != nil
+}
+
 // Descendants returns pid and every process below it, parents first.
 func Descendants(pid int) ([]int, error) {
 	all, err := List()

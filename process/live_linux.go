@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -33,6 +32,7 @@ type proc struct {
 	hasCounters bool // the kernel fills in schedstat
 	hidesCalls  bool // it has no syscall file, as gVisor has none
 	usage       usage
+	mem         memFile
 }
 
 // OpenLive opens a running process, given its number or that of one of its threads. It stops nothing.
@@ -134,7 +134,7 @@ func (p *proc) path(name string) string { return "/proc/" + strconv.Itoa(p.viaTI
 func (p *proc) findLiveThread() bool {
 	tids, _ := p.tids()
 	for _, tid := range tids {
-		if statm, _ := p.readFile(tid, "statm", nil); len(statm) > 0 && statm[0] != '0' {
+		if p.hasMemory(tid) {
 			p.via.Store(int64(tid))
 			return true
 		}
@@ -142,46 +142,16 @@ func (p *proc) findLiveThread() bool {
 	return false
 }
 
-func (p *proc) close() error { return p.tasks.Close() }
+func (p *proc) exited() bool { return !p.hasMemory(p.viaTID()) && !p.findLiveThread() }
 
-// read batches its ranges for process_vm_readv, which stops at the first byte it cannot read.
-func (p *proc) read(chunks []chunk) {
-	const mostRanges, onStack = 1024, 4
-	local, remote := make([]unix.Iovec, 0, onStack), make([]unix.RemoteIovec, 0, onStack)
-	for retries := 3; len(chunks) > 0; {
-		local, remote = local[:0], remote[:0]
-		batch := chunks[:min(len(chunks), mostRanges)]
-		for _, c := range batch {
-			vector := unix.Iovec{Base: unsafe.SliceData(c.data)}
-			vector.SetLen(len(c.data))
-			local, remote = append(local, vector), append(remote, unix.RemoteIovec{Base: uintptr(c.addr), Len: len(c.data)})
-		}
-		n, err := unix.ProcessVMReadv(p.viaTID(), local, remote, 0)
-		if errors.Is(err, unix.ESRCH) && retries > 0 && p.findLiveThread() {
-			retries--
-			continue
-		}
-		n = max(n, 0)
-		done := 0
-		for ; done < len(batch) && n >= len(batch[done].data); done++ {
-			n -= len(batch[done].data)
-		}
-		if done < len(batch) {
-			batch[done].data = batch[done].data[:n]
-			done++
-		}
-		chunks = chunks[done:]
-	}
+func (p *proc) hasMemory(tid int) bool {
+	statm, _ := p.readFile(tid, "statm", nil)
+	return len(statm) > 0 && statm[0] != '0'
 }
 
-func (p *proc) whyUnreadable(addr Addr) string {
-	switch {
-	case errors.Is(unix.Kill(p.target.PID, 0), unix.ESRCH):
-		return "the process has exited"
-	case p.target.layout.Load() == nil || p.target.MappingAt(addr) == nil:
-		return "it is not mapped"
-	}
-	return "it is mapped, but not readable"
+func (p *proc) close() error {
+	p.mem.close()
+	return p.tasks.Close()
 }
 
 func (p *proc) open(path string) (*os.File, error) {

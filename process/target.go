@@ -38,8 +38,13 @@ type Target struct {
 	layout atomic.Pointer[layout]
 
 	mu       sync.Mutex
-	warnings []string
+	warnings []warning
 	retired  []*Module // unloaded since the target was opened, and perhaps still in use
+}
+
+type warning struct {
+	text      string
+	afterExit bool
 }
 
 // A source is what differs between a live process and a core.
@@ -145,19 +150,36 @@ func (t *Target) OpenMapped(m *Mapping) (*os.File, error) {
 
 // Warnf records something that a user should know about this target, once.
 func (t *Target) Warnf(format string, args ...any) {
-	warning := fmt.Sprintf(format, args...)
+	text := fmt.Sprintf(format, args...)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !slices.Contains(t.warnings, warning) {
-		t.warnings = append(t.warnings, warning)
+	if !slices.ContainsFunc(t.warnings, func(w warning) bool { return w.text == text }) {
+		t.warnings = append(t.warnings, warning{text, t.Exited()})
 	}
 }
 
 // Warnings returns the warnings so far, sorted.
-func (t *Target) Warnings() []string {
+func (t *Target) Warnings() []string { return t.listWarnings(true) }
+
+// WarningsBeforeExit is Warnings without those that came after the process had Exited, and so may say only that.
+func (t *Target) WarningsBeforeExit() []string { return t.listWarnings(false) }
+
+func (t *Target) listWarnings(afterExit bool) (texts []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.Sorted(slices.Values(t.warnings))
+	for _, w := range t.warnings {
+		if afterExit || !w.afterExit {
+			texts = append(texts, w.text)
+		}
+	}
+	slices.Sort(texts)
+	return texts
+}
+
+// Exited reports whether a live process has ended.
+func (t *Target) Exited() bool {
+	live, ok := t.source.(interface{ exited() bool })
+	return ok && live.exited()
 }
 
 // Close releases the target's files. Nothing that was read in place from a module's file may be used afterwards.

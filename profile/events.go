@@ -21,13 +21,16 @@ const (
 	checkEvery = 100 * time.Millisecond
 )
 
+// shortLived is why a sample is truncated whose process was gone when it was walked.
+const shortLived = "their processes were short-lived, and had ended before they could be read"
+
 // An eventSampler turns the kernel's records into counts.
 type eventSampler struct {
 	*recorder
 	threads map[int]*knownThread
-	// looker counts wall time. It sees the threads that wait, and the kernel's
+	// poller counts wall time. It sees the threads that wait, and the kernel's
 	// samples say where those are that it found running.
-	looker *looker
+	poller *poller
 	taken  int
 
 	queued atomic.Int64
@@ -59,14 +62,14 @@ func (r *recorder) sampleByPerf(ctx context.Context, session *perf.Session) erro
 
 	var nextLook <-chan time.Time
 	if r.subject(r.profile.PID); r.Wall {
-		e.looker = newLooker(r, process.StopNone)
-		e.looker.counted, nextLook = r.profile.Start, time.After(0)
+		e.poller = newPoller(r, process.StopNone)
+		e.poller.counted, nextLook = r.profile.Start, time.After(0)
 	}
 	for checked := time.Now(); ; {
 		select {
 		case <-nextLook:
 			if ctx.Err() == nil {
-				nextLook = time.After(e.looker.round())
+				nextLook = time.After(e.poller.round())
 			}
 		case batch, more := <-batches:
 			if !more {
@@ -158,8 +161,8 @@ func (e *eventSampler) thread(tid int) *knownThread {
 // nothing more can be learnt of its program.
 func (e *eventSampler) count(record *perf.Record, outdated bool, snapshots map[*subject]*process.Snapshot) {
 	weight := 1
-	if e.looker != nil {
-		if weight = e.looker.settle(record.TID); weight == 0 {
+	if e.poller != nil {
+		if weight = e.poller.weigh(record.TID, record.When()); weight == 0 {
 			return
 		}
 	}
@@ -173,13 +176,19 @@ func (e *eventSampler) count(record *perf.Record, outdated bool, snapshots map[*
 		s = e.subject(record.PID)
 		thread = e.walk(s, record, snapshots)
 	}
+	if s != nil && !outdated && s.walker != nil {
+		s.extender.Extend(s.walker, thread)
+	}
+	if s != nil && thread.Truncated != "" && (outdated || s.Exited()) {
+		thread.Truncated = shortLived
+	}
 	e.tally.entry(record.PID, s, thread, record.InKernel).Count += weight
 }
 
 func (e *eventSampler) walk(s *subject, record *perf.Record, snapshots map[*subject]*process.Snapshot) *stack.Thread {
 	known := e.thread(record.TID)
 	if s == nil || s.walker == nil {
-		return &stack.Thread{Thread: known.Thread, Truncated: "the program had ended before it could be read"}
+		return &stack.Thread{Thread: known.Thread, Truncated: shortLived}
 	}
 	if !known.described {
 		if thread, ok := s.describe(record.TID); ok {
@@ -187,15 +196,9 @@ func (e *eventSampler) walk(s *subject, record *perf.Record, snapshots map[*subj
 		}
 		known.described = true
 	}
-	if record.Regs == nil {
-		return &stack.Thread{Thread: known.Thread, Truncated: "the thread had no 64-bit user registers"}
-	}
 	from := known.Thread
-	layout, _ := perf.Registers(s.Arch)
-	from.State, from.PC = process.Running, from.Regs.Load(layout, record.Regs)
 	from.Copied = record.When()
-	sp, _ := from.Regs.Get(s.Arch.SP)
-	from.Stack = sampledStack{s.Live.Target, process.Addr(sp), record.Stack}
+	s.LoadSample(&from, process.Sample{InKernel: record.InKernel, Chain: record.Chain}, record.Regs, record.Stack)
 	if snapshots[s] == nil {
 		snapshots[s] = &process.Snapshot{Memory: s.NewCache()}
 	}
@@ -204,33 +207,10 @@ func (e *eventSampler) walk(s *subject, record *perf.Record, snapshots map[*subj
 	return thread
 }
 
-// A sampledStack is what the kernel copied, from the stack pointer up.
-type sampledStack struct {
-	target *process.Target
-	sp     process.Addr
-	data   []byte
-}
-
-func (s sampledStack) View(addr process.Addr) ([]byte, error) {
-	offset := uint64(addr - s.sp)
-	if offset < uint64(len(s.data)) {
-		return s.data[offset:], nil
-	}
-	reason := "it is not in the sample"
-	switch holder := s.target.MappingAt(addr); {
-	case holder == nil:
-	case holder != s.target.MappingAt(s.sp):
-		reason = "perf events copy only the stack that a thread is on, and " + advice.PauseMethod.String() + " the others too"
-	case addr > s.sp:
-		reason = "perf events copy only 64 KB of a stack, and " + advice.PauseMethod.String() + " all of it"
-	}
-	return nil, &process.UnreadableError{Addr: addr, Reason: reason}
-}
-
 // finish says how much CPU time no sample stands for, if that is much.
 func (e *eventSampler) finish(used time.Duration, userOnly bool) {
-	if e.looker != nil {
-		e.looker.finish()
+	if e.poller != nil {
+		e.poller.finish()
 		return
 	}
 	due := int(used / e.profile.Period)
@@ -238,7 +218,7 @@ func (e *eventSampler) finish(used time.Duration, userOnly bool) {
 	if missing < 10 || missing*20 < due {
 		return
 	}
-	share, brief := 100*missing/due, fmt.Sprintf("threads that ran for less than %v", e.profile.Period.Round(time.Microsecond))
+	share, brief := 100*missing/due, fmt.Sprintf("short-lived threads and processes, which ran for less than %v", e.profile.Period.Round(time.Microsecond))
 	if !userOnly {
 		e.profile.Lost += missing
 		e.warnf("%d%% of the CPU time was not sampled: it went to %s; a higher %v catches more of them", share, brief, advice.Rate)
@@ -248,5 +228,5 @@ func (e *eventSampler) finish(used time.Duration, userOnly bool) {
 	unseen := stack.Thread{Frames: []stack.Frame{{Function: "[kernel or unsampled]", Runtime: "kernel"}}}
 	unseen.Name = "any thread"
 	e.tally.entry(0, nil, &unseen, false).Count += missing
-	e.warnf("%d%% of the CPU time was not sampled: it went to the kernel, or to %s; kernel.perf_event_paranoid hides who calls the kernel from perf events, but not from %v", share, brief, advice.PauseMethod)
+	e.warnf("%d%% of the CPU time was not sampled: it went to the kernel, or to %s; kernel.perf_event_paranoid hides who calls the kernel, unless sonde has CAP_PERFMON", share, brief)
 }

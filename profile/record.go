@@ -86,7 +86,21 @@ func Record(ctx context.Context, pid int, open func(pid int) (Target, error), op
 	}
 	p.Warnings = slices.Sorted(maps.Keys(r.warnings))
 	r.tally.fill(p)
+	if p.Samples == 0 {
+		p.Warnings = append(p.Warnings, whyEmpty(p))
+	}
 	return p, nil
+}
+
+// whyEmpty says why a profile has no samples.
+func whyEmpty(p *Profile) string {
+	switch {
+	case p.Lost > 0:
+		return fmt.Sprintf("there are no samples: all %d that were due were lost", p.Lost)
+	case p.Wall || p.Duration < p.Period:
+		return fmt.Sprintf("there are no samples: the process or the profile ended after %v, before the first was taken", p.Duration.Round(time.Microsecond))
+	}
+	return fmt.Sprintf("there are no samples: no thread was found to run for %v; a profile of wall time shows where they wait", p.Period.Round(time.Microsecond))
 }
 
 // Empty returns the profile of a process that ended before it could be opened.
@@ -149,7 +163,8 @@ func (r *recorder) subject(pid int) *subject {
 	r.drop(pid)
 	target, err := r.open(pid)
 	if err != nil {
-		if r.subjects[pid] = nil; !errors.Is(err, process.ErrExited) {
+		r.subjects[pid] = nil
+		if !errors.Is(err, process.ErrExited) && !process.Gone(pid) {
 			r.warnf("%v", err)
 		}
 		return nil
@@ -177,11 +192,11 @@ func (r *recorder) dropExited() (alive bool) {
 		r.subject(first)
 	}
 	for pid, s := range r.subjects {
-		if pid != first && (s == nil || s.exited()) {
+		if pid != first && (s == nil || s.Exited()) {
 			r.drop(pid)
 		}
 	}
-	return r.subjects[first] != nil && !r.subjects[first].exited()
+	return r.subjects[first] != nil && !r.subjects[first].Exited()
 }
 
 func (r *recorder) warnf(format string, args ...any) {

@@ -85,17 +85,17 @@ func startSoon(p *testbed.Program) {
 // checkSplit profiles a workload whose three functions take 70%, 20% and 10%.
 func checkSplit(t *testing.T, p *testbed.Program, method profile.Method, work string, parts ...string) *profile.Profile {
 	t.Helper()
-	// The tolerances are over four standard deviations. Pauses are too slow to
-	// take enough samples for 3 points in a quick run.
-	how, enough, tolerance := profile.Options{Method: method, Rate: 4999, Duration: 1500 * time.Millisecond}, 5000, 3.0
+	// At most 3 points of 70, and 2 of 10, are over four standard deviations. One pause
+	// stands for several samples when the machine is busy, so fewer of them are independent.
+	how, enough, tolerances := profile.Options{Method: method, Rate: 4999, Duration: 1500 * time.Millisecond}, 5000, []float64{3, 3, 2}
 	if method == profile.Pause {
-		how.Rate, enough, tolerance = testbed.Rounds(299, 599), testbed.Rounds(350, 8000), float64(testbed.Rounds(15, 3))
+		how.Rate, enough, tolerances = 599, testbed.Rounds(1500, 8000), []float64{7, 6, 4.5}
 	}
 	startSoon(p)
 	result := gather(t, p, how, work, enough)
 	for i, want := range []float64{70, 20, 10} {
 		got := 100 * float64(total(result, parts[i])) / float64(result.Samples)
-		if t.Logf("%s: %.1f%% of %d samples", parts[i], got, result.Samples); math.Abs(got-want) > tolerance {
+		if t.Logf("%s: %.1f%% of %d samples", parts[i], got, result.Samples); math.Abs(got-want) > tolerances[i] {
 			t.Errorf("%s has %.1f%%, want %v%%", parts[i], got, want)
 		}
 	}
@@ -199,16 +199,15 @@ func TestStrippedFunctionsAreToldApart(t *testing.T) {
 func TestDeepStacks(t *testing.T) {
 	p := testbed.Start(t, compile(t, "awkward.c"), "deep")
 	eachMethod(t, func(t *testing.T, method profile.Method) {
-		var result *profile.Profile
-		testbed.Eventually(t, "there are samples", func() bool {
-			result = record(t, p, profile.Options{Method: method, Duration: 200 * time.Millisecond})
-			return result.Samples > 0
+		testbed.Eventually(t, "every sample reaches main", func() bool {
+			result := record(t, p, profile.Options{Method: method, Duration: 200 * time.Millisecond})
+			for _, stack := range result.Stacks {
+				if has(stack, "main") && len(slices.DeleteFunc(slices.Clone(stack.Frames), func(f *profile.Frame) bool { return f.Function != "deep" })) != 257 {
+					t.Fatalf("a stack reaches main in %d frames", len(stack.Frames))
+				}
+			}
+			return result.Samples > 0 && total(result, "main") == result.Samples
 		})
-		marked, whole := total(result, "[truncated]"), total(result, "main")
-		explained := strings.Contains(strings.Join(result.Warnings, ""), "the pause method")
-		if method == profile.Perf && (marked != result.Samples || result.Truncated != marked || !explained) || method == profile.Pause && whole != result.Samples {
-			t.Errorf("%d samples: %d truncated, %d marked, %d whole; %q", result.Samples, result.Truncated, marked, whole, result.Warnings)
-		}
 	})
 }
 

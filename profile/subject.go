@@ -2,7 +2,6 @@ package profile
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/format/cfi"
@@ -32,8 +31,7 @@ type subject struct {
 	rest     time.Duration
 	remapped bool
 	tables   map[*process.Module]tables
-	// warned holds the warnings from before the process was last seen alive.
-	warned []string
+	extender stack.Extender
 }
 
 // Runtimes are prepared at least this often, for what no sample shows the need
@@ -64,6 +62,7 @@ func (s *subject) update() bool {
 	}
 	first := s.walker == nil
 	s.walker, s.modules = stack.NewWalker(s.Live.Target, s.Runtimes()...), modules
+	s.walker.ShareFrames = true
 	s.walker.Prepare()
 	if s.prepared = time.Now(); !first {
 		const share = 100 // of sonde's time that goes to this, as one in so many
@@ -121,21 +120,8 @@ func (s *subject) describe(tid int) (thread process.Thread, ok bool) {
 	return thread, ok
 }
 
-func (s *subject) exited() bool {
-	warnings := s.Warnings()
-	if _, err := s.Capture(process.Plan{TIDs: []int{}}); err != nil {
-		return true
-	}
-	s.warned = warnings
-	return false
-}
-
-// close returns the warnings, but for those that only say that memory went
-// away under the last samples.
+// close returns the warnings, but for those that only came of the process's going away under its last samples.
 func (s *subject) close() []string {
-	exited := s.exited()
 	_ = s.Close()
-	return slices.DeleteFunc(s.Warnings(), func(warning string) bool {
-		return exited && strings.Contains(warning, "cannot read 0x") && !slices.Contains(s.warned, warning)
-	})
+	return s.WarningsBeforeExit()
 }

@@ -38,7 +38,7 @@ func newTally() *tally {
 }
 
 // maxDepth bounds the frames kept of one stack. Runaway recursion would
-// otherwise leave a huge stack for each depth that it is seen at.
+// otherwise leave a huge stack for each depth that it is seen at. A deeper one keeps both ends.
 const maxDepth = 4096
 
 // entry returns the entry for a walked thread, for the caller to count in. The
@@ -49,10 +49,11 @@ func (t *tally) entry(pid int, s *subject, thread *stack.Thread, inKernel bool) 
 		t.push(Frame{Function: "[kernel]", Runtime: "kernel"})
 	}
 	frames, truncated := thread.Frames, thread.Truncated
-	if len(frames) > maxDepth {
-		frames, truncated = frames[:maxDepth], fmt.Sprintf("the stack has more than %d frames", maxDepth)
-	}
-	for i := range frames {
+	for i := 0; i < len(frames); i++ {
+		if len(frames) > maxDepth && i == maxDepth/2 {
+			t.push(Frame{Function: "[frames left out]"})
+			i = len(frames) - maxDepth/2
+		}
 		f := &frames[i]
 		frame := Frame{Function: f.Function, Runtime: f.Runtime, File: f.File, Line: f.Line, Inlined: f.Inlined}
 		if f.Module != nil {
@@ -86,6 +87,13 @@ func (t *tally) push(frame Frame) {
 		t.frameIDs[frame] = id
 	}
 	t.key = binary.LittleEndian.AppendUint32(t.key, id)
+}
+
+func (t *tally) samples() (sum int) {
+	for _, e := range t.order {
+		sum += e.Count
+	}
+	return sum
 }
 
 // standIn names a frame that has no name, such that all of a function's samples meet.

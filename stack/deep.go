@@ -15,7 +15,7 @@ import (
 // stood above it, both before and after the sample.
 
 // foundByLaterRead is the FoundBy of a frame that lay outside its thread's sample.
-const foundByLaterRead = "read apart from the sample"
+const foundByLaterRead = "later read"
 
 // agreeingLooks is how many must show the same callers.
 const agreeingLooks = 4
@@ -139,10 +139,10 @@ type Extender struct {
 }
 
 // Extend adds the callers that lay outside a walked sample, as far as they can be
-// verified, and reports whether it added any. It takes more samples of the thread, and never stops it.
-func (e *Extender) Extend(w *Walker, t *Thread) bool {
+// verified. It takes more samples of the thread, and never stops it.
+func (e *Extender) Extend(w *Walker, t *Thread) {
 	if t.Truncated == "" || len(t.Late()) == 0 || len(t.Frames) == 0 {
-		return false
+		return
 	}
 	const mostThreads = 64
 	if e.threads == nil || len(e.threads) == mostThreads && e.threads[t.TID] == nil {
@@ -154,18 +154,24 @@ func (e *Extender) Extend(w *Walker, t *Thread) bool {
 		e.threads[t.TID] = h
 	}
 	h.widen(t)
-	last := &t.Frames[len(t.Frames)-1]
+	// A frame whose own slots lie outside the sample has no name yet.
+	inner := len(t.Frames)
+	if last := &t.Frames[inner-1]; inner > 1 && last.Function == "" && last.Module == nil {
+		inner--
+	}
+	last := &t.Frames[inner-1]
 	callers, whole, enough := h.callersOf(last, t.Copied)
 	for looks := 0; !enough && looks < mostSamples && e.look(w, h, t.TID); looks++ {
 		callers, whole, enough = h.callersOf(last, t.Copied)
 	}
-	inner := len(t.Frames)
-	t.Frames = append(t.Frames, callers...)
+	if len(callers) == 0 {
+		return
+	}
+	t.Frames = append(t.Frames[:inner], callers...)
 	markLater(t.Frames[inner:])
 	if whole {
 		t.Truncated = ""
 	}
-	return len(callers) > 0
 }
 
 // look adds one to a thread's history, and reports whether another may be tried now.

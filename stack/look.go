@@ -30,8 +30,8 @@ func (w *Walker) Look(plan process.Plan) (*process.Snapshot, []*Thread, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	attempts := make([]attempt, len(first.Threads))
-	if err := w.walkAll(first, func(i int) *attempt { return &attempts[i] }); err != nil {
+	attempts, shared := make([]attempt, len(first.Threads)), new(sharedFrames)
+	if err := w.walkAll(first, shared, func(i int) *attempt { return &attempts[i] }); err != nil {
 		return nil, nil, err
 	}
 	var unfinished []*attempt
@@ -57,7 +57,7 @@ func (w *Walker) Look(plan process.Plan) (*process.Snapshot, []*Thread, error) {
 			}
 			first.Pause = max(first.Pause, snapshot.Pause)
 			snapshot.Threads = slices.DeleteFunc(snapshot.Threads, func(t *process.Thread) bool { return t.Stack == nil })
-			if err := w.walkAll(snapshot, func(i int) *attempt { return again[snapshot.Threads[i].TID] }); err != nil {
+			if err := w.walkAll(snapshot, shared, func(i int) *attempt { return again[snapshot.Threads[i].TID] }); err != nil {
 				return nil, nil, err
 			}
 			group = slices.DeleteFunc(group, func(a *attempt) bool { return !a.wantsAnother() })
@@ -111,7 +111,7 @@ func (a *attempt) wantsAnother() bool {
 }
 
 // walkAll walks each thread of a snapshot into its attempt.
-func (w *Walker) walkAll(snapshot *process.Snapshot, attemptOf func(i int) *attempt) error {
+func (w *Walker) walkAll(snapshot *process.Snapshot, shared *sharedFrames, attemptOf func(i int) *attempt) error {
 	return parallel.For(len(snapshot.Threads), func(i int) error {
 		a, from := attemptOf(i), snapshot.Threads[i]
 		a.snapshot, a.from, a.thread, a.unreadable = snapshot, from, w.Walk(snapshot, from), false
@@ -119,6 +119,9 @@ func (w *Walker) walkAll(snapshot *process.Snapshot, attemptOf func(i int) *atte
 			a.inDoubt = !a.history.verify(a.thread)
 		} else if a.inDoubt = len(from.Late()) > 0 && w.target.Moved(from); a.inDoubt {
 			a.history.ranges = append(a.history.ranges, from.Late()...)
+		}
+		if w.ShareFrames && from.Sample == nil {
+			shared.share(a.thread)
 		}
 		return nil
 	})

@@ -15,10 +15,14 @@ import (
 const MaxFrames = 1 << 20
 
 // manyFrames is where the usual ways to grow and to copy a slice would take several times its memory.
-const manyFrames = MaxFrames / 64
+const manyFrames = MaxFrames / 16
 
 // A Walker walks the threads of one target.
 type Walker struct {
+	// ShareFrames lets the threads of a Look that are in the same calls, and
+	// deep in them, have one slice of Frames. Those frames have no Thread, SP or FP.
+	ShareFrames bool
+
 	target   *process.Target
 	runtimes []Runtime
 	active   []Runtime // those whose Prepare succeeded
