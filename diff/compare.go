@@ -14,6 +14,7 @@ type outcome struct {
 	doubt     string
 	headlines []string
 	links     []link
+	edges     *group // if the pair differs, the unpaired symbols that its sides refer to
 }
 
 // A link is two symbols, neither paired yet, that stand in the same place in a
@@ -222,8 +223,11 @@ func (c *comparer) sameConstantSets() bool {
 
 // hintLinks notes which unpaired symbols two differing functions refer to.
 func (c *comparer) hintLinks() {
-	if !c.final {
-		c.out.links = zipUnpaired(c.out.links, c.pairing, edgesOf(&c.fa, &c.a), edgesOf(&c.fb, &c.b))
+	if c.final {
+		return
+	}
+	if as, bs := edgesOf(&c.fa, &c.a), edgesOf(&c.fb, &c.b); len(as)+len(bs) > 0 {
+		c.out.links, c.out.edges = zipUnpaired(c.out.links, c.pairing, as, bs), &group{as, bs}
 	}
 }
 

@@ -60,8 +60,9 @@ func (m *matcher) byOutline() bool {
 }
 
 // byNeighbours pairs runs of nameless symbols that are as long on both sides
-// and follow the same pair.
+// and follow the same pair, but no two functions that have little in common.
 func (m *matcher) byNeighbours() (progress bool) {
+	const leastForNeighbours = 0.3
 	run := func(s *side, from int32) (n int32) {
 		for int(from+n) < len(s.partner) && s.partner[from+n] == none && s.symbol(from+n).Anonymous {
 			n++
@@ -79,7 +80,8 @@ func (m *matcher) byNeighbours() (progress bool) {
 		}
 		if (a == 0 || b > 0) && run(&m.b, b) == n {
 			for i := range n {
-				if m.free(a+i, b+i) {
+				pa, pb := m.profileOf(0, a+i), m.profileOf(1, b+i)
+				if m.free(a+i, b+i) && (pa == nil || pb == nil || pa.sketch.resemblance(&pb.sketch) >= leastForNeighbours) {
 					m.join(a+i, b+i)
 					progress = true
 				}

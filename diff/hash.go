@@ -14,18 +14,20 @@ import (
 // A hasher writes functions in a form that does not depend on where they are,
 // and hashes it. Hashes propose pairs; they never prove two functions the same.
 type hasher struct {
-	f       code.Function
-	form    []byte
-	targets []code.Target
-	edges   []int32
-	places  places
+	f        code.Function
+	form     []byte
+	targets  []code.Target
+	edges    []int32
+	places   places
+	sketcher sketcher
 }
 
 // A fingerprint is what content says of a symbol.
 type fingerprint struct {
-	outline uint64  // of its bytes outside references
-	shape   uint64  // of all of it but the identity of edges
-	edges   []int32 // the symbols that it refers to, in order
+	outline uint64   // of its bytes outside references
+	shape   uint64   // of all of it but the identity of edges
+	edges   []int32  // the symbols that it refers to, in order
+	profile *profile // of a nameless function
 }
 
 func (h *hasher) fingerprint(s *code.Source, i int32, facets code.Facets) (p fingerprint, ok bool) {
@@ -41,6 +43,7 @@ func (h *hasher) fingerprint(s *code.Source, i int32, facets code.Facets) (p fin
 	h.form, h.targets, h.edges = h.form[:0], h.targets[:0], h.edges[:0]
 	h.places.reset()
 	set := code.Lookup(f.Arch)
+	sketched := s.Symbols[i].Anonymous && !s.Symbols[i].Datum && set != nil
 	for i := range f.Blocks {
 		if set == nil {
 			h.addBlock(&f.Blocks[i])
@@ -52,7 +55,11 @@ func (h *hasher) fingerprint(s *code.Source, i int32, facets code.Facets) (p fin
 				break
 			}
 			h.places.add(&c)
+			start := len(h.form)
 			h.form = appendInstruction(h.form, &c)
+			if sketched {
+				h.sketcher.addInstruction(h.form[start:])
+			}
 			if t, ok := c.Branch(); ok {
 				h.targets = append(h.targets, t)
 			}
@@ -60,6 +67,10 @@ func (h *hasher) fingerprint(s *code.Source, i int32, facets code.Facets) (p fin
 		}
 	}
 	p.outline = xxh3.Hash(h.form)
+	if sketched {
+		h.sketcher.addUses(f, h.targets)
+		p.profile = &profile{sketch: h.sketcher.finish(), symbol: i, size: s.Symbols[i].Size}
+	}
 
 	for i := 0; i < len(f.Constants) && facets.Has(code.Data); i++ {
 		h.addBlock(&f.Constants[i])

@@ -2,6 +2,7 @@ package diff
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"slices"
 
 	"github.com/sonde-tools/sonde/code"
@@ -129,7 +130,7 @@ func (p *places) find(t *code.Target) place {
 		return place{t.Index, none, t.Offset}
 	}
 	at := position(int(t.Index), t.Offset)
-	i, _ := slices.BinarySearch(p.ends, at+1)
+	i := p.endedBy(at)
 	found := place{block: t.Index, number: int32(i)}
 	switch {
 	case i < len(p.starts) && p.starts[i] <= at:
@@ -140,6 +141,16 @@ func (p *places) find(t *code.Target) place {
 		found.offset = -t.Offset
 	}
 	return found
+}
+
+// endedBy counts the instructions that end at or before a position. It is a binary
+// search without a branch, since none could be predicted.
+func (p *places) endedBy(at uint64) (count int) {
+	for n := len(p.ends); n > 0; n /= 2 {
+		_, isLater := bits.Sub64(at, p.ends[count+n/2], 0)
+		count += (n - n/2) & (int(isLater) - 1)
+	}
+	return count
 }
 
 // A span is part of a block, with the references in it.

@@ -2,7 +2,6 @@ package diff
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -26,9 +25,10 @@ type matcher struct {
 	left  [2][]int32 // the nodes that were unpaired when last looked at
 	twins [2][]int32 // those of them whose shape the other side has too
 
-	rename bool   // symbols with different names may pair
-	fresh  []link // not counted yet
-	weak   []link // between symbols whose content differs
+	rename bool    // symbols with different names may pair
+	fresh  []link  // not counted yet
+	weak   []link  // between symbols whose content differs
+	groups []group // of nameless functions that one pair refers to
 
 	classes map[uint64]class // by colour
 }
@@ -63,6 +63,9 @@ func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
 	m.findTwins()
 	for i := range outcomes {
 		m.fresh = append(m.fresh, outcomes[i].links...)
+		if edges := outcomes[i].edges; edges != nil {
+			m.noteCaller(p.a.idOf(int32(i)), *edges)
+		}
 	}
 
 	// From the best evidence to the least. Each new pair may explain others.
@@ -72,8 +75,10 @@ func pairByContent(p *pairing, outcomes []outcome, facets code.Facets) error {
 			return p.joinUnique(func(s *code.Symbol) name { return name{s.PairKey(), s.Name, s.Datum} })
 		},
 		func() bool { m.rename = !partial; return m.rename },
+		func() bool { return m.bySimilarity(highScore) },
 		m.byOrderAmongEquals,
 		m.byOutline,
+		func() bool { return m.bySimilarity(fairScore) },
 		m.byNeighbours,
 		m.byOrderAmongNamesakes,
 	} {
@@ -167,6 +172,7 @@ func (m *matcher) follow(a int32) {
 		return
 	}
 	na.followed = true
+	m.noteCaller(m.a.idOf(a), group{na.edges, nb.edges})
 	if na.outline != nb.outline || len(na.edges) != len(nb.edges) {
 		m.fresh = zipUnpaired(m.fresh, m.pairing, na.edges, nb.edges)
 		return
@@ -304,6 +310,7 @@ func (m *matcher) byWeakReferrers() (progress bool) {
 		na, nb := m.nodes[0][l.a], m.nodes[1][l.b]
 		switch {
 		case !m.free(l.a, l.b):
+		case l.hint && (na.profile != nil || nb.profile != nil): // that is for bySimilarity
 		case na.key == nb.key, m.rename && (na.key == 0 || nb.key == 0 || na.shape == nb.shape):
 			m.join(l.a, l.b)
 			progress = true
@@ -315,20 +322,39 @@ func (m *matcher) byWeakReferrers() (progress bool) {
 }
 
 // elect returns the distinct links that could still hold, those with the most
-// votes first, so that one changed reference does not mislead.
+// votes first, so that one changed reference does not mislead. A link stays a hint
+// if it got no other vote.
 func (m *matcher) elect(links []link) []link {
 	const hintVotes, fullVotes = 1, 4
-	votes := map[link]int{}
-	for _, l := range links {
-		switch {
-		case !m.free(l.a, l.b):
-		case l.hint:
-			votes[link{a: l.a, b: l.b}] += hintVotes
-		default:
-			votes[l] += fullVotes
-		}
+	type result struct {
+		votes int
+		firm  bool
 	}
-	return slices.SortedFunc(maps.Keys(votes), func(x, y link) int {
-		return cmp.Or(votes[y]-votes[x], int(x.a-y.a), int(x.b-y.b))
-	})
+	results := map[link]result{}
+	for _, l := range links {
+		if !m.free(l.a, l.b) {
+			continue
+		}
+		r := results[link{a: l.a, b: l.b}]
+		if l.hint {
+			r.votes += hintVotes
+		} else {
+			r.votes, r.firm = r.votes+fullVotes, true
+		}
+		results[link{a: l.a, b: l.b}] = r
+	}
+	type candidate struct {
+		link
+		votes int
+	}
+	candidates := make([]candidate, 0, len(results))
+	for l, r := range results {
+		candidates = append(candidates, candidate{link{l.a, l.b, !r.firm}, r.votes})
+	}
+	slices.SortFunc(candidates, func(x, y candidate) int { return cmp.Or(y.votes-x.votes, int(x.a-y.a), int(x.b-y.b)) })
+	elected := make([]link, len(candidates))
+	for i := range candidates {
+		elected[i] = candidates[i].link
+	}
+	return elected
 }

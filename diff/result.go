@@ -100,10 +100,8 @@ type Change struct {
 
 	Status Status
 	Facets code.Facets // those that changed
+	Unread bool        // it is a whole file that may hold code, of which only the bytes were compared
 	Reason string      // why Status is Unknown, or why an added or removed file was not read
-
-	// Unread marks a whole file that may hold code, of which only the bytes were compared.
-	Unread bool
 
 	SizeA, SizeB uint64
 

@@ -71,8 +71,9 @@ func TestGeneratedPair(t *testing.T) {
 			r := compare(t, a, changed, 0)
 			checkSnapshot(t, a, changed, r)
 			if strings.HasSuffix(mode, " -s") {
-				// With no names, a function that changed and has no caller may read as removed and added.
-				if n := len(r.Functions); n < len(want)-1 || n > 2*len(want) {
+				// Each change is one row. With no names, turning to another variable can read as a change of data.
+				const toVariables = 2
+				if n := len(r.Functions); n < len(want)-toVariables || n > len(want) || n+len(r.Data) < len(want) {
 					t.Errorf("changed: %s", summary(r))
 				}
 				return
