@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/sonde-tools/sonde/internal/isa/iga"
 )
 
 // The architectures that are built in.
@@ -34,8 +36,9 @@ type InstructionSet interface {
 type BlockPrinter interface {
 	// PrintBlock returns the text of each instruction, by its offset. The
 	// listing adds the names of references as comments. After an error, which
-	// the listing shows, AppendText is used instead.
-	PrintBlock(arch string, b *Block) (map[int]string, error)
+	// the listing shows, AppendText is used instead. assembler is the path of
+	// the program, or empty for the one on PATH.
+	PrintBlock(arch string, b *Block, assembler string) (map[int]string, error)
 }
 
 // An Instruction is what the comparison needs to know of one instruction.
@@ -83,6 +86,9 @@ func Lookup(arch string) InstructionSet {
 		return arm64Set{}
 	}
 	name, _, _ := strings.Cut(arch, "/")
+	if name == iga.Family {
+		return intelGPUSet{}
+	}
 	set, _ := instructionSets.Load(name)
 	found, _ := set.(InstructionSet)
 	return found

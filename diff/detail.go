@@ -16,10 +16,12 @@ type detailer struct {
 	pairing *pairing
 	facets  code.Facets
 	names   [2]*listing.Names
+
+	assembler string
 }
 
 func newDetailer(p *pairing, facets code.Facets) *detailer {
-	return &detailer{p, facets, [2]*listing.Names{listing.NewNames(p.a.source), listing.NewNames(p.b.source)}}
+	return &detailer{pairing: p, facets: facets, names: [2]*listing.Names{listing.NewNames(p.a.source), listing.NewNames(p.b.source)}}
 }
 
 func (d *detailer) of(a, b int32) func() (*Detail, error) {
@@ -84,7 +86,7 @@ func (d *detailer) detail(a, b int32) *Detail {
 			return &Detail{} // the change's reason says why
 		}
 		p.sources = listing.SourceLines(p.function)
-		p.writer = listing.Writer{Names: d.names[i], Function: p.function}
+		p.writer = listing.Writer{Names: d.names[i], Function: p.function, Assembler: d.assembler}
 	}
 
 	own, shown := ownFacet(&v.fa), d.facets&(code.Code.Set()|code.Data.Set())

@@ -33,6 +33,10 @@ type Options struct {
 
 	// Details keeps what [Change.Detail] needs until the result is closed.
 	Details bool
+
+	// Assembler is the path of iga64, for the details of Intel GPU code. If it is
+	// empty, PATH is searched.
+	Assembler string
 }
 
 // Sources compares two sources. It is an error if they are for different
@@ -46,7 +50,7 @@ func Sources(a, b *code.Source, options Options) (*Result, error) {
 		return nil, err
 	}
 	options.Facets = cmp.Or(options.Facets, code.Behaviour)
-	j := &job{facets: options.Facets, filter: filter, details: options.Details}
+	j := &job{facets: options.Facets, filter: filter, details: options.Details, assembler: options.Assembler}
 	r := &Result{NameA: a.Name, NameB: b.Name, Options: options}
 	r.warnIfOld(a)
 	r.warnIfOld(b)
@@ -65,9 +69,10 @@ func Sources(a, b *code.Source, options Options) (*Result, error) {
 
 // A job is what every part of one comparison shares.
 type job struct {
-	facets  code.Facets
-	filter  *filter
-	details bool
+	assembler string
+	facets    code.Facets
+	filter    *filter
+	details   bool
 }
 
 // compare adds to r the comparison of two sources, which are the member called file.

@@ -67,6 +67,7 @@ func (j *job) report(r *Result, file string, p *pairing, outcomes []outcome) err
 	var details *detailer
 	if j.details && len(functions)+len(data) > 0 {
 		details = newDetailer(p, j.facets)
+		details.assembler = j.assembler
 	}
 	describe := func(list *[]Change, entries []entry) error {
 		first := len(*list)

@@ -17,7 +17,7 @@ type unreadFile struct {
 func (j *job) compareUnread(r *Result, file string, a, b *code.Source) error {
 	why := cmp.Or(b.Unread, a.Unread)
 	var bytes Result
-	whole := job{facets: code.Behaviour, details: j.details}
+	whole := job{facets: code.Behaviour, details: j.details, assembler: j.assembler}
 	if err := whole.compareSymbols(&bytes, file, a, b); err != nil {
 		return err
 	}

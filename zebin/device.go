@@ -106,7 +106,7 @@ func deviceOfVersion(major, minor, revision uint32) Device {
 }
 
 // LookupDevice returns the device of a name that ocloc takes, such as "tgllp",
-// "dg2-g12", "bmg-g21-a0" or "12.55.8". The error lists the known names.
+// "dg2-g12", "bmg-g21-a0", "12.55.8" or "0x56a0". The error lists the known names.
 func LookupDevice(name string) (Device, error) {
 	var d Device
 	var major, minor, revision uint32
@@ -115,7 +115,7 @@ func LookupDevice(name string) (Device, error) {
 	} else {
 		// ocloc takes any letter case, and "adls" or "adl_s" for "adl-s".
 		plain := strings.NewReplacer("-", "", "_", "").Replace
-		want := plain(withoutStepping(strings.ToLower(name)))
+		want := plain(withoutStepping(nameOfPCI(strings.ToLower(name))))
 		d = findDevice(products, func(p product) bool { return slices.Contains(strings.Fields(plain(p.names)), want) })
 	}
 	if d.Name != "" {
@@ -125,7 +125,7 @@ func LookupDevice(name string) (Device, error) {
 	for _, p := range products {
 		known = append(known, strings.Fields(p.names)...)
 	}
-	return Device{}, fmt.Errorf("unknown device %q: give a version such as 12.55.8, or one of %s", name, strings.Join(known, ", "))
+	return Device{}, fmt.Errorf("unknown device %q: give a version such as 12.55.8, a PCI ID such as 0x56a0, or one of %s", name, strings.Join(known, ", "))
 }
 
 func withoutStepping(name string) string {

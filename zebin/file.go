@@ -33,6 +33,7 @@ const (
 	SectionGTPinInfo elf.SectionType = 0xff000012
 	SectionVISAAsm   elf.SectionType = 0xff000013
 	SectionMisc      elf.SectionType = 0xff000014
+	SectionPISA      elf.SectionType = 0xff000015
 )
 
 // TextPrefix, followed by a kernel's name, names the section of its code.

@@ -10,9 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sonde-tools/sonde/internal/format/ar"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/zebin/internal/fat"
 )
 
 // A Member is one file of a fat binary.
@@ -25,12 +26,10 @@ type Member struct {
 // Members lists the files of a fat binary, which is an ar archive, without
 // those that only align the next.
 func Members(archive []byte) ([]Member, error) {
-	all, err := ar.Members("the archive", archive)
+	all, err := fat.Members(archive)
 	var members []Member
 	for _, m := range all {
-		if !strings.HasPrefix(m.Name, "pad_") || Identify(m.Data) != Other {
-			members = append(members, Member{m.Name, m.Data})
-		}
+		members = append(members, Member{m.Name, m.Data})
 	}
 	return members, err
 }
@@ -57,22 +56,41 @@ type Result[T any] struct {
 }
 
 // Each calls fn, on all processors, for each zebin among paths: files, fat
-// binaries and directories of both. data is valid only during the call. The
-// results are in the order of the paths, and an error costs only its own input.
+// binaries, directories of both, and members, written as FILE:MEMBER. data is
+// valid only during the call. The results are in the order of the paths, and an
+// error costs only its own input.
 func Each[T any](paths []string, fn func(in Input, data []byte) (T, error)) ([]Result[T], error) {
+	return visitor[T]{fn: fn}.each(paths)
+}
+
+// EachFile is [Each], but gives fn a fat binary whole.
+func EachFile[T any](paths []string, fn func(in Input, data []byte) (T, error)) ([]Result[T], error) {
+	return visitor[T]{fn: fn, whole: true}.each(paths)
+}
+
+type visitor[T any] struct {
+	fn    func(Input, []byte) (T, error)
+	whole bool
+}
+
+func (v visitor[T]) each(paths []string) ([]Result[T], error) {
 	files, err := listFiles(paths)
 	if err != nil {
 		return nil, err
 	}
 	found := make([][]Result[T], len(files))
 	err = parallel.For(len(files), func(i int) error {
-		file, err := mapfile.Open(files[i].Path)
+		file, err := mapfile.Open(files[i].file)
 		if err != nil {
 			found[i] = []Result[T]{{Input: files[i].Input, Err: cmp.Or(errors.Unwrap(err), err)}}
 			return nil
 		}
 		defer file.Close()
-		found[i] = visit(files[i].Input, file.Data, files[i].named, fn)
+		if data, err := member(file.Data, files[i].member); err != nil {
+			found[i] = []Result[T]{{Input: files[i].Input, Err: err}}
+		} else {
+			found[i] = v.visit(files[i].Input, data, files[i].named)
+		}
 		return nil
 	})
 	results := slices.Concat(found...)
@@ -82,24 +100,47 @@ func Each[T any](paths []string, fn func(in Input, data []byte) (T, error)) ([]R
 	return results, err
 }
 
+// member returns one file of a fat binary, or all of data if path is empty.
+func member(data []byte, path string) ([]byte, error) {
+	if path == "" {
+		return data, nil
+	}
+	if Identify(data) != Archive {
+		return nil, advice.Errorf("the file is not a fat binary, so it has no member %q; name the file alone", path)
+	}
+	members, err := fat.Members(data)
+	var paths []string
+	for _, m := range members {
+		if m.Path == path {
+			return m.Data, nil
+		}
+		paths = append(paths, m.Path)
+	}
+	return nil, cmp.Or(err, advice.Errorf("there is no member %q; name one of %s", path, strings.Join(paths, ", ")))
+}
+
+func holdsZebin(archive []byte) bool {
+	members, _ := Members(archive)
+	return slices.ContainsFunc(members, func(m Member) bool { return Identify(m.Data) == Zebin })
+}
+
 // visit handles a file. One that the user did not name may be anything else.
-func visit[T any](in Input, data []byte, named bool, fn func(Input, []byte) (T, error)) []Result[T] {
+func (v visitor[T]) visit(in Input, data []byte, named bool) []Result[T] {
 	switch format := Identify(data); {
-	case format == Zebin:
-		value, err := fn(in, data)
+	case format == Zebin, format == Archive && v.whole && holdsZebin(data):
+		value, err := v.fn(in, data)
 		return []Result[T]{{Input: in, Value: value, Err: err}}
 	case format == Other && !named:
 		return nil
 	case format != Archive:
 		return []Result[T]{{Input: in, Err: format.refusal(), Skipped: !named}}
 	}
-	members, err := Members(data)
+	members, err := fat.Members(data)
 	var results []Result[T]
-	names := make(nameSet)
 	for _, m := range members {
 		if Identify(m.Data) != Archive {
-			member := Input{in.Path + "(" + m.Name + ")", filepath.Join(in.Name, names.claim(m.Name))}
-			results = append(results, visit(member, m.Data, false, fn)...)
+			inner := Input{in.Path + "(" + m.Name + ")", filepath.Join(in.Name, m.File)}
+			results = append(results, v.visit(inner, m.Data, false)...)
 		}
 	}
 	if named && err == nil && len(results) == 0 {
@@ -113,19 +154,31 @@ func visit[T any](in Input, data []byte, named bool, fn func(Input, []byte) (T, 
 
 type listedFile struct {
 	Input
-	named bool
+	file, member string
+	named        bool
+}
+
+// splitMember finds the longest path that exists and that a colon follows. A whole path that exists comes first.
+func splitMember(name string) (file, member string) {
+	for end := len(name); end > 0; end = strings.LastIndexByte(name[:end], ':') {
+		if _, err := os.Stat(name[:end]); err == nil && end != len(name)-1 {
+			return name[:end], name[min(end+1, len(name)):]
+		}
+	}
+	return name, ""
 }
 
 func listFiles(paths []string) ([]listedFile, error) {
 	var files []listedFile
-	names := make(nameSet)
+	names := make(fat.NameSet)
 	for _, path := range paths {
 		name := "."
 		if len(paths) > 1 {
-			name = names.claim(filepath.Base(path))
+			name = names.Claim(filepath.Base(path))
 		}
 		if info, err := os.Stat(path); err != nil || !info.IsDir() {
-			files = append(files, listedFile{Input{path, name}, true})
+			file, member := splitMember(path)
+			files = append(files, listedFile{Input{path, name}, file, member, true})
 			continue
 		}
 		err := fs.WalkDir(os.DirFS(path), ".", func(inner string, entry fs.DirEntry, err error) error {
@@ -139,7 +192,7 @@ func listFiles(paths []string) ([]listedFile, error) {
 				regular = err == nil && info.Mode().IsRegular()
 			}
 			if regular {
-				files = append(files, listedFile{in, false})
+				files = append(files, listedFile{in, in.Path, "", false})
 			}
 			return nil
 		})
@@ -148,24 +201,4 @@ func listFiles(paths []string) ([]listedFile, error) {
 		}
 	}
 	return files, nil
-}
-
-// A nameSet hands out the names of one directory's entries.
-type nameSet map[string]int
-
-func (s nameSet) claim(name string) string {
-	name = strings.Map(func(r rune) rune {
-		if r < ' ' || r == '/' || r == '\\' || r == ':' {
-			return '_'
-		}
-		return r
-	}, name[:min(len(name), 240)])
-	if name == "." || !filepath.IsLocal(name) {
-		name = "_" + name
-	}
-	for stem := strings.ToLower(name); s[strings.ToLower(name)] > 0; s[stem]++ {
-		name = fmt.Sprintf("%s~%d", stem, s[stem]+1)
-	}
-	s[strings.ToLower(name)]++
-	return name
 }

@@ -49,6 +49,9 @@ type Argument struct {
 // says, assign to the Data of the [SectionZeInfo] section.
 func (f *File) Kernels() ([]Kernel, error) {
 	s := f.SectionOfType(SectionZeInfo)
+	if s == nil && !slices.ContainsFunc(f.Sections, (*Section).IsKernel) {
+		return nil, nil // the compiler writes none for a program without kernels
+	}
 	if s == nil {
 		return nil, advice.Damagedf("damaged zebin: it has no .ze_info section")
 	}

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sonde-tools/sonde/internal/isa/iga"
 	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/zebin"
-	"github.com/sonde-tools/sonde/zebin/internal/iga"
 )
 
 // checkMoved checks that all that referred to a place in a kernel now refers to

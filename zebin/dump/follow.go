@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/internal/advice"
-	"github.com/sonde-tools/sonde/zebin/internal/iga"
+	"github.com/sonde-tools/sonde/internal/isa/iga"
 )
 
 // A follower says where an offset of a kernel is after an edit, or why it cannot.

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/isa/iga"
 	"github.com/sonde-tools/sonde/zebin"
-	"github.com/sonde-tools/sonde/zebin/internal/iga"
 )
 
 // Marks are comments that tie an offset in the tables to a place in a kernel's

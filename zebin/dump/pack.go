@@ -67,13 +67,20 @@ func (p *packer) warn(format string, args ...any) {
 	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
 }
 
-// Pack returns the zebin that dir describes, which [Unpack] or ocloc wrote.
+// Pack returns the zebin or fat binary that dir describes, which [Unpack] or ocloc wrote.
 //
 // Only kernels whose text was edited are assembled. Relocations, symbols and the
 // code offsets in .ze_info move with their instructions; an entry that was
 // itself edited is taken as right for the new code. If anything is wrong, or
 // cannot be moved, the error is [Problems].
 func Pack(ctx context.Context, dir string, options Options) (data []byte, warnings []string, err error) {
+	if isFat(dir) {
+		return packFat(ctx, dir, options)
+	}
+	return packZebin(ctx, dir, options)
+}
+
+func packZebin(ctx context.Context, dir string, options Options) (data []byte, warnings []string, err error) {
 	if info, err := os.Stat(dir); err != nil {
 		return nil, nil, err
 	} else if !info.IsDir() {

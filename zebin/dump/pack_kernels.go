@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/isa/iga"
 	"github.com/sonde-tools/sonde/zebin"
-	"github.com/sonde-tools/sonde/zebin/internal/iga"
 )
 
 // kernelAlignment is the unit to which the compiler pads a kernel, and the

@@ -12,8 +12,8 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
+	"github.com/sonde-tools/sonde/internal/isa/iga"
 	"github.com/sonde-tools/sonde/zebin"
-	"github.com/sonde-tools/sonde/zebin/internal/iga"
 )
 
 // An output is a file to be written.
@@ -22,11 +22,15 @@ type output struct {
 	data []byte
 }
 
-// Unpack writes the zebin in data to dir, which it makes if need be.
+// Unpack writes the zebin in data to dir, which it makes if need be. A fat binary
+// gets a folder there for each of its zebins.
 //
 // A kernel becomes text only if that text assembles back to its bytes. Any other
 // is written raw, with a warning that says why.
 func Unpack(ctx context.Context, data []byte, dir string, options Options) (warnings []string, err error) {
+	if zebin.Identify(data) == zebin.Archive {
+		return unpackFat(ctx, data, dir, options)
+	}
 	if len(data) > maxSize/2 {
 		return nil, errors.New("the zebin is over the limit of 512 MiB")
 	}

@@ -192,6 +192,9 @@ func (p *program) loadObject(o *object, f *code.Function) {
 	f.AddFact(code.ABI, "section", fmt.Sprintf("%s, of type %d", o.section.Name, uint32(o.section.Type)))
 	if o.section.Data == nil {
 		f.AddFact(code.Data, "zeros", strconv.FormatUint(o.size, 10))
+		if o.section.Align > 1 { // the driver aligns these, and no other sections
+			f.AddFactSince(code.Version2, code.ABI, "alignment", strconv.FormatUint(o.section.Align, 10))
+		}
 	}
 	for _, s := range o.symbols {
 		if s.Name == o.name {

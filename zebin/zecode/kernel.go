@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/isa/iga"
 	"github.com/sonde-tools/sonde/zebin"
-	"github.com/sonde-tools/sonde/zebin/internal/iga"
 	"github.com/sonde-tools/sonde/zebin/internal/zeinfo"
 )
 

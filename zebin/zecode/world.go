@@ -7,6 +7,7 @@ import (
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/world"
 	"github.com/sonde-tools/sonde/zebin"
+	"github.com/sonde-tools/sonde/zebin/internal/fat"
 )
 
 // World is Intel GPU code: zebins, and fat binaries of them.
@@ -41,17 +42,13 @@ func isFatBinary(data []byte) bool {
 
 // openFatBinary leaves out the members whose only job is to align the next.
 func openFatBinary(f world.File) (*code.Source, error) {
-	members, err := zebin.Members(f.Data)
+	members, err := fat.Members(f.Data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Name, err)
 	}
-	s, seen := &code.Source{}, map[string]int{}
+	s := &code.Source{}
 	for _, m := range members {
-		path := m.Name
-		if seen[m.Name]++; seen[m.Name] > 1 {
-			path = fmt.Sprintf("%s#%d", path, seen[m.Name])
-		}
-		s.Members = append(s.Members, code.Member{Path: path, Open: func() (*code.Source, error) { return f.OpenMember(m.Name, m.Data) }})
+		s.Members = append(s.Members, code.Member{Path: m.Path, Open: func() (*code.Source, error) { return f.OpenMember(m.Name, m.Data) }})
 	}
 	return s, nil
 }

@@ -17,12 +17,14 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/isa/iga"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/internal/zeinfo"
 )
 
 type program struct {
 	file    *zebin.File
+	version code.Version
 	arch    string
 	symbols []zebin.Symbol
 	info    metadata
@@ -48,12 +50,14 @@ type section struct {
 
 // Open returns the code of the zebin in data, which must not change until the
 // source is closed.
-func Open(data []byte) (*code.Source, error) {
+func Open(data []byte) (*code.Source, error) { return open(data, code.View{}) }
+
+func open(data []byte, view code.View) (*code.Source, error) {
 	f, err := zebin.Parse(data)
 	if err != nil {
 		return nil, err
 	}
-	p := &program{file: f, arch: archOf(f.Device(zebin.Device{})), sections: make([]section, len(f.Sections))}
+	p := &program{file: f, version: view.Version, arch: iga.Arch(f.Device(zebin.Device{}).Platform), sections: make([]section, len(f.Sections))}
 	p.parsed = [...]*zebin.Section{f.SectionOfType(elf.SHT_SYMTAB), f.SectionOfType(zebin.SectionZeInfo), f.Section(zebin.NotesSection)}
 	if err := p.readTables(); err != nil {
 		return nil, err
@@ -65,6 +69,9 @@ func Open(data []byte) (*code.Source, error) {
 	p.source = &code.Source{
 		Arch:   p.arch,
 		Loader: func(i int, want code.Facets, f *code.Function) error { return p.loaders[i](want, f) },
+	}
+	if f.SectionOfType(zebin.SectionPISA) != nil {
+		p.source.Reread = func(view code.View) (*code.Source, error) { return open(data, view) }
 	}
 	p.addKernels()
 	p.addData()
@@ -120,6 +127,8 @@ func (p *program) isData(i int) bool {
 		return false
 	case zebin.SectionSPIRV, zebin.SectionVISAAsm, zebin.SectionGTPinInfo:
 		return false
+	case zebin.SectionPISA: // like SPIR-V, it is the compiler's input
+		return !p.version.Has(code.Version2)
 	default:
 		forTools := s.Name == ".misc.buildOptions" || s.Name == ".note.intelgt.metrics" || strings.HasPrefix(s.Name, ".debug_")
 		return !forTools && !s.IsKernel() && !slices.Contains(p.parsed[:], s.Section)
@@ -147,6 +156,15 @@ func (p *program) loadProgram(_ code.Facets, f *code.Function) error {
 	for _, e := range p.info.others {
 		addEntry(f, e.key, e.node)
 	}
+	// The driver refuses a major version that is not its own, and lists kernels in this order.
+	if major, _, _ := strings.Cut(p.info.version.Text(), "."); major != "" && major != "1" {
+		f.AddFactSince(code.Version2, code.ABI, "major version", major)
+	}
+	if len(p.info.order) > 1 {
+		for _, name := range p.info.order {
+			f.AddFactSince(code.Version2, code.ABI, "kernel", name)
+		}
+	}
 	return err
 }
 
@@ -167,6 +185,7 @@ type metadata struct {
 	version *zeinfo.Node
 	kernels map[string][]entry // by name; from "kernels" and the lists beside it
 	others  []entry
+	order   []string // of the kernels
 }
 
 // An entry is a part of .ze_info, and the top-level key that it is under.
@@ -194,6 +213,9 @@ func readMetadata(f *zebin.File) (metadata, error) {
 		}
 	}
 	m.version = root.Get("version")
+	for kernel := range root.Get("kernels").Children() {
+		m.order = append(m.order, kernel.Get("name").Text())
+	}
 	for top := range root.Children() {
 		switch {
 		case top == m.version:

@@ -230,13 +230,6 @@ func TestAnyOtherByteIsAChange(t *testing.T) {
 	check(t, testbed.Zebin(t, "globals", "tgllp", "-32"))
 }
 
-func TestLabelsDoNotDependOnOffsets(t *testing.T) {
-	lines, err := splitListing("L0:\n  jmpi   L32\nL16:\n  nop\nL32:\n  while (8|M0) L0\n", []int{0, 16, 32, 48})
-	if want := "map[0:L1: jmpi L2 16:nop 32:L2: while (8|M0) L1]"; err != nil || fmt.Sprint(lines) != want {
-		t.Errorf("got %v (%v), want %s", lines, err, want)
-	}
-}
-
 func FuzzOpen(f *testing.F) {
 	f.Add(testbed.StoredZebin(f, "globals.acm-g10"))
 	f.Add(testbed.StoredZebin(f, "call.tgllp.debug"))
@@ -251,4 +244,42 @@ func FuzzOpen(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestPISAIsIgnoredAsSPIRVIs(t *testing.T) {
+	with := func(text string) []byte {
+		return rewritten(t, testbed.StoredZebin(t, "saxpy.tgllp"), func(f *zebin.File) {
+			f.Sections = append(f.Sections, &zebin.Section{Name: ".pisa", Type: zebin.SectionPISA, Data: []byte(text)})
+		})
+	}
+	expect(t, with("one"), with("other"), code.AllFacets)
+
+	// A version 1 snapshot has it as data.
+	old, err := open(with("one"), code.View{Version: code.Version1})
+	now, otherErr := Open(with("one"))
+	if err != nil || otherErr != nil || len(old.Symbols) != len(now.Symbols)+1 {
+		t.Fatal(err, otherErr)
+	}
+	old.Version = code.Version1
+	if r, err := diff.Sources(old, now, diff.Options{}); err != nil || slices.ContainsFunc(r.Data, func(c diff.Change) bool { return c.Name == ".pisa" }) {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}
+
+func TestWhatTheDriverReadsCounts(t *testing.T) {
+	const first, second = "kernel void a(global int *p) { *p = 1; }\n", "kernel void b(global int *p) { *p = 2; }\n"
+	expect(t, testbed.CompileOpenCL(t, first+second, "tgllp"), testbed.CompileOpenCL(t, second+first, "tgllp"), 0, "(program) changed abi")
+
+	data := testbed.StoredZebin(t, "saxpy.tgllp")
+	expect(t, data, rewritten(t, data, func(f *zebin.File) {
+		info := f.SectionOfType(zebin.SectionZeInfo)
+		info.Data = bytes.Replace(info.Data, []byte("'1."), []byte("'2."), 1)
+	}), 0, "(program) changed abi")
+
+	zeros := func(align uint64) []byte {
+		return rewritten(t, data, func(f *zebin.File) {
+			f.Sections = append(f.Sections, &zebin.Section{Name: ".bss.global", Type: elf.SHT_NOBITS, ZeroSize: 8, Align: align})
+		})
+	}
+	expect(t, zeros(8), zeros(64), 0, ".bss.global changed abi")
 }

@@ -80,7 +80,7 @@ hold code differs and was not read.`,
 		Args: cobra.ExactArgs(2),
 	}
 	sourceOptions := targetFlags(cmd)
-	addAssemblerFlag(cmd)
+	addAssemblerFlag(cmd, &options.Assembler)
 	flags := cmd.Flags()
 	flags.Var(&facets, "facets", "what to compare: all, or some of "+code.AllFacets.String())
 	flags.StringArrayVar(&options.Only, "only", nil, "compare only names or files that match `GLOB`")
@@ -136,7 +136,7 @@ func newFuncsCommand(e *env) *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	options := targetFlags(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error { return e.listCode(args[0], options, nil, 0) }
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return e.listCode(args[0], options, nil, 0, "") }
 	return e.outputFlag(cmd)
 }
 
@@ -153,7 +153,8 @@ constants. A FUNCTION is a name or a glob, and may name a variable too.
 		Args:    cobra.MinimumNArgs(1),
 	}
 	options := targetFlags(cmd)
-	addAssemblerFlag(cmd)
+	var assembler string
+	addAssemblerFlag(cmd, &assembler)
 	cmd.Flags().Var(&facets, "facets", "what to print: all, or some of "+code.AllFacets.String())
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		switch {
@@ -163,12 +164,12 @@ constants. A FUNCTION is a name or a glob, and may name a variable too.
 		default:
 			facets.Facets = code.Code.Set() | code.Data.Set()
 		}
-		return e.listCode(args[0], options, args[1:], facets.Facets)
+		return e.listCode(args[0], options, args[1:], facets.Facets, assembler)
 	}
 	return e.outputFlag(cmd)
 }
 
-func (e *env) listCode(name string, options *sonde.Options, only []string, facets code.Facets) error {
+func (e *env) listCode(name string, options *sonde.Options, only []string, facets code.Facets, assembler string) error {
 	keepHeapTight(name)
 	open := sonde.OpenSource
 	if facets == 0 && !e.json {
@@ -180,7 +181,7 @@ func (e *env) listCode(name string, options *sonde.Options, only []string, facet
 	}
 	defer source.Close()
 	return e.print(modeFor(source.FromMemory), func(w *bufio.Writer, style report.Style) error {
-		r := report.CodeReport{Out: w, Style: style, JSON: e.json, Warn: e.warn, Only: only, Disassemble: facets}
+		r := report.CodeReport{Out: w, Style: style, JSON: e.json, Warn: e.warn, Only: only, Disassemble: facets, Assembler: assembler}
 		return r.Write(source)
 	})
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/zebin"
 	"github.com/sonde-tools/sonde/zebin/dump"
-	"github.com/sonde-tools/sonde/zebin/zecode"
 )
 
 func init() { register(newZebinCommand) }
@@ -47,15 +46,15 @@ func (d *deviceFlag) Set(name string) error {
 }
 
 func addDeviceFlag(cmd *cobra.Command, device *zebin.Device) {
-	cmd.Flags().Var((*deviceFlag)(device), "device", "the device, as ocloc names it, for a file whose notes do not")
+	cmd.Flags().Var((*deviceFlag)(device), "device", "the device, as ocloc names it or as a PCI ID, for a file whose notes do not")
 }
 
 const assemblerHelp = "the `PATH` of iga64, for Intel GPU code, if it is not on PATH"
 
 // addAssemblerFlag is for the commands that print any source's instructions.
-func addAssemblerFlag(cmd *cobra.Command) {
+func addAssemblerFlag(cmd *cobra.Command, assembler *string) {
 	cmd.Flags().Func("iga", assemblerHelp, func(path string) error {
-		zecode.UseAssembler(path)
+		*assembler = path
 		_, err := exec.LookPath(path)
 		return err
 	})
@@ -82,7 +81,7 @@ func newZebinInfoCommand(e *env) *cobra.Command {
 		Long: `Show a zebin's device, and for each kernel its SIMD width, general registers (GRF),
 shared local memory (SLM), spilled bytes, size and arguments.
 
-A PATH is a zebin, a fat binary, or a directory of them.`,
+A PATH is a zebin, a fat binary, FILE:MEMBER for one zebin of that, or a directory.`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, paths []string) error {
 			results, err := zebin.Each(paths, func(in zebin.Input, data []byte) (report.ZebinInfo, error) {
@@ -155,7 +154,8 @@ func newZebinUnpackCommand(e *env) *cobra.Command {
 		Long: `Take a zebin apart into DIR, in the format of 'ocloc disasm'. Most of the files'
 names start with a dot. Packing DIR gives the same bytes again.
 
-Several files, a fat binary or a directory get a folder in DIR for each zebin.`,
+Several files, a fat binary or a directory get a folder in DIR for each zebin.
+FILE:MEMBER names one zebin of a fat binary.`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			return unpackZebins(cmd.Context(), e, paths, dir, options, e.warn)
@@ -168,7 +168,7 @@ Several files, a fat binary or a directory get a folder in DIR for each zebin.`,
 }
 
 func unpackZebins(ctx context.Context, e *env, paths []string, dir string, options dump.Options, warn func(...string)) error {
-	results, err := zebin.Each(paths, func(in zebin.Input, data []byte) ([]string, error) {
+	results, err := zebin.EachFile(paths, func(in zebin.Input, data []byte) ([]string, error) {
 		return dump.Unpack(ctx, data, filepath.Join(dir, in.Name), options)
 	})
 	if err != nil {
@@ -202,7 +202,8 @@ func newZebinPackCommand(e *env) *cobra.Command {
 		Use:     "pack DIR -o FILE",
 		Example: "  sonde zebin pack dump -o edited.bin",
 		Short:   "Put a zebin together from what unpack or ocloc wrote",
-		Long: `Put a zebin together from a directory that 'sonde zebin unpack' or 'ocloc disasm' wrote.
+		Long: `Put a zebin or a fat binary together from a directory that 'sonde zebin unpack' or
+'ocloc disasm' wrote.
 
 Only kernels whose text was edited are assembled, and their relocations and symbols
 move with their instructions. Nothing is written unless the whole directory is sound.`,

@@ -28,6 +28,9 @@ type CodeReport struct {
 	// Disassemble are the facets to print; with none, only names are.
 	Disassemble code.Facets
 
+	// Assembler is the path of iga64, if it is not on PATH.
+	Assembler string
+
 	entries []functionJSON
 	warned  sync.Map
 }
@@ -167,6 +170,7 @@ func (f *codeFile) collect() error {
 		}
 		e.Facets, e.Unknown = append(e.Facets, (fn.Facets()&want).Names()...), fn.Unknown
 		if f.Disassemble != 0 {
+			scratch.lister.Assembler = f.Assembler
 			f.warnOnce(scratch.lister.List(f.names, fn, f.Disassemble, func(l *listing.Line) {
 				e.Lines = append(e.Lines, lineJSON{l.Facet.String(), l.Heading, Hex(l.Address), hex.EncodeToString(l.Bytes), l.Label, string(l.Text), l.Source})
 			}))
@@ -190,6 +194,7 @@ func (f *codeFile) appendListing(dst []byte, scratch *codeScratch, at int) ([]by
 		dst = append(dst, "  "+f.Style.yellow(Safe(fn.Unknown))+"\n"...)
 	}
 	lastFacts := code.Facet(0xff)
+	scratch.lister.Assembler = f.Assembler
 	f.warnOnce(scratch.lister.List(f.names, fn, f.Disassemble, func(l *listing.Line) {
 		if l.Bytes == nil && l.Facet != lastFacts {
 			l.Heading, lastFacts = l.Facet.String(), l.Facet

@@ -21,6 +21,9 @@ type Member struct {
 	Name string
 	Data []byte // part of the archive's bytes
 
+	// Header is the offset of the member's header, and End that of the end of its Data.
+	Header, End int
+
 	// Thin says that Data is absent, and Name is a path from the archive's directory.
 	Thin bool
 
@@ -40,7 +43,9 @@ func Members(name string, data []byte) ([]Member, error) {
 	var members []Member
 	r := newReader(name, data)
 	for r.Len() > 0 {
+		header := int(r.Offset())
 		if m, isFile := r.next(); isFile {
+			m.Header = header
 			members = append(members, m)
 		}
 	}
@@ -94,6 +99,7 @@ func (r *reader) next() (m Member, isFile bool) {
 	m.Thin = r.thin && !isTable
 	if !m.Thin {
 		m.Data = r.Bytes(size)
+		m.End = int(r.Offset())
 		r.Align(2)
 	}
 	if m.Name == "//" {

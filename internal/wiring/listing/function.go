@@ -21,6 +21,9 @@ type Line struct {
 
 // A Lister lists one function at a time, and keeps its storage between them.
 type Lister struct {
+	// Assembler is for a [code.BlockPrinter].
+	Assembler string
+
 	writer  Writer
 	scanned []code.Instruction // by the search for labels, so that none is scanned twice
 	places  []code.Target
@@ -38,7 +41,7 @@ func (l *Lister) List(names *Names, f *code.Function, facets code.Facets, yield 
 	if w.Label == nil {
 		w.Label = l.label
 	}
-	w.Names = names
+	w.Names, w.Assembler = names, l.Assembler
 	w.start(f)
 	set := code.Lookup(f.Arch)
 	l.findLabels(set, f)

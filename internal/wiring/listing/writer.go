@@ -18,6 +18,9 @@ type Writer struct {
 	Names    *Names
 	Function *code.Function
 
+	// Assembler is for a [code.BlockPrinter].
+	Assembler string
+
 	// Label names a place in the function, or returns "" to have its offset shown.
 	Label func(place code.Target) string
 
@@ -48,7 +51,7 @@ func (w *Writer) AppendLine(dst []byte, c *Cursor) []byte {
 	if w.printedBlock != c.Block {
 		w.printedBlock, w.printed = c.Block, nil
 		if printer, ok := c.set.(code.BlockPrinter); ok {
-			w.printed, w.printErr = printer.PrintBlock(w.Function.Arch, c.Block)
+			w.printed, w.printErr = printer.PrintBlock(w.Function.Arch, c.Block, w.Assembler)
 		}
 	}
 	if w.printed != nil {

@@ -1,4 +1,4 @@
-package zecode
+package iga
 
 import (
 	"context"
@@ -6,13 +6,10 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-
-	"github.com/sonde-tools/sonde/code"
-	"github.com/sonde-tools/sonde/zebin"
-	"github.com/sonde-tools/sonde/zebin/internal/iga"
 )
 
-const family = "intel-gpu"
+// Family is the Arch of all Intel GPU code. A slash and a variant may follow.
+const Family = "intel-gpu"
 
 // variants name iga64's platforms in an Arch. Snapshots store these names.
 var variants = [...]struct{ platform, name string }{
@@ -21,50 +18,32 @@ var variants = [...]struct{ platform, name string }{
 	{"2", "xe2"}, {"3", "xe3"}, {"3pxpc", "xe3p"},
 }
 
-func archOf(d zebin.Device) string {
+// Arch returns that of a platform, which may be unknown.
+func Arch(platform string) string {
 	for _, v := range variants {
-		if v.platform == d.Platform {
-			return family + "/" + v.name
+		if v.platform == platform {
+			return Family + "/" + v.name
 		}
 	}
-	return family
+	return Family
 }
 
-func init() { UseAssembler("") }
-
-// UseAssembler makes listings run the iga64 at path, and not the one on PATH.
-func UseAssembler(path string) { code.Register(family, instructionSet{path}) }
-
-type instructionSet struct{ assembler string }
-
-// Scan gives no targets: branches never leave their section, and count by their bytes.
-func (instructionSet) Scan(text []byte, _ uint64) code.Instruction {
-	return code.Instruction{Len: iga.InstructionSize(text)}
-}
-
-func (instructionSet) AppendText(dst, text []byte, _ uint64, operands []code.Operand) []byte {
-	dst = fmt.Appendf(dst, "% x", text)
-	for _, o := range operands {
-		dst = append(append(dst, "  // "...), o.Text...)
-	}
-	return dst
-}
-
-func (s instructionSet) PrintBlock(arch string, b *code.Block) (map[int]string, error) {
-	if len(b.Bytes) == 0 {
+// Listing returns the text of each instruction by its offset. It runs the iga64 that [Find] gives for path.
+func Listing(path, arch string, code []byte) (map[int]string, error) {
+	if len(code) == 0 {
 		return nil, nil
 	}
-	tool, err := iga.Find(s.assembler)
+	tool, err := Find(path)
 	if err != nil {
 		return nil, err
 	}
 	for _, v := range variants {
-		if arch == family+"/"+v.name {
-			r := tool.Disassemble(context.Background(), v.platform, [][]byte{b.Bytes})[0]
+		if arch == Family+"/"+v.name {
+			r := tool.Disassemble(context.Background(), v.platform, [][]byte{code})[0]
 			if r.Err != nil {
 				return nil, r.Err
 			}
-			return splitListing(string(r.Output), iga.Offsets(b.Bytes))
+			return splitListing(string(r.Output), Offsets(code))
 		}
 	}
 	return nil, errors.New("the file names no device that sonde knows")
