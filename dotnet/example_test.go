@@ -9,9 +9,20 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 )
 
-// Follow each reference to a member of another assembly.
+// Follow each reference to a member of another assembly. Run it beside a folder
+// that `dotnet publish -o publish` made of a project called App.
 func Example() {
-	resolver, err := dotnet.NewResolver([]string{"publish", "/usr/share/dotnet/shared/Microsoft.NETCore.App/10.0.0"}, dotnet.Options{})
+	graph, err := dotnet.Dependencies([]string{"publish/App.dll"}, dotnet.Environment{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	dirs := []string{"publish"}
+	for _, app := range graph.Applications {
+		for _, framework := range app.Frameworks {
+			dirs = append(dirs, framework.Dir)
+		}
+	}
+	resolver, err := dotnet.NewResolver(dirs, dotnet.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 )
 
-// List each type's methods.
+// List each type's methods, of the App.dll in the working directory.
 func Example() {
 	module, err := dotnet.Load("App.dll", dotnet.Options{})
 	if err != nil {

@@ -66,6 +66,7 @@ func (l *loader) addDetails(subject string, t metadata.Token) {
 	for row := range l.Find(metadata.CustomAttributeParent, t) {
 		l.addFact(factName(subject, "attribute"), l.attribute(row))
 	}
+	l.addAttributeOrder(subject, first)
 	for row := range l.Find(metadata.ConstantParent, t) {
 		l.addFact(factName(subject, "value"), constantText(l.Uint(metadata.ConstantType, row), l.Blob(metadata.ConstantValue, row)))
 	}

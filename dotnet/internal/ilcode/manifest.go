@@ -20,6 +20,8 @@ func (a *assembly) listData(s *code.Source) {
 		}
 	}
 	add(true, "(assembly)", (*loader).loadAssembly)
+	add(true, orderName, (*loader).loadOrder)
+	s.Symbols[len(s.Symbols)-1].Since = code.Version2
 	add(true, "(image)", (*loader).loadImage)
 	add(a.Rows(metadata.AssemblyRef)+a.Rows(metadata.File) > 0, "(references)", (*loader).loadReferences)
 	add(a.Rows(metadata.ExportedType) > 0, "(forwarded types)", (*loader).loadForwarders)

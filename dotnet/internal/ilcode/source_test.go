@@ -45,7 +45,7 @@ func TestRebuilds(t *testing.T) {
 	base, moved := build(), build("-d:MOVED")
 
 	t.Run("moved", func(t *testing.T) {
-		if r := compare(base, moved, code.Behaviour); r.Differs() || r.Same < 60 {
+		if r := compare(base, moved, code.Behaviour); !slices.Equal(changes(r), []string{orderName + " changed data"}) || r.Same < 60 {
 			t.Errorf("got %q and %d the same", changes(r), r.Same)
 		}
 		if bytes.Contains(testbed.Read(t, moved), []byte("<Later>d__5")) || !bytes.Contains(testbed.Read(t, base), []byte("<Later>d__5")) {
@@ -58,6 +58,7 @@ func TestRebuilds(t *testing.T) {
 	t.Run("changed", func(t *testing.T) {
 		got := changes(compare(base, build("-d:MOVED,CHANGED"), code.Behaviour))
 		want := []string{
+			orderName + " changed data",
 			"<PrivateImplementationDetails> changed data",
 			"Acme.ChangedConstant changed data",
 			"Acme.ChangedFieldOrder changed data",
