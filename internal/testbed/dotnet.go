@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -21,8 +22,55 @@ var DotnetVersions = []int{8, 9, 10}
 // NeedDotnet returns the installation of a major version.
 func NeedDotnet(t T, major int) Dotnet {
 	t.Helper()
-	root := filepath.Join(Toolchain(t, fmt.Sprint("dotnet", major)), "lib", "dotnet")
+	d, ok := findDotnet(major)
+	if !ok {
+		Missing(t, fmt.Sprintf(".NET %d, on PATH or from .ci/install", major))
+	}
+	return d
+}
+
+// OldestDotnet returns the oldest version that is installed. What is compiled for it runs on the others.
+func OldestDotnet(t T) Dotnet {
+	t.Helper()
+	for _, major := range DotnetVersions {
+		if d, ok := findDotnet(major); ok {
+			return d
+		}
+	}
+	return NeedDotnet(t, DotnetVersions[0])
+}
+
+// FirstDotnet returns the earliest servicing release of a major version that conda-forge has.
+func FirstDotnet(t T, major int) Dotnet {
+	t.Helper()
+	root := filepath.Join(Toolchain(t, fmt.Sprint("dotnet", major, "-first")), "lib", "dotnet")
 	return Dotnet{major, root, onlyMatch(t, root, "shared", "Microsoft.NETCore.App", "*")}
+}
+
+// findDotnet looks among the toolchains, and then beside the dotnet on PATH.
+func findDotnet(major int) (Dotnet, bool) {
+	onPath, _ := exec.LookPath("dotnet")
+	for _, host := range []string{filepath.Join(ToolchainDir(), fmt.Sprint("dotnet", major), "lib", "dotnet", "dotnet"), onPath} {
+		host, err := filepath.EvalSymlinks(host)
+		root := filepath.Dir(host)
+		if framework := newest(root, "shared", "Microsoft.NETCore.App", fmt.Sprint(major, ".*")); err == nil && framework != "" {
+			return Dotnet{major, root, framework}, true
+		}
+	}
+	return Dotnet{}, false
+}
+
+// anySDK is [DotnetSDK] for a test that needs only the compiler, which an older SDK has too.
+func anySDK(t T) (string, Dotnet) {
+	t.Helper()
+	for _, major := range slices.Backward(DotnetVersions) {
+		if d, ok := findDotnet(major); ok {
+			if sdk := newest(d.Root, "sdk", fmt.Sprint(major, ".*")); sdk != "" {
+				return sdk, d
+			}
+		}
+	}
+	return DotnetSDK(t)
 }
 
 // DotnetSDK returns the folder of the SDK, and the installation that it runs on.
@@ -34,11 +82,22 @@ func DotnetSDK(t T) (string, Dotnet) {
 
 func onlyMatch(t T, pattern ...string) string {
 	t.Helper()
-	matches, _ := filepath.Glob(filepath.Join(pattern...))
-	if len(matches) == 0 {
+	match := newest(pattern...)
+	if match == "" {
 		Missing(t, filepath.Join(pattern...))
 	}
-	return matches[len(matches)-1]
+	return match
+}
+
+// newest returns the match with the highest version in its name, or "".
+func newest(pattern ...string) (best string) {
+	matches, _ := filepath.Glob(filepath.Join(pattern...))
+	for _, match := range matches { // they are sorted as text, in which 8.0.15 is before 8.0.4
+		if len(match) >= len(best) {
+			best = match
+		}
+	}
+	return best
 }
 
 // Command returns the command that runs an assembly on this installation.
@@ -75,10 +134,11 @@ func (d Dotnet) Library(t T, out string, args ...string) string {
 // compile runs the SDK's compiler directly, which needs no project and no NuGet.
 func (d Dotnet) compile(t T, out, target string, args []string) {
 	t.Helper()
-	sdk, host := DotnetSDK(t)
+	sdk, host := anySDK(t)
 	// A real build uses the reference pack. Without one, the output names
 	// System.Private.CoreLib directly.
-	references, _ := filepath.Glob(filepath.Join(d.Root, "packs", "Microsoft.NETCore.App.Ref", "*", "ref", "*", "*.dll"))
+	pack := newest(d.Root, "packs", "Microsoft.NETCore.App.Ref", fmt.Sprint(d.Major, ".*"))
+	references, _ := filepath.Glob(filepath.Join(pack, "ref", "*", "*.dll"))
 	if len(references) == 0 {
 		references, _ = filepath.Glob(filepath.Join(d.Framework, "*.dll"))
 	}

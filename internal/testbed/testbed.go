@@ -4,6 +4,7 @@ package testbed
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -56,17 +57,17 @@ func NeedFile(t T, path, debianPackage string) string {
 	return path
 }
 
-// Toolchain returns the prefix of a conda-forge environment that .ci/run
-// installs: jdk8, jdk11, jdk17, jdk21, jdk25, dotnet8, dotnet9 or dotnet10. They
-// are under $SONDE_TOOLCHAINS, or sonde/toolchains in the user's cache directory.
+// ToolchainDir returns $SONDE_TOOLCHAINS, or sonde/toolchains in the user's cache directory.
+func ToolchainDir() string {
+	cache, _ := os.UserCacheDir()
+	return cmp.Or(os.Getenv("SONDE_TOOLCHAINS"), filepath.Join(cache, "sonde", "toolchains"))
+}
+
+// Toolchain returns the prefix of a conda-forge environment that .ci/install
+// puts in ToolchainDir, such as jdk21 or dotnet10.
 func Toolchain(t T, name string) string {
 	t.Helper()
-	dir := os.Getenv("SONDE_TOOLCHAINS")
-	if dir == "" {
-		cache, _ := os.UserCacheDir()
-		dir = filepath.Join(cache, "sonde", "toolchains")
-	}
-	prefix, err := filepath.EvalSymlinks(filepath.Join(dir, name))
+	prefix, err := filepath.EvalSymlinks(filepath.Join(ToolchainDir(), name))
 	if err != nil {
 		Missing(t, "the toolchain "+name+" (see .ci/run)")
 	}

@@ -41,7 +41,7 @@ func workload(t testing.TB, name string, flags ...string) string {
 	if built.paths[key] == "" {
 		out := filepath.Join(built.dir, fmt.Sprint(len(built.paths)), name+".dll")
 		args := append([]string{"-nowarn:CA2014", testbed.Workload(t, "coreclr", name+".cs")}, flags...)
-		built.paths[key] = testbed.NeedDotnet(t, testbed.DotnetVersions[0]).Program(t, out, args...)
+		built.paths[key] = testbed.OldestDotnet(t).Program(t, out, args...)
 	}
 	return built.paths[key]
 }
@@ -50,6 +50,7 @@ func workload(t testing.TB, name string, flags ...string) string {
 func command(dotnet testbed.Dotnet, assembly string, args ...string) *exec.Cmd {
 	isSetting := func(arg string) bool { return strings.Contains(arg, "=") }
 	cmd := dotnet.Command(assembly, slices.DeleteFunc(slices.Clone(args), isSetting)...)
+	cmd.Args = slices.Insert(cmd.Args, 1, "--fx-version", filepath.Base(dotnet.Framework)) // one root may hold several
 	// A small heap keeps gcore from writing a gigabyte of reserved zeros.
 	cmd.Env = append(cmd.Env, "DOTNET_ROLL_FORWARD=Major", "DOTNET_GCHeapHardLimit=0x10000000", "MALLOC_ARENA_MAX=1")
 	cmd.Env = append(cmd.Env, slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return !isSetting(arg) })...)

@@ -90,17 +90,23 @@ func TestFramesEqualWhatThreadsRecorded(t *testing.T) {
 			if checkOracle(t, d, oracle, source.name != "minidump"); source.name == "minidump" {
 				continue // it has no heap, and so no names or locks
 			}
-			checkDeadlock(t, d)
-			if len(d.Warnings) > 0 {
-				t.Errorf("warnings: %q", d.Warnings)
-			}
-			checkFrames(t, d, "worker-0", "Workload.Target.Cold(int32) [tier0]")
-			checkFrames(t, d, "worker-1", "Workload.Target.Hot(int32, bool) [tier1]")
-			checkFrames(t, d, "generic", "Workload.Box`1.Hold<T=string, U=int64>(int64)")
-			checkFrames(t, d, "funclet", "Workload.Target.Funclet() :94 [tier0] exception handler", "Workload.Target.Throw() :99", "Workload.Target.Funclet() :91")
-			checkFrames(t, d, "callback", "Workload.Target.Compare", "native", "qsort", "dotnet Workload.Target.qsort", "Workload.Target.Sort")
+			checkTarget(t, d)
 		}
 	})
+}
+
+// checkTarget checks what the oracle does not say of a dump of Target.
+func checkTarget(t *testing.T, d *stack.Dump) {
+	t.Helper()
+	checkDeadlock(t, d)
+	if len(d.Warnings) > 0 {
+		t.Errorf("warnings: %q", d.Warnings)
+	}
+	checkFrames(t, d, "worker-0", "Workload.Target.Cold(int32) [tier0]")
+	checkFrames(t, d, "worker-1", "Workload.Target.Hot(int32, bool) [tier1]")
+	checkFrames(t, d, "generic", "Workload.Box`1.Hold<T=string, U=int64>(int64)")
+	checkFrames(t, d, "funclet", "Workload.Target.Funclet() :94 [tier0] exception handler", "Workload.Target.Throw() :99", "Workload.Target.Funclet() :91")
+	checkFrames(t, d, "callback", "Workload.Target.Compare", "native", "qsort", "dotnet Workload.Target.qsort", "Workload.Target.Sort")
 }
 
 // checkFrames looks in a thread's description for texts, in order. One without a line matches any.
