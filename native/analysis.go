@@ -31,15 +31,15 @@ func (r *Runtime) ruleWithoutTables(at *site, fallback rule) rule {
 	if unsized {
 		start, end = m.entries().around(addr)
 	}
-	l := m.layoutAt(start, end, unsized, at)
+	frame := m.frameAt(start, end, unsized, at)
 	switch {
-	case l.outermost:
+	case frame.Outermost:
 		return fail(stack.ErrBottom)
-	case l.depth == 0 && l.fp == 0:
+	case !frame.Known():
 		return fallback
 	}
 	return func(s *stepper, c *stack.Cursor) error {
-		if caller := *c; s.stepByLayout(&caller, &l) {
+		if caller := *c; s.stepByFrame(&caller, &frame) {
 			*c = caller
 			return nil
 		}
@@ -58,24 +58,23 @@ func afterClone(inParent rule) rule {
 	}
 }
 
-// layoutAt analyses the function between two addresses of the file, or if several is set, the functions.
-func (m *module) layoutAt(start, end uint64, several bool, at *site) layout {
+// frameAt analyses the function between two addresses of the file, or if several is set, the functions.
+func (m *module) frameAt(start, end uint64, several bool, at *site) x86.Frame {
 	if m.file() == nil || start == end {
-		return layout{}
+		return x86.Frame{}
 	}
 	text := m.file().From(start)
-	f := flow{text: text[:min(uint64(len(text)), end-start)], offset: int(uint64(at.pc.Addr()-m.Bias) - start), returning: !at.pc.IsExact(), several: several}
-	return f.follow()
+	return x86.FrameAt(x86.Question{
+		Code: text[:min(uint64(len(text)), end-start)], Several: several,
+		Offset: int(uint64(at.pc.Addr()-m.Bias) - start), Returning: !at.pc.IsExact(),
+	})
 }
 
-// calleeSaved pairs the numbers of registers in instructions with those in DWARF.
-var calleeSaved = map[x86.Reg]arch.Reg{x86.RBX: arch.RBX, x86.RBP: arch.RBP, x86.R12: arch.R12, x86.R13: arch.R13, x86.R14: arch.R14, x86.R15: arch.R15}
-
-func (s *stepper) stepByLayout(c *stack.Cursor, l *layout) bool {
-	cfa, foundBy := c.SP()+process.Addr(l.depth), foundByAnalysis
-	if fp, known := c.FP(); known && l.fp != 0 {
-		cfa, foundBy = fp+process.Addr(l.fp), foundByFramePointer
-	} else if l.depth == 0 {
+func (s *stepper) stepByFrame(c *stack.Cursor, frame *x86.Frame) bool {
+	cfa, foundBy := c.SP()+process.Addr(frame.Depth), foundByAnalysis
+	if fp, known := c.FP(); known && frame.FP != 0 {
+		cfa, foundBy = fp+process.Addr(frame.FP), foundByFramePointer
+	} else if frame.Depth == 0 {
 		return false
 	}
 	if cfa <= c.SP() {
@@ -84,10 +83,8 @@ func (s *stepper) stepByLayout(c *stack.Cursor, l *layout) bool {
 	r := process.Reader{Memory: c.Stack}
 	returnAddress := r.U64(cfa - 8)
 	c.Regs.Keep(c.Arch.CalleeSaved)
-	for encoded, reg := range calleeSaved {
-		if distance := l.saved[encoded]; distance != 0 {
-			c.Regs.Set(reg, r.U64(cfa-process.Addr(distance)))
-		}
+	for reg, distance := range frame.CalleeSaved() {
+		c.Regs.Set(reg, r.U64(cfa-process.Addr(distance)))
 	}
 	c.FoundBy = foundBy
 	return r.Err == nil && s.returnTo(c, returnAddress, cfa) == nil && s.isReturnAddress(c.PC.Addr())
@@ -95,17 +92,17 @@ func (s *stepper) stepByLayout(c *stack.Cursor, l *layout) bool {
 
 // recoverFP works out rbp in a frame whose callees never saved it, so that a
 // blocked thread need not be stopped for it. Entry is the function's address.
-func (s *stepper) recoverFP(c *stack.Cursor, l layout, entry process.Addr) bool {
-	if l.fp != 0 && l.depth != 0 {
-		cfa := c.SP() + process.Addr(l.depth)
+func (s *stepper) recoverFP(c *stack.Cursor, frame x86.Frame, entry process.Addr) bool {
+	if frame.FP != 0 && frame.Depth != 0 {
+		cfa := c.SP() + process.Addr(frame.Depth)
 		if returnAddress, err := word(c, cfa-8); err == nil && s.isReturnAddress(process.Addr(returnAddress)) {
-			c.Regs.Set(arch.RBP, uint64(cfa)-uint64(l.fp))
+			c.Regs.Set(arch.RBP, uint64(cfa)-uint64(frame.FP))
 			return true
 		}
 	}
 	// The frame's size depends on data. If no stop can tell, look for the call of this very function.
 	const farthest = 1 << 20
-	if c.Thread.NoStop == "" || l.fp != 16 {
+	if c.Thread.NoStop == "" || frame.FP != 16 {
 		return false
 	}
 	for fp := c.SP(); fp < c.SP()+farthest; fp += 8 {
@@ -139,17 +136,12 @@ func inPLT(f *elf.File, addr uint64) (pushed process.Addr, ok bool) {
 		}
 		return 0, true
 	}
-	l := layout{depth: 8}
-	var in x86.Inst
-	for at := offset &^ (entrySize - 1); at < offset; at += uint64(in.Len) {
-		in.Scan(plt.Data[at:])
-		l.apply(&in, plt.Data[at:])
-	}
+	frame, _ := x86.FrameAfter(plt.Data[offset&^(entrySize-1) : offset])
 	// The first entry calls the resolver. It starts with a push, and is entered with one word pushed.
 	if offset < entrySize && strings.HasPrefix(string(plt.Data[:min(2, len(plt.Data))]), "\xff\x35") {
-		l.grow(8)
+		frame.Apply(x86.Effect{Op: x86.PushMemory})
 	}
-	return process.Addr(l.depth - 8), l.depth != 0
+	return process.Addr(frame.Depth - 8), frame.Depth != 0
 }
 
 // entries are the places that are called or have their address taken, in order: in a module without symbols, the starts of most functions.
@@ -168,10 +160,9 @@ func findEntries(f *elf.File) *entries {
 			return new(entries)
 		}
 		e = append(e, segment.Addr, segment.Addr+uint64(len(text)))
-		var in x86.Inst
-		for at := 0; at < len(text); at += int(in.Len) {
-			if in.Scan(text[at:]); in.Flow == x86.Call || in.RIPRelative && in.Is(x86.Map1Byte, 0x8d) {
-				target, _ := in.Target(text[at:], segment.Addr+uint64(at))
+		for in := range x86.Each(text, segment.Addr) {
+			if in.Flow == x86.Call || in.RIPRelative && in.Is(x86.Map1Byte, 0x8d) {
+				target, _ := in.Target(in.Code, in.Addr)
 				e = append(e, target)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
@@ -18,11 +19,11 @@ func cfiRule(at *site, fde *cfi.FDE, row *cfi.Row) rule {
 	if returnAddress.Kind == cfi.Undefined {
 		return fail(stack.ErrBottom)
 	}
-	layout := sync.OnceValue(func() layout { return at.module.layoutAt(fde.Start, fde.End, false, at) })
+	frame := sync.OnceValue(func() x86.Frame { return at.module.frameAt(fde.Start, fde.End, false, at) })
 	return func(s *stepper, c *stack.Cursor) error {
 		cfa, err := s.findCFA(c, row)
 		if _, hasFP := c.FP(); errors.Is(err, stack.ErrNoRegister) && !hasFP && c.Arch == arch.AMD64 {
-			if s.recoverFP(c, layout(), at.module.Bias+process.Addr(fde.Start)) {
+			if s.recoverFP(c, frame(), at.module.Bias+process.Addr(fde.Start)) {
 				cfa, err = s.findCFA(c, row)
 			}
 		}

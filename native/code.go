@@ -53,19 +53,9 @@ func (c nearbyCode) isSignalReturn(a *arch.Arch, exact bool) bool {
 // followsCall reports whether a call instruction can end at the address.
 func (c nearbyCode) followsCall(a *arch.Arch) bool {
 	if a == arch.ARM64 {
-		if len(c.before) < arm64.Len {
-			return false
-		}
-		flow := arm64.At(c.before[len(c.before)-arm64.Len:]).Flow()
-		return flow == arm64.Call || flow == arm64.IndirectCall
+		return arm64.EndsInCall(c.before)
 	}
-	var in x86.Inst
-	for start := range c.before {
-		if rest := c.before[start:]; in.Scan(rest) && int(in.Len) == len(rest) && (in.Flow == x86.Call || in.Flow == x86.IndirectCall) {
-			return true
-		}
-	}
-	return false
+	return x86.EndsInCall(c.before)
 }
 
 // isReturnAddress is the check on a caller that was not found by unwind tables.

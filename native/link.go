@@ -12,6 +12,7 @@ import (
 // return address lies there: first in Go, and second in gcc's frame record.
 // The call before that address names the caller, and it must call the leaf in just one place.
 func (s *stepper) recoverLink(c *stack.Cursor) bool {
+	const longestFunction = 512 << 10 // bounds the search of a caller
 	leaf := s.current
 	if leaf.module == nil || leaf.module.file() == nil {
 		return false

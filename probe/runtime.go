@@ -123,7 +123,7 @@ func (s *stepper) Step(c *stack.Cursor) error {
 	if s.err != nil {
 		return s.err
 	}
-	s.way.Restore(0, func(r x86.Reg, value uint64) { c.Regs.Set(arena.DWARF(r), value) })
+	s.way.Restore(0, func(r x86.Reg, value uint64) { c.Regs.Set(r.DWARF(), value) })
 	c.Regs.Set(c.Arch.SP, s.way.SP)
 	c.PC, c.Synthesized = stack.Exact(process.Addr(s.way.PC)), true
 	return nil

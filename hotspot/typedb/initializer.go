@@ -31,7 +31,7 @@ func (z *initializer) follow(pc uint64, budget *int) {
 func (z *initializer) step(in *x86.Inst, code []byte, pc uint64) {
 	at := z.address(in, code, pc)
 	switch op := in.Opcode; {
-	case in.Flow == x86.Call || in.Flow == x86.IndirectCall:
+	case in.Flow.IsCall():
 		z.regs = [32]constant{}
 	case in.Is(x86.Map1Byte, 0xc7): // mov r/m, imm
 		z.store(in, at, constant{uint64(in.Imm(code)), true})

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"strconv"
+
+	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 
 var errOverlong = errors.New("a number is longer than 32 bits")
@@ -119,8 +121,8 @@ func (r *bitReader) signedNibbles() int32 {
 }
 
 func registerName(n uint32) string {
-	if int(n) < len(registerNames) {
-		return registerNames[n]
+	if n <= uint32(x86.R15) {
+		return x86.Reg(n).Name()
 	}
 	return "reg" + strconv.FormatUint(uint64(n), 10)
 }

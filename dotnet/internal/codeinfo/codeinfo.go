@@ -30,16 +30,3 @@ func ReadyToRunFormat(major int) (Format, bool) {
 	}
 	return f, major >= 2 && major <= 16
 }
-
-// registerNames is in the order of the instruction encoding, which all three
-// encodings use.
-var registerNames = [16]string{
-	"rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi",
-	"r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
-}
-
-// The stack and frame pointers in that order.
-const (
-	RSP = 4
-	RBP = 5
-)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 
 // The decoders meet real compiler output in the tests of dotnet/coreclr, which
@@ -31,7 +32,7 @@ func TestNibbles(t *testing.T) {
 	}
 }
 
-func TestRuleFollowsTheProlog(t *testing.T) {
+func TestFrameFollowsTheProlog(t *testing.T) {
 	// push rbp; push r15; sub rsp, 0x28
 	u, err := ParseUnwindInfo(unhex(t, "19 07 03 00  07 42  03 f0  01 50  0000 00000000"))
 	if err != nil {
@@ -40,31 +41,31 @@ func TestRuleFollowsTheProlog(t *testing.T) {
 	if u.Size != 16 || len(u.Raw) != 10 {
 		t.Errorf("size %d with %d raw bytes, want 16 and 10", u.Size, len(u.Raw))
 	}
-	for offset, want := range map[uint32]Rule{
-		0:  LeafRule(),
-		1:  {Base: RSP, Offset: 16, Saved: [16]int32{RBP: -16}},
-		3:  {Base: RSP, Offset: 24, Saved: [16]int32{RBP: -16, 15: -24}},
-		40: {Base: RSP, Offset: 64, Saved: [16]int32{RBP: -16, 15: -24}},
+	for offset, want := range map[uint32]x86.Frame{
+		0:  {Depth: 8},
+		1:  {Depth: 16, Saved: [16]int32{x86.RBP: 16}},
+		3:  {Depth: 24, Saved: [16]int32{x86.RBP: 16, 15: 24}},
+		40: {Depth: 64, Saved: [16]int32{x86.RBP: 16, 15: 24}},
 	} {
-		if got := u.RuleAt(offset); got != want {
+		if got := u.FrameAt(offset); got != want {
 			t.Errorf("at %d: got %+v, want %+v", offset, got, want)
 		}
 	}
 }
 
-func TestRuleWithFrameRegister(t *testing.T) {
+func TestFrameWithFrameRegister(t *testing.T) {
 	// push rbp; sub rsp, 0x200; lea rbp, [rsp+0x200], and then a stackalloc
 	u, err := ParseUnwindInfo(unhex(t, "01 10 06 f5  10 0b 20000000  08 01 4000  01 50"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := u.RuleAt(0x30), (Rule{Base: RBP, Offset: 16, Saved: [16]int32{RBP: -16}}); got != want {
+	if got, want := u.FrameAt(0x30), (x86.Frame{Depth: 0x210, FP: 16, Saved: [16]int32{x86.RBP: 16}}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
 
-func TestEpilogRule(t *testing.T) {
-	for code, want := range map[string]int64{
+func TestEpilogFrame(t *testing.T) {
+	for code, want := range map[string]int32{
 		"c3": 8, "5b 415f 5d c3": 32, "5d ff25 00000000": 16, "48ffe0": 8, "49ff23": 8,
 		"5d e9 00100000": 16, // a tail call
 		"e9 ebffffff":    8,  // to the method's own prolog
@@ -73,13 +74,13 @@ func TestEpilogRule(t *testing.T) {
 		"4883c410 5d c3": 0,  // the frame is still whole
 		"":               0,
 	} {
-		rule, ok := EpilogRule(unhex(t, code), 0x10, 0x100)
-		if rule.Offset != want || ok != (want != 0) {
-			t.Errorf("%q: got %+v, %v; want offset %d", code, rule, ok, want)
+		frame, ok := EpilogFrame(unhex(t, code), 0x10, 0x100)
+		if frame.Depth != want || ok != (want != 0) {
+			t.Errorf("%q: got %+v, %v; want depth %d", code, frame, ok, want)
 		}
 	}
-	if rule, _ := EpilogRule(unhex(t, "5b 415f 5d c3"), 0, 9); rule.Saved != [16]int32{3: -32, 15: -24, RBP: -16} {
-		t.Errorf("saved registers: %v", rule.Saved)
+	if frame, _ := EpilogFrame(unhex(t, "5b 415f 5d c3"), 0, 9); frame.Saved != [16]int32{3: 32, 15: 24, x86.RBP: 16} {
+		t.Errorf("saved registers: %v", frame.Saved)
 	}
 }
 
@@ -104,10 +105,10 @@ func FuzzDecoders(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, major int) {
 		format, _ := ReadyToRunFormat(major)
 		if u, err := ParseUnwindInfo(data); err == nil {
-			u.RuleAt(uint32(major))
+			u.FrameAt(uint32(major))
 			u.AddFacts(oneBlock(), 0)
 		}
-		EpilogRule(data, 0, uint32(len(data)))
+		EpilogFrame(data, 0, uint32(len(data)))
 		if d, err := ParseDebugInfo(data, format); err == nil {
 			bounds, _ := d.Bounds()
 			ILOffset(bounds, uint32(major))

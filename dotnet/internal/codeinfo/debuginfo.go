@@ -3,6 +3,8 @@ package codeinfo
 import (
 	"fmt"
 	"math"
+
+	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 
 // DebugInfo is a method's debug info, split into its two tables but not decoded.
@@ -168,7 +170,7 @@ func (v *Var) readLocation(r *bitReader) string {
 		return fmt.Sprintf("float register %d", r.nibbles())
 	case 3: // VLT_STK
 		from := base()
-		v.InFrame, v.Offset = from == registerNames[RBP], r.signedNibbles()
+		v.InFrame, v.Offset = from == x86.RBP.Name(), r.signedNibbles()
 		return fmt.Sprintf("[%s%+#x]", from, v.Offset)
 	case 4: // VLT_STK_BYREF
 		return "[" + slot() + "]"

@@ -61,7 +61,7 @@ func (d *Describer) AddGC(f *code.Function, data []byte, format Format) error {
 	return err
 }
 
-var pushes = [len(registerNames)]string{
+var pushes = [...]string{
 	"push rax", "push rcx", "push rdx", "push rbx", "push rsp", "push rbp", "push rsi", "push rdi",
 	"push r8", "push r9", "push r10", "push r11", "push r12", "push r13", "push r14", "push r15",
 }
@@ -70,7 +70,7 @@ var pushes = [len(registerNames)]string{
 func (u UnwindInfo) AddFacts(f *code.Function, block int) {
 	for _, c := range slices.Backward(u.codes) {
 		var step string
-		switch name := registerNames[c.register]; c.op {
+		switch name := c.register.Name(); c.op {
 		case opPush:
 			step = pushes[c.register]
 		case opAllocSmall:

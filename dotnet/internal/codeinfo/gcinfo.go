@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+
+	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 
 // GCInfo says which registers and stack slots hold object references where. The
@@ -101,7 +103,7 @@ func ParseGCHeader(data []byte, f Format) (GCHeader, error) {
 }
 
 func gcHeader(r *bitReader, f Format) GCHeader {
-	h := GCHeader{slim: !r.flag(), frameRegister: RBP}
+	h := GCHeader{slim: !r.flag(), frameRegister: uint32(x86.RBP)}
 	returnKindBits := 4
 	if h.slim {
 		h.flags, returnKindBits = r.bits(1)*hasFrameRegister, 2
@@ -131,7 +133,7 @@ func gcHeader(r *bitReader, f Format) GCHeader {
 		h.ContextSlot = r.signed(6) * 8
 	}
 	if h.flags&hasFrameRegister != 0 {
-		h.frameRegister = r.unsigned(3) ^ RBP
+		h.frameRegister = r.unsigned(3) ^ uint32(x86.RBP)
 	}
 	if h.flags&hasEditAndContinue != 0 {
 		h.preservedArea = r.unsigned(4)

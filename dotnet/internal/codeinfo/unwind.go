@@ -1,10 +1,11 @@
 package codeinfo
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 
 // UnwindInfo is a Windows x64 UNWIND_INFO, which CoreCLR uses on Linux as well.
@@ -22,7 +23,7 @@ type UnwindInfo struct {
 type unwindCode struct {
 	end      uint8 // the offset just after the instruction
 	op       uint8
-	register uint8
+	register x86.Reg
 	value    int64
 }
 
@@ -60,7 +61,7 @@ func parseUnwindInfo(data []byte, spare []unwindCode) (UnwindInfo, error) {
 	r := bitReader{data: u.Raw[4:]}
 	for r.err == nil && r.pos < 8*len(r.data) {
 		word := r.bits(16)
-		c := unwindCode{end: uint8(word), op: uint8(word >> 8 & 15), register: uint8(word >> 12)}
+		c := unwindCode{end: uint8(word), op: uint8(word >> 8 & 15), register: x86.Reg(word >> 12)}
 		switch c.op {
 		case opPush:
 		case opAllocSmall:
@@ -68,9 +69,9 @@ func parseUnwindInfo(data []byte, spare []unwindCode) (UnwindInfo, error) {
 		case opAllocLarge:
 			c.op, c.value = opAllocSmall, operand(&r, c.register != 0, 8)
 		case opSetFrame:
-			c.register, c.value = data[3]&15, int64(data[3]>>4)*16
+			c.register, c.value = x86.Reg(data[3]&15), int64(data[3]>>4)*16
 		case opSetFrameLarge:
-			c.op, c.register, c.value = opSetFrame, data[3]&15, int64(r.bits(32))*16
+			c.op, c.register, c.value = opSetFrame, x86.Reg(data[3]&15), int64(r.bits(32))*16
 		case opSave, opSaveFar:
 			c.op, c.value = opSave, operand(&r, c.op == opSaveFar, 8)
 		case opSaveXMM, opSaveXMMFar:
@@ -94,84 +95,55 @@ func operand(r *bitReader, far bool, scale int64) int64 {
 	return int64(r.bits(16)) * scale
 }
 
-// A Rule finds the caller's frame. The caller's stack pointer is the value of the
-// register Base plus Offset, and the return address lies just below it.
-type Rule struct {
-	Base   uint8
-	Offset int64
-	// Saved is where each register was saved, from the caller's stack pointer;
-	// zero means that it still has the caller's value.
-	Saved [16]int32
-}
-
-// LeafRule holds where nothing has been pushed since the call.
-func LeafRule() Rule { return Rule{Base: RSP, Offset: 8} }
-
-// RuleAt returns the rule before the instruction at an offset from the function's
-// start. It does not hold in an epilog, which has no codes: see EpilogRule.
-func (u UnwindInfo) RuleAt(offset uint32) Rule {
-	rule := Rule{Base: RSP}
-	depth := int64(8) // from rsp up to the caller's, as the prolog goes on
+// FrameAt returns the frame before the instruction at an offset from the function's
+// start. It does not hold in an epilog, which has no codes: see EpilogFrame.
+func (u UnwindInfo) FrameAt(offset uint32) x86.Frame {
+	frame := x86.Entry()
 	for i := len(u.codes) - 1; i >= 0 && uint32(u.codes[i].end) <= offset; i-- {
 		switch c := u.codes[i]; c.op {
 		case opPush:
-			depth += 8
-			// An OSR method saves registers again that the frame it replaces has saved.
-			if rule.Saved[c.register] == 0 {
-				rule.Saved[c.register] = int32(-depth)
-			}
+			frame.Apply(x86.Effect{Op: x86.Push, From: c.register})
 		case opAllocSmall:
-			depth += c.value
-		case opSetFrame:
-			rule.Base, rule.Offset = c.register, depth-c.value
+			frame.Apply(x86.Effect{Op: x86.Add, To: x86.RSP, From: x86.RSP, N: -c.value})
+		case opSetFrame: // only a method whose rsp will move has this code
+			frame.Apply(x86.Effect{Op: x86.Add, To: c.register, From: x86.RSP, N: c.value})
 		case opSave:
-			rule.Saved[c.register] = int32(c.value - depth)
+			frame.Saved[c.register] = frame.Depth - int32(c.value)
 		}
 	}
-	if rule.Base == RSP {
-		rule.Offset = depth
-	}
-	return rule
+	return frame
 }
 
-// EpilogRule returns the rule before the first instruction of code, if that is in
-// an epilog that has released its frame: pops, then a return or a tail call.
+// EpilogFrame returns the frame before the first instruction of code, if that is in
+// an epilog that has released its locals: pops, then a return or a tail call.
 // The code lies at offset in a method of the given size.
-func EpilogRule(code []byte, offset, size uint32) (Rule, bool) {
-	var popped []uint8
-	at := 0
-	for at < len(code) {
-		if code[at]&0xf8 == 0x58 {
-			popped, at = append(popped, code[at]&7), at+1
-		} else if at+1 < len(code) && code[at] == 0x41 && code[at+1]&0xf8 == 0x58 {
-			popped, at = append(popped, 8+code[at+1]&7), at+2
-		} else {
+func EpilogFrame(code []byte, offset, size uint32) (x86.Frame, bool) {
+	var popped []x86.Reg
+	for in := range x86.Each(code, uint64(offset)) {
+		if e := in.Effect(in.Code); e.Op == x86.Pop {
+			popped = append(popped, e.To)
+			continue
+		}
+		if !leaves(in, size) {
 			break
 		}
+		frame := x86.Entry()
+		for _, register := range slices.Backward(popped) {
+			frame.Apply(x86.Effect{Op: x86.Push, From: register})
+		}
+		return frame, true
 	}
-	if !leaves(code[at:], int64(offset)+int64(at), int64(size)) {
-		return Rule{}, false
-	}
-	rule := Rule{Base: RSP, Offset: 8 * int64(len(popped)+1)}
-	for i, register := range popped {
-		rule.Saved[register] = int32(8*int64(i) - rule.Offset)
-	}
-	return rule, true
+	return x86.Frame{}, false
 }
 
 // leaves reports whether the instruction is a return or a tail call.
-func leaves(code []byte, offset, size int64) bool {
-	var in [5]byte
-	copy(in[:], code)
-	switch in[0] {
-	case 0xc3:
-		return true
-	case 0xe9: // a jump to the prolog is a call of the method itself
-		target := offset + 5 + int64(int32(binary.LittleEndian.Uint32(in[1:])))
-		return len(code) >= 5 && (target <= 0 || target >= size)
-	case 0xff:
-		return in[1] == 0x25 // jmp [rip+x]
+func leaves(in *x86.Placed, size uint32) bool {
+	switch in.Flow {
+	case x86.Jump: // one to the prolog is a call of the method itself
+		target, _ := in.Target(in.Code, in.Addr)
+		return in.ImmLen == 4 && (target == 0 || target >= uint64(size))
+	case x86.IndirectJump: // a needless REX.W tells a tail call from the jump of a switch
+		return in.RIPRelative || in.REX&x86.REXW != 0
 	}
-	// A needless REX.W tells an indirect tail call from the jump of a switch.
-	return in[0]&0xf8 == 0x48 && in[1] == 0xff && in[2]&0x38 == 0x20
+	return in.Flow == x86.Return
 }

@@ -3,7 +3,6 @@ package coreclr
 import (
 	"bytes"
 
-	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -36,51 +35,25 @@ func (s *stepper) nativeAt(addr process.Addr) *nativeSite {
 	if code == nil {
 		return n
 	}
-	n.afterCall = endsInCall(code[reach-longestCall : reach])
+	n.afterCall = x86.EndsInCall(code[reach-longestCall : reach])
 	n.faultWrapper = string(code[reach-6:reach-4]) == wrapperCall && string(code[reach:reach+2]) == wrapperEnd
 	if start := bytes.LastIndex(code, []byte(hijackProlog)); start >= 0 {
-		if rule, ok := hijackRule(code[start:reach]); ok {
-			n.hijackStub = &site{function: "OnHijackTripThread", rule: rule, afterCall: true, hijackStub: true}
+		if frame, ok := hijackFrame(code[start:reach]); ok {
+			n.hijackStub = &site{function: "OnHijackTripThread", frame: frame, afterCall: true, hijackStub: true}
 		}
 	}
 	s.native.Store(addr, n)
 	return n
 }
 
-// hijackRule follows the stack pointer through the start of OnHijackTripThread. The
-// first thing pushed makes room for the true return address.
-func hijackRule(code []byte) (rule codeinfo.Rule, within bool) {
-	rule.Base = codeinfo.RSP
-	var in x86.Inst
-	for ; len(code) > 0; code = code[in.Len:] {
-		if !in.Scan(code) || in.Flow == x86.Return {
-			return rule, false
-		}
-		switch opcode := in.Opcode; {
-		case in.Map != x86.Map1Byte:
-		case opcode&^7 == 0x50:
-			if rule.Offset += 8; in.OpcodeReg() != x86.RAX {
-				rule.Saved[in.OpcodeReg()&15] = int32(-rule.Offset)
-			}
-		case opcode&^7 == 0x58:
-			rule.Offset -= 8
-			rule.Saved[in.OpcodeReg()&15] = 0
-		case opcode == 0x8d && in.Reg() == x86.RSP:
-			rule.Offset -= in.Disp(code)
-		}
+// hijackFrame returns the frame after the start of OnHijackTripThread. Its first instruction
+// makes room for the true return address, so before that the frame is empty.
+func hijackFrame(code []byte) (frame x86.Frame, within bool) {
+	if len(code) == 0 {
+		return frame, true
 	}
-	return rule, true
+	return x86.FrameAfter(code[1:])
 }
 
 // longestCall is the length of a call through an indexed operand with a prefix.
 const longestCall = 8
-
-func endsInCall(code []byte) bool {
-	var in x86.Inst
-	for start := len(code) - 2; start >= 0; start-- {
-		if in.Scan(code[start:]) && int(in.Len) == len(code)-start && (in.Flow == x86.Call || in.Flow == x86.IndirectCall) {
-			return true
-		}
-	}
-	return false
-}

@@ -8,6 +8,7 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
 	"github.com/sonde-tools/sonde/dotnet/internal/pdb"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/stack"
 )
 
@@ -16,7 +17,7 @@ type site struct {
 	code   *vm.Code
 	method *vm.Method
 	part   int
-	rule   codeinfo.Rule
+	frame  x86.Frame
 	// afterCall says that the bytes before the PC are a call.
 	afterCall bool
 	// hijackStub marks the one native function that is walked here, and has no code or method.
@@ -28,7 +29,7 @@ type site struct {
 
 	// stamp identifies code that can be freed. It is nil for other code.
 	stamp []byte
-	// problem is why the site has no rule.
+	// problem is why the site has no frame.
 	problem error
 }
 
@@ -38,7 +39,7 @@ func newSite(v *vm.View, section *vm.Section, pc stack.PC) *site {
 	s := &site{code: v.CodeAt(section, pc.Lookup())}
 	if s.code != nil {
 		s.part = s.code.PartAt(pc.Lookup())
-		s.findRule(v, pc)
+		s.findFrame(v, pc)
 		if section.Collectible {
 			s.stamp = v.Stamp(s.code)
 		}
@@ -62,19 +63,22 @@ func newSite(v *vm.View, section *vm.Section, pc stack.PC) *site {
 
 func (s *site) isWhole() bool { return s != nil && s.method != nil && s.tier != vm.UnknownTier }
 
-func (s *site) findRule(v *vm.View, pc stack.PC) {
+func (s *site) findFrame(v *vm.View, pc stack.PC) {
 	const longestEpilog = 32 // of pops and a jump
 	part, at := s.code.Parts[s.part], pc.Addr()
-	s.rule = v.UnwindInfo(part).RuleAt(uint32(at - part.Start))
+	s.frame = v.UnwindInfo(part).FrameAt(uint32(at - part.Start))
+	if !s.frame.Known() && v.Err == nil {
+		v.Err = fmt.Errorf("the unwind info at %v is corrupt", part.UnwindInfo)
+	}
 	code := v.Fork()
 	if !pc.IsExact() {
 		start := max(part.Start, at-longestCall)
-		s.afterCall = endsInCall(code.Bytes(start, int(at-start))) || code.Err != nil
+		s.afterCall = x86.EndsInCall(code.Bytes(start, int(at-start))) || code.Err != nil
 		return
 	}
 	next := v.Bytes(at, int(min(part.End-at, longestEpilog)))
-	if rule, ok := codeinfo.EpilogRule(next, uint32(at-s.code.Start), uint32(s.code.Size())); ok {
-		s.rule = rule
+	if frame, ok := codeinfo.EpilogFrame(next, uint32(at-s.code.Start), uint32(s.code.Size())); ok {
+		s.frame = frame
 	}
 }
 

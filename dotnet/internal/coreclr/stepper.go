@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
@@ -150,12 +150,6 @@ func (s *stepper) pinvoke(c *stack.Cursor) *vm.Method {
 	return nil
 }
 
-// dwarfNumber maps the registers of the instruction encoding to those of a cursor.
-var dwarfNumber = [16]arch.Reg{
-	arch.RAX, arch.RCX, arch.RDX, arch.RBX, arch.RSP, arch.RBP, arch.RSI, arch.RDI,
-	arch.R8, arch.R9, arch.R10, arch.R11, arch.R12, arch.R13, arch.R14, arch.R15,
-}
-
 func (s *stepper) Step(c *stack.Cursor) error {
 	switch {
 	case s.site == stub:
@@ -169,25 +163,25 @@ func (s *stepper) Step(c *stack.Cursor) error {
 	case !c.PC.IsExact() && !s.site.afterCall:
 		return fmt.Errorf("the return address %v follows no call", c.PC.Addr())
 	}
-	return s.apply(c, &s.site.rule, c.Arch.CalleeSaved)
+	return s.apply(c, &s.site.frame, c.Arch.CalleeSaved)
 }
 
-// apply steps by a rule. Of the registers that it does not restore, those in keep stay known.
-func (s *stepper) apply(c *stack.Cursor, rule *codeinfo.Rule, keep uint32) error {
-	base, ok := c.Regs.Get(dwarfNumber[rule.Base])
-	if !ok {
-		return fmt.Errorf("the frame at %v is found through its frame pointer, but %w", c.PC.Addr(), stack.ErrNoRegister)
-	}
-	sp := process.Addr(base + uint64(rule.Offset))
-	if sp < c.SP() {
-		return fmt.Errorf("the frame pointer %#x lies below its frame", base)
+// apply steps out of a frame. Of the registers that it does not restore, those in keep stay known.
+func (s *stepper) apply(c *stack.Cursor, frame *x86.Frame, keep uint32) error {
+	sp := c.SP() + process.Addr(frame.Depth)
+	if frame.FP != 0 {
+		fp, ok := c.FP()
+		if !ok {
+			return fmt.Errorf("the frame at %v is found through its frame pointer, but %w", c.PC.Addr(), stack.ErrNoRegister)
+		}
+		if sp = fp + process.Addr(frame.FP); sp < c.SP() {
+			return fmt.Errorf("the frame pointer %v lies below its frame", fp)
+		}
 	}
 	r := process.Reader{Memory: c.Stack}
 	c.Regs.Keep(keep)
-	for register, offset := range rule.Saved {
-		if offset != 0 {
-			c.Regs.Set(dwarfNumber[register], r.U64(sp+process.Addr(offset)))
-		}
+	for register, distance := range frame.CalleeSaved() {
+		c.Regs.Set(register, r.U64(sp-process.Addr(distance)))
 	}
 	caller := r.Pointer(sp - 8)
 	if r.Err != nil {
@@ -225,12 +219,12 @@ func (s *stepper) leaveByFramePointer(c *stack.Cursor) error {
 	for size := process.Addr(16); size <= smallFrame && c.SP()+size <= fp; size += 16 {
 		if address := r.Pointer(c.SP() + size - 8); s.target.ModuleAt(address) == nil {
 			caller := s.siteAt(stack.Return(address))
-			if caller != nil && caller.afterCall && caller.rule.Base == codeinfo.RSP && c.SP()+size+process.Addr(caller.rule.Offset) == fp+16 {
-				return s.apply(c, &codeinfo.Rule{Base: codeinfo.RSP, Offset: int64(size)}, 1<<arch.RBP)
+			if caller != nil && caller.afterCall && caller.frame.FP == 0 && c.SP()+size+process.Addr(caller.frame.Depth) == fp+16 {
+				return s.apply(c, &x86.Frame{Depth: int32(size)}, 1<<arch.RBP)
 			}
 		}
 	}
-	return s.apply(c, &codeinfo.Rule{Base: codeinfo.RBP, Offset: 16, Saved: [16]int32{codeinfo.RBP: -16}}, 0)
+	return s.apply(c, &x86.Frame{FP: 16, Saved: [16]int32{x86.RBP: 16}}, 0)
 }
 
 // leaveStub steps out of a stub. Stubs have no unwind info and build no frame,
@@ -240,9 +234,7 @@ func (s *stepper) leaveStub(c *stack.Cursor) error {
 	r := process.Reader{Memory: c.Stack}
 	for pushed := range process.Addr(mostPushed + 1) {
 		if caller := r.Pointer(c.SP() + 8*pushed); s.isReturnAddress(caller) {
-			rule := codeinfo.LeafRule()
-			rule.Offset += 8 * int64(pushed)
-			return s.apply(c, &rule, c.Arch.CalleeSaved)
+			return s.apply(c, &x86.Frame{Depth: 8 + 8*int32(pushed)}, c.Arch.CalleeSaved)
 		}
 	}
 	return fmt.Errorf("the stub at %v has no return address at the top of the stack", c.PC.Addr())

@@ -58,17 +58,12 @@ func (c *compiled) appendOperands(dst []operand, text []byte, pc uint64) []opera
 	if c.Processor == r2r.ARM64 {
 		return appendARM64Operands(dst, text, pc)
 	}
-	var in x86.Inst
-	for at := 0; at < len(text); at += int(in.Len) {
-		if in.Scan(text[at:]); !in.Relative && !in.RIPRelative {
-			continue
+	for in := range x86.Each(text, pc) {
+		if !in.Relative && !in.RIPRelative {
+			continue // as most are, and this saves a call
 		}
-		offset, width := in.DispOff, in.DispLen
-		if in.Relative {
-			offset, width = in.ImmOff, in.ImmLen
-		}
-		if target, _ := in.Target(text[at:], pc+uint64(at)); target-pc >= uint64(len(text)) {
-			dst = append(dst, operand{refField{Offset: uint32(at) + uint32(offset), Width: uint16(width)}, target, bytesRead(&in)})
+		if field, target, ok := in.Leaves(); ok {
+			dst = append(dst, operand{refField{Offset: field.Offset, Width: field.Width}, target, bytesRead(&in.Inst)})
 		}
 	}
 	return dst

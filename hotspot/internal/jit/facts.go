@@ -272,13 +272,13 @@ func (w *factWriter) boundaries() {
 		}
 		descs = descs[1:]
 	}
-	for i := range w.f.Blocks {
-		for in := range instructions(&w.f.Blocks[i]) {
-			for len(descs) > 0 && descs[0].PC <= in.addr {
+	for _, b := range w.f.Blocks {
+		for in := range x86.Each(b.Bytes, b.Address) {
+			for len(descs) > 0 && descs[0].PC <= process.Addr(in.Addr) {
 				describe(previous)
 			}
-			if previous = in.end(); in.Flow == x86.Call || in.Flow == x86.IndirectCall {
-				previous = in.addr
+			if previous = process.Addr(in.End()); in.Flow.IsCall() {
+				previous = process.Addr(in.Addr)
 			}
 		}
 	}

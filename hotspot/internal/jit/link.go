@@ -22,40 +22,13 @@ type linker struct {
 	given map[process.Addr]code.Ref
 }
 
-// An instruction is one in a block.
-type instruction struct {
-	x86.Inst
-	addr   process.Addr
-	offset int
-	bytes  []byte
-}
-
-func (in *instruction) end() process.Addr { return in.addr + process.Addr(in.Len) }
-
-// ref makes a reference of the immediate, or if there is none, of the displacement.
-func (in *instruction) ref(kind code.RefKind, target code.Target) code.Ref {
-	if in.ImmLen == 0 {
-		return in.displacement(kind, target)
+// refIn makes a reference of an instruction's immediate or, if there is none, of its displacement.
+func refIn(in *x86.Placed, kind code.RefKind, target code.Target) code.Ref {
+	field := in.ImmField()
+	if field.Width == 0 {
+		field = in.DispField()
 	}
-	return code.Ref{Offset: uint32(in.offset) + uint32(in.ImmOff), Width: uint16(in.ImmLen), Kind: kind, Target: target}
-}
-
-func (in *instruction) displacement(kind code.RefKind, target code.Target) code.Ref {
-	return code.Ref{Offset: uint32(in.offset) + uint32(in.DispOff), Width: uint16(in.DispLen), Kind: kind, Target: target}
-}
-
-func instructions(b *code.Block) func(func(*instruction) bool) {
-	return func(yield func(*instruction) bool) {
-		for in := (instruction{}); in.offset < len(b.Bytes); in.offset += int(in.Len) {
-			in.addr, in.bytes = process.Addr(b.Address)+process.Addr(in.offset), b.Bytes[in.offset:]
-			if !in.Scan(in.bytes) {
-				in.Inst = x86.Inst{Len: 1}
-			}
-			if !yield(&in) {
-				return
-			}
-		}
-	}
+	return code.Ref{Offset: field.Offset, Width: field.Width, Kind: kind, Target: target}
 }
 
 func (l *linker) link() {
@@ -80,7 +53,7 @@ func (l *linker) link() {
 	l.linkConstants()
 	for i := range c.blocks {
 		b := &c.blocks[i]
-		for in := range instructions(b) {
+		for in := range x86.Each(b.Bytes, b.Address) {
 			b.Refs = l.linkInstruction(b, in)
 		}
 		b.Refs = slices.DeleteFunc(b.Refs, func(ref code.Ref) bool { return ref.Width == 0 })
@@ -127,58 +100,54 @@ func (l *linker) linkConstants() {
 }
 
 // linkInstruction appends an instruction's references to those of its block.
-func (l *linker) linkInstruction(b *code.Block, in *instruction) []code.Ref {
-	refs, relocs := b.Refs, l.take(in.end())
+func (l *linker) linkInstruction(b *code.Block, in *x86.Placed) []code.Ref {
+	refs, relocs := b.Refs, l.take(process.Addr(in.End()))
 	if len(relocs) == 0 && in.ImmLen == 0 && in.DispLen < 4 {
 		return refs // as most have nothing that could be an address
 	}
-	given, immediateDone := l.given[in.addr]
+	given, immediateDone := l.given[process.Addr(in.Addr)]
 	if immediateDone {
-		refs = append(refs, in.ref(given.Kind, given.Target))
+		refs = append(refs, refIn(in, given.Kind, given.Target))
 	}
 	for _, reloc := range relocs {
-		if immediateDone || reloc.Addr != in.addr {
+		if immediateDone || reloc.Addr != process.Addr(in.Addr) {
 			continue
 		}
 		immediateDone = true
 		switch reloc.Kind {
 		case vm.RelocOop:
-			ref := in.ref(code.Absolute, code.Target{})
+			ref := refIn(in, code.Absolute, code.Target{})
 			ref.Target = l.object(reloc, process.Addr(b.Address)+process.Addr(ref.Offset), int(ref.Width))
 			refs = append(refs, ref)
 		case vm.RelocMetadata:
-			value := process.Addr(in.Imm(in.bytes))
+			value := process.Addr(in.Imm(in.Code))
 			if in.ImmLen == 4 {
 				value = l.r.Heap.DecodeKlass(uint64(uint32(value)))
 			}
-			refs = append(refs, in.ref(code.Absolute, l.metadataTarget(reloc, value)))
+			refs = append(refs, refIn(in, code.Absolute, l.metadataTarget(reloc, value)))
 		case vm.RelocVirtualCall, vm.RelocDirectCall, vm.RelocStaticCall:
-			refs = append(refs, in.ref(code.Relative, l.callee(reloc, in.end())))
+			refs = append(refs, refIn(in, code.Relative, l.callee(reloc, process.Addr(in.End()))))
 		default:
 			immediateDone = false
 		}
 	}
 	if !immediateDone && l.isBarrier(in, relocs) {
-		refs, immediateDone = append(refs, in.ref(code.Patched, code.Name("set by the collector"))), true
+		refs, immediateDone = append(refs, refIn(in, code.Patched, code.Name("set by the collector"))), true
 	}
-	target, relative := in.Target(in.bytes, uint64(in.addr))
 	switch {
 	case in.RIPRelative && (in.ImmLen > 0 || !immediateDone), in.Relative && !immediateDone:
-		if relative && target-b.Address >= uint64(len(b.Bytes)) {
-			ref := in.displacement(code.Relative, code.Target{})
-			if in.Relative {
-				ref = in.ref(code.Relative, code.Target{})
-			}
+		if field, target, ok := in.Leaves(); ok {
+			ref := code.Ref{Offset: field.Offset, Width: field.Width, Kind: code.Relative}
 			ref.Target, ref.Or = l.address(process.Addr(target))
 			refs = append(refs, ref)
 		}
 	case in.ImmLen == 4 && !immediateDone:
 		// The class space may be placed at random below 4 GB.
-		if ref := in.ref(code.Absolute, code.Target{}); l.base(&ref, process.Addr(uint32(in.Imm(in.bytes)))) || l.base(&ref, process.Addr(in.Imm(in.bytes))) {
+		if ref := refIn(in, code.Absolute, code.Target{}); l.base(&ref, process.Addr(uint32(in.Imm(in.Code)))) || l.base(&ref, process.Addr(in.Imm(in.Code))) {
 			refs = append(refs, ref)
 		}
 	case in.ImmLen == vm.Word && !immediateDone:
-		if ref := in.ref(code.Absolute, code.Target{}); l.wideImmediate(&ref, process.Addr(in.Imm(in.bytes)), relocs) {
+		if ref := refIn(in, code.Absolute, code.Target{}); l.wideImmediate(&ref, process.Addr(in.Imm(in.Code)), relocs) {
 			refs = append(refs, ref)
 		}
 	}
@@ -187,7 +156,7 @@ func (l *linker) linkInstruction(b *code.Block, in *instruction) []code.Ref {
 
 // isBarrier reports whether the collector rewrites an instruction's immediate:
 // the guard at a method's entry, or one of ZGC's colour masks.
-func (l *linker) isBarrier(in *instruction, relocs []vm.Relocation) bool {
+func (l *linker) isBarrier(in *x86.Placed, relocs []vm.Relocation) bool {
 	if in.ImmLen == 0 || in.Relative {
 		return false
 	}
@@ -199,7 +168,7 @@ func (l *linker) isBarrier(in *instruction, relocs []vm.Relocation) bool {
 		}
 	}
 	for _, reloc := range l.relocs {
-		if reloc.Addr != in.end() {
+		if reloc.Addr != process.Addr(in.End()) {
 			break
 		} else if reloc.Kind == vm.RelocBarrier && reloc.Format != beforeShift {
 			return true
@@ -210,7 +179,7 @@ func (l *linker) isBarrier(in *instruction, relocs []vm.Relocation) bool {
 	const cmp, nearEntry = 7, 32
 	operand, _ := in.Memory()
 	return in.Is(x86.Map1Byte, 0x81) && in.Digit() == cmp && operand.Base == x86.R15 && in.DispLen == 1 &&
-		(in.addr < l.c.blob.FrameComplete+nearEntry || l.c.blob.EntryBCI >= 0 || l.c.blob.Kind == vm.NativeWrapperBlob || l.c.blob.Level < 4)
+		(process.Addr(in.Addr) < l.c.blob.FrameComplete+nearEntry || l.c.blob.EntryBCI >= 0 || l.c.blob.Kind == vm.NativeWrapperBlob || l.c.blob.Level < 4)
 }
 
 // wideImmediate tells an address from a number. Many addresses have no relocation,

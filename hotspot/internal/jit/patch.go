@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -48,9 +48,9 @@ func (l *linker) settlePatchSites() {
 		name := l.operand(reloc.Addr+callLen, kind)
 		for _, start := range [...]uint64{site, original} {
 			// The instruction may be preceded by padding, and a long's is one of two.
-			for in := range instructions(&code.Block{Address: b.Address + start, Bytes: b.Bytes[start : start+size]}) {
+			for in := range x86.Each(b.Bytes[start:start+size], b.Address+start) {
 				if !in.IsNop() && (in.ImmLen == vm.Word || in.DispLen == 4) {
-					l.patched(in.addr, name)
+					l.patched(process.Addr(in.Addr), name)
 				}
 			}
 		}

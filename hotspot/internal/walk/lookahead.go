@@ -88,10 +88,10 @@ func (m *machine) step(in *x86.Inst, code []byte, pending []machine) []machine {
 		pending = append(pending, m.fork(target))
 	case in.Flow == x86.Call && target == m.pc: // a way to push the PC
 		m.push(value{m.pc, true})
-	case in.Flow == x86.Call || in.Flow == x86.IndirectCall:
+	case in.Flow.IsCall():
 		m.call()
 	default:
-		m.execute(in, code)
+		m.apply(in.Effect(code))
 	}
 	return pending
 }

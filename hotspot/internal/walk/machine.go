@@ -5,7 +5,6 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
-	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // A value is the content of a register or a stack word, if that is known.
@@ -16,9 +15,8 @@ type value struct {
 
 func (v value) plus(n process.Addr) value { return value{v.n + n, v.known} }
 
-// A machine runs just enough of x86-64 to follow the stack pointer, the frame
-// pointer and a return address: moves, pushes, pops and address arithmetic.
-// It never writes to the target.
+// A machine applies the effects of instructions to a copy of a thread's registers, to follow
+// the stack pointer, the frame pointer and a return address. It never writes to the target.
 type machine struct {
 	pc     process.Addr
 	regs   [16]value // by their number in the encoding
@@ -31,17 +29,11 @@ type store struct {
 	value
 }
 
-// dwarfNumbers maps a register's encoding to its number in process.Regs.
-var dwarfNumbers = [16]arch.Reg{
-	arch.RAX, arch.RCX, arch.RDX, arch.RBX, arch.RSP, arch.RBP, arch.RSI, arch.RDI,
-	arch.R8, arch.R9, arch.R10, arch.R11, arch.R12, arch.R13, arch.R14, arch.R15,
-}
-
 func newMachine(pc process.Addr, regs *process.Regs, stack process.Memory) machine {
 	m := machine{pc: pc, stack: stack}
-	for i, reg := range dwarfNumbers {
-		n, known := regs.Get(reg)
-		m.regs[i] = value{process.Addr(n), known}
+	for r := range x86.Reg(len(m.regs)) {
+		n, known := regs.Get(r.DWARF())
+		m.regs[r] = value{process.Addr(n), known}
 	}
 	return m
 }
@@ -97,87 +89,40 @@ func (m *machine) set(r x86.Reg, v value) {
 	}
 }
 
-// address evaluates a memory operand that has no index.
-func (m *machine) address(in *x86.Inst, code []byte) value {
-	operand, ok := in.Memory()
-	if !ok || operand.Index != x86.NoReg {
-		return value{}
-	}
-	return m.get(operand.Base).plus(process.Addr(in.Disp(code)))
-}
-
-// onStack is address for an operand that lies in the frames near SP. What else
-// the code reads or writes is of no concern, and was not copied.
-func (m *machine) onStack(in *x86.Inst, code []byte) value {
+// onStack returns the address of an operand that lies in the frames near SP. What
+// else the code reads or writes is of no concern, and was not copied.
+func (m *machine) onStack(base x86.Reg, offset int64) value {
 	const reach = 64 << 10
-	operand, _ := in.Memory()
-	addr := m.address(in, code)
-	if operand.Base != x86.RSP && operand.Base != x86.RBP || addr.n-m.regs[x86.RSP].n > reach {
+	addr := m.get(base).plus(process.Addr(offset))
+	if base != x86.RSP && base != x86.RBP || addr.n-m.regs[x86.RSP].n > reach {
 		return value{}
 	}
 	return addr
 }
 
-// execute applies an instruction that is not a branch. It leaves alone the
-// registers that other instructions write: generated code does not compute a
-// stack address or a return address with those.
-func (m *machine) execute(in *x86.Inst, code []byte) {
-	if in.Encoding != x86.Legacy || in.Map != x86.Map1Byte {
-		return
-	}
-	wide, rm := in.Width() == word, in.RM()
-	switch op := in.Opcode; {
-	case op&^7 == 0x50:
-		m.push(m.get(in.OpcodeReg()))
-	case op&^7 == 0x58:
-		m.set(in.OpcodeReg(), m.pop())
-	case op&^7 == 0xb8:
-		m.set(in.OpcodeReg(), value{})
-	case op == 0x68 || op == 0x6a || op == 0x9c: // push imm, pushf
-		m.push(value{})
-	case op == 0xff && in.Digit() == 6:
-		m.push(m.load(m.onStack(in, code)))
-	case op == 0x8f || op == 0x9d: // pop r/m, popf
-		m.pop()
-	case op == 0xc9: // leave
+func (m *machine) apply(e x86.Effect) {
+	switch e.Op {
+	case x86.Push:
+		m.push(m.get(e.From))
+	case x86.PushMemory:
+		m.push(m.load(m.onStack(e.From, e.N)))
+	case x86.Pop:
+		m.set(e.To, m.pop())
+	case x86.Leave:
 		m.regs[x86.RSP] = m.regs[x86.RBP]
 		m.regs[x86.RBP] = m.pop()
-	case !wide && (op == 0x8b || op == 0x8d):
-		m.set(in.Reg(), value{})
-	case !wide:
-	case op == 0x8d:
-		m.set(in.Reg(), m.address(in, code))
-	case op == 0x8b && rm != x86.NoReg:
-		m.set(in.Reg(), m.get(rm))
-	case op == 0x8b:
-		m.set(in.Reg(), m.load(m.onStack(in, code)))
-	case op == 0x89 && rm != x86.NoReg:
-		m.set(rm, m.get(in.Reg()))
-	case op == 0x89:
-		m.store(m.onStack(in, code), m.get(in.Reg()))
-	case (op == 0x81 || op == 0x83) && rm != x86.NoReg:
-		m.set(rm, arithmetic(in.Digit(), m.get(rm), process.Addr(in.Imm(code))))
-	case op == 0x03 || op == 0x2b: // add or sub, by an amount that is not followed
-		m.set(in.Reg(), value{})
-	case op == 0x01 || op == 0x29:
-		m.set(rm, value{})
+	case x86.Add:
+		m.set(e.To, m.get(e.From).plus(process.Addr(e.N)))
+	case x86.And:
+		v := m.get(e.To)
+		m.set(e.To, value{v.n & process.Addr(e.N), v.known})
+	case x86.Load:
+		m.set(e.To, m.load(m.onStack(e.From, e.N)))
+	case x86.Store:
+		m.store(m.onStack(e.To, e.N), m.get(e.From))
+	case x86.Clear, x86.Overwrite:
+		m.set(e.To, value{})
 	}
-}
-
-// arithmetic applies an operation of opcode group 1.
-func arithmetic(digit byte, v value, imm process.Addr) value {
-	const add, and, sub, cmp = 0, 4, 5, 7
-	switch digit {
-	case add:
-		return v.plus(imm)
-	case and:
-		return value{v.n & imm, v.known}
-	case sub:
-		return v.plus(-imm)
-	case cmp:
-		return v
-	}
-	return value{}
 }
 
 // call stands for a call that returns: it forgets what a callee may change.

@@ -182,6 +182,14 @@ func (f Flow) FallsThrough() bool {
 	return f != Jump && f != IndirectJump && f != Return && f != Trap
 }
 
+// IsCall reports whether the flow is a call, direct or not.
+func (f Flow) IsCall() bool { return f == Call || f == IndirectCall }
+
+// EndsInCall reports whether a call ends where code does, as one must before a return address.
+func EndsInCall(code []byte) bool {
+	return len(code) >= Len && At(code[len(code)-Len:]).Flow().IsCall()
+}
+
 // Flow classifies the instruction, pointer-authenticating branches included.
 func (in Inst) Flow() Flow {
 	switch {

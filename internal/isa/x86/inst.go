@@ -1,5 +1,5 @@
-// Package x86 finds the boundaries and fields of x86-64 instructions, and
-// prints them.
+// Package x86 finds the boundaries and fields of x86-64 instructions, prints
+// them, and follows the stack pointer through them.
 //
 // The scanner knows the shape of every encoding (legacy, REX, REX2, VEX, EVEX,
 // XOP and 3DNow!) and almost nothing of what an opcode means, so it also
@@ -8,7 +8,11 @@
 // BenchmarkScan shows it to be many times slower. It is used for printing.
 package x86
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/sonde-tools/sonde/process/arch"
+)
 
 // MaxLen is the length of the longest instruction the processor accepts.
 const MaxLen = 15
@@ -108,6 +112,20 @@ func (f Flow) FallsThrough() bool {
 	return f != Jump && f != IndirectJump && f != Return && f != Trap
 }
 
+// IsCall reports whether the flow is a call, direct or not.
+func (f Flow) IsCall() bool { return f == Call || f == IndirectCall }
+
+// EndsInCall reports whether a call can end where code does, as one must before a return address.
+func EndsInCall(code []byte) bool {
+	var in Inst
+	for start := len(code) - 2; start >= 0; start-- {
+		if in.Scan(code[start:]) && int(in.Len) == len(code)-start && in.Flow.IsCall() {
+			return true
+		}
+	}
+	return false
+}
+
 // Reg is a register's number in the encoding.
 type Reg uint8
 
@@ -133,6 +151,19 @@ const (
 	RIP   Reg = 0xfe
 	NoReg Reg = 0xff
 )
+
+// DWARF returns the number that unwind tables and process.Regs give one of RAX to R15.
+func (r Reg) DWARF() arch.Reg {
+	if r >= R8 {
+		return arch.Reg(r)
+	}
+	return [...]arch.Reg{arch.RAX, arch.RCX, arch.RDX, arch.RBX, arch.RSP, arch.RBP, arch.RSI, arch.RDI}[r]
+}
+
+// Name returns the 64-bit name of one of RAX to R15.
+func (r Reg) Name() string { return registerNames[r] }
+
+var registerNames = [16]string{"rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"}
 
 // Memory is a memory operand without its displacement. The index of a gather
 // or scatter is a vector register.

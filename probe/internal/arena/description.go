@@ -13,7 +13,6 @@ import (
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/probe/internal/plan"
 	"github.com/sonde-tools/sonde/process"
-	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // NamePrefix starts the name of the memory file behind every mapping of a trace.
@@ -191,14 +190,6 @@ func (w *Way) Restore(flags uint64, set func(x86.Reg, uint64)) uint64 {
 		}
 	}
 	return flags
-}
-
-// DWARF returns the DWARF number of a register.
-func DWARF(r x86.Reg) arch.Reg {
-	if r >= x86.R8 {
-		return arch.Reg(r)
-	}
-	return [...]arch.Reg{arch.RAX, arch.RCX, arch.RDX, arch.RBX, arch.RSP, arch.RBP, arch.RSI, arch.RDI}[r]
 }
 
 // Original returns the instruction that a thread at pc can be moved to with no

@@ -13,7 +13,6 @@ import (
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/ptrace"
-	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 )
@@ -28,7 +27,7 @@ const (
 )
 
 // Word returns the index of a register in a Tracee's Regs.
-func Word(r x86.Reg) int { return int(arch.AMD64.PRStatus.Regs[arena.DWARF(r)]) }
+func Word(r x86.Reg) int { return int(arch.AMD64.PRStatus.Regs[r.DWARF()]) }
 
 // errBusy is wrapped by errors that are likely to pass once the process has run for a moment.
 var errBusy = errors.New("the process is busy")

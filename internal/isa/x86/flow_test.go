@@ -1,11 +1,10 @@
-package native
+package x86
 
 import (
 	"testing"
 
 	"github.com/sonde-tools/sonde/internal/format/cfi"
 	"github.com/sonde-tools/sonde/internal/format/elf"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/process/arch"
 )
@@ -23,14 +22,14 @@ func TestFlowAgreesWithCFI(t *testing.T) {
 		if first, _ := cfi.RowAt(&fde, fde.Start); first.CFA.Offset != 8 || len(text) > 2000 {
 			continue // a cold part, or slow to do call by call
 		}
-		var in x86.Inst
+		var in Inst
 		for at := 0; at < len(text); at += int(in.Len) {
-			if in.Scan(text[at:]); in.Flow != x86.Call {
+			if in.Scan(text[at:]); in.Flow != Call {
 				continue
 			}
 			row, _ := cfi.RowAt(&fde, fde.Start+uint64(at))
-			l := (&flow{text: text, offset: at + int(in.Len), returning: true}).follow()
-			switch distance := map[arch.Reg]int32{arch.RSP: l.depth, arch.RBP: l.fp}[arch.Reg(row.CFA.From)]; int64(distance) {
+			l := FrameAt(Question{Code: text, Offset: at + int(in.Len), Returning: true})
+			switch distance := map[arch.Reg]int32{arch.RSP: l.Depth, arch.RBP: l.FP}[arch.Reg(row.CFA.From)]; int64(distance) {
 			case 0:
 				unknown++
 			case row.CFA.Offset:
@@ -50,7 +49,7 @@ func TestFlowAgreesWithCFI(t *testing.T) {
 func FuzzFlow(f *testing.F) {
 	f.Add([]byte("\x55\x48\x89\xe5\x53\x48\x83\xec\x18\x74\x05\xe8\x00\x00\x00\x00\x90\xff\xe0\xc9\xc3"), 16, true)
 	f.Fuzz(func(t *testing.T, text []byte, offset int, flag bool) {
-		if l := (&flow{text: text, offset: offset, returning: flag, several: offset%2 == 0}).follow(); l.depth < 0 || l.fp < 0 {
+		if l := FrameAt(Question{text, offset, flag, offset%2 == 0}); l.Depth < 0 || l.FP < 0 {
 			t.Fatalf("got %+v", l)
 		}
 	})
