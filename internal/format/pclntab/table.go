@@ -7,6 +7,7 @@ package pclntab
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"iter"
 	"sort"
@@ -29,6 +30,9 @@ const (
 	tableName  = "Go function table"
 	headerSize = 72
 )
+
+// ErrUnknownFormat is wrapped by the error for a table that no known release of Go writes.
+var ErrUnknownFormat = errors.New("an unknown format")
 
 // A Table describes the Go functions of one file. It is safe for concurrent use.
 type Table struct {
@@ -70,7 +74,7 @@ func open(f *elf.File) (*Table, error) {
 	case t.magic == magicGo12 || t.magic == magicGo116:
 		return nil, fmt.Errorf("the %s is from before Go 1.18, which sonde does not read", tableName)
 	case t.magic != magicGo118 && t.magic != magicGo120 || pointerSize != 8 || t.quantum != 1 && t.quantum != 4:
-		return nil, fmt.Errorf("the %s has an unknown format (%#x, %d-byte pointers, instructions in units of %d)", tableName, t.magic, pointerSize, t.quantum)
+		return nil, fmt.Errorf("the %s has %w (%#x, %d-byte pointers, instructions in units of %d)", tableName, ErrUnknownFormat, t.magic, pointerSize, t.quantum)
 	}
 	count := r.U64()
 	r.Skip(16) // the number of files, and a text address that Go 1.26 leaves out

@@ -199,10 +199,11 @@ func (f *file) read() error {
 		return err
 	}
 	f.findNamedItems()
+	f.markStackObjects()
 	if f.Type == stdelf.ET_EXEC {
 		f.guessPointers()
 	}
-	f.markStackObjects()
+	f.findLongStrings()
 	s, err := f.survey()
 	if f.items = f.named; err == nil && !f.options.ListOnly {
 		f.cutData(s)

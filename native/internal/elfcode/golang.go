@@ -3,7 +3,9 @@ package elfcode
 import (
 	"bytes"
 	stdelf "debug/elf"
+	"errors"
 	"fmt"
+	"go/version"
 	"path"
 	"slices"
 	"strconv"
@@ -24,10 +26,15 @@ type goProgram struct {
 	types, scalars           span            // the latter is the variables whose types hold no pointer
 	layout                   map[uint64]bool // the starts of tables that only it refers to
 
-	extraMarks []mark
+	hasTypeSection bool // as since Go 1.27, whose map types are longer too
+
+	scalarWords map[uint64]bool // by their addresses
+	longStrings map[uint64]bool // by their starts; true if one variable has it
+	extraMarks  []mark
 }
 
-// Words of moduledata, from runtime/symtab.go. Go 1.20 added two before gcdata.
+// Words of moduledata, from runtime/symtab.go. Go 1.20 added two before gcdata,
+// and Go 1.27 three among the bounds of the types.
 const (
 	moduleText     = 22
 	moduleScalars  = 24
@@ -67,7 +74,15 @@ func isGoMarker(name string) bool {
 
 // readGo names Go's functions where the symbol table does not, and finds its types.
 func (f *file) readGo() error {
+	// A list of functions needs only their table, and an old snapshot was made without these checks.
+	isStrict := !f.options.ListOnly && f.options.Version.Has(code.Version2)
+	if release := f.goVersion(); isStrict && release != "" && version.Compare(release, newestGo) > 0 {
+		return f.refuseGo(release)
+	}
 	table, err := pclntab.Open(f.File)
+	if isStrict && !f.isObject() && errors.Is(err, pclntab.ErrUnknownFormat) {
+		return f.refuseGo("its function table has another format")
+	}
 	if table == nil {
 		if err != nil {
 			f.warnings = append(f.warnings, fmt.Sprintf("%v; its stack maps are compared as bytes", err))
@@ -79,7 +94,7 @@ func (f *file) readGo() error {
 		}
 		return nil
 	}
-	g := &goProgram{table: table, layout: map[uint64]bool{}}
+	g := &goProgram{table: table, layout: map[uint64]bool{}, scalarWords: map[uint64]bool{}, longStrings: map[uint64]bool{}}
 	f.golang, f.counted = g, true
 	named := len(f.names)
 	for fn := range table.Funcs() {
@@ -93,7 +108,11 @@ func (f *file) readGo() error {
 		}
 	}
 	f.readGoModule()
+	before := len(f.names)
 	types := f.findGoTypes()
+	if isStrict && len(f.names) == before {
+		return f.refuseGo("its module data does not lead to its types")
+	}
 	if len(f.names) > named {
 		f.sortNames()
 	}
@@ -124,9 +143,17 @@ func (f *file) readGoModule() {
 			}
 			gcData := moduleGCData + moduleAddition*int(f.from(field(0))[0]&1)
 			g.textBase, g.types, g.rodata = field(moduleText), span{field(gcData + 2), field(gcData + 3)}, field(gcData+4)
+			// Go 1.27 has types, typedesclen, etypes, itaboffset, itabsize and rodata.
+			g.hasTypeSection = g.types.end < g.types.start && f.options.Version.Has(code.Version2)
+			if g.hasTypeSection {
+				g.types.end, g.rodata = field(gcData+4), field(gcData+7)
+			}
 			g.scalars = span{field(moduleScalars), field(moduleScalars + 1)}
 			g.layout[field(gcData)], g.layout[field(gcData+1)] = true, true
 			for i := gcData; i < moduleWords; i++ {
+				if isSize := i == gcData+3 || i == gcData+5 || i == gcData+6; isSize && g.hasTypeSection {
+					continue
+				}
 				if g.scalars.has(field(i)) { // the list of packages to initialise
 					g.extraMarks = append(g.extraMarks, mark{address: field(i), reach: reachAny})
 				}
@@ -198,6 +225,7 @@ func (f *file) markStackObjects() {
 	for fn := range g.table.Funcs() {
 		f.eachStackObject(fn, func(_, _, _ int32, mask span) {
 			g.extraMarks = append(g.extraMarks, mark{mask.start, uint32(mask.size()), reachSize})
+			f.addScalars(mask)
 		})
 	}
 }

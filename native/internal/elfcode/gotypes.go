@@ -14,6 +14,8 @@ import (
 const (
 	typeHeaderSize = 48
 	typeFlagsAt    = 20
+	typeEqualAt    = 24
+	typeMaskAt     = 32
 	typeNameAt     = 40
 	typePointerAt  = 44
 
@@ -66,7 +68,7 @@ func (t *typeFinder) readType(address uint64, b []byte) uint64 {
 	if align != fieldAlign || align == 0 || align > 8 || align&(align-1) != 0 || kind == 0 || kind > goLastKind || le.Uint64(b[8:]) > le.Uint64(b) {
 		return 0
 	}
-	for _, field := range [2]uint64{24, 32} { // the function that compares two, and the mask of its pointers
+	for _, field := range [2]uint64{typeEqualAt, typeMaskAt} {
 		if to := t.pointerOrWord(address + field); to != 0 && t.regionAt(to) == nil {
 			return 0
 		}
@@ -105,6 +107,8 @@ func (t *typeFinder) readType(address uint64, b []byte) uint64 {
 		t.offsets = t.offsets[:first]
 		return 0
 	}
+	t.addScalars(span{address, address + typeEqualAt})
+	t.addMask(t.pointerOrWord(address+typeMaskAt), le.Uint64(b[8:]))
 	t.names = append(t.names, name{text: "type:" + text, scope: scope, address: address, size: size})
 	return size
 }
@@ -115,6 +119,7 @@ func (t *typeFinder) readKind(address uint64, kind byte, b []byte) (size, traili
 	r := binread.At("", b, typeHeaderSize)
 	switch kind {
 	case goArray:
+		t.addScalars(span{address + typeHeaderSize + 16, address + typeHeaderSize + 24}) // its length
 		return typeHeaderSize + 24, 0
 	case goChan:
 		return typeHeaderSize + 16, 0
@@ -124,6 +129,9 @@ func (t *typeFinder) readKind(address uint64, kind byte, b []byte) (size, traili
 		const variadic = 1 << 15
 		return typeHeaderSize + 8, 8 * (uint64(r.U16()) + uint64(r.U16()&^variadic))
 	case goMap:
+		if t.golang.hasTypeSection {
+			return typeHeaderSize + 88, 0
+		}
 		// Since Go 1.24 the size of a group follows the hash function, and more fields.
 		if t.word(address+typeHeaderSize+32) == t.word(t.pointerOrWord(address+typeHeaderSize+16)) {
 			return typeHeaderSize + 64, 0

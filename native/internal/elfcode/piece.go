@@ -67,7 +67,7 @@ func (f *file) cutData(all *findings) {
 func (f *file) isSelfContained(it *item) bool {
 	pointers := f.pointersIn(it.span)
 	if len(pointers) == 0 {
-		return it.size() <= maxConstant
+		return it.size() <= maxConstant || f.golang.isOwnString(it)
 	}
 	isJumpTable := false
 	for i := range pointers {

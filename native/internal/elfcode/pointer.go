@@ -334,6 +334,9 @@ func (f *file) guessPointers() {
 func (f *file) judgeWord(r *region, place, value uint64) (hints, bool) {
 	target := f.regionAt(value)
 	isCode := target != nil && target.class == classCode
+	if f.golang != nil && f.golang.scalarWords[place] {
+		return 0, false
+	}
 	if f.golang != nil && f.golang.scalars.has(place) {
 		// Only the linker's lists of packages and their init functions point anywhere from here.
 		if it := f.named.at(value); it != nil {
