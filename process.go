@@ -27,6 +27,8 @@ type Options struct {
 	// NamesOnly names native frames from symbol tables, without reading DWARF.
 	// That is quicker, and gives them no lines or inlined calls.
 	NamesOnly bool
+	// PlumbingNamesOnly does so for the libraries whose frames are all plumbing, such as the C library.
+	PlumbingNamesOnly bool
 	// Worlds are your own, such as one for an in-house interpreter. They are asked before sonde's.
 	Worlds []*world.World
 
@@ -110,6 +112,9 @@ func (p *Process) runtimes() []stack.Runtime {
 	for _, w := range p.options.worlds() {
 		if runtime := p.opened[w]; runtime != nil {
 			all = append(all, runtime)
+			if w.Plumbing != nil {
+				all = append(all, marker(w.Plumbing))
+			}
 		}
 	}
 	return all
@@ -119,10 +124,14 @@ func (p *Process) runtimes() []stack.Runtime {
 // where those are denied, in a short stop if that is harmless. maxPause bounds the wait for one
 // that gets no processor, and 0 means process.DefaultMaxPause. The dump outlives the Process.
 func (p *Process) Stack(maxPause time.Duration) (*stack.Dump, error) {
-	return p.dump(StackOptions{MaxPause: maxPause})
+	dump, err := p.collect(StackOptions{MaxPause: maxPause})
+	if err != nil {
+		return nil, err
+	}
+	return dump, diagnose(dump)
 }
 
-func (p *Process) dump(how StackOptions) (dump *stack.Dump, err error) {
+func (p *Process) collect(how StackOptions) (dump *stack.Dump, err error) {
 	if p.Live != nil && p.dumped {
 		if err := p.Live.Refresh(); err != nil {
 			return nil, err
@@ -132,7 +141,7 @@ func (p *Process) dump(how StackOptions) (dump *stack.Dump, err error) {
 	err = mapfile.Guard(func() error {
 		walker := stack.NewWalker(p.Target, p.runtimes()...)
 		walker.ShareFrames = how.ShareFrames
-		dump, err = walker.Dump(how.MaxPause)
+		dump, err = walker.Collect(how.MaxPause)
 		return err
 	})
 	return dump, err

@@ -3,9 +3,12 @@ package sonde
 import (
 	"context"
 	"fmt"
+	"io"
+	"slices"
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/native"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -86,7 +89,26 @@ func Stacks(ctx context.Context, name string, options Options, how StackOptions)
 		return nil, watched[0].err
 	}
 	dumps[0].Warnings = append(dumps[0].Warnings, warnings...)
-	return dumps, nil
+	return dumps, diagnose(dumps...)
+}
+
+// diagnose lets waits be followed into other processes. Those are read for no more than their locks, and never stopped.
+func diagnose(dumps ...*stack.Dump) error {
+	var others []io.Closer
+	defer func() {
+		for _, other := range slices.Backward(others) {
+			other.Close()
+		}
+	}()
+	return stack.Diagnose(func(pid int) (*stack.Dump, error) {
+		live, err := process.OpenLive(pid)
+		if err != nil {
+			return nil, err
+		}
+		runtime := native.New(live.Target, native.Options{NamesOnly: true})
+		others = append(others, live, runtime)
+		return stack.NewWalker(live.Target, marker(native.World.Plumbing), runtime).Glance()
+	}, dumps...)
 }
 
 // A watch is a process that is looked at until it fails.
@@ -101,7 +123,7 @@ func (w *watch) look(how StackOptions) {
 		return
 	}
 	var dump *stack.Dump
-	if dump, w.err = w.dump(how); w.err == nil {
+	if dump, w.err = w.collect(how); w.err == nil {
 		if w.last != nil {
 			dump.Follow(w.last)
 		}

@@ -6,6 +6,8 @@ import (
 	"github.com/sonde-tools/sonde/dotnet"
 	"github.com/sonde-tools/sonde/hotspot"
 	"github.com/sonde-tools/sonde/native"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
 	"github.com/sonde-tools/sonde/world"
 	"github.com/sonde-tools/sonde/zebin/zecode"
 )
@@ -22,5 +24,22 @@ var builtIn = []*world.World{
 func (o *Options) worlds() []*world.World { return slices.Concat(o.Worlds, builtIn) }
 
 func (o *Options) forWorlds() *world.Options {
-	return &world.Options{DebugDirs: o.DebugDirs, Debuginfod: o.Debuginfod, NamesOnly: o.NamesOnly, ListOnly: o.listOnly}
+	options := &world.Options{DebugDirs: o.DebugDirs, Debuginfod: o.Debuginfod, NamesOnly: o.NamesOnly, ListOnly: o.listOnly}
+	if o.PlumbingNamesOnly {
+		options.NamesOnlyIn = func(m *process.Module) bool {
+			return slices.ContainsFunc(o.worlds(), func(w *world.World) bool {
+				return w.Plumbing != nil && w.Plumbing(&stack.Frame{Runtime: "native", Module: m})
+			})
+		}
+	}
+	return options
 }
+
+// A marker is a world's Plumbing, in the form that a walker takes.
+type marker func(*stack.Frame) bool
+
+func (marker) Prepare() error { return nil }
+
+func (marker) Stepper(*process.Snapshot, *stack.Thread) stack.Stepper { return nil }
+
+func (m marker) IsPlumbing(f *stack.Frame) bool { return m(f) }

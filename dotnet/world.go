@@ -17,11 +17,12 @@ import (
 
 // World is .NET: assemblies and single-file applications on disk, and CoreCLR's frames and compiled code.
 var World = world.World{
-	Name:    "dotnet",
-	Detect:  coreclr.Loaded,
-	Version: coreclr.Version,
-	Runtime: func(target *process.Target, _ *world.Options) stack.Runtime { return coreclr.NewRuntime(target) },
-	JIT:     coreclr.Code,
+	Name:     "dotnet",
+	Detect:   coreclr.Loaded,
+	Version:  coreclr.Version,
+	Runtime:  func(target *process.Target, _ *world.Options) stack.Runtime { return coreclr.NewRuntime(target) },
+	Plumbing: machinery.Has,
+	JIT:      coreclr.Code,
 	Formats: []world.Format{
 		{Is: ilcode.IsBundle, Open: openBundleCode},
 		{Is: func(data []byte) bool { return bytes.HasPrefix(data, []byte("MZ")) }, Open: openAssemblyCode},
@@ -30,6 +31,13 @@ var World = world.World{
 	KnowsByAddress: func(module *process.Module, symbol string) bool {
 		return path.Base(module.Path) == "libcoreclr.so" && (strings.HasPrefix(symbol, "JIT_") || strings.HasPrefix(symbol, "Rhp"))
 	},
+}
+
+// machinery is the runtime, its host and its class library.
+var machinery = world.Machinery{
+	Runtime:   "dotnet",
+	Libraries: []string{"libcoreclr.so", "libclrjit.so", "libclrgc", "libhostfxr.so", "libhostpolicy.so", "libSystem."},
+	Functions: []string{"System.", "Interop", "Internal."},
 }
 
 func openBundleCode(f world.File) (*code.Source, error) {

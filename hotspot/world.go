@@ -21,7 +21,8 @@ var World = world.World{
 		}
 		return jvm.Version()
 	},
-	Runtime: func(target *process.Target, _ *world.Options) stack.Runtime { return NewRuntime(target) },
+	Runtime:  func(target *process.Target, _ *world.Options) stack.Runtime { return NewRuntime(target) },
+	Plumbing: machinery.Has,
 	JIT: func(target *process.Target) (*code.Source, error) {
 		jvm, err := Open(target)
 		if err != nil {
@@ -34,4 +35,11 @@ var World = world.World{
 		return path.Base(module.Path) == "libjvm.so" &&
 			(strings.HasPrefix(strings.TrimPrefix(symbol, "_"), "SafeFetch") || strings.HasPrefix(symbol, "_Copy_"))
 	},
+}
+
+// machinery is the VM, its launcher and its class library.
+var machinery = world.Machinery{
+	Runtime:   "jvm",
+	Libraries: []string{"libjvm.so", "libjli.so", "libjava.so", "libnio.so", "libnet.so", "libzip.so"},
+	Functions: []string{"java.", "jdk.", "sun.", "javax."},
 }

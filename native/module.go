@@ -37,9 +37,9 @@ func (r *Runtime) module(loaded *process.Module) *module {
 	m := &module{Module: loaded}
 	m.names = sync.OnceValue(func() *symbols.Table {
 		if f := m.file(); f != nil {
-			return symbols.New(f, m.Path, &r.search)
+			return symbols.New(f, m.Path, r.searchFor(loaded))
 		}
-		return symbols.NewByID(m.BuildID, m.Path, &r.search)
+		return symbols.NewByID(m.BuildID, m.Path, r.searchFor(loaded))
 	})
 	m.goTable = fromFile(m.file, func(f *elf.File) *pclntab.Table {
 		table, _ := pclntab.Open(f) // the names' table reports a fault

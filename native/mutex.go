@@ -2,7 +2,6 @@ package native
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
@@ -14,23 +13,19 @@ const (
 	futexLockPI     = 6
 	futexWaitBitset = 9
 	futexLockPI2    = 13
+	futexPrivate    = 0x80
 	futexCommand    = 0x7f
 	futexOwner      = 0x3fffffff
 	futexWaiters    = 0x80000000
 )
 
-// findMutexes sets WaitingOn for the threads that are blocked on a pthread mutex, and Holds for the owners.
-func findMutexes(target *process.Target, threads []*stack.Thread) {
-	byNSTID := map[int]*stack.Thread{}
-	waiters := map[int]*stack.Thread{}
+// findOwnedLocks sets WaitingOn for the threads that are blocked on a pthread mutex or read-write lock, and Holds for the owners.
+func findOwnedLocks(target *process.Target, all []futexWaiter, byNSTID map[int]*stack.Thread) {
+	waiters := map[int]*futexWaiter{}
 	var tids []int
-	for _, t := range threads {
-		if t.TID == 0 {
-			continue
-		}
-		byNSTID[t.NSTID] = t
-		if t.WaitingOn == nil && mayWaitForMutex(t.Syscall) {
-			waiters[t.TID], tids = t, append(tids, t.TID)
+	for i := range all {
+		if w := &all[i]; w.mayWaitForMutex() || w.isInRWLock() {
+			waiters[w.TID], tids = w, append(tids, w.TID)
 		}
 	}
 	if len(tids) == 0 {
@@ -42,51 +37,72 @@ func findMutexes(target *process.Target, threads []*stack.Thread) {
 	if err != nil {
 		return
 	}
-	owners := make([]*stack.Thread, len(fresh.Threads))
+	owners := make([]int, len(fresh.Threads))
 	for i, now := range fresh.Threads {
-		t := waiters[now.TID]
-		if now.Stack == nil || now.Syscall == nil || now.Syscall.Args[0] != t.Syscall.Args[0] {
+		w := waiters[now.TID]
+		if now.Stack == nil || now.Syscall == nil || now.Syscall.Args[0] != w.Syscall.Args[0] {
 			continue
 		}
-		if addr, owner, ok := readMutex(fresh.Memory, t); ok && (byNSTID[owner] != nil || isInMutexLock(t)) {
-			t.WaitingOn, owners[i] = &stack.Lock{Addr: addr, Class: "pthread_mutex_t"}, byNSTID[owner]
-			if owner != 0 && owners[i] == nil {
-				t.WaitingOn.OwnerName = "a thread that has exited, or is in another process"
-			}
+		if w.isInRWLock() {
+			w.WaitingOn, owners[i] = w.readRWLock(fresh.Memory)
+		} else if addr, owner, ok := w.readMutex(fresh.Memory); ok && (byNSTID[owner] != nil || w.isInMutexLock() || owner != 0 && w.isShared()) {
+			w.WaitingOn, owners[i] = &stack.Lock{Addr: addr, Class: "pthread_mutex_t", Exclusive: true}, owner
 		}
 	}
 	for i, now := range fresh.Threads {
-		if owner := owners[i]; owner != nil && !target.Moved(now) {
-			lock := waiters[now.TID].WaitingOn
+		w := waiters[now.TID]
+		switch lock, owner := w.WaitingOn, byNSTID[owners[i]]; {
+		case lock == nil:
+		case owners[i] == 0 || target.Moved(now): // it is changing hands
+			lock.Exclusive = lock.Exclusive && owners[i] == 0
+		case owner != nil:
 			lock.HeldBy(owner)
 			if !slices.Contains(owner.Holds, *lock) {
 				owner.Holds = append(owner.Holds, *lock)
 			}
+		case w.isShared():
+			lock.OwnerNSTID, lock.OwnerName = owners[i], "a thread that has exited, or is in another process"
+		default:
+			lock.OwnerName = "a thread that has exited, or was left behind by fork"
 		}
 	}
 }
 
+func (w *futexWaiter) isShared() bool { return w.Syscall.Args[1]&futexPrivate == 0 }
+
 // mayWaitForMutex picks the futex calls of a contended mutex: glibc waits on the value 2, and both C libraries on a value with the waiters' bit.
-func mayWaitForMutex(call *process.Syscall) bool {
-	// A timed wait that a stop once woke goes on as restart_syscall, with its arguments still in their registers.
-	if call == nil || call.Name != "futex" && call.Name != "restart_syscall" {
-		return false
+func (w *futexWaiter) mayWaitForMutex() bool {
+	return w.isPI() || w.expected == 2 || w.expected&futexWaiters != 0
+}
+
+func (w *futexWaiter) isInMutexLock() bool { return w.isIn("pthread_mutex_", "lock") }
+
+func (w *futexWaiter) isInRWLock() bool { return w.isIn("pthread_rwlock_", "lock") }
+
+// readRWLock reads glibc's struct __pthread_rwlock_arch_t, which records a writer and no readers.
+// Which of its words a thread sleeps on shows in the value that it expects (nptl/pthread_rwlock_common.c).
+func (w *futexWaiter) readRWLock(memory process.Memory) (lock *stack.Lock, writer int) {
+	const phaseAt, writersAt, writerAt = 8, 12, 24
+	const readPhase, taken = 2, 3 // each with the bit that says the futex is used
+	lock = &stack.Lock{Addr: w.word, Class: "pthread_rwlock_t", Exclusive: true}
+	switch writes := w.isIn("pthread_rwlock_", "wrlock"); {
+	case w.command != futexWaitBitset: // musl's, whose first word it is
+		return lock, 0
+	case writes && w.expected == taken:
+		lock.Addr -= writersAt
+	case writes && w.expected == readPhase, !writes && w.expected == taken:
+		lock.Addr -= phaseAt
 	}
-	switch value := uint32(call.Args[2]); call.Args[1] & futexCommand {
-	case futexWait, futexWaitBitset:
-		return value == 2 || value&futexWaiters != 0
-	case futexLockPI, futexLockPI2:
-		return true
-	}
-	return false
+	r := process.Reader{Memory: memory}
+	return lock, int(r.U32(lock.Addr + writerAt))
 }
 
 // readMutex reads the mutex that a thread's futex belongs to. The owner is a TID of the target's namespace, or 0 if none is recorded.
-func readMutex(memory process.Memory, t *stack.Thread) (addr process.Addr, owner int, ok bool) {
+func (w *futexWaiter) readMutex(memory process.Memory) (addr process.Addr, owner int, ok bool) {
 	r := process.Reader{Memory: memory}
-	addr = process.Addr(t.Syscall.Args[0])
+	addr = w.word
 	lock := r.U32(addr)
-	if command := t.Syscall.Args[1] & futexCommand; lock&futexWaiters != 0 || command == futexLockPI || command == futexLockPI2 {
+	if lock&futexWaiters != 0 || w.isPI() {
 		// The lock word itself holds the owner. glibc repeats it in __owner; musl's word follows the mutex's type.
 		owner = int(lock & futexOwner)
 		if int(r.U32(addr+8)) == owner {
@@ -96,24 +112,11 @@ func readMutex(memory process.Memory, t *stack.Thread) (addr process.Addr, owner
 		if addr -= 4; r.U32(addr)&muslKind == 0 {
 			owner = 0 // a plain musl mutex records no owner
 		}
-		return addr, owner, r.Err == nil && isInMutexLock(t)
+		return addr, owner, r.Err == nil && w.isInMutexLock()
 	}
 	// glibc's struct __pthread_mutex_s. Other locks also wait on the value 2, so the rest must fit.
 	const validKinds = 0x3ff
 	count, owner, users, kind := r.U32(addr+4), int(r.U32(addr+8)), r.U32(addr+12), r.U32(addr+16)
 	fits := lock == 2 && (count == 0 || kind&3 == 1) && users >= 1 && users < 1<<16 && kind&^validKinds == 0
-	return addr, owner, r.Err == nil && (isInMutexLock(t) || fits && !hasNamedTop(t))
-}
-
-const topFrames = 8
-
-func isInMutexLock(t *stack.Thread) bool {
-	return slices.ContainsFunc(t.Frames[:min(len(t.Frames), topFrames)], func(f stack.Frame) bool {
-		return strings.Contains(f.Function, "pthread_mutex_") && strings.Contains(f.Function, "lock")
-	})
-}
-
-// hasNamedTop reports whether the names would have shown a mutex, had there been one.
-func hasNamedTop(t *stack.Thread) bool {
-	return len(t.Frames) >= 2 && t.Frames[0].Function != "" && t.Frames[1].Function != ""
+	return addr, owner, r.Err == nil && (w.isInMutexLock() || fits && !w.hasNamedTop())
 }

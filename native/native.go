@@ -24,12 +24,15 @@ type Options struct {
 	Debuginfod []string
 	// NamesOnly leaves DWARF unread, so that only Go's frames have lines and inlined calls.
 	NamesOnly bool
+	// NamesOnlyIn, if set, picks more modules whose DWARF is left unread.
+	NamesOnlyIn func(*process.Module) bool
 }
 
 // A Runtime walks and names the native frames of one target.
 type Runtime struct {
-	target *process.Target
-	search symbols.Search
+	target              *process.Target
+	search, namesSearch symbols.Search
+	namesOnlyIn         func(*process.Module) bool
 
 	mu      sync.RWMutex
 	modules map[*process.Module]*module
@@ -43,21 +46,30 @@ type Runtime struct {
 // New returns the runtime of a target. Close it before the target.
 func New(target *process.Target, options Options) *Runtime {
 	r := &Runtime{
-		target:  target,
-		search:  symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod, NoDWARF: options.NamesOnly},
-		modules: map[*process.Module]*module{},
-		sites:   map[stack.PC]*site{},
+		target:      target,
+		search:      symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod, NoDWARF: options.NamesOnly},
+		namesOnlyIn: options.NamesOnlyIn,
+		modules:     map[*process.Module]*module{},
+		sites:       map[stack.PC]*site{},
 	}
+	r.namesSearch = symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod, NoDWARF: true}
 	// Nearly every stack starts in the C library, and inflating its debug file is
 	// most of a small dump's time. So that begins now, beside the other runtimes' preparations.
 	for _, loaded := range target.Modules() {
-		if path.Base(loaded.Path) == "libc.so.6" && !options.NamesOnly {
+		if path.Base(loaded.Path) == "libc.so.6" && !r.searchFor(loaded).NoDWARF {
 			if clone, ok := loaded.Lookup("clone"); ok {
 				r.module(loaded).names().Prefetch(uint64(clone - loaded.Bias))
 			}
 		}
 	}
 	return r
+}
+
+func (r *Runtime) searchFor(m *process.Module) *symbols.Search {
+	if r.namesOnlyIn == nil || !r.namesOnlyIn(m) {
+		return &r.search
+	}
+	return &r.namesSearch
 }
 
 var _ stack.Finisher = (*Runtime)(nil)
@@ -105,9 +117,12 @@ func (r *Runtime) Stepper(*process.Snapshot, *stack.Thread) stack.Stepper {
 	return &stepper{Runtime: r}
 }
 
-// Finish implements stack.Finisher: it finds the owners of pthread mutexes.
-func (r *Runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
-	findMutexes(r.target, dump.Threads)
+// Finish implements stack.Finisher: it finds what threads wait for, and why one crashed.
+func (r *Runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
+	r.findWaits(dump.Threads)
+	if dump.Crash != nil {
+		r.explainCrash(snapshot.Memory, dump.Crash)
+	}
 	r.warnOfDebugFiles()
 }
 

@@ -129,15 +129,18 @@ func stepBadCall(s *stepper, c *stack.Cursor) error {
 	return advice.Errorf("%v is not in code, and no call led there; the stack may be overwritten", arrived)
 }
 
+// sigcontextOffset is where the registers are in a signal frame. SP is at the ucontext on x86-64, and at a siginfo before it on arm64.
+func sigcontextOffset(a *arch.Arch) process.Addr {
+	if a == arch.ARM64 {
+		return 128 + 176 + 8
+	}
+	return 40
+}
+
 // stepSignal reads the interrupted registers from the kernel's struct rt_sigframe.
 func stepSignal(_ *stepper, c *stack.Cursor) error {
-	// SP is at the ucontext on x86-64, and at a siginfo before it on arm64.
-	offset := process.Addr(40)
-	if c.Arch == arch.ARM64 {
-		offset = 128 + 176 + 8
-	}
 	r := process.Reader{Memory: c.Stack}
-	words := r.Bytes(c.SP()+offset, 8*c.Arch.Sigcontext.Words)
+	words := r.Bytes(c.SP()+sigcontextOffset(c.Arch), 8*c.Arch.Sigcontext.Words)
 	if r.Err == nil {
 		c.PC = stack.Exact(c.Regs.Load(c.Arch.Sigcontext, words))
 	}

@@ -17,9 +17,10 @@ var World = world.World{
 	Name:   "native",
 	Detect: func(*process.Target) bool { return true },
 	Runtime: func(target *process.Target, o *world.Options) stack.Runtime {
-		return New(target, Options{DebugDirs: o.DebugDirs, Debuginfod: o.Debuginfod, NamesOnly: o.NamesOnly})
+		return New(target, Options{DebugDirs: o.DebugDirs, Debuginfod: o.Debuginfod, NamesOnly: o.NamesOnly, NamesOnlyIn: o.NamesOnlyIn})
 	},
-	Formats: []world.Format{{Is: elf.Is, Open: openELF}},
+	Plumbing: isPlumbing,
+	Formats:  []world.Format{{Is: elf.Is, Open: openELF}},
 	// glibc and musl cancel a thread only if the signal finds it in these. V8 copies its builtins elsewhere.
 	KnowsByAddress: func(_ *process.Module, symbol string) bool {
 		return strings.HasPrefix(symbol, "__syscall_cancel_arch") || strings.HasPrefix(symbol, "__syscall_cp_asm") || strings.HasPrefix(symbol, "Builtins_")

@@ -23,9 +23,22 @@ var faultCauses = map[string][]string{
 	"SIGSEGV": {"address not mapped", "access not permitted", "address out of bounds", "protection key"},
 }
 
+// ParseSiginfo reads a siginfo_t. It returns nil for a signal that dumps no core.
+func ParseSiginfo(info []byte) *Signal {
+	r := binread.New("", info)
+	number := int(r.U32())
+	if !dumpsCore(number) {
+		return nil
+	}
+	s := &Signal{Number: number, Name: signalNames[number]}
+	r.Seek(0)
+	s.parseSiginfo(&r)
+	return s
+}
+
 // parseSiginfo adds what a siginfo_t says of the signal's origin.
 func (s *Signal) parseSiginfo(r *binread.Reader) {
-	const siKernel = 0x80
+	const siKernel, addressError = 0x80, 2
 	number := int(r.U32())
 	r.U32() // si_errno
 	code := int(int32(r.U32()))
@@ -34,11 +47,14 @@ func (s *Signal) parseSiginfo(r *binread.Reader) {
 	switch causes := faultCauses[s.Name]; {
 	case r.Err() != nil || number != s.Number:
 	case code <= 0 && int32(detail) > 0:
+		s.Sender = int(int32(detail))
 		s.Cause = fmt.Sprintf("sent by process %d", int32(detail))
 	case code == siKernel && s.Name == "SIGSEGV":
+		s.FromProcessor = true
 		s.Cause = "a protection fault, for which the processor gives no address"
 	case code > 0 && code != siKernel && causes != nil:
-		s.Fault, s.Addr = true, Addr(detail)
+		s.FromProcessor, s.Fault, s.Addr = true, true, Addr(detail)
+		s.PastEnd = s.Name == "SIGBUS" && code == addressError
 		if code <= len(causes) {
 			s.Cause = causes[code-1]
 		}

@@ -73,7 +73,11 @@ type Signal struct {
 	Name   string // such as "SIGSEGV"
 	// Cause words si_code, such as "address not mapped" or "sent by process 4121".
 	Cause string
-	// Fault says that the processor raised the signal, at Addr.
+	// Sender is the process that sent it, as the target numbers it, or 0.
+	Sender int
+	// FromProcessor says that an instruction raised it. PastEnd says that a SIGBUS found no page behind its address.
+	FromProcessor, PastEnd bool
+	// Fault says that the processor also gave Addr.
 	Fault bool
 	Addr  Addr
 }

@@ -5,37 +5,63 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/internal/cycles"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack/internal/kernel"
 )
 
-// findDeadlocks finds the cycles of threads that each wait for a lock which the
-// next one owns. Threads are not captured at one instant, so a cycle counts
-// only if each of its kernel threads still waits. A world checks its own tasks.
-func (d *Dump) findDeadlocks(stillWaits func(*Thread) bool) {
-	byID := make(map[ID]*Thread, len(d.Threads))
-	for _, t := range d.Threads {
-		byID[t.ID] = t
+// deadlocks returns the cycles, among those that these threads lead to, which nothing can
+// end. Each starts at its lowest TID. stillWaits takes the second look at a thread.
+func (g *graph) deadlocks(waiters []*node, stillWaits func(*node) bool) [][]*node {
+	order := func(a, b *node) int { return cmp.Or(cmp.Compare(a.TID, b.TID), cmp.Compare(a.ID, b.ID)) }
+	var found [][]*node
+	for _, cycle := range cycles.Find(waiters, func(n *node) *node { return n.owner }) {
+		// A socket's timeout does not show, so a cycle through one is never proved.
+		if slices.ContainsFunc(cycle, func(n *node) bool { return n.wait != nil && n.wait.MayBeTimed }) {
+			continue
+		}
+		// Threads are not captured at one instant, so all must still wait once all have been read.
+		if stuck := g.stuckWith(cycle); stuck != nil && !slices.ContainsFunc(stuck, func(n *node) bool { return !stillWaits(n) }) {
+			lowest := slices.Index(cycle, slices.MinFunc(cycle, order))
+			found = append(found, slices.Concat(cycle[lowest:], cycle[:lowest]))
+		}
 	}
-	owner := func(t *Thread) *Thread {
-		if t.WaitingOn == nil {
+	slices.SortFunc(found, func(a, b []*node) int { return order(a[0], b[0]) })
+	return found
+}
+
+// stuckWith returns a cycle's threads and all that could end their waits, and
+// so on. It returns nil if any of those could go on.
+func (g *graph) stuckWith(cycle []*node) []*node {
+	stuck, seen := slices.Clone(cycle), map[*node]bool{}
+	for _, n := range cycle {
+		seen[n] = true
+	}
+	for i := 0; i < len(stuck); i++ {
+		n := stuck[i]
+		if n.WaitingOn == nil || n.WaitingOn.Timed || n.wait != nil && kernel.MayBeInterrupted(n.dump.Target.PID) {
 			return nil
 		}
-		return byID[t.WaitingOn.OwnerID]
-	}
-	order := func(a, b *Thread) int { return cmp.Or(cmp.Compare(a.TID, b.TID), cmp.Compare(a.ID, b.ID)) }
-	for _, cycle := range cycles.Find(d.Threads, owner) {
-		if !slices.ContainsFunc(cycle, func(t *Thread) bool { return t.TID != 0 && !stillWaits(t) }) {
-			lowest := slices.Index(cycle, slices.MinFunc(cycle, order))
-			d.Cycles = append(d.Cycles, slices.Concat(cycle[lowest:], cycle[:lowest]))
+		enders, complete := g.enders(n)
+		if !complete {
+			return nil
+		}
+		for _, ender := range enders {
+			if !seen[ender] {
+				seen[ender], stuck = true, append(stuck, ender)
+			}
 		}
 	}
-	slices.SortFunc(d.Cycles, func(a, b []*Thread) int { return order(a[0], b[0]) })
-	for _, cycle := range d.Cycles {
-		tids := make([]int, len(cycle))
-		for i, t := range cycle {
-			tids[i] = t.TID
-		}
-		if !slices.Contains(tids, 0) {
-			d.Deadlocks = append(d.Deadlocks, tids)
-		}
+	return stuck
+}
+
+// stillWaits is the second look. A world checks the waits of its own tasks.
+func stillWaits(n *node) bool {
+	target := n.dump.Target
+	switch {
+	case n.TID == 0:
+		return true
+	case n.wait != nil: // a pipe may have been drained and filled again
+		return n.State == process.Sleeping && !target.Moved(&n.Thread.Thread)
 	}
+	return target.StillWaits(&n.Thread.Thread)
 }

@@ -9,13 +9,43 @@ import (
 	"github.com/sonde-tools/sonde/process"
 )
 
-// Dump captures and walks every thread, and finds locks and deadlocks. MaxPause is as in process.Plan.
+// Dump is Collect and then Diagnose, for a process by itself.
 func (w *Walker) Dump(maxPause time.Duration) (*Dump, error) {
-	dump := &Dump{Target: w.target, Looks: 1}
+	dump, err := w.Collect(maxPause)
+	if err != nil {
+		return nil, err
+	}
+	return dump, Diagnose(nil, dump)
+}
+
+// Collect captures and walks every thread, and has the runtimes add what they know. MaxPause is as in process.Plan.
+func (w *Walker) Collect(maxPause time.Duration) (*Dump, error) {
+	return w.collect(func() (*process.Snapshot, []*Thread, error) { return w.Look(process.Plan{MaxPause: maxPause}) })
+}
+
+// Glance is Collect for a process that the user did not name. It reads only the threads that are blocked, and each once.
+func (w *Walker) Glance() (*Dump, error) {
+	return w.collect(func() (*process.Snapshot, []*Thread, error) {
+		snapshot, err := w.target.Capture(process.Plan{Stop: process.StopNone})
+		if err != nil {
+			return nil, nil, err
+		}
+		var threads []*Thread
+		for _, from := range snapshot.Threads {
+			from.Seal()
+			threads = append(threads, w.Walk(snapshot, from))
+		}
+		return snapshot, threads, nil
+	})
+}
+
+func (w *Walker) collect(look func() (*process.Snapshot, []*Thread, error)) (*Dump, error) {
+	dump := &Dump{Target: w.target, Looks: 1, began: time.Now()}
+	dump.ended = dump.began
 	err := mapfile.Guard(func() error {
 		w.target.ExpectCapture()
 		w.Prepare()
-		snapshot, threads, err := w.Look(process.Plan{MaxPause: maxPause})
+		snapshot, threads, err := look()
 		if err != nil {
 			return err
 		}
@@ -23,17 +53,21 @@ func (w *Walker) Dump(maxPause time.Duration) (*Dump, error) {
 			return err
 		}
 		dump.Threads, dump.Pause = threads, snapshot.Pause
+		dump.noteSleeps()
+		dump.noteCrash()
 		for _, runtime := range w.active {
 			if finisher, ok := runtime.(Finisher); ok {
 				finisher.Finish(snapshot, dump)
 			}
+		}
+		for _, task := range dump.Threads[len(threads):] {
+			w.markPlumbing(task.Frames)
 		}
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	dump.findDeadlocks(func(t *Thread) bool { return w.target.StillWaits(&t.Thread) })
 	dump.Warnings = w.target.Warnings()
 	return dump, nil
 }

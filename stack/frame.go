@@ -62,6 +62,8 @@ type Frame struct {
 	Inlined bool
 	// Synthesized marks a frame that is not on the stack as such; the walker rebuilt it.
 	Synthesized bool
+	// Plumbing marks the machinery of a runtime or the C library, as against the program's own code.
+	Plumbing bool
 	// HasFP says whether FP is known. It is not in the innermost frames of a thread that was read without a stop.
 	HasFP bool
 

@@ -1,6 +1,11 @@
 package stack
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack/internal/kernel"
+)
 
 // Follow compares a dump with the one before it, of the same process, and
 // marks the threads whose stack has been the same in every look so far.
@@ -21,17 +26,67 @@ func (d *Dump) Follow(previous *Dump) {
 	for _, thread := range previous.Threads {
 		earlier[keyOf(thread)] = thread
 	}
+	d.began = previous.began
 	d.Looks, d.Pause = previous.Looks+1, max(d.Pause, previous.Pause)
 	for _, thread := range d.Threads {
 		before := earlier[keyOf(thread)]
 		if before == nil {
 			thread.CPUSince = thread.CPU
+			if thread.TID != 0 {
+				thread.Progress = Working
+			}
 			continue
 		}
 		thread.CPUSince = before.CPUSince + max(thread.CPU-before.CPU, 0)
+		thread.Progress = progress(before, thread, d.Pause > 0)
 		thread.Unmoved = (before.Unmoved || previous.Looks == 1) && len(thread.Frames) > 0 &&
 			slices.EqualFunc(before.Frames, thread.Frames, func(a, b Frame) bool {
 				return a.PC == b.PC && a.SP == b.SP && a.Line == b.Line
 			})
 	}
+}
+
+// noteSleeps records how often each running thread has blocked so far.
+func (d *Dump) noteSleeps() {
+	for _, t := range d.Threads {
+		if t.State == process.Running {
+			t.sleeps, _ = kernel.Sleeps(t.TID)
+		}
+	}
+}
+
+// progress goes by the scheduler's counters, since a thread that serves requests is in the same place at nearly every look.
+func progress(before, now *Thread, paused bool) Progress {
+	if now.TID == 0 || before.TID != now.TID {
+		return ""
+	}
+	ownSleeps := uint64(0)
+	if paused {
+		ownSleeps = 4 // each of sonde's stops counts as one
+	}
+	since := Working
+	switch running := before.State == process.Running && now.State == process.Running; {
+	case now.CPU == before.CPU && before.State == now.State:
+		since = NoProgress
+	case running && now.sleeps-before.sleeps <= ownSleeps && inSameCall(before.Frames, now.Frames):
+		since = Spinning
+	}
+	switch {
+	case before.Progress == "" || before.Progress == since:
+		return since
+	case now.State == process.Running && before.Progress != Working && since != Working:
+		return Spinning // for a while it got no processor
+	}
+	return Working
+}
+
+// inSameCall reports whether the innermost function of the program's own, and all its callers, are the same in two stacks.
+func inSameCall(a, b []Frame) bool {
+	own := func(frames []Frame) []Frame {
+		first := slices.IndexFunc(frames, func(f Frame) bool { return !f.Plumbing && !f.Inlined })
+		return frames[max(first, 0):]
+	}
+	a, b = own(a), own(b)
+	return len(a) > 0 && len(b) > 0 && a[0].Function == b[0].Function &&
+		slices.EqualFunc(a[1:], b[1:], func(x, y Frame) bool { return x.Function == y.Function && x.Line == y.Line && x.SP == y.SP })
 }

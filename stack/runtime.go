@@ -51,6 +51,12 @@ type Interpreter interface {
 	Rest(calls []Frame) []Frame
 }
 
+// A Marker is a Runtime that tells plumbing from the program's own code.
+type Marker interface {
+	// IsPlumbing is asked of frames of every runtime, for many threads at once.
+	IsPlumbing(f *Frame) bool
+}
+
 // A Finisher is a Runtime with work to do once all threads of a dump are walked:
 // naming the owners of locks, or adding threads that the kernel does not know.
 type Finisher interface {

@@ -1,31 +1,12 @@
 package stack
 
 import (
+	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/sonde-tools/sonde/process"
 )
-
-// A Lock is something that a thread holds or waits for.
-type Lock struct {
-	Addr process.Addr
-	// Class is its type, such as "pthread_mutex_t" or "java.lang.Object".
-	Class string
-	// Owner is the TID of the thread that holds it, or 0 if there is none or it is unknown.
-	Owner int
-	// OwnerName names an owner that has no TID, such as a parked virtual thread.
-	OwnerName string
-	// OwnerID is the owner's ID, whatever kind of thread it is.
-	OwnerID ID
-}
-
-// HeldBy records the lock's owner.
-func (l *Lock) HeldBy(owner *Thread) {
-	l.Owner, l.OwnerID = owner.TID, owner.ID
-	if owner.TID == 0 {
-		l.OwnerName = owner.Name
-	}
-}
 
 // An ID names a thread of any kind, uniquely in its process. A kernel thread's
 // is its TID in decimal, and so is that of whatever is mounted on it.
@@ -65,22 +46,46 @@ type Thread struct {
 	Unmoved  bool
 	CPUSince time.Duration
 
+	// Progress is set with them, for a kernel thread.
+	Progress Progress
+
+	sleeps         uint64 // how often it had blocked when it was seen running
 	wantsRegisters bool
 }
 
-// A Dump is every thread of one process.
-type Dump struct {
-	// Target describes the process. It may be closed by now.
-	Target *process.Target
-	// Threads are in TID order, with a crashing thread first and unmounted virtual threads last.
-	Threads []*Thread
-	// Cycles are the deadlocks: threads that each wait for the next.
-	Cycles [][]*Thread
-	// Deadlocks are the Cycles in which every member has a TID. Each starts at its lowest.
-	Deadlocks [][]int
-	// Pause is the longest time for which any thread was stopped.
-	Pause time.Duration
-	// Looks counts this dump and those that it follows.
-	Looks    int
-	Warnings []string
+// A Progress tells a hung thread from a slow one, over several looks.
+type Progress string
+
+const (
+	// NoProgress is that of a thread which never ran.
+	NoProgress Progress = "none"
+	// Spinning is that of one which ran all the while, within one call.
+	Spinning Progress = "spinning"
+	// Working is that of any other that ran, even if it came back to the same place.
+	Working Progress = "working"
+)
+
+// OwnFrame returns the innermost frame that is not plumbing, or nil.
+func (t *Thread) OwnFrame() *Frame { return ownFrame(t.Frames) }
+
+func ownFrame(frames []Frame) *Frame {
+	for i := range frames {
+		if f := &frames[i]; !f.Plumbing && f.Kind == Normal {
+			return f
+		}
+	}
+	return nil
+}
+
+// Label names a thread for a person, as in `4130 "worker-1"`. The name is the target's text.
+func (t *Thread) Label() string {
+	switch {
+	case t.Name == "" && t.TID == 0 && t.Task != nil:
+		return fmt.Sprint(t.Task.Kind, " ", t.Task.ID)
+	case t.TID == 0:
+		return `"` + t.Name + `"`
+	case t.Name == "":
+		return strconv.Itoa(t.TID)
+	}
+	return strconv.Itoa(t.TID) + ` "` + t.Name + `"`
 }

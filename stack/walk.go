@@ -27,6 +27,7 @@ type Walker struct {
 	runtimes []Runtime
 	active   []Runtime // those whose Prepare succeeded
 	copiers  []Copier
+	markers  []Marker
 }
 
 // NewWalker returns a walker that asks the runtimes in order: probes, then managed ones, then native.
@@ -36,7 +37,7 @@ func NewWalker(target *process.Target, runtimes ...Runtime) *Walker {
 
 // Prepare brings the runtimes up to date. Dump calls it; call it yourself before Walk.
 func (w *Walker) Prepare() {
-	w.active, w.copiers = nil, nil
+	w.active, w.copiers, w.markers = nil, nil, nil
 	for _, runtime := range w.runtimes {
 		if err := runtime.Prepare(); err != nil {
 			w.target.Warnf("%v", err)
@@ -45,6 +46,9 @@ func (w *Walker) Prepare() {
 		w.active = append(w.active, runtime)
 		if copier, ok := runtime.(Copier); ok {
 			w.copiers = append(w.copiers, copier)
+		}
+		if marker, ok := runtime.(Marker); ok {
+			w.markers = append(w.markers, marker)
 		}
 	}
 }
@@ -74,7 +78,21 @@ func (w *Walker) Walk(snapshot *process.Snapshot, from *process.Thread) *Thread 
 	for _, interpreter := range interpreters {
 		thread.Frames = interpreter.Rest(thread.Frames)
 	}
+	w.markPlumbing(thread.Frames)
 	return thread
+}
+
+func (w *Walker) markPlumbing(frames []Frame) {
+	for i := range frames {
+		f := &frames[i]
+		switch {
+		case f.Plumbing || f.Kind != Normal:
+		case i > 0 && f.PC == frames[i-1].PC && f.Function == frames[i-1].Function:
+			f.Plumbing = frames[i-1].Plumbing
+		case slices.ContainsFunc(w.markers, func(m Marker) bool { return m.IsPlumbing(f) }):
+			f.Plumbing = true
+		}
+	}
 }
 
 // Unwind is the walk: it sets the frames of the cursor's thread, from the

@@ -89,8 +89,8 @@ func TestDeadlocksAreExactlyTheCycles(t *testing.T) {
 				want = append(want, path)
 			}
 		}
-		d := Dump{Threads: threads}
-		d.findDeadlocks(func(t *Thread) bool { return t.TID != moved })
+		d := &Dump{Target: &process.Target{}, Threads: threads}
+		newGraph(nil).diagnose(d, func(n *node) bool { return n.TID != moved })
 		if got := d.Deadlocks; !slices.EqualFunc(got, want, slices.Equal) {
 			t.Fatalf("got %v, want %v", got, want)
 		}

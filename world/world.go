@@ -23,6 +23,10 @@ type World struct {
 	// an io.Closer is closed before the target.
 	Runtime func(*process.Target, *Options) stack.Runtime
 
+	// Plumbing reports whether a frame, of any runtime, is this world's machinery and not the
+	// program's own code. Asked of a frame that has only a Module, it answers for all of that module.
+	Plumbing func(*stack.Frame) bool
+
 	// JIT opens the code that the runtime has compiled. The target stays open until
 	// the source is closed. It need not set the source's Name, nor pass on the target's warnings.
 	JIT func(*process.Target) (*code.Source, error)
@@ -43,6 +47,8 @@ type Options struct {
 	Debuginfod []string
 	// NamesOnly leaves DWARF unread.
 	NamesOnly bool
+	// NamesOnlyIn, if set, picks more modules whose DWARF is to be left unread.
+	NamesOnlyIn func(*process.Module) bool
 	// ListOnly says that only the functions among a source's Symbols are wanted.
 	ListOnly bool
 }

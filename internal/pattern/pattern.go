@@ -49,13 +49,14 @@ func withPlainClones(name string) string {
 	return name
 }
 
-func (ps Set) matchText(text string) bool {
+// MatchText reports whether a pattern matches the whole of a text.
+func (ps Set) MatchText(text string) bool {
 	return slices.ContainsFunc(ps, func(p pattern) bool { return p.text == text || p.glob != nil && p.glob.Match(text) })
 }
 
 // MatchFile reports whether a pattern matches a member's path or base name.
 func (ps Set) MatchFile(file string) bool {
-	return file != "" && (ps.matchText(file) || ps.matchText(path.Base(file)))
+	return file != "" && (ps.MatchText(file) || ps.MatchText(path.Base(file)))
 }
 
 // Match reports whether a pattern matches a symbol, or the member that it is in.
@@ -76,17 +77,17 @@ func (ps Set) Match(file, symbol string) bool {
 
 // matchName tries a symbol, and its demangled name with and without the parameters.
 func (ps Set) matchName(symbol string) bool {
-	if symbol != "" && ps.matchText(symbol) {
+	if symbol != "" && ps.MatchText(symbol) {
 		return true
 	}
 	name := symbols.Demangle(symbol)
-	if name != symbol && ps.matchText(name) {
+	if name != symbol && ps.MatchText(name) {
 		return true
 	}
 	// The parameters start at some parenthesis: not that of "(anonymous
 	// namespace)", nor of a Go method's receiver.
 	for at := range len(name) {
-		if at > 0 && name[at] == '(' && name[at-1] != '.' && ps.matchText(name[:at]) {
+		if at > 0 && name[at] == '(' && name[at-1] != '.' && ps.MatchText(name[:at]) {
 			return true
 		}
 	}

@@ -46,6 +46,8 @@ const (
 type Arch struct {
 	Name   string
 	SP, FP Reg
+	// RegNames are by Reg.
+	RegNames []string
 	// CalleeSaved has a bit for each register that a call preserves.
 	CalleeSaved uint32
 	// SyscallArgs are the registers that hold a system call's arguments.
@@ -69,6 +71,7 @@ type Layout struct {
 var (
 	AMD64 = &Arch{
 		Name: "x86-64", SP: RSP, FP: RBP, RedZone: 128,
+		RegNames:    []string{"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"},
 		CalleeSaved: 1<<RBX | 1<<RBP | 1<<R12 | 1<<R13 | 1<<R14 | 1<<R15,
 		SyscallArgs: [6]Reg{RDI, RSI, RDX, R10, R8, R9},
 		PRStatus:    Layout{27, 16, []uint8{10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0}},
@@ -77,6 +80,10 @@ var (
 	}
 	ARM64 = &Arch{
 		Name: "arm64", SP: XSP, FP: X29,
+		RegNames: []string{
+			"x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", "x15",
+			"x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",
+		},
 		CalleeSaved: 1<<30 - 1<<19,
 		SyscallArgs: [6]Reg{0, 1, 2, 3, 4, 5},
 		PRStatus:    Layout{34, 32, inOrder},

@@ -13,6 +13,7 @@ import (
 	"github.com/sonde-tools/sonde/cmd/internal/child"
 	"github.com/sonde-tools/sonde/cmd/internal/report"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
+	"github.com/sonde-tools/sonde/internal/pattern"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -25,6 +26,8 @@ type stackCommand struct {
 	how        sonde.StackOptions
 	after      time.Duration
 	kill, full bool
+	threads    []string
+	selection  report.Selection
 }
 
 func newStackCommand(e *env) *cobra.Command {
@@ -32,7 +35,8 @@ func newStackCommand(e *env) *cobra.Command {
 		Use:   "stack {PID | CORE | --after D -- COMMAND...}",
 		Short: "Show what every thread of a process or a core is doing",
 		Long: `Show every thread's stack, with inlined calls, files and lines, across native, Java
-and .NET code. Threads with the same stack are shown once; a crash and deadlocks come first.
+and .NET code. What stands out comes first: a crash, deadlocks, queues, busy threads.
+Threads that look the same are shown once, and the runtime's own frames are folded.
 
 A blocked thread is read without being stopped. A running one is stopped while its stack is copied.
 
@@ -46,18 +50,25 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 	s := &stackCommand{env: e, options: targetFlags(cmd)}
 	flags := cmd.Flags()
 	flags.BoolVar(&s.how.Tree, "tree", false, "take the process's descendants too")
-	flags.IntVar(&s.how.Repeat, "repeat", 1, "look `N` times, and mark the threads that did not move")
+	flags.IntVar(&s.how.Repeat, "repeat", 1, "look `N` times, and tell threads that never ran, spin or work")
 	flags.DurationVar(&s.how.Every, "every", time.Second, "wait `D` between looks")
 	flags.DurationVar(&s.how.MaxPause, "max-pause", process.DefaultMaxPause, "wait at most `D` for a running thread to stop")
 	flags.DurationVar(&s.after, "after", 0, "dump COMMAND if it still runs after `D`")
 	flags.BoolVar(&s.kill, "kill", false, "end COMMAND and its descendants after the dump")
 	flags.BoolVar(&s.full, "full", false, "show each thread by itself, with every frame, address and path")
+	flags.StringArrayVar(&s.threads, "thread", nil, "show only the threads whose name or ID matches `GLOB`")
+	flags.StringVar(&s.selection.Text, "grep", "", "show only the threads with `TEXT` in a frame's function, file or module")
 	namesOnlyFlag(cmd, s.options)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		own, command := splitCommand(cmd, args)
 		watchdog := flags.Changed("after")
+		s.options.PlumbingNamesOnly = !s.full && !s.json && s.selection.Text == ""
 		var problem string
+		var err error
+		s.selection.Threads, err = pattern.Compile(s.threads)
 		switch {
+		case err != nil:
+			problem = err.Error()
 		case s.how.Repeat < 1 || s.how.Every < 0 || s.how.MaxPause <= 0 || s.after < 0:
 			problem = "--repeat and --max-pause must be positive, and no time negative"
 		case flags.Changed("every") && !flags.Changed("repeat"):
@@ -102,11 +113,15 @@ func (s *stackCommand) printDumps(dumps []*stack.Dump) error {
 	for _, dump := range dumps {
 		s.warn(dump.Warnings...)
 	}
+	if len(dumps) > 0 && !s.selection.PicksAny(dumps) {
+		s.warn("no thread matches --thread and --grep")
+	}
 	return s.print(atomicfile.Private, func(w *bufio.Writer, style report.Style) error {
+		view := report.StackView{Style: style, Full: s.full, Secrets: s.secrets, Select: s.selection}
 		if s.json {
-			return report.StacksJSON(w, dumps, s.secrets)
+			return report.StacksJSON(w, dumps, view)
 		}
-		return report.StacksText(w, dumps, report.StackView{Style: style, Full: s.full, Secrets: s.secrets})
+		return report.StacksText(w, dumps, view)
 	})
 }
 

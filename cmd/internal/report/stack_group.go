@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"hash/maphash"
+	"math"
 	"slices"
 
 	"github.com/sonde-tools/sonde/process"
@@ -14,48 +15,73 @@ type threadKind struct {
 	state                            process.State
 	managed, syscall, channel, ended string
 	daemon, virtual, unmoved         bool
+	progress                         stack.Progress
 	waitsFor                         stack.Lock
 	alone                            *stack.Thread // set for a thread that has a story of its own
-	frames                           uint64        // a hash
+	rows                             uint64        // a hash
 }
 
-// groupThreads puts together the threads that are doing the same, with the most telling groups first.
-func groupThreads(d *stack.Dump, apart bool) [][]*stack.Thread {
-	deadlocked := map[*stack.Thread]bool{}
-	for _, t := range slices.Concat(d.Cycles...) {
-		deadlocked[t] = true
+// kindOfWait leaves of a wait only what kind it is.
+func kindOfWait(l stack.Lock) stack.Lock {
+	kind := stack.Lock{Class: l.Class, Action: l.Action}
+	if l.Action != "" {
+		kind.Thing = "a " + l.Class
 	}
-	var groups [][]*stack.Thread
-	index := map[threadKind]int{}
+	return kind
+}
+
+func (p *stackPrinter) kindOf(t *stack.Thread, rows []row, seed maphash.Seed) threadKind {
+	kind := threadKind{
+		state: t.State, managed: t.ManagedState, channel: t.WaitChannel, ended: t.Truncated,
+		daemon: t.Daemon, virtual: t.Virtual, unmoved: t.Unmoved && t.Progress == "", progress: t.Progress,
+	}
+	if t.Syscall != nil {
+		kind.syscall = t.Syscall.Name
+	}
+	if l := t.WaitingOn; l != nil && (p.rank[t] != 0 || l.OwnerID != "" || l.Name != "") {
+		kind.waitsFor = l.Shared()
+	} else if l != nil {
+		kind.waitsFor = kindOfWait(*l)
+	}
+	for _, r := range rows {
+		kind.rows = kind.rows*31 + maphash.String(seed, r.Function) + uint64(shownPC(r))<<16
+		if r.folded == 0 {
+			kind.rows += uint64(r.Line)
+		}
+	}
+	if p.Full || t.Signal != nil || t.Exception != "" {
+		kind.alone = t
+	}
+	return kind
+}
+
+// groupThreads puts together the threads that look the same, in the order of the findings that they are in.
+func (p *stackPrinter) groupThreads(threads []*stack.Thread) (groups [][]*stack.Thread) {
+	type group struct {
+		index int
+		rows  []row
+	}
+	known := map[threadKind]group{}
 	seed := maphash.MakeSeed()
-	for _, t := range d.Threads {
-		kind := threadKind{
-			state: t.State, managed: t.ManagedState, channel: t.WaitChannel, ended: t.Truncated,
-			daemon: t.Daemon, virtual: t.Virtual, unmoved: t.Unmoved,
+	var rows []row
+	for _, t := range threads {
+		rows = p.appendRows(rows[:0], t)
+		kind := p.kindOf(t, rows, seed)
+		if g, ok := known[kind]; ok && slices.EqualFunc(g.rows, rows, sameRow) && sameClasses(groups[g.index][0].Holds, t.Holds) {
+			groups[g.index] = append(groups[g.index], t)
+			continue
 		}
-		if t.Syscall != nil {
-			kind.syscall = t.Syscall.Name
+		if kind.alone == nil {
+			known[kind] = group{len(groups), slices.Clone(rows)}
 		}
-		if t.WaitingOn != nil {
-			if kind.waitsFor = *t.WaitingOn; kind.waitsFor.OwnerID == "" {
-				kind.waitsFor.Addr = 0
-			}
-		}
-		for i := range t.Frames {
-			f := &t.Frames[i]
-			kind.frames = kind.frames*31 + maphash.String(seed, f.Function) + uint64(f.PC.Addr())<<16 + uint64(f.Line)
-		}
-		if apart || t.Signal != nil || t.Exception != "" || deadlocked[t] {
-			kind.alone = t
-		}
-		if i, ok := index[kind]; ok && sameFrames(groups[i][0].Frames, t.Frames) && sameClasses(groups[i][0].Holds, t.Holds) {
-			groups[i] = append(groups[i], t)
-		} else {
-			index[kind], groups = len(groups), append(groups, []*stack.Thread{t})
-		}
+		groups = append(groups, []*stack.Thread{t})
 	}
+	const last = math.MaxInt
 	rank := func(t *stack.Thread) int {
-		return slices.Index([]bool{t.Signal != nil, deadlocked[t], t.State == process.Running, t.State == process.Uninterruptible, true}, true)
+		if t.State == process.Running {
+			return cmp.Or(p.rank[t], last-1)
+		}
+		return cmp.Or(p.rank[t], last)
 	}
 	slices.SortStableFunc(groups, func(a, b []*stack.Thread) int { return cmp.Compare(rank(a[0]), rank(b[0])) })
 	return groups
@@ -63,45 +89,4 @@ func groupThreads(d *stack.Dump, apart bool) [][]*stack.Thread {
 
 func sameClasses(a, b []stack.Lock) bool {
 	return slices.EqualFunc(a, b, func(x, y stack.Lock) bool { return x.Class == y.Class })
-}
-
-func sameFrame(a, b *stack.Frame) bool {
-	return a.PC == b.PC && a.Line == b.Line && a.Function == b.Function && a.Tier == b.Tier && a.Note == b.Note && sameClasses(a.Holds, b.Holds)
-}
-
-func sameFrames(a, b []stack.Frame) bool {
-	if len(a) != len(b) {
-		return false
-	}
-	for i := range a {
-		if !sameFrame(&a[i], &b[i]) {
-			return false
-		}
-	}
-	return true
-}
-
-// A run is the frames from start on, which repeat with a period.
-type run struct{ start, period, times int }
-
-// foldFrames finds recursion: each frame is in one run, most of them of one frame once.
-func foldFrames(frames []stack.Frame) (runs []run) {
-	const longestPeriod, fewestTimes = 64, 3
-	for at := 0; at < len(frames); {
-		best := run{at, 1, 1}
-		for period := 1; period <= longestPeriod && at+fewestTimes*period <= len(frames); period++ {
-			end := at + period
-			for end < len(frames) && sameFrame(&frames[end], &frames[end-period]) {
-				end++
-			}
-			if times := (end - at) / period; times >= fewestTimes && times*period > best.times*best.period {
-				best = run{at, period, times}
-			}
-			if best.times*best.period >= 2*longestPeriod {
-				break
-			}
-		}
-		runs, at = append(runs, best), at+best.period*best.times
-	}
-	return runs
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/secret"
@@ -17,16 +18,46 @@ import (
 // encoded once, and the document is put together from such pieces.
 
 type lockJSON struct {
-	Lock      Hex      `json:"lock"`
+	Lock      Hex      `json:"lock,omitempty"`
 	Class     string   `json:"class,omitempty"`
 	Owner     int      `json:"owner,omitempty"`
 	OwnerName string   `json:"owner_name,omitempty"`
 	OwnerID   stack.ID `json:"owner_id,omitempty"`
+	OwnerPID  int      `json:"owner_pid,omitempty"`
+	Name      string   `json:"name,omitempty"`
+	FD        *int     `json:"fd,omitempty"`
+	Path      string   `json:"path,omitempty"`
+	Peer      string   `json:"peer,omitempty"`
+	Detail    string   `json:"detail,omitempty"`
+	Timed     bool     `json:"timed,omitempty"`
 }
 
 func locksJSON(locks ...stack.Lock) (out []lockJSON) {
 	for _, l := range locks {
-		out = append(out, lockJSON{Hex(l.Addr), l.Class, l.Owner, l.OwnerName, l.OwnerID})
+		lock := lockJSON{Hex(l.Addr), l.Class, l.Owner, l.OwnerName, l.OwnerID, l.OwnerPID, l.Name, nil, l.Path, l.Peer, l.Detail, l.Timed}
+		if l.HasFD {
+			lock.FD = new(l.FD)
+		}
+		out = append(out, lock)
+	}
+	return out
+}
+
+type findingJSON struct {
+	Kind    stack.FindingKind `json:"kind"`
+	Threads []stack.ID        `json:"threads"`
+	Owner   stack.ID          `json:"owner,omitempty"`
+	Text    string            `json:"text"`
+}
+
+func findingsJSON(findings []stack.Finding, secrets secret.Policy) []findingJSON {
+	out := make([]findingJSON, len(findings))
+	for i, f := range findings {
+		lines := append([]string{f.Text}, f.Details...)
+		for j, line := range lines {
+			lines[j] = secrets.Text(line)
+		}
+		out[i] = findingJSON{f.Kind, append([]stack.ID{}, f.Threads...), f.Owner, strings.Join(lines, "\n")}
 	}
 	return out
 }
@@ -44,25 +75,26 @@ type taskJSON struct {
 }
 
 type threadJSON struct {
-	ID           stack.ID      `json:"id"`
-	TID          int           `json:"tid,omitempty"`
-	NSTID        int           `json:"ns_tid,omitempty"`
-	Name         string        `json:"name,omitempty"`
-	State        process.State `json:"state,omitempty"`
-	ManagedState string        `json:"managed_state,omitempty"`
-	Daemon       bool          `json:"daemon,omitempty"`
-	Virtual      bool          `json:"virtual,omitempty"`
-	Task         *taskJSON     `json:"task,omitempty"`
-	CPU          float64       `json:"cpu_ms,omitempty"`
-	Syscall      string        `json:"syscall,omitempty"`
-	WaitChannel  string        `json:"wait_channel,omitempty"`
-	Signal       *signalJSON   `json:"signal,omitempty"`
-	Exception    string        `json:"exception,omitempty"`
-	WaitingOn    *lockJSON     `json:"waiting_on,omitempty"`
-	Holds        []lockJSON    `json:"holds,omitempty"`
-	Unmoved      bool          `json:"unmoved,omitempty"`
-	CPUSince     float64       `json:"cpu_since_ms,omitempty"`
-	Truncated    string        `json:"truncated,omitempty"`
+	ID           stack.ID       `json:"id"`
+	TID          int            `json:"tid,omitempty"`
+	NSTID        int            `json:"ns_tid,omitempty"`
+	Name         string         `json:"name,omitempty"`
+	State        process.State  `json:"state,omitempty"`
+	ManagedState string         `json:"managed_state,omitempty"`
+	Daemon       bool           `json:"daemon,omitempty"`
+	Virtual      bool           `json:"virtual,omitempty"`
+	Task         *taskJSON      `json:"task,omitempty"`
+	CPU          float64        `json:"cpu_ms,omitempty"`
+	Syscall      string         `json:"syscall,omitempty"`
+	WaitChannel  string         `json:"wait_channel,omitempty"`
+	Signal       *signalJSON    `json:"signal,omitempty"`
+	Exception    string         `json:"exception,omitempty"`
+	WaitingOn    *lockJSON      `json:"waiting_on,omitempty"`
+	Holds        []lockJSON     `json:"holds,omitempty"`
+	Unmoved      bool           `json:"unmoved,omitempty"`
+	Progress     stack.Progress `json:"progress,omitempty"`
+	CPUSince     float64        `json:"cpu_since_ms,omitempty"`
+	Truncated    string         `json:"truncated,omitempty"`
 }
 
 type pointJSON struct {
@@ -83,6 +115,7 @@ type placeJSON struct {
 	Line         int       `json:"line,omitempty"`
 	Tier         string    `json:"tier,omitempty"`
 	Inlined      bool      `json:"inlined,omitempty"`
+	Plumbing     bool      `json:"plumbing,omitempty"`
 	Synthesized  bool      `json:"synthesized,omitempty"`
 	Point        pointJSON `json:"point,omitzero"`
 	FoundBy      string    `json:"found_by,omitempty"`
@@ -93,7 +126,7 @@ type placeJSON struct {
 func placeOf(f *stack.Frame) placeJSON {
 	p := placeJSON{
 		Kind: f.Kind.String(), Runtime: f.Runtime, PC: Hex(f.PC.Addr()), Function: f.Function, Signature: f.Signature,
-		File: f.File, Line: f.Line, Tier: f.Tier, Inlined: f.Inlined, Synthesized: f.Synthesized, FoundBy: f.FoundBy, Note: f.Note,
+		File: f.File, Line: f.Line, Tier: f.Tier, Inlined: f.Inlined, Plumbing: f.Plumbing, Synthesized: f.Synthesized, FoundBy: f.FoundBy, Note: f.Note,
 	}
 	if f.Module != nil {
 		p.Module, p.ModuleOffset = f.Module.Path, Hex(f.PC.Addr()-f.Module.Bias)
@@ -144,7 +177,7 @@ func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
 	head := threadJSON{
 		ID: t.ID, Task: (*taskJSON)(t.Task), TID: t.TID, Name: t.Name, State: t.State, ManagedState: t.ManagedState, Daemon: t.Daemon, Virtual: t.Virtual,
 		CPU: milliseconds(t.CPU), WaitChannel: t.WaitChannel, Exception: e.secrets.Text(t.Exception), Holds: locksJSON(t.Holds...),
-		Unmoved: t.Unmoved, CPUSince: milliseconds(t.CPUSince), Truncated: t.Truncated,
+		Unmoved: t.Unmoved, Progress: t.Progress, CPUSince: milliseconds(t.CPUSince), Truncated: t.Truncated,
 	}
 	if t.NSTID != t.TID {
 		head.NSTID = t.NSTID
@@ -206,7 +239,8 @@ func threadsJSON(threads []*stack.Thread) []json.RawMessage {
 }
 
 // StacksJSON writes dumps as one document.
-func StacksJSON(w io.Writer, dumps []*stack.Dump, secrets secret.Policy) error {
+func StacksJSON(w io.Writer, dumps []*stack.Dump, view StackView) error {
+	secrets := view.Secrets
 	type moduleJSON struct {
 		Path    string `json:"path"`
 		BuildID string `json:"build_id,omitempty"`
@@ -214,22 +248,23 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, secrets secret.Policy) error {
 		End     Hex    `json:"end"`
 	}
 	type processJSON struct {
-		PID       int          `json:"pid"`
-		Command   []string     `json:"command"`
-		Arch      string       `json:"arch"`
-		Core      string       `json:"core,omitempty"`
-		Pause     float64      `json:"pause_ms"`
-		Looks     int          `json:"looks"`
-		Modules   []moduleJSON `json:"modules"`
-		Deadlocks [][]int      `json:"deadlocks"`
-		Warnings  []string     `json:"warnings"`
+		PID       int           `json:"pid"`
+		Command   []string      `json:"command"`
+		Arch      string        `json:"arch"`
+		Core      string        `json:"core,omitempty"`
+		Pause     float64       `json:"pause_ms"`
+		Looks     int           `json:"looks"`
+		Findings  []findingJSON `json:"findings"`
+		Modules   []moduleJSON  `json:"modules"`
+		Deadlocks [][]int       `json:"deadlocks"`
+		Warnings  []string      `json:"warnings"`
 	}
 	encoder := threadEncoder{places: map[placeJSON][]byte{}, secrets: secrets, w: w}
 	buffer := []byte(`{"schema":` + strconv.Itoa(Schema) + `,"processes":[`)
 	for i, d := range dumps {
 		head := processJSON{
 			PID: d.Target.PID, Command: secrets.Args(d.Target.Command), Arch: d.Target.Arch.Name, Core: d.Target.Core,
-			Pause: milliseconds(d.Pause), Looks: d.Looks, Modules: []moduleJSON{},
+			Pause: milliseconds(d.Pause), Looks: d.Looks, Findings: findingsJSON(d.Findings, secrets), Modules: []moduleJSON{},
 			Deadlocks: append([][]int{}, d.Deadlocks...), Warnings: append([]string{}, d.Warnings...),
 		}
 		for _, m := range d.Target.Modules() {
@@ -239,7 +274,7 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, secrets secret.Policy) error {
 			buffer = append(buffer, ',')
 		}
 		buffer = append(appendOpen(buffer, head), `"threads":[`...)
-		for j, t := range d.Threads {
+		for j, t := range view.Select.of(d) {
 			if j > 0 {
 				buffer = append(buffer, ',')
 			}
