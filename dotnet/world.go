@@ -21,7 +21,7 @@ var World = world.World{
 	Detect:   coreclr.Loaded,
 	Version:  coreclr.Version,
 	Runtime:  func(target *process.Target, _ *world.Options) stack.Runtime { return coreclr.NewRuntime(target) },
-	Plumbing: machinery.Has,
+	Plumbing: isPlumbing,
 	JIT:      coreclr.Code,
 	Formats: []world.Format{
 		{Is: ilcode.IsBundle, Open: openBundleCode},
@@ -38,6 +38,10 @@ var machinery = world.Machinery{
 	Runtime:   "dotnet",
 	Libraries: []string{"libcoreclr.so", "libclrjit.so", "libclrgc", "libhostfxr.so", "libhostpolicy.so", "libSystem."},
 	Functions: []string{"System.", "Interop", "Internal."},
+}
+
+func isPlumbing(f *stack.Frame) bool {
+	return machinery.Has(f) || f.Module != nil && path.Base(f.Module.Path) == "dotnet"
 }
 
 func openBundleCode(f world.File) (*code.Source, error) {

@@ -172,7 +172,9 @@ func (ps *parties) publish(dump *stack.Dump) {
 		if p.waitingOn == nil {
 			continue
 		}
-		if p.thread.WaitingOn = p.waitingOn; p.owner != nil {
+		p.thread.WaitingOn = p.waitingOn
+		classifyWait(p.waitingOn, p.java.State)
+		if p.owner != nil {
 			hold(p.owner, *p.waitingOn)
 			p.waitingOn.HeldBy(p.owner.thread)
 		}

@@ -22,7 +22,7 @@ var World = world.World{
 		return jvm.Version()
 	},
 	Runtime:  func(target *process.Target, _ *world.Options) stack.Runtime { return NewRuntime(target) },
-	Plumbing: machinery.Has,
+	Plumbing: isPlumbing,
 	JIT: func(target *process.Target) (*code.Source, error) {
 		jvm, err := Open(target)
 		if err != nil {
@@ -42,4 +42,11 @@ var machinery = world.Machinery{
 	Runtime:   "jvm",
 	Libraries: []string{"libjvm.so", "libjli.so", "libjava.so", "libnio.so", "libnet.so", "libzip.so"},
 	Functions: []string{"java.", "jdk.", "sun.", "javax."},
+}
+
+func isPlumbing(f *stack.Frame) bool {
+	if f.Runtime == "jvm" {
+		return f.Tier == "stub" || machinery.Has(f) || strings.Contains(f.Function, "$$Lambda")
+	}
+	return machinery.Has(f) || f.Module != nil && strings.HasSuffix(f.Module.Path, "/bin/java")
 }

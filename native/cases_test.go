@@ -23,7 +23,7 @@ func TestCases(t *testing.T) {
 		d := dump(t, testbed.Start(t, exe, "crash").Crash(nil))
 		first := d.Threads[0]
 		if want(t, d, "crash_main") != first || !first.Frames[0].PC.IsExact() ||
-			*first.Signal != (process.Signal{Number: 11, Name: "SIGSEGV", Cause: "address not mapped", Fault: true, Addr: 0x1234}) || d.Threads[1].Signal != nil {
+			*first.Signal != (process.Signal{Number: 11, Name: "SIGSEGV", Cause: "address not mapped", FromProcessor: true, Fault: true, Addr: 0x1234}) || d.Threads[1].Signal != nil {
 			t.Errorf("signal %+v:%s", first.Signal, describe(d))
 		}
 	})

@@ -36,6 +36,12 @@ func (r *Runtime) explainCrash(memory process.Memory, crash *stack.Crash) {
 			}
 		}
 	}
+	// A handler that raises its signal again ends first, so that signal finds the thread at the faulting instruction.
+	if s := crash.Signal; s.Name == "SIGSEGV" && s.Sender == r.target.NSPID && t.Syscall == nil {
+		if addr, ok := r.operand(pc, &regs); ok && r.isInaccessible(addr) {
+			crash.Signal = segmentationFault(addr)
+		}
+	}
 	if crash.Signal.FromProcessor {
 		r.explainFault(crash, pc, &regs)
 	}
@@ -79,21 +85,31 @@ func (r *Runtime) causeOf(f *signalFrame) *process.Signal {
 		return s
 	}
 	// Without the siginfo, the latest fault is this signal if the interrupted instruction would make it again.
-	if m := r.target.MappingAt(f.faultAddr); f.trap == pageFault && (m == nil || !m.Readable) && (f.pc == f.faultAddr || r.touches(f.pc, &f.regs, f.faultAddr)) {
-		return &process.Signal{Number: 11, Name: "SIGSEGV", FromProcessor: true, Fault: true, Addr: f.faultAddr}
+	const widest = 64
+	addr, hasOperand := r.operand(f.pc, &f.regs)
+	if f.trap == pageFault && r.isInaccessible(f.faultAddr) && (f.pc == f.faultAddr || hasOperand && f.faultAddr-addr < widest) {
+		return segmentationFault(f.faultAddr)
 	}
 	return nil
 }
 
-// touches reports whether the x86-64 instruction at pc has a memory operand at addr.
-func (r *Runtime) touches(pc process.Addr, regs *process.Regs, addr process.Addr) bool {
-	const widest = 64
+func segmentationFault(addr process.Addr) *process.Signal {
+	return &process.Signal{Number: 11, Name: "SIGSEGV", FromProcessor: true, Fault: true, Addr: addr}
+}
+
+func (r *Runtime) isInaccessible(addr process.Addr) bool {
+	m := r.target.MappingAt(addr)
+	return m == nil || !m.Readable && !m.MayHoldCode()
+}
+
+// operand returns the address that the x86-64 instruction at pc reads or writes through registers.
+func (r *Runtime) operand(pc process.Addr, regs *process.Regs) (process.Addr, bool) {
 	var in x86.Inst
 	text := r.codeAround(pc).after
-	if !in.Scan(text) {
-		return false
+	if r.target.Arch != arch.AMD64 || !in.Scan(text) || in.Access() == x86.UnknownAccess || in.RIPRelative || in.Prefixes&(x86.FS|x86.GS) != 0 {
+		return 0, false
 	}
-	operand, ok := in.Memory()
+	operand, _ := in.Memory()
 	value := func(reg x86.Reg) uint64 {
 		if reg > x86.R15 {
 			return 0
@@ -101,7 +117,7 @@ func (r *Runtime) touches(pc process.Addr, regs *process.Regs, addr process.Addr
 		v, _ := regs.Get(reg.DWARF())
 		return v
 	}
-	return ok && uint64(addr)-(value(operand.Base)+value(operand.Index)*uint64(operand.Scale)+uint64(in.Disp(text))) < widest
+	return process.Addr(value(operand.Base) + value(operand.Index)*uint64(operand.Scale) + uint64(in.Disp(text))), true
 }
 
 func (r *Runtime) explainFault(crash *stack.Crash, pc process.Addr, regs *process.Regs) {

@@ -68,7 +68,7 @@ func (r *Runtime) findWaits(threads []*stack.Thread) {
 			w.WaitingOn = w.lockWithoutRecord(threads, byNSTID)
 		}
 		if lock := w.WaitingOn; lock != nil {
-			lock.Timed = w.Syscall.Args[3] != 0
+			lock.Timed = w.Syscall.IsTimedFutex()
 			if _, known := variables[lock.Addr]; !known {
 				variables[lock.Addr] = r.variableAt(lock.Addr)
 			}

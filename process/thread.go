@@ -67,6 +67,9 @@ type Syscall struct {
 	Args [6]uint64
 }
 
+// IsTimedFutex reports whether the call is a wait on a futex that has a timeout. It may be nil.
+func (s *Syscall) IsTimedFutex() bool { return s != nil && s.Name == "futex" && s.Args[3] != 0 }
+
 // A Signal is the signal that ended a process.
 type Signal struct {
 	Number int

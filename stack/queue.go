@@ -78,7 +78,7 @@ func queueFinding(first *node, threads []*Thread) Finding {
 		f.Details = append(f.Details, detail)
 	}
 	if lock.Exclusive && first.ownerLabel() == "" {
-		f.Text += ", which does not record who holds it"
+		f.Text += ", whose holder is not known"
 	}
 	seen := []*node{first}
 	for n := first; n.ownerLabel() != "" && len(seen) <= longestChain; {

@@ -80,7 +80,7 @@ func (f *finisher) addWaits() {
 			p.Exception = w.exception
 		}
 		if m := w.monitor; settled[i] && m.Object != 0 {
-			p.WaitingOn = &stack.Lock{Addr: m.Object, Class: m.Class}
+			p.WaitingOn = &stack.Lock{Addr: m.Object, Class: m.Class, Timed: p.Syscall.IsTimedFutex()}
 			if owner, ok := f.byOSID[m.OwnerOSID]; ok {
 				p.WaitingOn.HeldBy(owner.Thread)
 				owner.hold(m)
