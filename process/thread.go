@@ -68,7 +68,9 @@ type Syscall struct {
 }
 
 // IsTimedFutex reports whether the call is a wait on a futex that has a timeout. It may be nil.
-func (s *Syscall) IsTimedFutex() bool { return s != nil && s.Name == "futex" && s.Args[3] != 0 }
+func (s *Syscall) IsTimedFutex() bool {
+	return s != nil && (s.Name == "futex" && s.Args[3] != 0 || s.Name == "restart_syscall")
+}
 
 // A Signal is the signal that ended a process.
 type Signal struct {

@@ -16,7 +16,7 @@ type sharedFrames struct {
 // A runtime may have more to say of other frames, such as the locks that they hold.
 func (s *sharedFrames) share(t *Thread) {
 	const fewest, prime = 1024, 1099511628211
-	if len(t.Frames) < fewest {
+	if len(t.Frames) < fewest || t.Signal != nil { // a crash is explained from its stack pointers
 		return
 	}
 	var hash uint64
