@@ -55,6 +55,10 @@ type Block struct {
 	// every operand that leaves the block; [Function.Resolve] finds those that
 	// the instruction set can. A branch within the block needs none.
 	Refs []Ref
+
+	// AddressTaken marks a constant that the program may tell from an equal one by
+	// its Address. References that share it on one side must share it on the other.
+	AddressTaken bool
 }
 
 // A Fact is one readable statement about a function: an attribute, a row of an
@@ -83,6 +87,12 @@ type Fact struct {
 // SourceLine is the Name of a [Boundaries] fact whose Value is the source
 // position of the code from its first target on. Listings show it in place.
 const SourceLine = "line"
+
+// Alignment is the Name of a fact whose Value is a number of bytes: the alignment
+// of its [Named] target, or without one, of the function or datum itself. Files
+// record only some alignments, so one that the other side lacks is no change,
+// unless it is the symbol's own and the other side's address is no multiple of it.
+const Alignment = "alignment"
 
 // Size returns the number of bytes in f's blocks.
 func (f *Function) Size() uint64 {

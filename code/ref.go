@@ -38,6 +38,7 @@ const (
 	ThreadLocal                // an offset in thread-local storage
 	Token                      // a metadata token, handle or index
 	Patched                    // bytes that a runtime rewrites as it runs; may span instructions
+	Bound                      // straight to an export, which no other file can then replace
 
 	// Pair plus a register's number is two instructions that do nothing but put
 	// the address in that register, and that a linker may write in several ways.

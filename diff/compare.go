@@ -14,7 +14,8 @@ type outcome struct {
 	doubt     string
 	headlines []string
 	links     []link
-	edges     *group // if the pair differs, the unpaired symbols that its sides refer to
+	edges     *group        // if the pair differs, the unpaired symbols that its sides refer to
+	taken     []addressPair // see doubtCopies
 }
 
 // A link is two symbols, neither paired yet, that stand in the same place in a
@@ -62,13 +63,19 @@ type comparer struct {
 	constants map[[2]int32]likeness // pairs of constants with references, which may form cycles
 	referred  map[int32]bool        // the symbols that fa's blocks refer to; filled on first use
 	hasher    hasher
+
+	addresses   [2]uint64 // of the two symbols; zero if they are in no source
+	taken, kept []addressPair
 }
 
 func (c *comparer) compareSymbols(a, b int32) outcome {
 	if err := c.load(a, b); err != nil {
 		return outcome{done: true, doubt: err.Error()}
 	}
-	return c.compare()
+	c.addresses = [2]uint64{c.a.symbol(a).Address, c.b.symbol(b).Address}
+	out := c.compare()
+	out.taken = c.keepAddresses()
+	return out
 }
 
 func (c *comparer) load(a, b int32) error {
@@ -80,7 +87,7 @@ func (c *comparer) load(a, b int32) error {
 
 func (c *comparer) compare() outcome {
 	c.out = outcome{done: true, doubt: cmp.Or(c.fa.Unknown, c.fb.Unknown)}
-	c.placeless, c.referred = false, nil
+	c.placeless, c.referred, c.taken = false, nil, c.taken[:0]
 	clear(c.constants)
 
 	own := ownFacet(&c.fa)
@@ -151,7 +158,11 @@ func (c *comparer) targets(a, b *code.Target) likeness {
 		if a.Offset != b.Offset {
 			return otherContent
 		}
-		return min(c.constant(a.Index, b.Index), otherContent)
+		l := min(c.constant(a.Index, b.Index), otherContent)
+		if l == equal {
+			c.noteAddresses(a, b)
+		}
+		return l
 	case a.Offset != b.Offset:
 	case a.Kind == code.Named:
 		same = a.Name == b.Name
@@ -247,14 +258,15 @@ func edgesOf(f *code.Function, s *side) []int32 {
 // facts compares the facts of one facet, in order.
 func (c *comparer) facts(facet code.Facet) likeness {
 	as, bs := c.fa.Facts, c.fb.Facts
-	worst := equal
+	worst, hasAlignment := equal, false
+	next := func(facts []code.Fact) []code.Fact {
+		for len(facts) > 0 && (facts[0].Facet != facet || facts[0].Name == code.Alignment) {
+			hasAlignment, facts = hasAlignment || facts[0].Facet == facet, facts[1:]
+		}
+		return facts
+	}
 	for worst <= doubtful {
-		for len(as) > 0 && as[0].Facet != facet {
-			as = as[1:]
-		}
-		for len(bs) > 0 && bs[0].Facet != facet {
-			bs = bs[1:]
-		}
+		as, bs = next(as), next(bs)
 		if len(as) == 0 && len(bs) == 0 {
 			break
 		}
@@ -263,6 +275,9 @@ func (c *comparer) facts(facet code.Facet) likeness {
 		}
 		worst = max(worst, c.fact(&as[0], &bs[0]))
 		as, bs = as[1:], bs[1:]
+	}
+	if hasAlignment {
+		worst = max(worst, c.alignments(facet))
 	}
 	return worst
 }

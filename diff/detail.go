@@ -85,6 +85,9 @@ func (d *detailer) detail(a, b int32) *Detail {
 		if index != none && p.side.source.Load(int(index), d.facets|code.Boundaries.Set(), p.function) != nil {
 			return &Detail{} // the change's reason says why
 		}
+		if index != none {
+			v.addresses[i] = p.side.symbol(index).Address
+		}
 		p.sources = listing.SourceLines(p.function)
 		p.writer = listing.Writer{Names: d.names[i], Function: p.function, Assembler: d.assembler}
 	}

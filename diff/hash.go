@@ -76,7 +76,7 @@ func (h *hasher) fingerprint(s *code.Source, i int32, facets code.Facets) (p fin
 		h.addBlock(&f.Constants[i])
 	}
 	for i := range f.Facts {
-		if fact := &f.Facts[i]; facets.Has(fact.Facet) {
+		if fact := &f.Facts[i]; facets.Has(fact.Facet) && fact.Name != code.Alignment {
 			h.form = append(append(h.form, fact.Name...), fact.Value...)
 			h.targets = append(h.targets, fact.Targets...)
 		}

@@ -19,7 +19,7 @@ func mustDiff(t *testing.T, a, b *code.Source, options diff.Options) *diff.Resul
 
 func TestOldSnapshotIsComparedOnWhatItRecorded(t *testing.T) {
 	old := code.NewSource("old.snap", code.AMD64, x86(0, "\xc3"))
-	aligned := with(x86(0, "\xc3"), func(f *code.Function) { f.AddFactSince(code.Version2, code.ABI, "alignment", "64") })
+	aligned := with(x86(0, "\xc3"), func(f *code.Function) { f.AddFactSince(code.Version2, code.ABI, "placement", "64") })
 	now := code.NewSource("now", code.AMD64, aligned, &code.Function{Name: "(order)"})
 	now.Symbols[1].Since = code.Version2
 
@@ -32,7 +32,7 @@ func TestOldSnapshotIsComparedOnWhatItRecorded(t *testing.T) {
 			t.Errorf("marked as new: %+v", r)
 		}
 	}
-	if len(aligned.Facts) != 1 || aligned.Facts[0].Name != "alignment" {
+	if len(aligned.Facts) != 1 || aligned.Facts[0].Name != "placement" {
 		t.Errorf("the source's function was changed: %+v", aligned)
 	}
 

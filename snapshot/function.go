@@ -53,6 +53,7 @@ func (e *encoder) blocks(field byte, blocks []code.Block) {
 		e.text(blockName, b.Name)
 		e.number(blockAddress, b.Address)
 		e.text(blockBytes, binread.View(b.Bytes))
+		e.flag(blockAddressTaken, b.AddressTaken)
 		var previous uint32
 		for j := range b.Refs {
 			r, start := &b.Refs[j], e.begin(blockRef)
@@ -123,6 +124,8 @@ func (d decoder) block(b *code.Block) {
 			b.Address = d.number
 		case blockBytes:
 			b.Bytes = d.bytes
+		case blockAddressTaken:
+			b.AddressTaken = d.number != 0
 		case blockRef:
 			r := d.message().ref()
 			offset += r.Offset

@@ -110,6 +110,7 @@ const (
 	blockAddress
 	blockBytes
 	blockRef
+	blockAddressTaken
 )
 
 const (

@@ -2,17 +2,22 @@ package dwarf
 
 // The tags (7.5.3) that describe code, or give it a qualified name.
 const (
+	tagArray          = 0x01
 	tagClass          = 0x02
 	tagEnum           = 0x04
 	tagParameter      = 0x05
 	tagStructure      = 0x13
 	tagSubroutineType = 0x15
+	tagTypedef        = 0x16
 	tagUnion          = 0x17
 	tagInlined        = 0x1d
 	tagModule         = 0x1e
+	tagConst          = 0x26
 	tagSubprogram     = 0x2e
 	tagVariable       = 0x34
+	tagVolatile       = 0x35
 	tagNamespace      = 0x39
+	tagAtomic         = 0x47
 )
 
 // Attributes (7.5.4), with the GNU forerunners of DWARF 5's.
@@ -28,6 +33,7 @@ const (
 	atAbstractOrigin  = 0x31
 	atFrameBase       = 0x40
 	atSpecification   = 0x47
+	atType            = 0x49
 	atRanges          = 0x55
 	atCallFile        = 0x58
 	atCallLine        = 0x59
@@ -36,6 +42,7 @@ const (
 	atAddrBase        = 0x73
 	atRnglistsBase    = 0x74
 	atDwoName         = 0x76
+	atAlignment       = 0x88
 	atLoclistsBase    = 0x8c
 	atMIPSLinkageName = 0x2007
 	atGNUDwoName      = 0x2130

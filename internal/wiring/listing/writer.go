@@ -107,6 +107,8 @@ func (w *Writer) refText(r *code.Ref) string {
 		return text + "@slot"
 	case code.ThreadLocal:
 		return text + "@tls"
+	case code.Bound:
+		return text + "@bound"
 	case code.PageOffset:
 		return ":lo12:" + text
 	}

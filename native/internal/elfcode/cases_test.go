@@ -121,7 +121,7 @@ var edits = []edit{
 	},
 	{
 		name:   "an initial value, and the size of a zeroed array",
-		source: `int limits[2] = {1, «2|3»}; char buffer[«100|200»]; int f(int i) { return limits[i] + buffer[i]; }`,
+		source: `int limits[2] = {1, «2|3»}; static volatile char buffer[«100|200»]; int f(int i) { return limits[i] + buffer[i]; }`,
 		want:   "data changed buffer data; data changed limits data", modes: everywhere,
 	},
 	{
@@ -278,7 +278,9 @@ var edits = []edit{
 
 var choice = regexp.MustCompile(`«([^|»]*)\|([^»]*)»`)
 
-func TestEdits(t *testing.T) {
+func TestEdits(t *testing.T) { checkEdits(t, edits) }
+
+func checkEdits(t *testing.T, edits []edit) {
 	for _, e := range edits {
 		modes := e.modes
 		if modes == nil {

@@ -19,6 +19,8 @@ type debugInfo struct {
 	own       *dwarf.Data // an object's, which the file must close
 	lines     func() (lineTable, error)
 	functions func() (map[uint64]dwarf.Function, error)
+
+	alignments func() map[uint64]uint64 // by address
 }
 
 // A lineTable holds the rows of all units, by address.
@@ -43,6 +45,7 @@ func (d *debugInfo) init(f *file) {
 		return d.own
 	})
 	d.lines, d.functions = sync.OnceValues(d.readLines), sync.OnceValues(d.readFunctions)
+	d.alignments = sync.OnceValue(f.readAlignments)
 }
 
 func (d *debugInfo) close() {
@@ -116,6 +119,25 @@ func (d *debugInfo) readFunctions() (map[uint64]dwarf.Function, error) {
 		}
 		return err
 	})
+}
+
+func (f *file) readAlignments() map[uint64]uint64 {
+	if f.info.data() == nil {
+		return nil
+	}
+	// One that damage hides is as one that the compiler left out. The facets of debug information report the damage.
+	list, _ := f.info.data().Alignments()
+	byAddress := make(map[uint64]uint64, len(list))
+	for _, a := range list {
+		if a.ThreadLocal {
+			a.Address += threadBase
+		}
+		// Linkers leave the entries of variables that they dropped, at some other address.
+		if a.Address%a.Bytes == 0 {
+			byAddress[a.Address] = max(byAddress[a.Address], a.Bytes)
+		}
+	}
+	return byAddress
 }
 
 // doubtDebugInfo makes a fault in the debug information part of the function's verdict.

@@ -70,12 +70,18 @@ type file struct {
 	markers  map[uint64]string
 	stripped bool
 
+	// What may be the ends of tables, and the tables that a program can walk.
+	bounds          map[string]uint64
+	boundedSections map[string]bool
+	walked          map[string][]span
+
 	named itemList // what has an extent of its own, before anything is cut by use
 	items itemList
 	cold  map[uint64][]span // by the start of the hot part
 	stubs map[uint64]uint64 // veneers, and where they lead
 
 	// For the survey, and from it.
+	hasAliases  bool
 	mostlyNamed bool
 	unnamedCode []span
 	siteChunks  [][]byte
@@ -86,6 +92,9 @@ type file struct {
 
 	// counted says that strings have a length beside them and no terminator.
 	counted bool
+
+	// hasInterposable says that items are marked as such.
+	hasInterposable bool
 
 	// relaxesPairs says that lld linked the file.
 	relaxesPairs bool
@@ -204,6 +213,7 @@ func (f *file) read() error {
 		f.guessPointers()
 	}
 	f.findLongStrings()
+	f.markInterposable()
 	s, err := f.survey()
 	if f.items = f.named; err == nil && !f.options.ListOnly {
 		f.cutData(s)

@@ -81,8 +81,30 @@ func (f *file) describeHeader() code.Function {
 	if f.isObject() {
 		stack := f.Section(".note.GNU-stack")
 		d.AddFact(code.Data, "executable stack", fmt.Sprint(stack == nil || stack.Flags&stdelf.SHF_EXECINSTR != 0))
+		f.addLinkerInputs(&d)
 	}
+	f.addFilePlacement(&d)
 	return d
+}
+
+// addLinkerInputs adds what makes the linker take more files into a program,
+// whose constructors then run: libraries that an object asks for, and undefined
+// symbols that it does not use.
+func (f *file) addLinkerInputs(d *code.Function) {
+	if s := f.Section(".deplibs"); s != nil {
+		d.AddFactSince(code.Version2, code.Data, "libraries", strings.ReplaceAll(string(s.Data), "\x00", " "))
+	}
+	var unused []string
+	symtab := f.Symbols()
+	for i := 1; i < symtab.Len(); i++ {
+		if s := symtab.At(i); !s.Defined() && s.Bind() == stdelf.STB_GLOBAL && f.imports[i] == "" && string(symtab.Name(s)) != "_GLOBAL_OFFSET_TABLE_" {
+			unused = append(unused, string(symtab.Name(s)))
+		}
+	}
+	slices.Sort(unused)
+	for _, name := range unused {
+		d.AddFactSince(code.Version2, code.Data, "unreferenced symbol", name)
+	}
 }
 
 func (f *file) describeDynamic() code.Function {

@@ -16,6 +16,8 @@ type item struct {
 	part                 uint8    // of its function; zero for the hot part
 	kind                 itemKind
 	isOpen               bool // a nameless variable whose address is taken, so that it may go on past its end
+	isTaken              bool // something does more than call it; known only of aliases and in custom sections
+	isInterposable       bool // an export that another file can replace
 }
 
 type itemKind uint8
@@ -158,7 +160,7 @@ func (f *file) findNamedItems() {
 		if it.size() == 0 && len(frames) > 0 && frames[0].start == it.start && it.kind == kindFunction {
 			it.end = min(frames[0].end, f.regionAt(it.start).end)
 		}
-		isPublic := slices.ContainsFunc(group, func(n name) bool { return n.exported || f.isObject() && n.bind() != stdelf.STB_LOCAL })
+		isPublic := slices.ContainsFunc(group, func(n name) bool { return f.isPublic(&n) })
 		if it.size() > 0 || !covered(it.start) || isPublic {
 			add(it)
 		}

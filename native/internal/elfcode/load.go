@@ -73,8 +73,13 @@ func (f *file) source() *code.Source {
 		}
 	}
 	f.describeFile()
+	f.describeWalkedTables()
 	for i := range f.extras {
-		list = append(list, code.Symbol{Name: f.extras[i].Name, Size: f.extras[i].Size(), Datum: true})
+		s := code.Symbol{Name: f.extras[i].Name, Size: f.extras[i].Size(), Datum: true}
+		for _, piece := range f.walked[s.Name] {
+			s.Size, s.Since = s.Size+piece.size(), code.Version2
+		}
+		list = append(list, s)
 	}
 	f.info.init(f)
 	return &code.Source{Name: f.Name, Arch: f.arch, Symbols: list, Loader: f.load, Warnings: f.warnings, Closer: f.close}
@@ -172,6 +177,9 @@ func (l *loader) loadEntry(e entry, want code.Facets) {
 	if want.Has(code.ABI) {
 		l.addLinkage(it, n)
 	}
+	if want.Has(code.ABI) && n != nil {
+		l.addPlacement(it, n)
+	}
 }
 
 func (l *loader) loadFunction(it *item, want code.Facets) {
@@ -225,13 +233,16 @@ func (l *loader) loadDatum(it *item) {
 func (l *loader) loadExtra(extra *code.Function) {
 	fn := l.function
 	fn.Reset(extra.Name, "")
+	l.loadWalked(l.walked[extra.Name])
 	for _, b := range extra.Blocks {
 		fn.AddBlock("", 0, b.Bytes)
 	}
 	for _, fact := range extra.Facts {
 		fn.AddFactSince(fact.Since, fact.Facet, fact.Name, fact.Value, fact.Targets...)
 		for i, t := range fact.Targets {
-			fn.Facts[len(fn.Facts)-1].Targets[i] = l.targetOf(at(uint64(t.Offset)))
+			if t.Kind == code.Address {
+				fn.Facts[len(fn.Facts)-1].Targets[i] = l.targetOf(at(uint64(t.Offset)))
+			}
 		}
 	}
 }
@@ -245,7 +256,7 @@ func (l *loader) addLinkage(it *item, n *name) {
 	if it.kind == kindDatum {
 		fn.AddFact(code.ABI, "storage", storageOf(r))
 	}
-	if name := r.section.Name; r.class != classWhole && !isStandardSection(name) {
+	if name := r.section.Name; r.class != classWhole && standardSection(name) == "" {
 		fn.AddFact(code.ABI, "section", name)
 	}
 	if l.isObject() && r.section.Flags&stdelf.SHF_GROUP != 0 {
@@ -277,14 +288,4 @@ func storageOf(r *region) string {
 		return "read-only"
 	}
 	return "writable"
-}
-
-// isStandardSection recognises the sections that compilers choose by themselves.
-func isStandardSection(name string) bool {
-	for _, standard := range [...]string{".text", ".data", ".bss", ".rodata", ".tdata", ".tbss", ".noptrdata", ".noptrbss"} {
-		if rest, ok := strings.CutPrefix(name, standard); ok && (rest == "" || rest[0] == '.') {
-			return true
-		}
-	}
-	return false
 }

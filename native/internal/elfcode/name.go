@@ -32,7 +32,7 @@ func (n *name) kind() stdelf.SymType { return stdelf.ST_TYPE(n.info) }
 
 // readNames gathers the symbols of the file and of its debug file, by address.
 func (f *file) readNames() {
-	f.markers = map[uint64]string{}
+	f.markers, f.bounds, f.boundedSections = map[uint64]string{}, map[string]uint64{}, map[string]bool{}
 	owner := f.File
 	if !f.isObject() && !f.options.Stripped && f.SectionOfType(stdelf.SHT_SYMTAB) == nil {
 		owner = cmp.Or(f.debug.Debug(), owner)
@@ -95,6 +95,9 @@ func (f *file) addNames(owner *elf.File, section *elf.Section, table *elf.Symbol
 }
 
 func (f *file) addName(n name, s elf.Symbol, loaded bool) {
+	if loaded && n.size == 0 && n.kind() == stdelf.STT_NOTYPE {
+		f.noteBound(&n)
+	}
 	r := f.regionAt(n.address)
 	switch {
 	case !loaded && s.Section == stdelf.SHN_COMMON:
@@ -120,7 +123,7 @@ func (f *file) addName(n name, s elf.Symbol, loaded bool) {
 
 // addExport records a symbol that others can bind to, but that names no item.
 func (f *file) addExport(n *name, what string) {
-	if n.exported || f.isObject() && n.bind() != stdelf.STB_LOCAL {
+	if f.isPublic(n) {
 		f.exports = append(f.exports, code.Fact{Facet: code.Data, Name: n.text + n.scope, Value: n.linkage() + ", " + what})
 	}
 }
@@ -158,6 +161,7 @@ func (f *file) sortNames() {
 	for rest := sorted; len(rest) > 0; {
 		group := sameAddress(rest)
 		if len(group) > 1 {
+			f.hasAliases = true
 			slices.SortStableFunc(group, func(a, b name) int { return cmp.Compare(a.rank(), b.rank()) })
 		}
 		rest = rest[len(group):]

@@ -37,6 +37,8 @@ type region struct {
 	section *elf.Section
 	data    []byte // nil if it is all zeros
 	class   class
+
+	isCustom bool // the program named it, and not its compiler or linker
 }
 
 func (r *region) holdsData() bool { return r.class >= classReadOnly && r.class <= classThread }
@@ -80,6 +82,7 @@ func (f *file) layOut() error {
 			continue
 		}
 		r := region{span: span{s.Addr, s.Addr + s.Size}, section: s, data: s.Data, class: f.classOf(s)}
+		r.isCustom = standardSection(s.Name) == "" && !isToolchainSection(s.Name)
 		switch {
 		case f.isObject():
 			r.span = span{next, next + s.Size}
@@ -163,6 +166,27 @@ func (f *file) classOf(s *elf.Section) class {
 		return classReadOnly
 	}
 	return classWritable
+}
+
+// standardSection returns which of the sections that compilers choose by themselves
+// a name is, or is a part of: ".text" for ".text.main".
+func standardSection(name string) string {
+	for _, standard := range [...]string{".text", ".data", ".bss", ".rodata", ".tdata", ".tbss", ".noptrdata", ".noptrbss"} {
+		if rest, ok := strings.CutPrefix(name, standard); ok && (rest == "" || rest[0] == '.') {
+			return standard
+		}
+	}
+	return ""
+}
+
+// isToolchainSection recognises the rarer sections that compilers and linkers choose.
+func isToolchainSection(name string) bool {
+	for _, prefix := range [...]string{".go.", ".ldata", ".lbss", ".lrodata", ".dynbss", ".tm_clone_table", ".debug_gdb_scripts", ".stapsdt.base"} {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
 }
 
 // regionBefore returns the index of the last region that starts at or before an address.

@@ -44,12 +44,14 @@ type findings struct {
 	marks  []mark
 	tables []table
 	jumps  []jump
-	inGaps []site // references to unclaimed code
+	inGaps []site   // references to unclaimed code
+	taken  []uint64 // the starts of items; see item.isTaken
 }
 
 func (all *findings) add(more *findings) {
 	all.marks, all.tables = append(all.marks, more.marks...), append(all.tables, more.tables...)
 	all.jumps, all.inGaps = append(all.jumps, more.jumps...), append(all.inGaps, more.inGaps...)
+	all.taken = append(all.taken, more.taken...)
 }
 
 // survey finds every place that the code and the data refer to, and with that
@@ -88,6 +90,9 @@ func (f *file) survey() (*findings, error) {
 	all.marks = append(all.marks, f.golang.marks()...)
 	all.marks = sortMarks(all.marks)
 	f.readTables(all)
+	for _, start := range all.taken {
+		f.named.at(start).isTaken = true
+	}
 	f.joinByJumps(all.jumps, hotOf)
 	f.setColdParts(hotOf)
 	return all, nil
@@ -108,7 +113,7 @@ func (f *file) surveyCode(all *findings, items []item, uncut bool) error {
 	marks := make([][]mark, batches+1)
 	err := parallel.ForWith(batches, func(w *worker, b int) error {
 		w.uncut, w.packed = uncut, w.packed[:0]
-		w.found = findings{w.found.marks[:0], w.found.tables[:0], w.found.jumps[:0], w.found.inGaps[:0]}
+		w.found = findings{w.found.marks[:0], w.found.tables[:0], w.found.jumps[:0], w.found.inGaps[:0], w.found.taken[:0]}
 		for i := b * batch; i < min(len(items), (b+1)*batch); i++ {
 			if items[i].kind != kindFunction || items[i].part != 0 {
 				continue
@@ -164,7 +169,13 @@ func (f *file) note(all *findings, found *site, from uint64) {
 	if found.to.form == anchored && found.use != useAccess {
 		address = found.to.base
 	}
-	switch r := f.regionAt(address); {
+	r := f.regionAt(address)
+	if r != nil && !found.use.isFlow() && (r.isCustom || r.class == classCode && f.hasAliases) {
+		if it := f.named.at(address); it != nil && it.start != from && (r.isCustom || it.nameCount > 1) {
+			all.taken = append(all.taken, it.start)
+		}
+	}
+	switch {
 	case r == nil:
 	case r.class == classSlots:
 		if found.hints&hintModule == 0 && (found.use == useAccess || f.pointerAt(address) != nil) {

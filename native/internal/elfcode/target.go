@@ -86,8 +86,14 @@ func (l *loader) refOf(s site, block uint64) code.Ref {
 	if s.use == useCall && s.to.form == bare && len(l.stubs) == 0 { // the commonest case, in short
 		if it := l.items.at(number); it != nil && it.start == number && it.kind == kindFunction && it.part == 0 && number != l.parts[0].start {
 			ref.Target = code.Target{Kind: code.Defined, Index: it.symbol}
+			if it.isInterposable {
+				ref.Kind = code.Bound
+			}
 			return ref
 		}
+	}
+	if l.isBound(&s) {
+		ref.Kind = code.Bound
 	}
 	if s.to.form != imported {
 		l.passThrough(&s, &ref)
@@ -102,6 +108,9 @@ func (l *loader) refOf(s site, block uint64) code.Ref {
 		ref.Or = append(ref.Or, l.readings[first+1:]...)
 	}
 	l.readings = l.readings[:first]
+	if ref.Target.Kind == code.Constant && s.use == useAddress && s.hints&(hintNumber|hintEnd|hintOffsets|hintDispatch) == 0 {
+		l.function.Constants[ref.Target.Index].AddressTaken = true
+	}
 	return ref
 }
 
