@@ -92,6 +92,9 @@ func isCOFFObject(head []byte) bool {
 // returns nil for plain data, compressed or not.
 func unreadKind(data []byte) *code.Unread {
 	kind := foreignKindOf(data[:min(len(data), headSize)])
+	if kind == nil && bytes.HasPrefix(data, []byte("#!")) && bytes.Contains(data, []byte{0}) {
+		kind = &foreignKind{what: "a script with a binary payload", container: true}
+	}
 	if kind == nil {
 		return nil
 	}

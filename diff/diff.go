@@ -52,8 +52,7 @@ func Sources(a, b *code.Source, options Options) (*Result, error) {
 	options.Facets = cmp.Or(options.Facets, code.Behaviour)
 	j := &job{facets: options.Facets, filter: filter, details: options.Details, assembler: options.Assembler}
 	r := &Result{NameA: a.Name, NameB: b.Name, Options: options}
-	r.warnIfOld(a)
-	r.warnIfOld(b)
+	j.isOld = commonVersion(a, b) != code.Latest
 	err = j.compare(r, "", a, b)
 	j.reportUnread(r)
 	if err == nil && r.Same+r.SameData+len(r.Functions)+len(r.Data) == 0 {
@@ -73,11 +72,15 @@ type job struct {
 	facets    code.Facets
 	filter    *filter
 	details   bool
+	isOld     bool // one side is an old snapshot, so that its members need no warning of their own
 }
 
 // compare adds to r the comparison of two sources, which are the member called file.
 func (j *job) compare(r *Result, file string, a, b *code.Source) error {
 	for _, s := range [2]*code.Source{a, b} {
+		if file == "" || !j.isOld {
+			r.warnIfOld(s)
+		}
 		for _, skip := range s.Skipped {
 			skip.File = joinPath(file, skip.File)
 			skip.Harmless = skip.Harmless || s.Partial

@@ -17,7 +17,7 @@ func commonVersion(a, b *code.Source) code.Version {
 // level returns two sources as the poorer of them allows both to be seen.
 // What it opens is closed with r.
 func level(r *Result, a, b *code.Source) (_, _ *code.Source, err error) {
-	view := code.View{Version: commonVersion(a, b), Stripped: a.Stripped || b.Stripped}
+	view := code.View{Version: commonVersion(a, b), Stripped: isStripped(a, b) || isStripped(b, a)}
 	sources := [2]*code.Source{a, b}
 	for i, s := range [2]*code.Source{a, b} {
 		losesNames := view.Stripped && s.Image != nil
@@ -38,6 +38,22 @@ func level(r *Result, a, b *code.Source) (_, _ *code.Source, err error) {
 		}
 	}
 	return sources[0], sources[1], nil
+}
+
+// isStripped reports whether s lacks its names. A version 1 snapshot does not say,
+// but then it has nameless functions, and none of the other side's private names.
+func isStripped(s, other *code.Source) bool {
+	if s.Version.Has(code.Version2) || other.Image == nil {
+		return s.Stripped
+	}
+	private := map[string]bool{}
+	for i := range other.Symbols {
+		if symbol := &other.Symbols[i]; symbol.Private && !symbol.Anonymous && !symbol.Datum {
+			private[symbol.PairKey()] = true
+		}
+	}
+	return len(private) > 0 && slices.ContainsFunc(s.Symbols, func(symbol code.Symbol) bool { return symbol.Anonymous && !symbol.Datum }) &&
+		!slices.ContainsFunc(s.Symbols, func(symbol code.Symbol) bool { return private[symbol.PairKey()] })
 }
 
 // reread returns s in a view, or as it is if it cannot be read so.
