@@ -25,6 +25,9 @@ type Plan struct {
 	During func(*Snapshot)
 	// Stop says which threads of a live process are stopped.
 	Stop StopPolicy
+	// SampleAt, if not 0, is an instruction at which each thread is to be sampled, when it
+	// next gets there. It takes a debug register, on x86-64, and goes with SampleOnly.
+	SampleAt Addr
 	// NoPerf does without perf events, as where the kernel denies them.
 	NoPerf bool
 	// MaxPause bounds the wait for a running thread to be sampled or to stop. The others are not held meanwhile.

@@ -137,6 +137,8 @@ func (p *proc) lookAt(tid int, plan *Plan, buffer []byte) look {
 	}
 	l.extra, l.Copied = plan.Extra(l.Thread), time.Now()
 	switch {
+	case plan.SampleAt != 0:
+		l.running = true
 	case p.catchBlocked(&l, buffer):
 		l.stop = l.Stack != nil && plan.Stop == StopHarmless && l.NoStop == ""
 	case p.hidesCalls && l.State == Stopped:

@@ -2,6 +2,7 @@ package process
 
 import (
 	"slices"
+	"time"
 
 	"github.com/sonde-tools/sonde/internal/perf"
 )
@@ -15,6 +16,8 @@ type Sample struct {
 	// Chain is the PC, and the return addresses that the kernel found by frame
 	// pointers. It is right only for as long as the code keeps them.
 	Chain []uint64
+	// Missed is the first address further up that stack that was asked for in vain, or 0.
+	Missed Addr
 }
 
 // LoadSample gives a thread the registers and the stack of a perf sample, as the kernel wrote them.
@@ -28,13 +31,14 @@ func (t *Target) LoadSample(thread *Thread, sample Sample, regs, stack []byte) {
 	thread.PC = thread.Regs.Load(layout, regs)
 	sp, _ := thread.Regs.Get(t.Arch.SP)
 	sample.Stack = Range{Addr(sp), Addr(sp) + Addr(len(stack))}
-	thread.Sample, thread.Stack = &sample, &sampleMemory{target: t, exact: []chunk{{Addr(sp), stack}}}
+	thread.Sample, thread.Stack = &sample, &sampleMemory{target: t, sample: &sample, exact: []chunk{{Addr(sp), stack}}}
 }
 
 // sampleMemory is a sampled thread's memory. The thread has run on, so
 // nothing outside the sample is served without evidence that it was so then.
 type sampleMemory struct {
 	target *Target
+	sample *Sample
 	// exact is the sample, and then the frame records elsewhere that its chain confirms.
 	exact []chunk
 	// copies are readings of the plan's extra ranges, from before and after
@@ -101,6 +105,9 @@ func (s *sampleMemory) unchanged(addr Addr) []byte {
 func (s *sampleMemory) miss(addr Addr, mapping Range) {
 	const least, most, mostRanges = 256 << 10, 64 << 20, 4
 	size := uint64(least)
+	if s.sample.Missed == 0 && addr >= s.sample.Stack.End && mapping.Contains(s.sample.Stack.Start) {
+		s.sample.Missed = addr
+	}
 	for _, r := range slices.Concat(s.extra, s.missed) {
 		if r.Contains(addr) {
 			return
@@ -120,7 +127,7 @@ func (s *sampleMemory) miss(addr Addr, mapping Range) {
 func (s *sampleMemory) followChain(thread *Thread, other Memory) (confirmed []chunk, differs bool) {
 	const recordSize = 16
 	fp, _ := thread.Regs.Get(s.target.Arch.FP)
-	chain := thread.Sample.Chain
+	chain := s.sample.Chain
 	for _, want := range chain[min(1, len(chain)):] {
 		if !s.target.MappingAt(Addr(want)).MayHoldCode() {
 			break // the register held no frame pointer
@@ -144,31 +151,40 @@ func (s *sampleMemory) followChain(thread *Thread, other Memory) (confirmed []ch
 	return confirmed, false
 }
 
-// readAround adds to a sample that has just been taken. Before is a copy of the extra ranges.
-func (s *sampleMemory) readAround(thread *Thread, extra []Range, before chunks) {
-	// A Go thread has two stacks, and the chain crosses from one to the other.
-	const tries, enough, least = 12, 3, 2
+// readLinks adds the frame records outside the sample that its chain confirms. They
+// are all that a walk needs of the goroutine under a Go thread that is on its second stack.
+func (s *sampleMemory) readLinks(thread *Thread) {
+	const tries = 4
 	for range tries {
 		confirmed, differs := s.followChain(thread, s.target.NewCache())
 		if len(confirmed) >= len(s.exact) {
 			s.exact = append(s.exact[:1], confirmed...)
 		}
 		if !differs {
-			break
+			return
 		}
 	}
-	// A copy that the chain contradicts is of a moment when the thread was elsewhere.
-	s.extra = extra
-	for try := 0; try < tries && len(s.copies) < enough && len(extra) > 0; try++ {
+}
+
+// readExtra copies ranges just after the sample. Before is their copy from just before it.
+func (s *sampleMemory) readExtra(thread *Thread, extra []Range, before chunks) {
+	const tries, enough, least, interval = 12, 3, 2, 20 * time.Microsecond
+	hasStack := slices.ContainsFunc(extra, func(r Range) bool { return r.Size() > pageSize })
+	var copies []chunks
+	for try := 0; try < tries && len(copies) < enough && len(extra) > 0; try++ {
 		copied := before
+		if try > 1 && hasStack {
+			time.Sleep(interval) // the thread may be waiting for this very processor
+		}
 		if try > 0 {
 			copied = s.target.copyRanges(extra, nil)
 		}
+		// A copy that the chain contradicts is of a moment when the thread was elsewhere.
 		if _, differs := s.followChain(thread, copied); !differs {
-			s.copies = append(s.copies, copied)
+			copies = append(copies, copied)
 		}
 	}
-	if len(s.copies) < least {
-		s.copies = nil
+	if len(copies) >= least {
+		s.extra, s.copies = extra, copies
 	}
 }

@@ -32,7 +32,7 @@ func (p *proc) sample(queue []*look, plan *Plan, during func([]*look)) (denied [
 	for wait := firstWait; len(queue)+len(pending) > 0; wait = min(2*wait, longestWait) {
 		for ; len(queue) > 0; queue = queue[1:] {
 			l := queue[0]
-			shot, err := perf.NewShot(p.target.Arch, l.TID)
+			shot, err := perf.NewShot(p.target.Arch, l.TID, uint64(plan.SampleAt))
 			if errors.Is(err, perf.ErrNoRoom) && len(pending) > 0 {
 				break
 			} else if errors.Is(err, unix.ESRCH) {
@@ -55,7 +55,7 @@ func (p *proc) sample(queue []*look, plan *Plan, during func([]*look)) (denied [
 		var wave []*look
 		late := time.Now().After(deadline)
 		pending = slices.DeleteFunc(pending, func(r request) bool {
-			if !p.collect(r, buffer[:]) {
+			if !p.collect(r, plan, buffer[:]) {
 				if !late {
 					return false
 				}
@@ -77,7 +77,7 @@ func (p *proc) sample(queue []*look, plan *Plan, during func([]*look)) (denied [
 }
 
 // collect reports whether the wait for a thread is over.
-func (p *proc) collect(r request, buffer []byte) bool {
+func (p *proc) collect(r request, plan *Plan, buffer []byte) bool {
 	// The time is read first, so that it never counts a stretch that ended in a sample.
 	inKernel := r.shot.UserOnly && r.shot.Used() > kernelPatience
 	record, ok := r.shot.Take()
@@ -88,8 +88,12 @@ func (p *proc) collect(r request, buffer []byte) bool {
 		r.Copied = record.When()
 		p.target.LoadSample(r.Thread, Sample{InKernel: record.InKernel, Chain: record.Chain}, record.Regs, record.Stack)
 		if memory, ok := r.Stack.(*sampleMemory); ok {
-			memory.readAround(r.Thread, r.extra, r.before)
+			memory.readLinks(r.Thread)
+			memory.readExtra(r.Thread, r.extra, r.before)
 		}
+	case plan.SampleAt != 0:
+		r.gone = !p.hasMemory(r.TID)
+		return r.gone
 	case p.catchBlocked(r.look, buffer):
 	case inKernel:
 		r.spare("it is busy in the kernel, where a stop could cut its call short; to sample it there takes CAP_PERFMON, or kernel.perf_event_paranoid below 2")

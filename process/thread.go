@@ -48,6 +48,9 @@ type Thread struct {
 	activity string // the scheduler's counters when it was read, if it was blocked
 }
 
+// Asleep reports whether the thread was copied where it slept, with neither a stop nor a sample.
+func (t *Thread) Asleep() bool { return t.activity != "" }
+
 // A State is what the scheduler is doing with a thread. A core does not record it.
 type State string
 

@@ -25,6 +25,8 @@ type history struct {
 	// ranges are the rest of the stack, to copy with the next look.
 	ranges []process.Range
 	looks  []pastLook
+	// entries are looks at the thread as it entered a function, by the function's address.
+	entries map[process.Addr]*entries
 }
 
 type pastLook struct {
@@ -55,10 +57,14 @@ func (h *history) widen(t *Thread) bool {
 
 // add records a look, unless it only shows that the ranges were too small.
 func (h *history) add(t *Thread, at time.Time) {
-	const mostKept = 16
 	if !h.widen(t) {
-		h.looks = append(h.looks[max(len(h.looks)+1-mostKept, 0):], pastLook{at, t.Frames, t.Truncated != ""})
+		h.looks = remember(h.looks, t, at)
 	}
+}
+
+func remember(looks []pastLook, t *Thread, at time.Time) []pastLook {
+	const mostKept = 16
+	return append(slices.Delete(looks, 0, max(len(looks)+1-mostKept, 0)), pastLook{at, t.Frames, t.Truncated != ""})
 }
 
 // verify takes in the walk of a sample that was captured with the ranges. It reports
@@ -76,8 +82,7 @@ func (h *history) verify(t *Thread) bool {
 	if outside <= 0 {
 		return outside < 0
 	}
-	callers, whole, _ := h.callersOf(&t.Frames[outside-1], t.Copied)
-	if len(callers) != len(t.Frames)-outside || whole != (t.Truncated == "") {
+	if a := agree(h.looks, &t.Frames[outside-1], t.Copied); len(a.callers) != len(t.Frames)-outside || a.whole != (t.Truncated == "") {
 		return false
 	}
 	markLater(t.Frames[outside:])
@@ -92,16 +97,23 @@ func markLater(frames []Frame) {
 	}
 }
 
-// callersOf returns the callers of a sampled frame as far as the latest looks that had the
-// frame agree on them, back to one from before the sample. Whole says that they reach the
-// bottom. Enough says that the looks are enough, and one is no older than the sample.
-func (h *history) callersOf(frame *Frame, sampled time.Time) (callers []Frame, whole, enough bool) {
+// An agreement is what looks say of the callers of a sampled frame.
+type agreement struct {
+	// callers go as far as the looks agree, and whole says that this is the bottom.
+	callers []Frame
+	whole   bool
+	// enough says that there are enough looks, one of them no older than the sample.
+	enough bool
+}
+
+// agree compares the latest looks that had a frame, back to one from before its sample.
+func agree(looks []pastLook, frame *Frame, sampled time.Time) (a agreement) {
 	seen := 0
-	for _, look := range slices.Backward(h.looks) {
-		i := slices.IndexFunc(look.frames, func(f Frame) bool {
-			return f.SP == frame.SP && f.Inlined == frame.Inlined && f.Function == frame.Function && (f.Function != "" || f.PC == frame.PC)
-		})
+	var elsewhere []pastLook
+	for _, look := range slices.Backward(looks) {
+		i := slices.IndexFunc(look.frames, func(f Frame) bool { return f.SP == frame.SP && isSameFunction(&f, frame) })
 		if i < 0 {
+			elsewhere = append(elsewhere, look)
 			continue
 		}
 		theirs := look.frames[i+1:]
@@ -109,95 +121,51 @@ func (h *history) callersOf(frame *Frame, sampled time.Time) (callers []Frame, w
 			if look.at.Before(sampled) {
 				break
 			}
-			callers, whole = theirs, true
+			if len(theirs) == 0 {
+				return agreement{enough: true} // no other look can make up for this one
+			}
+			a.callers, a.whole = theirs, true
 		}
 		n := 0
-		for n < min(len(callers), len(theirs)) && isSameCall(&callers[n], &theirs[n]) {
+		for n < min(len(a.callers), len(theirs)) && isSameCall(&a.callers[n], &theirs[n]) {
 			n++
 		}
-		whole = whole && !look.truncated && n == len(callers) && n == len(theirs)
-		if callers = callers[:n]; seen >= agreeingLooks && look.at.Before(sampled) {
+		a.whole = a.whole && !look.truncated && n == len(a.callers) && n == len(theirs)
+		a.callers = a.callers[:n]
+		if seen >= agreeingLooks && look.at.Before(sampled) {
 			break
 		}
 	}
-	if seen < agreeingLooks {
-		return nil, false, false
+	if a.enough = seen >= agreeingLooks; !a.enough {
+		return agreement{}
 	}
-	return callers, whole, true
+	for _, look := range elsewhere {
+		if n := callsOther(a.callers, frame, look.frames); n >= 0 {
+			a.callers, a.whole = a.callers[:n], false
+		}
+	}
+	return a
+}
+
+// callsOther finds the first of a frame's supposed callers that another look found to be calling
+// something else, or returns -1. Such a return address is that other call's, which overwrote the true one.
+func callsOther(callers []Frame, callee *Frame, other []Frame) int {
+	for i, j := 0, 1; i < len(callers); callee, i = &callers[i], i+1 {
+		for j < len(other) && other[j].SP < callers[i].SP {
+			j++
+		}
+		if j < len(other) && other[j].SP == callers[i].SP && other[j].PC == callers[i].PC && !callee.Inlined && !isSameFunction(&other[j-1], callee) {
+			return i
+		}
+	}
+	return -1
+}
+
+func isSameFunction(a, b *Frame) bool {
+	return a.Inlined == b.Inlined && a.Function == b.Function && (a.Function != "" || a.PC == b.PC)
 }
 
 // isSameCall holds even if a JIT has compiled the function again.
 func isSameCall(a, b *Frame) bool {
 	return a.Function == b.Function && a.Line == b.Line && (a.PC == b.PC || a.Module == nil && a.Function != "")
-}
-
-// An Extender completes the walks of a stream of samples, as a profile takes them. The zero value is ready.
-type Extender struct {
-	threads map[int]*history
-	// rested is when its rest ends. It spends at most half of all time, but for a first burst.
-	rested time.Time
-}
-
-// Extend adds the callers that lay outside a walked sample, as far as they can be
-// verified. It takes more samples of the thread, and never stops it.
-func (e *Extender) Extend(w *Walker, t *Thread) {
-	if t.Truncated == "" || len(t.Late()) == 0 || len(t.Frames) == 0 {
-		return
-	}
-	const mostThreads = 64
-	if e.threads == nil || len(e.threads) == mostThreads && e.threads[t.TID] == nil {
-		e.threads = map[int]*history{}
-	}
-	h := e.threads[t.TID]
-	if h == nil {
-		h = new(history)
-		e.threads[t.TID] = h
-	}
-	h.widen(t)
-	// A frame whose own slots lie outside the sample has no name yet.
-	inner := len(t.Frames)
-	if last := &t.Frames[inner-1]; inner > 1 && last.Function == "" && last.Module == nil {
-		inner--
-	}
-	last := &t.Frames[inner-1]
-	callers, whole, enough := h.callersOf(last, t.Copied)
-	for looks := 0; !enough && looks < mostSamples && e.look(w, h, t.TID); looks++ {
-		callers, whole, enough = h.callersOf(last, t.Copied)
-	}
-	if len(callers) == 0 {
-		return
-	}
-	t.Frames = append(t.Frames[:inner], callers...)
-	markLater(t.Frames[inner:])
-	if whole {
-		t.Truncated = ""
-	}
-}
-
-// look adds one to a thread's history, and reports whether another may be tried now.
-func (e *Extender) look(w *Walker, h *history, tid int) bool {
-	const burst, patience = 500 * time.Millisecond, 100 * time.Millisecond
-	began := time.Now()
-	if e.rested.Sub(began) > burst {
-		return false
-	}
-	defer func() {
-		if e.rested.Before(began) {
-			e.rested = began
-		}
-		e.rested = e.rested.Add(2 * time.Since(began))
-	}()
-	snapshot, err := w.target.Capture(process.Plan{
-		TIDs: []int{tid}, Stop: process.SampleOnly, MaxPause: patience,
-		Extra: func(*process.Thread) []process.Range { return h.ranges },
-	})
-	if err != nil || len(snapshot.Threads) == 0 || snapshot.Threads[0].Stack == nil {
-		return false
-	}
-	from := snapshot.Threads[0]
-	t := w.Walk(snapshot, from)
-	if stale := from.Sample == nil && len(from.Late()) > 0 && w.target.Moved(from); !stale {
-		h.add(t, began)
-	}
-	return true
 }

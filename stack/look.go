@@ -1,7 +1,9 @@
 package stack
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/process"
@@ -11,70 +13,57 @@ import (
 // at those whose walk needed more than was captured. It sets the plan's Extra and
 // During itself. The snapshot is the first, with the longest pause of all.
 func (w *Walker) Look(plan process.Plan) (*process.Snapshot, []*Thread, error) {
-	again := map[int]*attempt{}
-	plan.Extra = func(thread *process.Thread) (ranges []process.Range) {
-		if a := again[thread.TID]; a != nil && a.looks < mostSamples {
-			ranges = slices.Clone(a.history.ranges)
-		}
-		for _, copier := range w.copiers {
-			ranges = append(ranges, copier.Ranges(thread)...)
-		}
-		return ranges
-	}
-	plan.During = func(snapshot *process.Snapshot) {
-		for _, copier := range w.copiers {
-			copier.Capture(snapshot)
-		}
-	}
-	first, err := w.target.Capture(plan)
+	l := &looking{Walker: w, plan: plan}
+	l.plan.Extra, l.plan.During = l.extra, l.during
+	first, err := w.target.Capture(l.plan)
 	if err != nil {
 		return nil, nil, err
 	}
-	attempts, shared := make([]attempt, len(first.Threads)), new(sharedFrames)
-	if err := w.walkAll(first, shared, func(i int) *attempt { return &attempts[i] }); err != nil {
+	attempts := make([]attempt, len(first.Threads))
+	if err := l.walkAll(first, func(i int) *attempt { return &attempts[i] }); err != nil {
 		return nil, nil, err
 	}
 	var unfinished []*attempt
 	for i := range attempts {
-		if attempts[i].wantsAnother() {
-			unfinished = append(unfinished, &attempts[i])
+		// Another sample would be whole only if it fell outside the large frame, where the thread may seldom be.
+		const brief = 20 * time.Millisecond
+		if a := &attempts[i]; a.wantsAnother() && !l.crossLargeFrame(a, brief) {
+			unfinished = append(unfinished, a)
 		}
 	}
-
 	// Threads are taken a few at a time, so that each pause stays short.
 	const together = 8
-	plan.Want, plan.Stop = nil, process.StopHarmless
 	for group := range slices.Chunk(unfinished, together) {
-		for len(group) > 0 {
-			plan.TIDs = nil
-			for _, a := range group {
-				plan.TIDs, again[a.thread.TID] = append(plan.TIDs, a.thread.TID), a
-				a.looks, a.unreadable = a.looks+1, true
-			}
-			snapshot, err := w.target.Capture(plan)
-			if err != nil {
-				break // the process has exited; the earlier look stands
-			}
-			first.Pause = max(first.Pause, snapshot.Pause)
-			snapshot.Threads = slices.DeleteFunc(snapshot.Threads, func(t *process.Thread) bool { return t.Stack == nil })
-			if err := w.walkAll(snapshot, shared, func(i int) *attempt { return again[snapshot.Threads[i].TID] }); err != nil {
+		for slices.ContainsFunc(group, (*attempt).wantsAnother) {
+			if err := cmp.Or(l.retry(group, false), l.retry(group, true)); err != nil {
 				return nil, nil, err
 			}
-			group = slices.DeleteFunc(group, func(a *attempt) bool { return !a.wantsAnother() })
 		}
-		for _, a := range again {
+		for _, a := range group {
 			a.history = history{}
 		}
-		clear(again)
 	}
+	first.Pause = max(first.Pause, l.pause)
 	threads := make([]*Thread, len(attempts))
-	for i, a := range attempts {
-		if threads[i] = a.thread; a.inDoubt {
+	for i := range attempts {
+		a := &attempts[i]
+		if a.inDoubt {
 			a.from.Seal()
-			threads[i] = w.Walk(a.snapshot, a.from)
+			a.thread = w.Walk(a.snapshot, a.from)
 		}
+		l.crossLargeFrame(a, patience)
+		threads[i] = a.thread
 	}
 	return first, threads, nil
+}
+
+// A looking is one call of Look.
+type looking struct {
+	*Walker
+	plan   process.Plan
+	again  map[int]*attempt // by TID, the threads of the capture under way if it is not the first
+	pause  time.Duration
+	shared sharedFrames
 }
 
 // How many more looks a thread may get. A deep stack needs several samples that agree.
@@ -102,7 +91,7 @@ func (a *attempt) wantsAnother() bool {
 	case a.unreadable:
 		return false
 	case t.Sample == nil:
-		return a.inDoubt && a.looks < mostLooks || t.wantsRegisters && t.NoStop == "" && a.looks == 0
+		return (a.inDoubt || a.lacksRegisters()) && a.looks < mostLooks
 	case a.inDoubt || t.Truncated != "" && len(a.history.ranges) > 0:
 		return a.looks < mostSamples
 	}
@@ -110,19 +99,86 @@ func (a *attempt) wantsAnother() bool {
 	return (t.Truncated != "" || len(t.Late()) > 0) && a.looks < mostLooks
 }
 
+// lacksRegisters reports whether a harmless stop would give a blocked thread's walk what it needs.
+func (a *attempt) lacksRegisters() bool {
+	t := a.thread
+	return t.wantsRegisters && t.NoStop == "" && t.Asleep()
+}
+
+func (l *looking) extra(thread *process.Thread) (ranges []process.Range) {
+	// The very last sample goes without, so that what it gives needs no other's support.
+	if a := l.again[thread.TID]; a != nil && a.looks < mostSamples {
+		ranges = slices.Clone(a.history.ranges)
+	}
+	for _, copier := range l.copiers {
+		ranges = append(ranges, copier.Ranges(thread)...)
+	}
+	return ranges
+}
+
+func (l *looking) during(snapshot *process.Snapshot) {
+	for _, copier := range l.copiers {
+		copier.Capture(snapshot)
+	}
+}
+
+// retry takes another look at those of a group that want one with a stop, or at those that want one without.
+func (l *looking) retry(group []*attempt, stop bool) error {
+	plan := l.plan
+	plan.TIDs, plan.Want, l.again = nil, nil, map[int]*attempt{}
+	if stop {
+		plan.Stop = process.StopHarmless
+	}
+	for _, a := range group {
+		if a.wantsAnother() && a.lacksRegisters() == stop {
+			plan.TIDs, l.again[a.thread.TID] = append(plan.TIDs, a.thread.TID), a
+			a.looks, a.unreadable = a.looks+1, true
+		}
+	}
+	if plan.TIDs == nil {
+		return nil
+	}
+	snapshot, err := l.target.Capture(plan)
+	if err != nil {
+		return nil // the process has exited; the earlier look stands
+	}
+	l.pause = max(l.pause, snapshot.Pause)
+	snapshot.Threads = slices.DeleteFunc(snapshot.Threads, func(t *process.Thread) bool { return t.Stack == nil })
+	return l.walkAll(snapshot, func(i int) *attempt { return l.again[snapshot.Threads[i].TID] })
+}
+
 // walkAll walks each thread of a snapshot into its attempt.
-func (w *Walker) walkAll(snapshot *process.Snapshot, shared *sharedFrames, attemptOf func(i int) *attempt) error {
+func (l *looking) walkAll(snapshot *process.Snapshot, attemptOf func(i int) *attempt) error {
 	return parallel.For(len(snapshot.Threads), func(i int) error {
 		a, from := attemptOf(i), snapshot.Threads[i]
-		a.snapshot, a.from, a.thread, a.unreadable = snapshot, from, w.Walk(snapshot, from), false
+		a.snapshot, a.from, a.thread, a.unreadable = snapshot, from, l.Walk(snapshot, from), false
 		if from.Sample != nil {
 			a.inDoubt = !a.history.verify(a.thread)
-		} else if a.inDoubt = len(from.Late()) > 0 && w.target.Moved(from); a.inDoubt {
+			return nil
+		}
+		a.inDoubt = len(from.Late()) > 0 && l.target.Moved(from)
+		if a.inDoubt {
 			a.history.ranges = append(a.history.ranges, from.Late()...)
 		}
-		if w.ShareFrames && from.Sample == nil {
-			shared.share(a.thread)
+		if l.ShareFrames {
+			l.shared.share(a.thread)
 		}
 		return nil
 	})
+}
+
+// crossLargeFrame reports whether it completed a sample that one frame fills.
+func (l *looking) crossLargeFrame(a *attempt, patience time.Duration) bool {
+	if t := a.thread; t.Sample == nil || t.Sample.Missed == 0 || t.Truncated == "" {
+		return false
+	}
+	inner, callers := (&Extender{patience: patience}).byEntries(l.Walker, new(history), a.thread, true)
+	if inner == 0 {
+		return false
+	}
+	a.thread = l.Walk(a.snapshot, a.from) // a runtime remembers only its latest walk of a thread
+	if callers.whole && inner <= len(a.thread.Frames) {
+		callers.graft(a.thread, inner)
+	}
+	return a.thread.Truncated == ""
 }

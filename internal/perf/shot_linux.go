@@ -30,14 +30,20 @@ var ErrNoRoom = errors.New("there is no room for more perf events")
 // userOnly remembers that the kernel hides its own time from this process.
 var userOnly atomic.Bool
 
-// NewShot readies a shot, which does nothing before Fire. The error is
+// NewShot readies a shot, which does nothing before Fire. If at is not 0, the sample is
+// taken when the thread next gets to that instruction, by a debug register. The error is
 // unix.ESRCH for a thread that has exited, and otherwise says why the kernel allows none.
-func NewShot(a *arch.Arch, tid int) (*Shot, error) {
+func NewShot(a *arch.Arch, tid int, at uint64) (*Shot, error) {
 	layout, _ := Registers(a)
 	s := &Shot{UserOnly: userOnly.Load(), registerWords: layout.Words}
 	attr := sampling(a, shotPeriod)
 	attr.Bits |= unix.PerfBitDisabled
 	attr.Wakeup = 1
+	if at != 0 {
+		const onExecution, wordSize = 4, 8 // linux/hw_breakpoint.h
+		attr.Type, attr.Config, attr.Sample = unix.PERF_TYPE_BREAKPOINT, 0, 1
+		attr.Bp_type, attr.Ext1, attr.Ext2 = onExecution, at, wordSize
+	}
 	if s.UserOnly {
 		attr.Bits |= unix.PerfBitExcludeKernel
 	}
