@@ -132,7 +132,23 @@ func (k *linker) mayUse(user metadata.Token, d definition) bool {
 		forHeirs = forHeirs || a == privateProtected
 	case stranger:
 	}
-	return forHeirs && k.inherits(user, d.parent())
+	if !forHeirs || user.IsNil() {
+		return false
+	}
+	// The uses in one type come together, and are mostly of one base's members.
+	if h := (heir{user, d.parent()}); h != k.lastHeir {
+		if !k.inherits(user, h.ancestor) {
+			return false
+		}
+		k.lastHeir = h
+	}
+	return true
+}
+
+// An heir is a type that may use the protected members of an ancestor.
+type heir struct {
+	typ      metadata.Token
+	ancestor definition
 }
 
 // inherits reports whether a type, or one that encloses it, derives from ancestor
@@ -147,7 +163,7 @@ func (k *linker) inherits(user metadata.Token, ancestor definition) bool {
 			if base.IsNil() {
 				break
 			}
-			t = k.typ(t.in, base).definition()
+			t = k.parentType(t.in, base).definition()
 		}
 		if !ancestor.token.IsNil() && ancestor.is(typeInterface) {
 			chain, _ := k.bases(nil, instance{definition: definition{k.from, user}})

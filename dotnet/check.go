@@ -105,13 +105,23 @@ func (s *surveyor) checkFile(w *walk, units []unit, results []checker) error {
 			c := &results[i]
 			c.scope, c.lacks = s.settle(units[i].scope, m)
 			if shared && slices.ContainsFunc(results[:i], func(earlier checker) bool {
-				return earlier.ran && earlier.lacks == nil && c.bindsAlike(earlier.scope.linksOf(m), map[*links]bool{})
+				return earlier.ran && earlier.lacks == nil && s.copies.bindAlike(c.scope, m, earlier.scope.linksOf(m).bindings(), map[*links]bool{})
 			}) {
 				continue
 			}
+			if c.lacks == nil && s.copies.cover(m, c.scope) {
+				continue
+			}
 			c.ran, w.resolver = true, c.scope.Resolver
-			if err := c.checkAssembly(w, m, shared); err != nil {
+			from := newLinks(m)
+			if shared {
+				from = c.scope.linksOf(m)
+			}
+			if err := c.checkAssembly(w, from); err != nil {
 				return err
+			}
+			if c.lacks == nil && len(c.problems)+len(c.warnings) == 0 {
+				s.copies.add(from)
 			}
 		}
 		return nil
@@ -120,23 +130,6 @@ func (s *surveyor) checkFile(w *walk, units []unit, results []checker) error {
 		return err
 	}
 	return nil
-}
-
-// bindsAlike reports whether c's scope gives the same file for every assembly that
-// another scope has needed so far, from one module on.
-func (c *checker) bindsAlike(from *links, seen map[*links]bool) bool {
-	seen[from] = true
-	for row := range from.assemblies {
-		link := from.assemblies[row].Load()
-		if link == nil {
-			continue
-		}
-		m, _ := c.scope.TryResolve(referencedName(from.Metadata, uint32(row)))
-		if link.in == nil || m != link.in.Module || !seen[link.in] && !c.bindsAlike(link.in, seen) {
-			return false
-		}
-	}
-	return from.Metadata.Rows(metadata.File) == 0 // its other modules have links of their own
 }
 
 // tally counts a unit that could not be read, and reports whether it was read.
@@ -256,18 +249,16 @@ type checker struct {
 	err      error
 }
 
-func (c *checker) checkAssembly(w *walk, m *Module, shared bool) error {
+func (c *checker) checkAssembly(w *walk, from *links) error {
+	m := from.Module
 	modules, err := m.Modules()
 	if e, ok := errors.AsType[*ResolveError](err); ok {
 		p, _ := c.classify(m, 0, Definition{}, e)
 		c.problems = append(c.problems, p)
 	}
 	for _, module := range modules {
-		var from *links
-		if shared || module != m {
+		if module != m {
 			from = w.resolver.linksOf(module)
-		} else {
-			from = newLinks(module)
 		}
 		if err := c.checkModule(w, from); err != nil {
 			return err

@@ -133,6 +133,24 @@ func TestApplicationsInOneFolderBindForThemselves(t *testing.T) {
 	}
 }
 
+func TestCopyOfASoundAssemblyMayFail(t *testing.T) {
+	sdk, d := testbed.DotnetSDK(t)
+	root := t.TempDir()
+	for _, dir := range []string{"a", "b", "c"} {
+		for _, name := range []string{"Microsoft.CodeAnalysis.CSharp.dll", "Microsoft.CodeAnalysis.dll"} {
+			data := string(testbed.Read(t, filepath.Join(sdk, "Roslyn", "bincore", name)))
+			if dir == "c" && name == "Microsoft.CodeAnalysis.dll" { // with the same size and MVID
+				data = strings.ReplaceAll(data, "get_RawKind\x00", "get_RawMind\x00")
+			}
+			testbed.Write(t, filepath.Join(root, dir), name, data)
+		}
+	}
+	problems := must(Check([]string{root}, Environment{DotnetRoot: d.Root})).Problems
+	if len(problems) == 0 || slices.ContainsFunc(problems, func(p Problem) bool { return filepath.Base(filepath.Dir(p.From)) != "c" }) {
+		t.Errorf("got %d problems, want some and all in c", len(problems))
+	}
+}
+
 const depsJSON = `{
   // Written by hand.
   "runtimeTarget": {"name": ".NETCoreApp,Version=v10.0"},

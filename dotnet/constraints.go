@@ -44,10 +44,10 @@ func (k *linker) checkConstraints(at site, t metadata.Token) {
 func (k *linker) violation(at site, t metadata.Token, s metadata.Signature) *violation {
 	r := k.from.Metadata
 	for i, e := range s {
-		if e.Type != metadata.GenericInst || !k.isConstrainedType(s[i+1].Token()) {
+		if e.Type != metadata.GenericInst || !k.hasConstraints(s[i+1].Token()) {
 			continue
 		}
-		if generic := k.typ(k.from, s[i+1].Token()).definition(); generic.in != nil {
+		if generic := k.typ(k.from, s[i+1].Token()).definition(); generic.in != nil && k.mayViolate(generic, s[i:i+int(e.Size)], 1) {
 			arguments := view{Signature: s[i : i+int(e.Size)], in: k.from}.parts(1)
 			if v := k.meetAll(at, view{in: generic.in, arguments: arguments}, generic, *arguments); v != nil {
 				v.in = s[i : i+int(e.Size)]
@@ -59,12 +59,11 @@ func (k *linker) violation(at site, t metadata.Token, s metadata.Signature) *vio
 		return nil
 	}
 	method := r.Parent(t)
-	found, err := k.token(k.from, method)
-	generic := definition{found.in, found.Token}
-	if err != nil || found.in == nil || found.Inherited || !isConstrained(generic) {
+	generic := k.genericMethod(method)
+	if generic.in == nil || !k.mayViolate(generic, s, 0) {
 		return nil
 	}
-	context := view{in: found.in, methodArguments: view{Signature: s, in: k.from}.parts(0)}
+	context := view{in: generic.in, methodArguments: view{Signature: s, in: k.from}.parts(0)}
 	if method.Table() == metadata.MemberRef {
 		context.arguments = instantiate(k.from, r.Parent(method), nil)
 	}
@@ -75,10 +74,28 @@ func (k *linker) violation(at site, t metadata.Token, s metadata.Signature) *vio
 	return v
 }
 
-// isConstrainedType takes any token, and remembers the answers for TypeDefs and TypeRefs.
-func (k *linker) isConstrainedType(t metadata.Token) bool {
+// mayViolate reports whether anything can have changed since the compiler accepted an
+// instance, whose arguments are the parts of s from first on.
+func (k *linker) mayViolate(generic definition, s metadata.Signature, first int) bool {
+	if !k.isSettled(generic.in) {
+		return true
+	}
+	for i, argument := range s.Parts() {
+		named := argument[0]
+		if named.Type == metadata.GenericInst {
+			named = argument[1]
+		}
+		if t := named.Token(); i >= first && (k.isForeign(t) || t.Table() == metadata.TypeDef && k.restsOnOthers(definition{k.from, t})) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasConstraints takes any token, and remembers the answers for a type or a MethodDef.
+func (k *linker) hasConstraints(t metadata.Token) bool {
 	const no, yes = 1, 2
-	if t.Table() != metadata.TypeDef && t.Table() != metadata.TypeRef || !k.from.Metadata.Has(t) {
+	if t.Table() != metadata.TypeDef && t.Table() != metadata.TypeRef && t.Table() != metadata.MethodDef || !k.from.Metadata.Has(t) {
 		return false
 	}
 	if k.constrained[t.Table()] == nil {
@@ -87,7 +104,11 @@ func (k *linker) isConstrainedType(t metadata.Token) bool {
 	answer := &k.constrained[t.Table()][t.Row()]
 	if *answer == 0 {
 		*answer = no
-		if generic := k.typ(k.from, t).definition(); generic.in != nil && isConstrained(generic) {
+		generic := definition{k.from, t}
+		if t.Table() == metadata.TypeRef {
+			generic = k.find(k.from, t)
+		}
+		if generic.in != nil && isConstrained(generic) {
 			*answer = yes
 		}
 	}
@@ -309,12 +330,23 @@ func (g *genericScope) converts(from, to view) bool {
 	return g.derives(g.instanceOf(from), target)
 }
 
+// A derivation is a type, and a base or interface of it that is not generic.
+type derivation struct{ typ, supertype definition }
+
 func (g *genericScope) derives(t, target instance) bool {
+	known := &g.recent.derivations[(uint32(t.token)*31+uint32(target.token))%recentSize]
+	if *known == (derivation{t.definition, target.definition}) {
+		return true
+	}
 	supertypes, complete := g.bases(nil, t)
 	if complete && target.is(typeInterface) && !g.varies(supertypes[0], target) {
 		supertypes, complete = g.interfaces(supertypes)
 	}
-	return !complete || slices.ContainsFunc(supertypes, func(t instance) bool { return g.varies(t, target) })
+	found := !complete || slices.ContainsFunc(supertypes, func(t instance) bool { return g.varies(t, target) })
+	if found && target.arguments == nil {
+		*known = derivation{t.definition, target.definition}
+	}
+	return found
 }
 
 // arrayConverts knows the interfaces that the runtime gives to arrays.

@@ -15,7 +15,7 @@ func (k *linker) checkDeclaration(t metadata.Token) {
 	for row := range r.Find(metadata.InterfaceImplClass, t) {
 		k.checkSupertype(at, r.Ref(metadata.InterfaceImplInterface, row), true)
 	}
-	if k.doubtful&doubtAlways != 0 {
+	if k.hasDoubts[metadata.TypeRef] {
 		k.checkFields(t)
 	}
 	if !k.anyIsOpen || !k.restsOnOthers(definition{k.from, t}) {

@@ -15,7 +15,7 @@ type instance struct {
 
 // named returns the instance that a token of t's own declaration names.
 func (w *walk) named(t instance, token metadata.Token) instance {
-	return instance{w.typ(t.in, token).definition(), instantiate(t.in, token, t.arguments)}
+	return instance{w.parentType(t.in, token).definition(), instantiate(t.in, token, t.arguments)}
 }
 
 // plain returns what a type stands for, without modifiers.
@@ -105,18 +105,27 @@ func (w *walk) method(t, owner instance, like metadata.Token) definition {
 	name, r := owner.in.Metadata.Name(like), t.in.Metadata
 	for _, entry := range t.in.named(t.token, name) {
 		found := definition{t.in, metadata.Token(entry)}
-		if found.token.Table() != metadata.MethodDef || !found.is(methodVirtual) || r.Name(found.token) != name {
-			continue
-		}
-		wanted, err := owner.in.Metadata.Signature(w.wanted, like)
-		candidate, otherErr := r.Signature(w.candidate, found.token)
-		if err != nil || otherErr != nil {
-			continue
-		}
-		w.wanted, w.candidate = wanted, candidate
-		if w.sameMember(view{Signature: wanted, in: owner.in, arguments: owner.arguments}, view{Signature: candidate, in: t.in, arguments: t.arguments}, false) {
+		if found.token.Table() == metadata.MethodDef && found.is(methodVirtual) &&
+			w.sameMethod(instance{definition{owner.in, like}, owner.arguments}, instance{found, t.arguments}) && r.Name(found.token) == name {
 			return found
 		}
 	}
 	return definition{}
+}
+
+// sameMethod compares the signatures of two methods, each with the arguments of its type.
+func (w *walk) sameMethod(a, b instance) bool {
+	stored := func(m instance) blob {
+		return blob{m.in.Metadata.Blob(metadata.MethodDefSignature, m.token.Row()), m.in}
+	}
+	if same, sure := w.compareBlobs(stored(a), stored(b), a.arguments != nil || b.arguments != nil); sure {
+		return same
+	}
+	x, err := a.in.Metadata.Signature(w.wanted, a.token)
+	y, otherErr := b.in.Metadata.Signature(w.candidate, b.token)
+	if err != nil || otherErr != nil {
+		return false
+	}
+	w.wanted, w.candidate = x, y
+	return w.sameMember(view{Signature: x, in: a.in, arguments: a.arguments}, view{Signature: y, in: b.in, arguments: b.arguments}, false)
 }

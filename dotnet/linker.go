@@ -25,10 +25,12 @@ type linker struct {
 
 	doubts      [metadata.MethodSpec + 1][]doubt // by table and row
 	doubtful    doubt                            // all of them together
-	foreign     []foreignKind                    // by TypeRef row
-	anyIsOpen   bool                             // some TypeRef leads to an assembly that is not settled
-	members     []definition                     // by MemberRef row, for those in doubt
-	constrained [metadata.TypeDef + 1][]uint8    // by table and row
+	hasDoubts   [metadata.MethodSpec + 1]bool
+	foreign     []foreignKind                   // by TypeRef row
+	anyIsOpen   bool                            // some TypeRef leads to an assembly that is not settled
+	members     []definition                    // by MemberRef row, for those in doubt and the generic methods with constraints
+	constrained [metadata.MethodDef + 1][]uint8 // by table and row
+	lastHeir    heir
 	overrides   map[definition]map[definition]bool
 	spare       metadata.Signature
 }
@@ -119,7 +121,7 @@ func (k *linker) raise(t metadata.Token, d doubt) {
 		k.doubts[t.Table()] = make([]doubt, k.from.Metadata.Rows(t.Table())+1)
 	}
 	k.doubts[t.Table()][t.Row()] |= d
-	k.doubtful |= d
+	k.doubtful, k.hasDoubts[t.Table()] = k.doubtful|d, true
 }
 
 func (k *linker) isForeign(t metadata.Token) bool {
@@ -128,7 +130,7 @@ func (k *linker) isForeign(t metadata.Token) bool {
 
 // resolved notes what a TypeRef or MemberRef leads to.
 func (k *linker) resolved(t metadata.Token, found Definition) {
-	if found.in == nil || found.in == k.from || k.settled == nil || k.noPlatform && isPlatform(found.in.Assembly) {
+	if found.in == nil || k.settled == nil || k.noPlatform && isPlatform(found.in.Assembly) {
 		return
 	}
 	d := definition{found.in, found.Token}
@@ -137,19 +139,27 @@ func (k *linker) resolved(t metadata.Token, found Definition) {
 		return
 	}
 	var doubts doubt
-	if !k.mayUse(0, d) {
+	if d.in != k.from && !k.mayUse(0, d) {
 		doubts = doubtAlways
 	}
 	if !k.isSettled(d.in) {
 		doubts |= k.memberDoubts(t, d)
 	}
-	if doubts != 0 {
+	if doubts != 0 || k.anyIsOpen && isGenericMethod(d) && isConstrained(d) {
 		if k.members == nil {
 			k.members = make([]definition, k.from.Metadata.Rows(metadata.MemberRef)+1)
 		}
 		k.members[t.Row()] = d
 		k.raise(t, doubts)
 	}
+}
+
+func isGenericMethod(d definition) bool {
+	if d.token.Table() != metadata.MethodDef {
+		return false
+	}
+	signature := d.in.Metadata.Blob(metadata.MethodDefSignature, d.token.Row())
+	return len(signature) > 0 && metadata.Convention(signature[0])&metadata.Generic != 0
 }
 
 func (k *linker) resolvedType(t metadata.Token, d definition) {
@@ -191,48 +201,57 @@ func (k *linker) run() {
 		return
 	}
 	r := k.from.Metadata
-	k.doubtInstances(metadata.TypeSpec)
-	for row := range r.Rows(metadata.MemberRef) {
-		k.raise(metadata.MemberRef.Token(row+1), k.doubtsOf(r.Ref(metadata.MemberRefClass, row+1))&doubtAlways)
+	k.checkSignatures(metadata.TypeSpecSignature)
+	if k.hasDoubts[metadata.TypeRef] || k.hasDoubts[metadata.TypeSpec] {
+		for row := range r.Rows(metadata.MemberRef) {
+			k.raise(metadata.MemberRef.Token(row+1), k.doubtsOf(r.Ref(metadata.MemberRefClass, row+1)))
+		}
 	}
-	k.doubtInstances(metadata.MethodSpec)
+	k.checkSignatures(metadata.MethodSpecInstantiation)
+	for row := range r.Rows(metadata.MethodSpec) {
+		k.checkMethodSpec(metadata.MethodSpec.Token(row + 1))
+	}
 	if k.anyIsOpen {
-		k.checkSignatures()
+		for _, c := range []metadata.Column{
+			metadata.FieldSignature, metadata.MethodDefSignature, metadata.StandAloneSigSignature, metadata.MemberRefSignature,
+		} {
+			k.checkSignatures(c)
+		}
 	}
 	k.checkConstraintAccess()
 	for row := range r.Rows(metadata.TypeDef) {
-		t := metadata.TypeDef.Token(row + 1)
-		k.checkDeclaration(t)
-		if k.doubtful != 0 {
-			for method := range r.List(metadata.TypeDefMethods, row+1) {
-				k.checkBody(t, metadata.MethodDef.Token(method))
-			}
+		k.checkDeclaration(metadata.TypeDef.Token(row + 1))
+	}
+	if k.doubtful != 0 {
+		k.checkBodies()
+	}
+}
+
+// checkMethodSpec passes on the doubts about a generic method, and adds those about its constraints.
+func (k *linker) checkMethodSpec(t metadata.Token) {
+	r := k.from.Metadata
+	method := r.Parent(t)
+	k.raise(t, k.doubtsOf(method))
+	generic := k.genericMethod(method)
+	if generic.in == nil || !k.anyIsOpen {
+		return
+	}
+	if s, err := r.Signature(k.spare, t); err == nil {
+		if k.spare = s; k.mayViolate(generic, s, 0) && k.violation(site{}, t, s) != nil {
+			k.raise(t, doubtAlways)
 		}
 	}
 }
 
-// doubtInstances reads the TypeSpecs or the MethodSpecs.
-func (k *linker) doubtInstances(table metadata.Table) {
-	r := k.from.Metadata
-	for row := range r.Rows(table) {
-		t := table.Token(row + 1)
-		s, err := r.Signature(k.spare, t)
-		if err != nil {
-			continue
-		}
-		k.spare = s
-		doubts, foreign := k.doubtsOf(r.Parent(t)), table == metadata.MethodSpec && r.Parent(t).Table() == metadata.MemberRef
-		for _, e := range s {
-			if isNamed(e) {
-				doubts |= k.doubtsOf(e.Token())
-				foreign = foreign || k.isForeign(e.Token())
-			}
-		}
-		if foreign && k.anyIsOpen && k.violation(site{}, t, s) != nil {
-			doubts |= doubtAlways
-		}
-		k.raise(t, doubts)
+// genericMethod returns the definition of a method if it may have constraints.
+func (k *linker) genericMethod(t metadata.Token) definition {
+	switch {
+	case t.Table() == metadata.MemberRef && k.members != nil && k.members[t.Row()].in != nil:
+		return k.members[t.Row()]
+	case t.Table() == metadata.MethodDef && k.hasConstraints(t):
+		return definition{k.from, t}
 	}
+	return definition{}
 }
 
 func (k *linker) report(at site, kind ProblemKind, reference, note string, args ...any) {

@@ -9,23 +9,45 @@ import (
 // A query is a MemberRef on its way through a type and its bases.
 type query struct {
 	from      *links
+	token     metadata.Token
 	name      string
-	table     metadata.Table // MethodDef or Field
-	signature metadata.Signature
-	blob      []byte // the signature, encoded
+	table     metadata.Table     // MethodDef or Field
+	signature metadata.Signature // nil until it is needed
+	blob      []byte             // the signature, encoded
 }
 
-// mayMatch spares decoding an overload that has another number of parameters.
-func (q *query) mayMatch(r *metadata.Reader, candidate metadata.Token) bool {
-	if candidate.Table() != q.table {
-		return false
+// matches compares the reference with a member of a type that has some arguments.
+func (w *walk) matches(q *query, candidate definition, arguments *instantiation, lenient bool) (bool, error) {
+	column := metadata.MethodDefSignature
+	if q.table == metadata.Field {
+		column = metadata.FieldSignature
 	}
-	if q.table == metadata.Field || q.signature[0].Convention&metadata.ConventionMask == metadata.VarArg {
-		return true
+	if !lenient {
+		theirs := blob{candidate.in.Metadata.Blob(column, candidate.token.Row()), candidate.in}
+		if same, sure := w.compareBlobs(blob{q.blob, q.from}, theirs, arguments != nil); sure {
+			return same, nil
+		}
 	}
-	const wide = 0x80 // starts a number that has several encodings
-	blob := r.Blob(metadata.MethodDefSignature, candidate.Row())
-	return len(blob) < 2 || blob[1] == q.blob[1] || (blob[1]|q.blob[1])&wide != 0
+	if err := w.decode(q); err != nil {
+		return false, err
+	}
+	s, err := candidate.in.Metadata.Signature(w.candidate, candidate.token)
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", candidate.in.name(), err)
+	}
+	w.candidate = s
+	return w.sameMember(view{Signature: q.signature, in: q.from}, view{Signature: s, in: candidate.in, arguments: arguments}, lenient), nil
+}
+
+func (w *walk) decode(q *query) (err error) {
+	if q.signature != nil {
+		return nil
+	}
+	if q.signature, err = q.from.Metadata.Signature(w.wanted, q.token); err != nil {
+		return fmt.Errorf("%s: %w", q.from.name(), err)
+	}
+	w.wanted = q.signature
+	return nil
 }
 
 func (w *walk) member(from *links, t metadata.Token) (Definition, error) {
@@ -34,7 +56,7 @@ func (w *walk) member(from *links, t metadata.Token) (Definition, error) {
 	if parent.Table() == metadata.MethodDef { // a call with variable arguments
 		return Definition{Module: from.Module, Token: parent, in: from}, nil
 	}
-	q := query{from: from, name: r.String(metadata.MemberRefName, t.Row()), table: metadata.MethodDef}
+	q := query{from: from, token: t, name: r.String(metadata.MemberRefName, t.Row()), table: metadata.MethodDef}
 	owner := w.owner(from, parent, q.name)
 	if owner.in == nil {
 		return Definition{RuntimeProvided: owner.err == nil}, owner.err
@@ -73,7 +95,8 @@ type recent struct {
 		key  memberKey
 		Definition
 	}
-	typeSpecs [recentSize]struct {
+	derivations [recentSize]derivation
+	typeSpecs   [recentSize]struct {
 		from, in    *links
 		spec, token metadata.Token
 	}
@@ -82,17 +105,18 @@ type recent struct {
 func (w *walk) lookUp(q *query, t metadata.Token, owner typeLink) (Definition, error) {
 	from, r := q.from, q.from.Metadata
 	q.blob = r.Blob(metadata.MemberRefSignature, t.Row())
-	var err error
-	if q.signature, err = r.Signature(w.wanted, t); err != nil {
-		return Definition{}, fmt.Errorf("%s: %w", from.name(), err)
-	}
-	if w.wanted = q.signature; q.signature[0].Type == metadata.FieldSig {
+	const fieldKind = 0x06
+	if len(q.blob) > 0 && metadata.Convention(q.blob[0])&metadata.ConventionMask == fieldKind {
 		q.table = metadata.Field
 	}
 	for _, lenient := range []bool{false, true} {
 		if found, err := w.search(q, owner, lenient); found.Module != nil || err != nil {
 			return found, err
 		}
+	}
+	err := w.decode(q)
+	if err != nil {
+		return Definition{}, err
 	}
 	missing := &MissingError{Table: q.table, In: owner.in.name(), assembly: owner.in.Assembly}
 	if missing.Reference, err = r.Describe(t); err != nil {
@@ -147,15 +171,14 @@ func (w *walk) search(q *query, typ typeLink, lenient bool) (Definition, error) 
 		r := typ.in.Metadata
 		for _, entry := range typ.in.named(typ.token, q.name) {
 			t := metadata.Token(entry)
-			if !q.mayMatch(r, t) {
+			if t.Table() != q.table {
 				continue
 			}
-			candidate, err := r.Signature(w.candidate, t)
+			same, err := w.matches(q, definition{typ.in, t}, arguments, lenient)
 			if err != nil {
-				return Definition{}, fmt.Errorf("%s: %w", typ.in.name(), err)
+				return Definition{}, err
 			}
-			w.candidate = candidate
-			if w.sameMember(view{Signature: q.signature, in: q.from}, view{Signature: candidate, in: typ.in, arguments: arguments}, lenient) && r.Name(t) == q.name {
+			if same && r.Name(t) == q.name {
 				return Definition{Module: typ.in.Module, Token: t, Inherited: depth > 0, ModifiersIgnored: lenient, in: typ.in}, nil
 			}
 		}
@@ -284,12 +307,8 @@ func (w *walk) sameType(a, b view, lenient bool) bool {
 }
 
 func (w *walk) sameNamedType(inA *links, a metadata.Token, inB *links, b metadata.Token) bool {
-	if inA == inB && a == b {
-		return true
-	}
-	x, y := w.typ(inA, a), w.typ(inB, b)
-	if x.in != nil && y.in != nil && a.Table() != metadata.TypeSpec && b.Table() != metadata.TypeSpec {
-		return x.definition().same(y.definition())
+	if same, sure := w.compareNamedTypes(inA, a, inB, b); sure {
+		return same
 	}
 	// A type that is missing is a problem of its own; here its name has to do.
 	nameA, errA := inA.Metadata.FullName(a)

@@ -11,53 +11,51 @@ const (
 	classForStruct = "it is a class in %s, and is used as a struct"
 )
 
-// checkSignatures finds the types that will not load as a signature spells them.
-func (k *linker) checkSignatures() {
+// checkSignatures finds the types that will not load as the signatures in one
+// column spell them. For a table that IL refers to, it raises doubts instead.
+func (k *linker) checkSignatures(c metadata.Column) {
 	r := k.from.Metadata
-	var sound [4096]uint32 // offsets in the heap; many rows share a signature
-	for _, c := range []metadata.Column{
-		metadata.FieldSignature, metadata.MethodDefSignature, metadata.StandAloneSigSignature,
-		metadata.MemberRefSignature, metadata.TypeSpecSignature, metadata.MethodSpecInstantiation,
-	} {
-		for row := uint32(1); row <= r.Rows(c.Table()); row++ {
-			offset := r.Uint(c, row)
-			known := &sound[offset%uint32(len(sound))]
-			if *known != offset && (!k.needsDecoding(r.Blob(c, row), c.Table()) || k.checkSignature(c.Table().Token(row))) {
-				*known = offset
-			}
+	var sound [1024]uint32 // offsets in the heap; many rows share a signature
+	for row := uint32(1); row <= r.Rows(c.Table()); row++ {
+		offset := r.Uint(c, row)
+		known := &sound[offset%uint32(len(sound))]
+		if *known == offset {
+			continue
+		}
+		if stored, _ := r.BlobAt(offset); !k.needsDecoding(blob{stored, k.from}, c.Table()) || k.checkSignature(c.Table().Token(row)) {
+			*known = offset
 		}
 	}
 }
 
-// hasOwnInstances reports a table whose signatures only checkSignature holds against constraints.
-func hasOwnInstances(t metadata.Table) bool {
-	return t == metadata.Field || t == metadata.MethodDef || t == metadata.StandAloneSig
-}
+// isInstance reports a table whose rows are used as wholes, with all the types in them.
+func isInstance(t metadata.Table) bool { return t == metadata.TypeSpec || t == metadata.MethodSpec }
 
 // needsDecoding takes any byte that could be CLASS or VALUETYPE for one. It looks
-// for a foreign type of the other kind, or beside a generic that has constraints.
-func (k *linker) needsDecoding(blob []byte, table metadata.Table) bool {
+// for a type in doubt, and for a foreign type that is of the other kind or may
+// have to meet a constraint.
+func (k *linker) needsDecoding(b blob, table metadata.Table) bool {
 	var foreign, constrained bool
-	for i := 1; i < len(blob); i++ {
-		kind := metadata.ElementType(blob[i-1])
+	for i, c := range b.bytes {
+		kind := metadata.ElementType(c)
 		if kind != metadata.Class && kind != metadata.ValueType {
 			continue
 		}
-		coded := uint32(blob[i])
-		if coded >= 0xc0 { // four bytes, in a module with very many types
+		t, next := b.token(i + 1)
+		switch {
+		case next == 0 && i+4 < len(b.bytes): // four bytes, in a module with very many types
 			return true
-		}
-		if coded >= 0x80 && i+1 < len(blob) {
-			coded = coded&0x3f<<8 | uint32(blob[i+1])
-		}
-		t := [...]metadata.Table{metadata.TypeDef, metadata.TypeRef, metadata.TypeSpec, metadata.Module}[coded&3].Token(coded >> 2)
-		if k.isForeign(t) {
+		case t.Table() == metadata.TypeRef && isInstance(table) && k.doubtsOf(t) != 0:
+			return true
+		case k.isForeign(t):
 			if foreign = true; k.foreign[t.Row()] != kind {
 				return true
 			}
+		case constrained && t.Table() == metadata.TypeDef: // which may owe an interface to a foreign base
+			foreign = true
 		}
-		if i > 1 && metadata.ElementType(blob[i-2]) == metadata.GenericInst && !constrained && hasOwnInstances(table) {
-			constrained = k.isConstrainedType(t)
+		if i > 0 && metadata.ElementType(b.bytes[i-1]) == metadata.GenericInst && !constrained && table != metadata.MemberRef {
+			constrained = k.hasConstraints(t)
 		}
 	}
 	return foreign && constrained
@@ -71,14 +69,21 @@ func (k *linker) checkSignature(t metadata.Token) bool {
 	}
 	k.spare = s
 	for _, e := range s {
-		if isNamed(e) && k.isForeign(e.Token()) && k.foreign[e.Token().Row()] != e.Type {
+		if !isNamed(e) {
+			continue
+		}
+		if k.isForeign(e.Token()) && k.foreign[e.Token().Row()] != e.Type {
 			k.reportKind(e)
 		}
+		if isInstance(t.Table()) {
+			k.raise(t, k.doubtsOf(e.Token()))
+		}
 	}
-	if !hasOwnInstances(t.Table()) || k.violation(site{}, t, s) == nil {
-		return true
+	// The parameters in a MemberRef's signature are another type's.
+	if t.Table() == metadata.MemberRef || k.violation(site{}, t, s) == nil {
+		return k.doubtsOf(t) == 0
 	}
-	if t.Table() == metadata.StandAloneSig {
+	if t.Table() != metadata.Field && t.Table() != metadata.MethodDef {
 		k.raise(t, doubtAlways)
 	} else if v := k.violation(k.siteOf(t), t, s); v != nil {
 		k.reportViolation(k.siteOf(t), v)

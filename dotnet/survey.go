@@ -75,6 +75,7 @@ type surveyor struct {
 	roots   []string // the folders given, or those of the files given
 	search  []string
 	units   []unit
+	copies  copies
 
 	refusals []host.Refusal // why the host would not start some applications
 
