@@ -87,17 +87,13 @@ func newJVMFlags(e *env) *cobra.Command {
 }
 
 func newJVMProps(e *env) *cobra.Command {
-	return jvmView(e, "props", "Show the system properties", func(_ *sonde.Process, jvm *hotspot.JVM) error {
+	return jvmView(e, "props", "Show the system properties", func(p *sonde.Process, jvm *hotspot.JVM) error {
 		properties, err := jvm.Properties()
 		if err != nil {
 			return err
 		}
 		for name, value := range properties {
-			if name == "sun.java.command" {
-				properties[name] = strings.Join(e.secrets.Args(strings.Split(value, " ")), " ")
-			} else {
-				properties[name] = e.secrets.Value(name, value)
-			}
+			properties[name] = e.secrets.In(p.Dirs()).Value(name, value)
 		}
 		return e.printEither(atomicfile.Private,
 			func(w *bufio.Writer) error { return report.JVMPropertiesJSON(w, properties) },

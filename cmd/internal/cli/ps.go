@@ -25,7 +25,7 @@ func newPSCommand(e *env) *cobra.Command {
 			}
 			rows := make([]report.ProcessRow, len(listings))
 			for i, l := range listings {
-				rows[i] = report.ProcessRow{PID: l.PID, Runtime: l.Runtime, Version: l.Version, Threads: l.Threads, Command: e.secrets.Args(l.Command)}
+				rows[i] = report.ProcessRow{PID: l.PID, Runtime: l.Runtime, Version: l.Version, Threads: l.Threads, Command: e.secrets.OfProcess(l.PID).Args(l.Command)}
 			}
 			return e.print(atomicfile.Private, func(w *bufio.Writer, style report.Style) error {
 				if e.json {

@@ -34,7 +34,7 @@ func (v ProfileView) top(p *profile.Profile) (shown []profile.Function, more int
 
 func (v ProfileView) command(p *profile.Profile) string {
 	const widest = 200
-	return commandLine(v.Secrets.Args(p.Command), widest)
+	return commandLine(v.Secrets.OfProcess(p.PID).Args(p.Command), widest)
 }
 
 func clockOf(p *profile.Profile) string {
@@ -131,7 +131,7 @@ func ProfileJSON(w io.Writer, p *profile.Profile, view ProfileView) error {
 		Functions []function     `json:"functions"`
 		Warnings  []string       `json:"warnings"`
 	}{
-		Schema, p.PID, view.Secrets.Args(p.Command), clockOf(p), p.Method, rateOf(p), milliseconds(p.Duration), milliseconds(p.Pause),
+		Schema, p.PID, view.Secrets.OfProcess(p.PID).Args(p.Command), clockOf(p), p.Method, rateOf(p), milliseconds(p.Duration), milliseconds(p.Pause),
 		p.Samples, p.Lost, p.Truncated, functions, append([]string{}, p.Warnings...),
 	})
 }

@@ -263,7 +263,7 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, view StackView) error {
 	buffer := []byte(`{"schema":` + strconv.Itoa(Schema) + `,"processes":[`)
 	for i, d := range dumps {
 		head := processJSON{
-			PID: d.Target.PID, Command: secrets.Args(d.Target.Command), Arch: d.Target.Arch.Name, Core: d.Target.Core,
+			PID: d.Target.PID, Command: secrets.In(d.Target.Dirs()).Args(d.Target.Command), Arch: d.Target.Arch.Name, Core: d.Target.Core,
 			Pause: milliseconds(d.Pause), Looks: d.Looks, Findings: findingsJSON(d.Findings, secrets), Modules: []moduleJSON{},
 			Deadlocks: append([][]int{}, d.Deadlocks...), Warnings: append([]string{}, d.Warnings...),
 		}

@@ -104,7 +104,7 @@ func (p *stackPrinter) heading(alike []*stack.Dump) {
 	if len(alike) > 1 {
 		title = fmt.Sprintf("Process %d and %d like it:", d.Target.PID, len(alike)-1)
 	}
-	fmt.Fprintf(p, "%s %s\n", p.bold(title), commandLine(p.Secrets.Args(d.Target.Command), widest))
+	fmt.Fprintf(p, "%s %s\n", p.bold(title), commandLine(p.Secrets.In(d.Target.Dirs()).Args(d.Target.Command), widest))
 
 	var pause time.Duration
 	threads, progress := 0, map[stack.Progress]int{}
