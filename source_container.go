@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/inputs"
 	"github.com/sonde-tools/sonde/internal/format/ar"
 	"github.com/sonde-tools/sonde/world"
 )
@@ -55,6 +56,7 @@ func openDirectory(dir string, above []fs.FileInfo, options *Options) (*code.Sou
 				s.Skipped = append(s.Skipped, code.Skip{File: member.Path, Reason: "not a regular file", Harmless: true})
 				continue
 			}
+			inputs.AddPath(path) // even if it is never opened
 			s.Members = append(s.Members, member)
 		}
 		return err

@@ -3,6 +3,7 @@ package atomicfile
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"github.com/sonde-tools/sonde/internal/inputs"
 )
 
 // Modes for results. The umask applies to both.
@@ -54,28 +57,59 @@ func Abandon(exit func()) {
 	exit()
 }
 
-// Write replaces path with what write produces, through a buffer. A symbolic
-// link is followed; a device or pipe, such as /dev/stdout, is written in place.
+// Write replaces path with what write produces, through a buffer, unless it is
+// one of the command's inputs. A symbolic link is followed. A device, a pipe or a
+// descriptor, such as /dev/stdout, is written in place, and nothing is replaced.
 func Write(path string, mode fs.FileMode, write func(io.Writer) error) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		f, err := os.OpenFile(path, os.O_WRONLY, mode)
-		return fill(path, path, f, err, write)
+	if err := inputs.Check(path); err != nil {
+		return err
 	}
-	target := path
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		target = resolved
+	target, f, err := follow(path)
+	if f != nil || err != nil {
+		return fill(path, target, f, err, write)
 	}
 	temp, done := Stage(target)
 	defer done()
-	var f *os.File
-	err := Step(func() (err error) {
+	err = Step(func() (err error) {
 		f, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 		return err
 	})
 	if err := fill(path, temp, f, err, write); err != nil {
 		return err
 	}
+	if err := inputs.Check(path); err != nil { // write may have read more files
+		return err
+	}
 	return Step(func() error { return os.Rename(temp, target) })
+}
+
+// follow returns where the links at path lead, and opens that if it is to be written in place.
+// It takes one link at a time, since /dev/stdout leads by way of a descriptor to whatever file that has open.
+func follow(path string) (target string, inPlace *os.File, err error) {
+	const mostLinks = 40
+	for range mostLinks {
+		dir, name := filepath.Split(path)
+		if resolved, err := filepath.EvalSymlinks(cmp.Or(dir, ".")); err == nil {
+			dir = resolved + string(filepath.Separator)
+			path = filepath.Join(dir, name)
+		}
+		if f, err := openDescriptor(path); f != nil || err != nil {
+			return path, f, err
+		}
+		link, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		path = link
+		if !filepath.IsAbs(link) {
+			path = dir + link
+		}
+	}
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		inPlace, err = os.OpenFile(path, os.O_WRONLY, 0)
+		return path, inPlace, err
+	}
+	return path, nil, nil
 }
 
 // fill takes the result of opening path, and names the file as shown in its errors.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/edsrzf/mmap-go"
 
+	"github.com/sonde-tools/sonde/internal/inputs"
 	"github.com/sonde-tools/sonde/internal/advice"
 )
 
@@ -47,6 +48,7 @@ func Regular(f *os.File, err error) (*os.File, error) {
 		f.Close()
 		return nil, err
 	}
+	inputs.Add(info)
 	return f, nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
+	"github.com/sonde-tools/sonde/internal/inputs"
 )
 
 // writeDirectory puts the outputs in dir. A new directory appears whole. In one
@@ -55,6 +56,12 @@ func writeDirectory(dir string, outputs []output, force bool) error {
 		}
 	}
 	return nil
+}
+
+// readInput reads a file of a dump, which the command must then not write over.
+func readInput(path string) ([]byte, error) {
+	inputs.AddPath(path)
+	return readFile(path)
 }
 
 func writeFiles(dir string, outputs []output) error {
@@ -103,6 +110,9 @@ func checkOverwrite(dir string, outputs []output, force bool) (stale []string, e
 		e, wasWritten := written[name]
 		next, isWritten := fresh[name]
 		if intact := err == nil && (wasWritten && e.matches(data) || isWritten && bytes.Equal(data, next)); !intact {
+			if err := inputs.Check(path); err != nil {
+				return nil, err
+			}
 			edited = append(edited, name)
 		}
 	}

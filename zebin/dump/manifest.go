@@ -94,7 +94,7 @@ func (e *entry) matches(data []byte) bool { return hash(data, e.Text) == e.SHA25
 
 // readManifest returns nil for a directory that has none, as ocloc's do not.
 func readManifest(dir string) (*manifest, error) {
-	data, err := readFile(filepath.Join(dir, manifestFile))
+	data, err := readInput(filepath.Join(dir, manifestFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {

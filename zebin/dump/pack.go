@@ -108,7 +108,7 @@ func packZebin(ctx context.Context, dir string, options Options) (data []byte, w
 
 // readSections returns the file's class, or none if there is no list to go by.
 func (p *packer) readSections() elf.Class {
-	text, err := readFile(filepath.Join(p.dir, sectionsFile))
+	text, err := readInput(filepath.Join(p.dir, sectionsFile))
 	rows := splitRows(text)
 	if len(rows) == 0 {
 		if _, older := os.Stat(filepath.Join(p.dir, "PTM.txt")); older == nil {

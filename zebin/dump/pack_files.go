@@ -56,7 +56,7 @@ func (p *part) read(dir string, present map[string]bool) {
 	if p.section.IsKernel() && present[file+textSuffix] {
 		file += textSuffix
 	}
-	if p.data, p.err = readFile(filepath.Join(dir, file)); p.err != nil {
+	if p.data, p.err = readInput(filepath.Join(dir, file)); p.err != nil {
 		return
 	}
 	p.file, p.edited = file, file != p.recorded.Name || !p.recorded.matches(p.data)

@@ -117,12 +117,13 @@ Exit codes: 0 done; 1 done and the answer is no; 2 trouble.`,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&e.json, "json", false, "print one JSON document")
-	root.PersistentFlags().BoolVar(&e.secrets.Show, "show-secrets", false, "do not mask values that look like passwords, tokens or keys")
+	root.PersistentFlags().BoolVar(&e.secrets.Show, "show-secrets", false, "show whole command lines, and values that look like passwords, tokens or keys")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usage(cmd, err.Error()) })
 	for _, build := range commands {
 		root.AddCommand(build(e))
 	}
 	explainUsage(root)
+	protectInputs(root)
 	return root
 }
 

@@ -6,10 +6,14 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/sonde-tools/sonde/cmd/internal/report"
+	"github.com/sonde-tools/sonde/internal/inputs"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 )
 
@@ -17,6 +21,49 @@ import (
 func (e *env) outputFlag(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVarP(&e.outputPath, "output", "o", "", "write the result to `FILE`")
 	return cmd
+}
+
+// protectInputs keeps every command from writing over a file that it reads or is
+// given: see package inputs. Here it adds the files that the command line names.
+func protectInputs(cmd *cobra.Command) {
+	for _, sub := range cmd.Commands() {
+		protectInputs(sub)
+	}
+	run := cmd.RunE
+	if run == nil {
+		return
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		inputs.Track()
+		for _, arg := range args {
+			if !cmd.DisableFlagParsing { // unparsed, they include the output
+				inputs.AddPath(arg)
+			}
+		}
+		// Of two flags that name one file, one reads it, or the second result would replace the first.
+		var named []string
+		cmd.Flags().Visit(func(flag *pflag.Flag) {
+			if kind, _ := pflag.UnquoteUsage(flag); kind == "FILE" {
+				named = append(named, flag.Value.String())
+			}
+		})
+		for i, path := range named {
+			if slices.ContainsFunc(named[:i], func(other string) bool { return sameFile(path, other) }) {
+				return usage(cmd, "two flags name the file "+path)
+			}
+		}
+		return run(cmd, args)
+	}
+}
+
+// sameFile reports whether two paths lead to one regular file, or would once it is written.
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	if errA != nil || errB != nil {
+		return a != "" && filepath.Clean(a) == filepath.Clean(b)
+	}
+	return infoA.Mode().IsRegular() && os.SameFile(infoA, infoB)
 }
 
 // print writes the result to standard output, or to the file that -o names.
