@@ -41,7 +41,7 @@ func salted(c diff.Change) bool { return strings.HasPrefix(c.Name, "java.util.Im
 func TestOneChangedConstant(t *testing.T) {
 	source := string(testbed.Read(t, testbed.Workload(t, "hotspot", "Repeat.java")))
 	changed := t.TempDir()
-	testbed.Java(t, 8).Run("javac", "-g", "-d", changed, testbed.Write(t, changed, "Repeat.java", strings.Replace(source, "1234567", "1234569", 1)))
+	testbed.AnyJava(t, 8).Run("javac", "-g", "-d", changed, testbed.Write(t, changed, "Repeat.java", strings.Replace(source, "1234567", "1234569", 1)))
 	for i, c := range []struct {
 		release int
 		options string

@@ -171,7 +171,7 @@ func TestAnotherVM(t *testing.T) {
 	for _, name := range []string{"libjvm.so", "libj9vm29.so"} {
 		testbed.Run(t, "gcc", "-shared", "-fPIC", empty, "-o", dir+"/"+name)
 	}
-	launcher := testbed.Java(t, 21).CompileC("embed.c", "java", "-ldl", "-Wl,--no-as-needed", dir+"/libj9vm29.so")
+	launcher := testbed.AnyJava(t, 21).CompileC("embed.c", "java", "-ldl", "-Wl,--no-as-needed", dir+"/libj9vm29.so")
 	d := dump(t, open(t, testbed.Start(t, launcher, dir+"/libjvm.so", "", "early").Arg()).Target)
 	expectCalls(t, d.Threads[0], "main")
 	expect(t, slices.Equal(d.Warnings, []string{"no Java frames: not a HotSpot VM: this is OpenJ9, which has no gHotSpotVMTypes"}), "warnings: %q", d.Warnings)

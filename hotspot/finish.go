@@ -11,8 +11,8 @@ import (
 	"github.com/sonde-tools/sonde/stack"
 )
 
-// A party is a thread that may hold locks or wait for them.
-type party struct {
+// A threadInfo is a thread with its Java state, and the locks that it holds and waits for.
+type threadInfo struct {
 	thread   *stack.Thread
 	platform *javaThread // nil for a parked virtual thread
 	java     vm.JavaThread
@@ -22,8 +22,10 @@ type party struct {
 
 	waitingOn *stack.Lock
 	entering  process.Addr // the ObjectMonitor of waitingOn, if it has one
-	owner     *party
-	holds     []heldLock
+	// initializing is the class whose initialisation waitingOn stands for, if any.
+	initializing *vm.Class
+	owner        *threadInfo
+	holds        []heldLock
 }
 
 type heldLock struct {
@@ -31,13 +33,13 @@ type heldLock struct {
 	stack.Lock
 }
 
-// parties is every thread of one dump, as seen between two collections.
-type parties struct {
+// A threadDump is every thread of one dump, as seen between two collections.
+type threadDump struct {
 	*runtime
-	all      []*party
-	byID     map[uint64]*party       // by Thread.tid
-	byAddr   map[process.Addr]*party // by JavaThread
-	byLock   map[process.Addr]*party
+	all      []*threadInfo
+	byID     map[uint64]*threadInfo       // by Thread.tid
+	byAddr   map[process.Addr]*threadInfo // by JavaThread
+	byLock   map[process.Addr]*threadInfo
 	platform []vm.Thread
 
 	warnings []string // which count only if no collection intervenes
@@ -50,58 +52,59 @@ func (rt *runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
 	}
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
+	partCarriers(rt.threads)
 	walked := map[*stack.Thread]*javaThread{}
 	for _, t := range rt.threads {
 		walked[t.walked] = t
 	}
-	var ps *parties
+	var d *threadDump
 	tries := 0
 	rt.r.Refresh()
 	err := rt.r.Stable(func(now vm.Collections) {
-		ps = &parties{runtime: rt, byID: map[uint64]*party{}, byAddr: map[process.Addr]*party{}, byLock: map[process.Addr]*party{}}
+		d = &threadDump{runtime: rt, byID: map[uint64]*threadInfo{}, byAddr: map[process.Addr]*threadInfo{}, byLock: map[process.Addr]*threadInfo{}}
 		for _, thread := range dump.Threads {
 			if t := walked[thread]; t != nil {
-				ps.addPlatform(t, now)
+				d.addPlatform(t, now)
 			}
 		}
 		// Very many virtual threads may take longer to read than the collector allows.
 		const triesWithParked = 5
 		if tries++; rt.virtual && tries <= triesWithParked {
-			ps.addParked()
+			d.addParked()
 		} else if rt.virtual {
-			ps.warnf("parked virtual threads are missing, because the collector kept moving them; a core or a stopped JVM has them")
+			d.warnf("parked virtual threads are missing, because the collector kept moving them; a core or a stopped JVM has them")
 		}
-		for _, step := range [...]func(*party){ps.findWait, ps.findHeld, ps.findOwner} {
-			for _, p := range ps.all {
+		for _, step := range [...]func(*threadInfo){d.findWait, d.findHeld, d.findOwner} {
+			for _, p := range d.all {
 				if err := rt.r.Try(func() { step(p) }); err != nil && (rt.r.Still || p.platform != nil && !p.platform.stepper.Moved()) {
-					ps.warnf("the locks of %q are not all known: %v", p.thread.Name, err)
+					d.warnf("the locks of %q are not all known: %v", p.thread.Name, err)
 				}
 			}
 		}
-		ps.confirmCycles()
+		d.confirmCycles()
 		if now.Active {
-			ps.warnf("the JVM is in the middle of a collection, so Java thread names and locks may be missing")
+			d.warnf("the JVM is in the middle of a collection, so Java thread names and locks may be missing")
 		}
 	})
 	if err != nil {
 		rt.target.Warnf("Java thread states and locks are unknown: %v", err)
 		return
 	}
-	ps.publish(dump)
+	d.publish(dump)
 }
 
-func (ps *parties) warnf(format string, args ...any) {
-	ps.warnings = append(ps.warnings, fmt.Sprintf(format, args...))
+func (d *threadDump) warnf(format string, args ...any) {
+	d.warnings = append(d.warnings, fmt.Sprintf(format, args...))
 }
 
-func (ps *parties) add(p *party) {
-	ps.all, ps.byID[p.java.ID] = append(ps.all, p), p
+func (d *threadDump) add(p *threadInfo) {
+	d.all, d.byID[p.java.ID] = append(d.all, p), p
 }
 
-func (ps *parties) addPlatform(t *javaThread, now vm.Collections) {
-	r := ps.r
-	p := &party{thread: t.walked, platform: t, java: t.java, locks: t.stepper.Locks, current: t.epoch == now}
-	ps.byAddr[t.Addr], ps.platform = p, append(ps.platform, t.Thread)
+func (d *threadDump) addPlatform(t *javaThread, now vm.Collections) {
+	r := d.r
+	p := &threadInfo{thread: t.walked, platform: t, java: t.java, locks: t.stepper.Locks, current: t.epoch == now}
+	d.byAddr[t.Addr], d.platform = p, append(d.platform, t.Thread)
 	err := r.Try(func() {
 		if t.java.StatusAt == 0 {
 			return
@@ -115,7 +118,7 @@ func (ps *parties) addPlatform(t *javaThread, now vm.Collections) {
 		}
 		switch copied := (process.Reader{Memory: t.walked.Stack}); {
 		case t.mounted != nil:
-			if ps.byID[t.java.ID], p.java = p, t.mounted.java; !p.current || r.Heap.MovesConcurrently() {
+			if d.byID[t.java.ID], p.java = p, t.mounted.java; !p.current || r.Heap.MovesConcurrently() {
 				if p.java.Blocker = 0; !t.stepper.Moved() {
 					p.java = r.JavaThread(virtual)
 				}
@@ -135,28 +138,29 @@ func (ps *parties) addPlatform(t *javaThread, now vm.Collections) {
 	if err != nil {
 		p.java.State, p.java.Blocker = "", 0
 	}
-	ps.add(p)
+	d.add(p)
 }
 
-func (ps *parties) addParked() {
+func (d *threadDump) addParked() {
 	var all []parked
 	began := time.Now()
-	if err := ps.r.Try(func() { all = ps.readParked() }); err != nil {
-		ps.warnf("parked virtual threads may be missing: %v", err)
+	if err := d.r.Try(func() { all = d.readParked() }); err != nil {
+		d.warnf("parked virtual threads may be missing: %v", err)
 	}
+	d.code.Refresh()
 	var scratch []stack.Frame
 	for i := range all {
-		ps.add(ps.walkParked(&all[i], began, &scratch))
+		d.add(d.walkParked(&all[i], began, &scratch))
 	}
 }
 
-func (ps *parties) publish(dump *stack.Dump) {
-	hold := func(p *party, lock stack.Lock) {
+func (d *threadDump) publish(dump *stack.Dump) {
+	hold := func(p *threadInfo, lock stack.Lock) {
 		if lock.Addr == 0 || !slices.ContainsFunc(p.thread.Holds, func(l stack.Lock) bool { return l.Addr == lock.Addr }) {
 			p.thread.Holds = append(p.thread.Holds, lock)
 		}
 	}
-	for _, p := range ps.all {
+	for _, p := range d.all {
 		if p.thread.ManagedState = p.java.State; p.platform == nil {
 			dump.Threads = append(dump.Threads, p.thread)
 		}
@@ -168,7 +172,7 @@ func (ps *parties) publish(dump *stack.Dump) {
 			}
 		}
 	}
-	for _, p := range ps.all {
+	for _, p := range d.all {
 		if p.waitingOn == nil {
 			continue
 		}
@@ -179,7 +183,7 @@ func (ps *parties) publish(dump *stack.Dump) {
 			p.waitingOn.HeldBy(p.owner.thread)
 		}
 	}
-	for _, warning := range ps.warnings {
-		ps.target.Warnf("%s", warning)
+	for _, warning := range d.warnings {
+		d.target.Warnf("%s", warning)
 	}
 }

@@ -98,13 +98,14 @@ func TestVirtualThreads(t *testing.T) {
 			expect(t, len(waiter.Holds) == 1 && waiter.Holds[0].Class == "int[]" && waiter.WaitingOn != nil &&
 				waiter.WaitingOn.Class == "java.lang.Class for Virtual", "it waits for %+v: %s", waiter.WaitingOn, show(waiter))
 
-			expect(t, len(d.Warnings) == 1 && strings.Contains(d.Warnings[0], "cycle-a waits for cycle-b"), "warnings: %q", d.Warnings)
+			expect(t, len(d.Warnings) == 0 && len(d.Deadlocks) == 0 && len(d.Cycles) == 1 &&
+				slices.Contains(d.Cycles[0], threadNamed(t, d, "cycle-a")), "cycles %v; warnings: %q", d.Cycles, d.Warnings)
 		}, 21, 25)
 	}
 }
 
 func TestCustomLauncher(t *testing.T) {
-	jdk := testbed.Java(t, 21)
+	jdk := testbed.AnyJava(t, 21)
 	launcher, classes := jdk.CompileC("embed.c", "server", "-ldl"), classes(t)
 
 	d := dump(t, open(t, testbed.Start(t, launcher, jdk.Library(), classes).Arg()).Target)
@@ -119,7 +120,7 @@ func TestCustomLauncher(t *testing.T) {
 }
 
 func TestOtherNamespaces(t *testing.T) {
-	jdk := testbed.Java(t, 17)
+	jdk := testbed.AnyJava(t, 17)
 	unshare := []string{"--map-root-user", "--pid", "--mount-proc", "--fork", "--kill-child"}
 	if exec.Command(testbed.Need(t, "unshare"), append(unshare, "true")...).Run() != nil {
 		testbed.Missing(t, "permission to make namespaces")

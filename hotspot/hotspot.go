@@ -1,7 +1,7 @@
 // Package hotspot reads a HotSpot JVM from outside, live or in a core, with no
 // JDK and no help from the JVM.
 //
-// [NewRuntime] gives package stack the Java frames. [Open] gives the other
+// [World] gives package stack the Java frames. [Open] gives the other
 // views: flags, properties, heap use, a class histogram and the compiled code.
 // All layouts come from the VM's own tables, through package typedb.
 package hotspot
@@ -39,7 +39,7 @@ func Open(target *process.Target) (*JVM, error) {
 	if err != nil {
 		return nil, err
 	}
-	v, err := vm.Open(db, target)
+	v, err := vm.Open(db, target, library)
 	if err != nil {
 		return nil, err
 	}

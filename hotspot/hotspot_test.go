@@ -36,12 +36,12 @@ func TestMain(m *testing.M) {
 
 // classes returns the class path of the workloads that every JDK can run.
 func classes(t *testing.T) string {
-	jdk := testbed.Java(t, 8)
+	jdk := testbed.AnyJava(t, 8)
 	compiled.Do(func() {
 		var err error
 		compiled.dir, err = os.MkdirTemp("", "sonde-classes")
 		check(t, err)
-		check(t, os.CopyFS(compiled.dir, os.DirFS(jdk.Compile("Target", "Unusual", "Spin", "Compile", "Churn", "Repeat"))))
+		check(t, os.CopyFS(compiled.dir, os.DirFS(jdk.Compile("Target", "Unusual", "Spin", "Compile", "Churn", "Repeat", "Reuse", "Initializers"))))
 	})
 	return compiled.dir
 }
@@ -76,7 +76,7 @@ func openJVM(t testing.TB, target *process.Target) *hotspot.JVM {
 }
 
 func newWalker(target *process.Target) *stack.Walker {
-	return stack.NewWalker(target, hotspot.NewRuntime(target), native.New(target, native.Options{}))
+	return stack.NewWalker(target, hotspot.World.Runtime(target, nil), native.New(target, native.Options{}))
 }
 
 func dump(t testing.TB, target *process.Target) *stack.Dump {
@@ -89,7 +89,7 @@ func dump(t testing.TB, target *process.Target) *stack.Dump {
 // eachJDK runs a test on the given releases, or on all.
 func eachJDK(t *testing.T, test func(*testing.T, testbed.JDK), releases ...int) {
 	if releases == nil {
-		releases = testbed.JDKReleases
+		releases = slices.Compact(slices.Sorted(slices.Values(append(testbed.InstalledJDKs(), testbed.JDKReleases...))))
 	}
 	for _, release := range releases {
 		t.Run(fmt.Sprint("jdk", release), func(t *testing.T) { test(t, testbed.Java(t, release)) })

@@ -9,23 +9,23 @@ import (
 	"github.com/sonde-tools/sonde/stack"
 )
 
-func (ps *parties) lock(object vm.Object) *stack.Lock {
-	class := ps.r.ClassOf(object)
+func (d *threadDump) lock(object vm.Object) *stack.Lock {
+	class := d.r.ClassOf(object)
 	name := class.Name
 	if name == "java.lang.Class" {
-		if mirrored := ps.r.Mirrored(object); mirrored != nil {
+		if mirrored := d.r.Mirrored(object); mirrored != nil {
 			name += " for " + mirrored.Name
 		}
 	}
-	if !ps.r.OK() {
+	if !d.r.OK() {
 		return nil
 	}
 	return &stack.Lock{Addr: process.Addr(object), Class: name}
 }
 
 // findWait finds what a thread waits for, and the owner if the lock itself names one.
-func (ps *parties) findWait(p *party) {
-	r := ps.r
+func (d *threadDump) findWait(p *threadInfo) {
+	r := d.r
 	var entering, waiting process.Addr
 	if t := p.platform; t != nil {
 		copied := process.Reader{Memory: p.thread.Stack}
@@ -39,52 +39,65 @@ func (ps *parties) findWait(p *party) {
 	}
 	switch {
 	case entering != 0:
-		p.waitingOn, p.entering, p.owner = ps.lock(r.MonitorObject(entering)), entering, ps.monitorOwner(entering)
+		p.waitingOn, p.entering, p.owner = d.lock(r.MonitorObject(entering)), entering, d.monitorOwner(entering)
 	case waiting != 0:
-		p.waitingOn = ps.lock(r.MonitorObject(waiting))
+		p.waitingOn = d.lock(r.MonitorObject(waiting))
+		d.findInitializer(p)
 	case p.java.Blocker != 0 && strings.HasSuffix(p.java.State, "WAITING"):
-		p.waitingOn, p.owner = ps.lock(p.java.Blocker), ps.exclusiveOwner(p.java.Blocker)
+		p.waitingOn, p.owner = d.lock(p.java.Blocker), d.exclusiveOwner(p.java.Blocker)
 	case p.platform == nil && len(p.locks) > 0:
-		ps.findUnmountedWait(p)
+		d.findUnmountedWait(p)
 	}
 	if p.owner == p && entering != 0 { // it has got the lock since
 		p.owner = nil
 	}
 }
 
+// findInitializer tells a wait for another thread to initialise a class from Object.wait.
+// The VM waits on an empty array of its own, which no program can get at.
+func (d *threadDump) findInitializer(p *threadInfo) {
+	if p.waitingOn == nil || p.waitingOn.Class != "int[]" {
+		return
+	}
+	if p.initializing = d.r.Initializing(vm.Object(p.waitingOn.Addr)); p.initializing != nil {
+		p.waitingOn.Class = "initialisation of " + p.initializing.Name
+		p.owner = d.byAddr[d.r.Initializer(p.initializing)]
+	}
+}
+
 // findUnmountedWait finds the monitor that a parked virtual thread is entering,
 // or has called wait in. Either is among the locks of its frames.
-func (ps *parties) findUnmountedWait(p *party) {
-	for _, object := range ps.r.AwaitedObjects(p.java.Object) {
+func (d *threadDump) findUnmountedWait(p *threadInfo) {
+	for _, object := range d.r.AwaitedObjects(p.java.Object) {
 		for _, held := range p.locks {
-			if lock := ps.frameLock(p, held); lock != nil && lock.Addr == process.Addr(object) {
+			if lock := d.frameLock(p, held); lock != nil && lock.Addr == process.Addr(object) {
 				p.waitingOn = lock
 			}
 		}
 	}
 	if p.waitingOn == nil && p.java.State == "BLOCKED" {
-		p.waitingOn = ps.frameLock(p, p.locks[0]) // the latest
+		p.waitingOn = d.frameLock(p, p.locks[0]) // the latest
 	}
 }
 
-func (ps *parties) monitorOwner(monitor process.Addr) *party {
-	addr, id := ps.r.MonitorOwner(monitor, ps.platform)
+func (d *threadDump) monitorOwner(monitor process.Addr) *threadInfo {
+	addr, id := d.r.MonitorOwner(monitor, d.platform)
 	if id != 0 {
-		return ps.byID[id]
+		return d.byID[id]
 	}
-	return ps.byAddr[addr]
+	return d.byAddr[addr]
 }
 
-func (ps *parties) exclusiveOwner(blocker vm.Object) *party {
-	if owner := ps.r.ExclusiveOwner(blocker); owner != 0 {
-		return ps.byID[ps.r.Must(owner, "java.lang.Thread").Uint("tid", 8)]
+func (d *threadDump) exclusiveOwner(blocker vm.Object) *threadInfo {
+	if owner := d.r.ExclusiveOwner(blocker); owner != 0 {
+		return d.byID[d.r.Must(owner, "java.lang.Thread").Uint("tid", 8)]
 	}
 	return nil
 }
 
 // frameLock returns the object that a frame has locked, or nil if it cannot be told.
-func (ps *parties) frameLock(p *party, held walk.FrameLock) *stack.Lock {
-	r, ref := ps.r, held.Ref
+func (d *threadDump) frameLock(p *threadInfo, held walk.FrameLock) *stack.Lock {
+	r, ref := d.r, held.Ref
 	if constant := ref == 0; constant || !p.current {
 		// The collector has brought the stack up to date, but not its copy.
 		if held.At == 0 || !constant && p.platform.stepper.Moved() {
@@ -93,33 +106,33 @@ func (ps *parties) frameLock(p *party, held walk.FrameLock) *stack.Lock {
 		ref = r.Pointer(held.At)
 	}
 	if held.Narrow {
-		return ps.lock(r.Narrow(uint32(ref)))
+		return d.lock(r.Narrow(uint32(ref)))
 	}
-	return ps.lock(r.LockedOnStack(ref))
+	return d.lock(r.LockedOnStack(ref))
 }
 
 // findHeld finds the monitors that a thread's frames hold. The one that it waits
 // for is in a frame too, and is left out.
-func (ps *parties) findHeld(p *party) {
+func (d *threadDump) findHeld(p *threadInfo) {
 	for _, held := range p.locks {
 		var lock *stack.Lock
-		if ps.r.Try(func() { lock = ps.frameLock(p, held) }) != nil || lock == nil {
+		if d.r.Try(func() { lock = d.frameLock(p, held) }) != nil || lock == nil {
 			lock = &stack.Lock{Class: "(an object that could not be identified)"}
 		} else if p.waitingOn != nil && lock.Addr == p.waitingOn.Addr && lock.Addr != process.Addr(p.java.Blocker) {
 			continue
 		}
-		p.holds, ps.byLock[lock.Addr] = append(p.holds, heldLock{held.Frame, *lock}), p
+		p.holds, d.byLock[lock.Addr] = append(p.holds, heldLock{held.Frame, *lock}), p
 	}
 }
 
 // findOwner takes a monitor's owner from the frames where an unmounted virtual
 // thread is involved: such a waiter knows only the object, and such an owner may
 // have taken its lock stack with it.
-func (ps *parties) findOwner(p *party) {
+func (d *threadDump) findOwner(p *threadInfo) {
 	if p.waitingOn == nil || p.owner != nil || p.java.State != "BLOCKED" {
 		return
 	}
-	if holder := ps.byLock[p.waitingOn.Addr]; holder != nil && (p.platform == nil || holder.platform == nil) {
+	if holder := d.byLock[p.waitingOn.Addr]; holder != nil && (p.platform == nil || holder.platform == nil) {
 		p.owner = holder
 	}
 }

@@ -84,7 +84,7 @@ func TestEveryInstruction(t *testing.T) {
 func asSample(thread *process.Thread) *process.Thread {
 	sp, _ := thread.Regs.Get(arch.RSP)
 	top, _ := thread.Stack.View(process.Addr(sp))
-	return &process.Thread{TID: thread.TID, PC: thread.PC, Regs: thread.Regs, Stack: process.Copy(process.Addr(sp), top)}
+	return &process.Thread{TID: thread.TID, Copied: thread.Copied, PC: thread.PC, Regs: thread.Regs, Stack: process.Copy(process.Addr(sp), top)}
 }
 
 // TestBusyCompiler dumps javac at work, and checks each frame against the
@@ -202,7 +202,8 @@ func TestChurn(t *testing.T) {
 				for i, f := range frames {
 					if n, ok := strings.CutPrefix(f.Function, "Churn$Plug"); ok && strings.HasSuffix(n, ".run") && i+1 < len(frames) {
 						named++
-						expect(t, frames[i+1].Function == "Churn.via"+n[:1], "%s", show(thread))
+						unknown := i+2 == len(frames) && frames[i+1].Function == "" && thread.Truncated != ""
+						expect(t, unknown || frames[i+1].Function == "Churn.via"+n[:1], "%s", show(thread))
 					}
 				}
 			}

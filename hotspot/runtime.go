@@ -14,9 +14,9 @@ import (
 	"github.com/sonde-tools/sonde/stack"
 )
 
-// NewRuntime returns the stack.Runtime for a target's Java frames, threads and
+// newRuntime returns the stack.Runtime for a target's Java frames, threads and
 // locks. It does nothing for a process that has no JVM, until it loads one.
-func NewRuntime(target *process.Target) stack.Runtime { return &runtime{target: target} }
+func newRuntime(target *process.Target) stack.Runtime { return &runtime{target: target} }
 
 // A runtime reads Java objects while the collector may be moving them. What it
 // needs as of a thread's capture is therefore located first, copied with the
@@ -32,6 +32,8 @@ type runtime struct {
 	relist time.Time
 	// virtual says that the program uses virtual threads.
 	virtual bool
+	// snapshot is that of the latest walk. What is known of code is no older.
+	snapshot *process.Snapshot
 }
 
 var _ interface {
@@ -46,11 +48,13 @@ type javaThread struct {
 	java      vm.JavaThread
 	epoch     vm.Collections
 	described bool
-	planned   time.Time // when its ranges were last asked for
-	paused    *mounted  // what was on it during the pause, or both before and after its sample
-	before    mounted   // what was on it when its ranges were asked for
-	// woke marks a carrier that was copied asleep and ran before its virtual thread was read.
-	woke bool
+	// planned is when its ranges were last asked for, and plannedIn the collector's state then.
+	planned   time.Time
+	plannedIn vm.Collections
+	// before is what was on it then, and captured what was on it during the pause,
+	// or both before and after its sample.
+	before   mounted
+	captured *mounted
 
 	// The latest walk.
 	walked  *stack.Thread
@@ -169,9 +173,13 @@ func (rt *runtime) Ranges(thread *process.Thread) []process.Range {
 		return nil
 	}
 	t.planned = time.Now()
-	if rt.virtual && thread.State == process.Running {
-		rt.r.Refresh()
-		_ = rt.r.Try(func() { t.before = rt.readMounted(t) }) // so too that a pause finds the classes already read
+	if rt.virtual {
+		_ = rt.r.Try(func() { // or else no virtual thread is believed to be on it
+			if t.plannedIn = rt.r.Collections(); thread.State == process.Running {
+				rt.r.Refresh()
+				t.before = rt.readMounted(t) // so too that a pause finds the classes already read
+			}
+		})
 	}
 	entering, waiting := rt.r.MonitorFields(t.Addr)
 	first := min(entering, waiting)
@@ -192,26 +200,35 @@ func (rt *runtime) Capture(snapshot *process.Snapshot) {
 	defer rt.mu.Unlock()
 	rt.r.Refresh()
 	for _, thread := range snapshot.Threads {
-		if t := rt.threads[thread.NSTID]; t != nil {
-			if t.paused = nil; thread.Stack != nil && (thread.State == process.Running || t.woke) {
-				if m := new(mounted); rt.r.Try(func() { *m = rt.readMounted(t) }) == nil && !rt.r.Collections().Active {
-					if thread.Sample == nil || m.java.ID == t.before.java.ID && slices.EqualFunc(m.chunks, t.before.chunks, vm.Chunk.Equal) {
-						t.paused = m
-					}
-				}
-			}
+		t := rt.threads[thread.NSTID]
+		if t == nil {
+			continue
+		}
+		t.captured = nil
+		if thread.Stack == nil || thread.State != process.Running {
+			continue
+		}
+		var m mounted
+		collecting := true
+		err := rt.r.Try(func() { m, collecting = rt.readMounted(t), rt.r.Collections().Active })
+		if err == nil && !collecting && (thread.Sample == nil || m.equal(&t.before)) {
+			t.captured = &m
 		}
 	}
 }
 
-func (rt *runtime) Stepper(_ *process.Snapshot, thread *stack.Thread) stack.Stepper {
+func (rt *runtime) Stepper(snapshot *process.Snapshot, thread *stack.Thread) stack.Stepper {
 	if rt.code == nil {
 		return nil
 	}
-	s := rt.code.NewStepper()
-	s.Moved = func() bool { return rt.target.Moved(&thread.Thread) }
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
+	if snapshot != rt.snapshot {
+		rt.snapshot = snapshot
+		rt.code.Refresh()
+	}
+	s := rt.code.NewStepper(thread.Copied)
+	s.Moved = func() bool { return rt.target.Moved(&thread.Thread) }
 	t := rt.find(&thread.Thread)
 	if t == nil {
 		return s
@@ -222,15 +239,12 @@ func (rt *runtime) Stepper(_ *process.Snapshot, thread *stack.Thread) stack.Step
 	if t.planned.IsZero() && !rt.r.Still || thread.Stack == nil {
 		return s
 	}
-	s.Copied = t.planned
 	copied := process.Reader{Memory: thread.Stack}
 	s.Anchor = rt.r.DecodeAnchor(copied.Bytes(rt.r.AnchorOf(t.Addr), vm.AnchorSize))
 	s.AnchorInDoubt = thread.Sample != nil
-	t.walked, t.stepper, t.mounted = thread, s, rt.mountedOn(t, thread)
-	if m := t.mounted; m != nil {
-		s.Chunks, s.HasChunks = m.chunks, true
-		thread.Name, thread.Virtual, thread.Daemon = virtualName(m.java), true, true
-		thread.Task = &stack.Task{Kind: "virtual", ID: m.java.ID}
+	if rt.virtual && !thread.Copied.Before(t.planned) || rt.r.Still {
+		s.Carrier = &carrier{rt: rt, t: t, thread: thread}
 	}
+	t.walked, t.stepper, t.mounted = thread, s, nil
 	return s
 }

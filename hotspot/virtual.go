@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/hotspot/internal/walk"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -16,6 +17,10 @@ import (
 type mounted struct {
 	java   vm.JavaThread
 	chunks []vm.Chunk
+}
+
+func (m *mounted) equal(other *mounted) bool {
+	return m.java.ID == other.java.ID && slices.EqualFunc(m.chunks, other.chunks, vm.Chunk.Equal)
 }
 
 func (rt *runtime) readMounted(t *javaThread) mounted {
@@ -27,30 +32,96 @@ func (rt *runtime) readMounted(t *javaThread) mounted {
 	return mounted{rt.r.JavaThread(virtual), rt.r.Chunks(cont)}
 }
 
-// mountedOn returns the virtual thread that a carrier had when it was captured,
-// or nil if it had none or that can no longer be told.
-func (rt *runtime) mountedOn(t *javaThread, thread *stack.Thread) *mounted {
-	m := t.paused
-	if m == nil && rt.virtual {
-		m = new(mounted)
-		err := rt.r.Stable(func(vm.Collections) { *m = rt.readMounted(t) })
-		if err == nil && m.java.Object != 0 && !rt.r.Still {
-			rt.r.Refresh() // the cache may be older than the capture
-			err = rt.r.Stable(func(vm.Collections) { *m = rt.readMounted(t) })
+// A carrier is one walk of a thread that may have a virtual thread on it. It may have
+// had several since it was copied, so the stack itself has to say which one it shows.
+type carrier struct {
+	rt     *runtime
+	t      *javaThread
+	thread *stack.Thread
+	// chunks are that one's frames in the heap, if they are known.
+	chunks []vm.Chunk
+	known  bool
+}
+
+// Enter implements walk.Carrier.
+func (c *carrier) Enter(continuation process.Addr) {
+	rt, t := c.rt, c.t
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	var m mounted
+	if !rt.r.Still {
+		rt.r.Refresh() // the cache may be older than the capture
+	}
+	err := rt.r.Stable(func(vm.Collections) { m = rt.readMounted(t) })
+	if c.known = err == nil; rt.target.Moved(&c.thread.Thread) {
+		m, c.known = c.asCaptured(continuation)
+	}
+	if m.java.Object != 0 {
+		c.chunks, t.mounted = m.chunks, &m
+		c.thread.Name, c.thread.Virtual, c.thread.Daemon = virtualName(m.java), true, true
+		c.thread.Task = &stack.Task{Kind: "virtual", ID: m.java.ID}
+	}
+}
+
+// asCaptured is for a carrier that has run on. It also reports whether the chunks are known.
+func (c *carrier) asCaptured(continuation process.Addr) (m mounted, hasChunks bool) {
+	r, t := c.rt.r, c.t
+	if t.captured != nil && c.thread.Sample == nil { // it was stopped
+		return *t.captured, true
+	}
+	err := r.Try(func() {
+		if thread := r.ThreadOf(continuation); thread != 0 {
+			m.java = r.JavaThread(thread)
 		}
-		if (err != nil || m.java.Object != 0) && rt.target.Moved(&thread.Thread) {
-			// A read beyond what was copied makes the walker look again, with a stop.
-			_, _ = thread.Stack.View(t.Addr)
-			t.woke = true
-			return nil
-		} else if err != nil {
-			return nil
+		if r.Collections() != t.plannedIn {
+			m = mounted{} // the stack's reference may be to where another object is now
+		}
+	})
+	switch {
+	case err != nil:
+		return mounted{}, false
+	case t.captured != nil && t.captured.java.ID == m.java.ID:
+		return *t.captured, true
+	}
+	return m, false
+}
+
+// Chunks implements walk.Carrier.
+func (c *carrier) Chunks() ([]vm.Chunk, bool) { return c.chunks, c.known }
+
+// partCarriers leaves each virtual thread on one carrier. They are copied at
+// different moments, between which it may move; the latest copy has it.
+func partCarriers(threads map[int]*javaThread) {
+	latest := map[uint64]*javaThread{}
+	for _, t := range threads {
+		if t.mounted == nil {
+			continue
+		}
+		id := t.mounted.java.ID
+		switch other := latest[id]; {
+		case other == nil:
+			latest[id] = t
+		case other.walked.Copied.Before(t.walked.Copied):
+			latest[id] = t
+			other.unmount()
+		default:
+			t.unmount()
 		}
 	}
-	if m == nil || m.java.Object == 0 {
-		return nil
+}
+
+// unmount leaves only the carrier's own frames in its walk.
+func (t *javaThread) unmount() {
+	thread := t.walked
+	own := max(slices.IndexFunc(thread.Frames, func(f stack.Frame) bool { return f.Function == walk.EnterSpecial }), 0)
+	thread.Frames = thread.Frames[own:]
+	thread.Frames[0].Note = fmt.Sprintf("it was running %q, which is shown where it went next", thread.Name)
+	thread.Name, thread.Daemon, thread.Virtual, thread.Task = t.java.Name, t.java.Daemon, false, nil
+	t.mounted = nil
+	t.stepper.Locks = slices.DeleteFunc(t.stepper.Locks, func(lock walk.FrameLock) bool { return lock.Frame < own })
+	for i := range t.stepper.Locks {
+		t.stepper.Locks[i].Frame -= own
 	}
-	return m
 }
 
 // virtualName names a virtual thread, which by default has only a number.
@@ -68,11 +139,11 @@ type parked struct {
 var errRan = errors.New("it ran while its frames were being read")
 
 // readParked reads the virtual threads that were not seen on a carrier.
-func (ps *parties) readParked() (all []parked) {
-	r, seen := ps.r, ps.byID
+func (d *threadDump) readParked() (all []parked) {
+	r, seen := d.r, d.byID
 	objects, complete := r.VirtualThreads()
 	if !complete {
-		ps.warnf("virtual threads started outside an executor are missing, since the JVM has jdk.trackAllThreads=false")
+		d.warnf("virtual threads started outside an executor are missing, since the JVM has jdk.trackAllThreads=false")
 	}
 	for _, object := range objects {
 		var p parked
@@ -103,17 +174,17 @@ func (ps *parties) readParked() (all []parked) {
 	return all
 }
 
-// walkParked makes a party of a parked thread.
-func (rt *runtime) walkParked(p *parked, readAt time.Time, scratch *[]stack.Frame) *party {
+// walkParked makes a threadInfo of a parked thread.
+func (rt *runtime) walkParked(p *parked, readAt time.Time, scratch *[]stack.Frame) *threadInfo {
 	thread := &stack.Thread{Thread: process.Thread{Name: virtualName(p.java)}, Virtual: true, Daemon: true}
 	thread.ID, thread.Task = stack.ID(fmt.Sprint("v", p.java.ID)), &stack.Task{Kind: "virtual", ID: p.java.ID}
-	s, err := rt.code.NewStepper(), p.err
-	if s.Copied = readAt; err == nil {
+	s, err := rt.code.NewStepper(readAt), p.err
+	if err == nil {
 		*scratch, err = s.WalkChunks(thread, p.chunks, (*scratch)[:0])
 		thread.Frames = slices.Clone(*scratch)
 	}
 	if err != nil {
 		thread.Truncated = err.Error()
 	}
-	return &party{thread: thread, java: p.java, locks: s.Locks, current: true}
+	return &threadInfo{thread: thread, java: p.java, locks: s.Locks, current: true}
 }

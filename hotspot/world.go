@@ -21,7 +21,7 @@ var World = world.World{
 		}
 		return jvm.Version()
 	},
-	Runtime:  func(target *process.Target, _ *world.Options) stack.Runtime { return NewRuntime(target) },
+	Runtime:  func(target *process.Target, _ *world.Options) stack.Runtime { return newRuntime(target) },
 	Plumbing: isPlumbing,
 	JIT: func(target *process.Target) (*code.Source, error) {
 		jvm, err := Open(target)

@@ -114,6 +114,8 @@ func newSubject(target Target) *subject {
 }
 
 func (r *recorder) run(ctx context.Context, target Target) error {
+	// A runtime can tell that code has not been replaced only for samples later than its first look.
+	r.subject(r.profile.PID)
 	if r.Method != Pause {
 		session, err := perf.Open(perf.Config{Arch: target.Arch, Period: r.profile.Period, Processes: r.processes, Children: r.Tree})
 		if err == nil && r.Wall && session.UserOnly {

@@ -127,7 +127,7 @@ func TestSplitInLateLibraryOnLateThread(t *testing.T) {
 }
 
 func TestSplitInJava(t *testing.T) {
-	jdk := testbed.Java(t, 21)
+	jdk := testbed.AnyJava(t, 21)
 	classes := jdk.Compile("Split")
 	eachMethod(t, func(t *testing.T, method profile.Method) {
 		result := checkSplit(t, jdk.Start(classes, "Split"), method, "Split.work", "Split.seventy", "Split.twenty", "Split.ten")

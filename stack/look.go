@@ -91,7 +91,7 @@ func (a *attempt) wantsAnother() bool {
 	case a.unreadable:
 		return false
 	case t.Sample == nil:
-		return (a.inDoubt || a.lacksRegisters()) && a.looks < mostLooks
+		return (a.inDoubt || a.lacksRegisters() || t.outdated) && a.looks < mostLooks
 	case a.inDoubt || t.Truncated != "" && len(a.history.ranges) > 0:
 		return a.looks < mostSamples
 	}

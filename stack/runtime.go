@@ -90,6 +90,9 @@ var (
 	// ErrNoRegister is wrapped by a step that needs a register which is not
 	// known. If the thread was read without a stop, and one is harmless, it is stopped and walked again.
 	ErrNoRegister = errors.New("a register is unknown")
+	// ErrOutdated is wrapped by a step that needs something which the target has
+	// changed since the thread was copied. A dump then copies the thread again.
+	ErrOutdated = errors.New("the stack's copy is out of date")
 )
 
 // A Cursor is the state of the processor in one frame.

@@ -51,6 +51,7 @@ type Thread struct {
 
 	sleeps         uint64 // how often it had blocked when it was seen running
 	wantsRegisters bool
+	outdated       bool // a step failed with ErrOutdated
 }
 
 // A Progress tells a hung thread from a slow one, over several looks.

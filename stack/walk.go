@@ -153,6 +153,7 @@ func unwind(c *Cursor, steppers []Stepper, interpreters []Interpreter, frames []
 		}
 		if err != nil {
 			c.Thread.wantsRegisters = c.Thread.wantsRegisters || errors.Is(err, ErrNoRegister)
+			c.Thread.outdated = c.Thread.outdated || errors.Is(err, ErrOutdated)
 			*c = before
 			c.FoundBy, c.Synthesized = "", false
 			if !slices.ContainsFunc(steppers, func(s Stepper) bool { r, ok := s.(Resumer); return ok && r.Resume(c) }) {

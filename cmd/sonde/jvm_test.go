@@ -12,7 +12,7 @@ import (
 // TestJVM gives its scripts a JVM that runs Target, as $PID, and the core of
 // another, as $CORE, compressed as systemd-coredump keeps it.
 func TestJVM(t *testing.T) {
-	jdk := testbed.Java(t, 21)
+	jdk := testbed.AnyJava(t, 21)
 	classes := jdk.Compile("Target")
 	args := []string{"-Xbatch", "-XX:+UseSerialGC", "-Ddb.password=hunter2", "-Dbell=\a", "-XX:OnError=notify --token=hunter2", "Target", "3", "6", "1000"}
 	live := jdk.Start(classes, args...)

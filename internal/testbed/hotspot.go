@@ -1,10 +1,13 @@
 package testbed
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // JDKReleases are the feature releases that sonde is tested on.
@@ -17,10 +20,61 @@ type JDK struct {
 	t       T
 }
 
-// Java returns conda-forge's JDK of a feature release.
+// Java returns a JDK of a feature release: conda-forge's, or else the machine's own if it is that.
 func Java(t T, release int) JDK {
 	t.Helper()
+	if home, own := ownJDK(); own == release && !hasJDK(release) && !Strict() {
+		return JDK{release, home, t}
+	}
 	return jdkOf(t, release, filepath.Join(Toolchain(t, "jdk"+strconv.Itoa(release)), "bin", "java"))
+}
+
+// AnyJava is for a test that any release serves. It prefers the given one, and otherwise takes the oldest.
+func AnyJava(t T, preferred int) JDK {
+	t.Helper()
+	if all := InstalledJDKs(); len(all) > 0 && !slices.Contains(all, preferred) && !Strict() {
+		preferred = all[0]
+	}
+	return Java(t, preferred)
+}
+
+// InstalledJDKs lists the releases that Java can give, the oldest first.
+func InstalledJDKs() []int {
+	all := slices.DeleteFunc(slices.Clone(JDKReleases), func(release int) bool { return !hasJDK(release) })
+	if _, own := ownJDK(); own != 0 && !slices.Contains(all, own) && !Strict() {
+		all = append(all, own)
+	}
+	slices.Sort(all)
+	return all
+}
+
+func hasJDK(release int) bool {
+	_, err := os.Stat(filepath.Join(ToolchainDir(), "jdk"+strconv.Itoa(release)))
+	return err == nil
+}
+
+// ownJDK finds the JDK in JAVA_HOME or on PATH. The release is zero if there is none.
+func ownJDK() (home string, release int) {
+	for _, javac := range []string{filepath.Join(os.Getenv("JAVA_HOME"), "bin", "javac"), "javac"} {
+		path, err := exec.LookPath(javac)
+		if err != nil {
+			continue
+		}
+		path, _ = filepath.EvalSymlinks(path)
+		home = filepath.Dir(filepath.Dir(path))
+		text, _ := os.ReadFile(filepath.Join(home, "release"))
+		_, version, _ := strings.Cut(string(text), `JAVA_VERSION="`)
+		if _, err := fmt.Sscanf(strings.TrimPrefix(version, "1."), "%d", &release); err == nil {
+			return home, release
+		}
+	}
+	return "", 0
+}
+
+// GraalVM returns the JDK inside conda-forge's graalpy, whose top tier is the Graal compiler.
+func GraalVM(t T) JDK {
+	t.Helper()
+	return jdkOf(t, 17, filepath.Join(Toolchain(t, "graalvm"), "lib", "jvm", "bin", "java"))
 }
 
 // DebianJava returns Debian's JDK 17. Its jhsdb works, which that of

@@ -50,7 +50,7 @@ var snapshotPairs = map[string]func(t *testing.T) (a, b string){
 		return build(3), build(5)
 	},
 	"HotSpot": func(t *testing.T) (a, b string) {
-		jdk := testbed.Java(t, 21)
+		jdk := testbed.AnyJava(t, 21)
 		classes := jdk.Compile("Target")
 		start := func(inline string) string {
 			return jdk.Start(classes, "-XX:TieredStopAtLevel=1", "-Xbatch", inline, "Target", "1", "1").Arg()

@@ -33,7 +33,7 @@ type bufferLayout struct {
 	Buffer   vm.Field `vm:"Thread::_tlab"`
 	Top      vm.Field `vm:"ThreadLocalAllocBuffer::_top"`
 	End      vm.Field `vm:"ThreadLocalAllocBuffer::_end"`
-	Prefetch vm.Field `vm:"ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch|Abstract_VM_Version::_reserve_for_allocation_prefetch"`
+	Prefetch vm.Field `vm:"?ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch|Abstract_VM_Version::_reserve_for_allocation_prefetch"`
 	Reserve  vm.Field `vm:"?CollectedHeap::_lab_alignment_reserve"`
 }
 
@@ -119,7 +119,7 @@ func (c *census) runs() (runs []process.Range) {
 func (c *census) unusedBuffers() (gaps []process.Range) {
 	r := c.r
 	l := bind[bufferLayout](r)
-	// Past its end, a buffer has room for prefetching, or for a filler array's header.
+	// Past its end, a buffer has room for prefetching, in the releases that say so, or for a filler array's header.
 	reserve := max(r.StaticAddr(l.Prefetch), r.StaticAddr(l.Reserve)) * vm.Word
 	if !l.Reserve.OK {
 		reserve = max(reserve, c.align(r.Heap.LengthOffset+4))

@@ -13,9 +13,10 @@ type g1SizesLayout struct {
 }
 
 type shenandoahLayout struct {
-	Generation vm.Field `vm:"?ShenandoahHeap::_global_generation"`
-	Used       vm.Field `vm:"ShenandoahHeap::_used|ShenandoahGeneration::_used"`
-	Committed  vm.Field `vm:"ShenandoahHeap::_committed"`
+	// Counter points to what has Used, if that is not the heap itself.
+	Counter   vm.Field `vm:"?ShenandoahHeap::_free_set|ShenandoahHeap::_global_generation"`
+	Used      vm.Field `vm:"ShenandoahFreeSet::_total_global_used|ShenandoahHeap::_used|ShenandoahGeneration::_used"`
+	Committed vm.Field `vm:"ShenandoahHeap::_committed"`
 }
 
 type zLayout struct {
@@ -43,8 +44,8 @@ func Usage(r *vm.Reader) (used, committed uint64) {
 	switch r.Heap.Collector {
 	case "Shenandoah":
 		l, counted := bind[shenandoahLayout](r), heap
-		if l.Generation.OK {
-			counted = r.Addr(heap, l.Generation)
+		if l.Counter.OK {
+			counted = r.Addr(heap, l.Counter)
 		}
 		return r.Get(counted, l.Used), r.Get(heap, l.Committed)
 	case "ZGC":

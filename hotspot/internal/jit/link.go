@@ -34,6 +34,7 @@ func refIn(in *x86.Placed, kind code.RefKind, target code.Target) code.Ref {
 func (l *linker) link() {
 	c := l.c
 	l.relocs, l.given = l.r.Relocations(c.blob), map[process.Addr]code.Ref{}
+	l.r.CheckRelocations(c.blob, l.relocs, c.blocks[0].Bytes)
 	for _, reloc := range l.relocs {
 		switch reloc.Kind {
 		case vm.RelocVirtualCall:

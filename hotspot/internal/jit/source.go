@@ -95,9 +95,9 @@ func copyAll(addrs []process.Addr, names *addressNames, newReader func() *vm.Rea
 	var mu sync.Mutex
 	err = parallel.ForWith((len(addrs)+batch-1)/batch, func(cp *copier, n int) error {
 		// What is cached may belong to a class that has made way for another.
-		if cp.names == nil || cp.r.Unloaded() != cp.unloaded {
+		if cp.names == nil || cp.r.Reclaims().Classes != cp.unloaded {
 			r := newReader()
-			*cp = copier{newClassNames(r), names, map[process.Addr]*method{}, map[process.Addr]string{}, r.Unloaded()}
+			*cp = copier{newClassNames(r), names, map[process.Addr]*method{}, map[process.Addr]string{}, r.Reclaims().Classes}
 		}
 		for _, addr := range addrs[n*batch : min((n+1)*batch, len(addrs))] {
 			c, err := cp.copyChecked(addr)
@@ -139,10 +139,8 @@ func (cp *copier) copyChecked(addr process.Addr) (c *compiled, err error) {
 func (cp *copier) copy(c *compiled) {
 	r, b := cp.r, c.blob
 	root := cp.method(b.Method)
-	variant := tierNames[min(uint(b.Level), uint(len(tierNames)-1))]
-	if b.Kind == vm.NativeWrapperBlob {
-		variant = "native"
-	} else if b.EntryBCI >= 0 {
+	variant := b.Compiler + profilingOf(b.Level)
+	if b.Kind == vm.CompiledBlob && b.EntryBCI >= 0 {
 		variant += fmt.Sprintf(":osr@%d", b.EntryBCI)
 	}
 	c.symbol = code.Symbol{
@@ -176,7 +174,9 @@ func (cp *copier) copy(c *compiled) {
 	c.methods = make([]*method, 1+r.Count(b.Metadata.Size()/vm.Word, "metadata table"))
 	c.methods[0] = root
 	for _, desc := range r.PCDescs(b) {
-		for _, scope := range r.Scopes(b, desc) {
+		scopes := r.Scopes(b, desc)
+		r.CheckScopes(b, scopes)
+		for _, scope := range scopes {
 			if entry := r.Slot(b.Metadata, scope.Method); r.OK() && c.methods[scope.Method] == nil {
 				c.methods[scope.Method] = cp.method(entry)
 			}
@@ -191,8 +191,16 @@ func (cp *copier) copy(c *compiled) {
 	}
 }
 
-// tierNames are by CompLevel.
-var tierNames = [...]string{"tier0", "c1", "c1-counting", "c1-profiling", "c2"}
+// profilingOf says what the code of a CompLevel records as it runs.
+func profilingOf(level int) string {
+	switch level {
+	case 2:
+		return "-counting"
+	case 3:
+		return "-profiling"
+	}
+	return ""
+}
 
 func (cp *copier) method(addr process.Addr) *method {
 	if m := cp.methods[addr]; m != nil {

@@ -16,19 +16,21 @@ type classLayout struct {
 	SymbolBody   Field `vm:"Symbol::_body"`
 	VMSymbols    Field `vm:"?Symbol::_vm_symbols[0]"`
 
-	Object      Field  `vm:"vmClasses::_klasses[static_cast<int>(vmClassID::Object_klass_knum)]|SystemDictionary::_well_known_klasses[SystemDictionary::Object_klass_knum]"`
-	Name        Field  `vm:"Klass::_name"`
-	Super       Field  `vm:"Klass::_super"`
-	Subclass    Field  `vm:"Klass::_subklass"`
-	Sibling     Field  `vm:"Klass::_next_sibling"`
-	Layout      Field  `vm:"Klass::_layout_helper"`
-	Mirror      Field  `vm:"Klass::_java_mirror"`
-	MirrorKlass Field  `vm:"java_lang_Class::_klass_offset"`
-	LoaderData  Field  `vm:"InstanceKlass::_class_loader_data"`
-	Loader      Field  `vm:"ClassLoaderData::_class_loader"`
-	Anonymous   Field  `vm:"?ClassLoaderData::_is_anonymous"`
-	State       Field  `vm:"InstanceKlass::_init_state"`
-	Initialized uint64 `vm:"InstanceKlass::fully_initialized"`
+	Object       Field  `vm:"vmClasses::_klasses[static_cast<int>(vmClassID::Object_klass_knum)]|SystemDictionary::_well_known_klasses[SystemDictionary::Object_klass_knum]"`
+	Name         Field  `vm:"Klass::_name"`
+	Super        Field  `vm:"Klass::_super"`
+	Subclass     Field  `vm:"Klass::_subklass"`
+	Sibling      Field  `vm:"Klass::_next_sibling"`
+	Layout       Field  `vm:"Klass::_layout_helper"`
+	Mirror       Field  `vm:"Klass::_java_mirror"`
+	MirrorKlass  Field  `vm:"java_lang_Class::_klass_offset"`
+	LoaderData   Field  `vm:"InstanceKlass::_class_loader_data"`
+	Loader       Field  `vm:"ClassLoaderData::_class_loader"`
+	Anonymous    Field  `vm:"?ClassLoaderData::_is_anonymous"`
+	State        Field  `vm:"InstanceKlass::_init_state"`
+	Initialized  uint64 `vm:"InstanceKlass::fully_initialized"`
+	Initializing uint64 `vm:"InstanceKlass::being_initialized"`
+	InitThread   Field  `vm:"?InstanceKlass::_init_thread"`
 
 	Pool     Field        `vm:"InstanceKlass::_constants"`
 	PoolSize process.Addr `vm:"sizeof ConstantPool"`

@@ -153,8 +153,10 @@ func (r *Reader) Blob(addr process.Addr) *Blob {
 	switch {
 	case b.Name == "nmethod":
 		b.Kind, b.NMethod = CompiledBlob, r.readNMethod(b)
+		b.Compiler = r.compilerOf(b)
 	case b.Name == "native nmethod":
 		b.Kind, b.NMethod = NativeWrapperBlob, r.readNMethod(b)
+		b.Compiler = "native"
 	case b.Name == "Interpreter":
 		b.Kind = InterpreterBlob
 	case b.Name == "I2C/C2I adapters":
@@ -165,7 +167,9 @@ func (r *Reader) Blob(addr process.Addr) *Blob {
 	if !r.OK() {
 		return &Blob{}
 	}
-	r.blobs[addr] = b
+	if notInstalled := b.NMethod != nil && int8(r.Get(addr, l.State)) < 0; !notInstalled {
+		r.blobs[addr] = b
+	}
 	return b
 }
 
@@ -180,6 +184,17 @@ func (r *Reader) Unchanged(b *Blob) bool {
 	l := &r.code
 	var header [512]byte
 	return r.readFresh(b.Addr, header[:min(l.NMethodSize, uint64(len(header)))]) && int(l.CompileID.in(header[:])) == b.CompileID && l.State.in(header[:]) == 0
+}
+
+// StillHas reports whether a blob has not been freed, past the cache. Unlike
+// Unchanged, it holds for code that only its present activations may run.
+func (r *Reader) StillHas(b *Blob) (has bool) {
+	l := &r.code
+	err := r.Try(func() {
+		has = r.fresh(b.Addr-l.BlockSize, l.BlockUsed) != 0 && process.Addr(r.fresh(b.Addr, l.Name)) == b.nameAddr &&
+			(b.NMethod == nil || int(r.fresh(b.Addr, l.CompileID)) == b.CompileID)
+	})
+	return has && err == nil
 }
 
 // place reads a position in a blob, which is kept as an address or an offset.

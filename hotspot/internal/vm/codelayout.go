@@ -60,6 +60,7 @@ type codeLayout struct {
 	Dependencies  Field  `vm:"?nmethod::_dependencies_offset"`
 	Handlers      Field  `vm:"nmethod::_handler_table_offset"`
 	NullChecks    Field  `vm:"nmethod::_nul_chk_table_offset"`
+	End           Field  `vm:"?nmethod::_nmethod_end_offset"`
 	Immutable     Field  `vm:"?nmethod::_immutable_data"`
 	ImmutableSize Field  `vm:"?nmethod::_immutable_data_size"`
 

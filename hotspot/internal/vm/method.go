@@ -19,6 +19,10 @@ type methodLayout struct {
 	HasLines  uint64       `vm:"ConstMethodFlags::_misc_has_linenumber_table|ConstMethod::_has_linenumber_table"`
 	Holder    Field        `vm:"ConstantPool::_pool_holder"`
 
+	Compiled      Field `vm:"Method::_code"`
+	Declared      Field `vm:"InstanceKlass::_methods"`
+	DeclaredItems Field `vm:"Array<Method*>::_data"`
+
 	PoolSource  Field `vm:"?ConstantPool::_source_file_name_index"`
 	ClassSource Field `vm:"?InstanceKlass::_source_file_name_index"`
 }

@@ -13,6 +13,8 @@ type NMethod struct {
 	CompileID int
 	// Level is the tier: 1 to 3 for C1, and 4 for C2 or a JVMCI compiler.
 	Level int
+	// Compiler is "c1", "c2" or "graal", or "native" for a native method's wrapper.
+	Compiler string
 	// EntryBCI is the loop that an OSR compilation is entered at, or -1.
 	EntryBCI int
 	// InUse is false once new calls no longer reach this code.
@@ -62,6 +64,12 @@ func (r *Reader) readNMethod(b *Blob) *NMethod {
 		n.Oops = process.Range{Start: addr + get(l.Oops), End: n.Metadata.Start}
 		n.Handlers = process.Range{Start: addr + get(l.Handlers), End: addr + get(l.NullChecks)}
 		n.NullChecks = process.Range{Start: n.Handlers.End, End: end}
+		// JVMCI's speculations may follow. Their offset is not exported, but is the next member.
+		if next := addr + process.Addr(r.Uint(addr+l.NullChecks.At+4, 4)); b.Name == "nmethod" && (next < n.NullChecks.Start || next > end) {
+			r.Failf("the tables of the compiled method at %v are out of order", addr)
+		} else {
+			n.NullChecks.End = next
+		}
 		return n
 	}
 	base := get(l.Immutable)
@@ -79,6 +87,22 @@ func (r *Reader) readNMethod(b *Blob) *NMethod {
 		n.Metadata = process.Range{Start: n.Oops.End, End: end}
 	}
 	return n
+}
+
+// fullOptimization is CompLevel_full_optimization.
+const fullOptimization = 4
+
+func (r *Reader) compilerOf(b *Blob) string {
+	l := &r.code
+	// Beside C2, a language runtime may install code through JVMCI. Up to 22 its data comes last.
+	hasJVMCIData := l.End.OK && l.End.At == l.NullChecks.At+12 && r.Uint(b.Addr+l.End.At-4, 4) != r.Get(b.Addr, l.End)
+	switch {
+	case b.Level < fullOptimization:
+		return "c1"
+	case r.usesGraal || hasJVMCIData:
+		return "graal"
+	}
+	return "c2"
 }
 
 // Read returns the bytes of a range.

@@ -39,6 +39,8 @@ type Reader struct {
 	codelets []Codelet
 	counters map[string]process.Addr
 	z        *zgc
+	// initializing has the classes whose initialiser runs, as of the cached bytes.
+	initializing []process.Addr
 
 	seen   Collections // when the cache was filled
 	waited int         // naps spent on the collection under way
@@ -61,6 +63,7 @@ func (r *Reader) Dense() *Reader {
 
 // Refresh drops the cached bytes, but keeps classes, methods and code.
 func (r *Reader) Refresh() {
+	r.initializing = nil
 	if r.dense {
 		r.cursor.Memory = r.target.NewCache()
 	} else {

@@ -78,6 +78,18 @@ func (r *Reader) Relocations(b *Blob) []Relocation {
 	return all
 }
 
+// CheckRelocations fails unless they lie in the nmethod, and those of calls on calls in its code.
+func (r *Reader) CheckRelocations(b *Blob, all []Relocation, code []byte) {
+	const call = 0xe8
+	for _, reloc := range all {
+		offset := uint64(reloc.Addr - b.Code.Start)
+		isCall := reloc.Kind == RelocVirtualCall || reloc.Kind == RelocDirectCall || reloc.Kind == RelocStaticCall
+		if reloc.Addr > b.Code.End || isCall && offset < uint64(len(code)) && code[offset] != call {
+			r.Failf("its relocations are not in a form that sonde knows")
+		}
+	}
+}
+
 // unpackOne reads an integer of none, one or two shorts.
 func unpackOne(data []int16) int32 {
 	switch len(data) {

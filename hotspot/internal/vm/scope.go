@@ -44,6 +44,13 @@ func (r *Reader) Scopes(b *Blob, desc PCDesc) []Scope {
 	return scopes
 }
 
+// CheckScopes fails unless the outermost of a descriptor's scopes is the nmethod's own method.
+func (r *Reader) CheckScopes(b *Blob, scopes []Scope) {
+	if len(scopes) > 0 && r.Slot(b.Metadata, scopes[len(scopes)-1].Method) != b.Method {
+		r.Failf("the scopes of the compiled method at %v are not in a form that sonde knows", b.Addr)
+	}
+}
+
 // A ValueKind is the code of a ScopeValue (debugInfo.cpp).
 type ValueKind uint8
 
@@ -142,7 +149,11 @@ func (v *VM) value(s *stream, depth int) Value {
 		if value.Number = int64(s.uint()); v.objectsHaveRootMark() {
 			s.U8()
 		}
-		value.Parts = v.values(s, []Value{v.value(s, depth+1)}, depth+1)
+		class := v.value(s, depth+1)
+		if class.Kind != OopConstant {
+			s.Failf("a scalar-replaced object has no class")
+		}
+		value.Parts = v.values(s, []Value{class}, depth+1)
 	case MergedObject:
 		value.Number = int64(s.uint())
 		value.Parts = v.values(s, []Value{v.value(s, depth+1), v.value(s, depth+1)}, depth+1)

@@ -231,3 +231,28 @@ func (r *Reader) ExclusiveOwner(blocker Object) Object {
 	}
 	return 0
 }
+
+// Initializing finds the class whose initialisation a thread waits for, by the
+// array that it waits on (JVMS 5.5). It returns nil if that is no such lock.
+func (r *Reader) Initializing(lock Object) *Class {
+	if r.initializing == nil {
+		r.initializing = slices.DeleteFunc(r.AllClasses(), func(class process.Addr) bool {
+			return LayoutHelper(r.Get(class, r.class.Layout)).IsArray() || r.Get(class, r.class.State) != r.class.Initializing
+		})
+	}
+	// The lock is in a field that the VM adds to java.lang.Class, and does not describe.
+	size, h := r.WellKnown("Class").Layout.InstanceSize(), &r.Heap
+	for _, class := range r.initializing {
+		mirror := process.Addr(r.root(class, r.class.Mirror))
+		for at := mirror + Word; at < mirror+size; at += h.RefSize() {
+			var held Object
+			if r.Try(func() { held = r.RefAt(at) }) == nil && held == lock {
+				return r.Class(class)
+			}
+		}
+	}
+	return nil
+}
+
+// Initializer returns the JavaThread that runs a class's initialiser, or zero if none does.
+func (r *Reader) Initializer(c *Class) process.Addr { return r.Addr(c.Addr, r.class.InitThread) }

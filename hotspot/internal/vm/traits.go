@@ -1,6 +1,7 @@
 package vm
 
 // This file holds what differs between releases and is not in the VM's tables.
+// assumed.go says how each is checked against the target.
 
 // InterpreterFrame gives the slots of an interpreter frame, in bytes from its
 // frame pointer (frame_x86.hpp).
@@ -19,6 +20,17 @@ func (v *VM) InterpreterFrame() InterpreterFrame {
 	f.BCP = f.Locals - Word
 	f.MonitorTop = f.BCP - Word
 	return f
+}
+
+// sweepsCode reports whether a sweeper frees compiled code, and not the collector.
+func (v *VM) sweepsCode() bool { return v.Release < 20 }
+
+// codeCyclesSymbol names NMethodSweeper::_traversals or CodeCache::_gc_epoch, and gives its first value.
+func (v *VM) codeCyclesSymbol() (name string, initial uint64) {
+	if v.sweepsCode() {
+		return "_ZN14NMethodSweeper11_traversalsE", 0
+	}
+	return "_ZN9CodeCache9_gc_epochE", 2
 }
 
 // streamExcess is what a compressed stream adds to each byte: from 20 on it

@@ -171,3 +171,34 @@ func (r *Reader) Chunks(cont Object) []Chunk {
 func (c Chunk) Equal(other Chunk) bool {
 	return c.Start == other.Start && c.Bottom == other.Bottom && bytes.Equal(c.Data, other.Data)
 }
+
+// ThreadOf returns the virtual thread of a continuation to which a stack refers, or null if
+// it is of another kind. Its task is a closure over the thread.
+func (r *Reader) ThreadOf(ref process.Addr) Object {
+	cont := r.InCode(ref)
+	task := r.Must(cont, continuation).Ref("target")
+	for _, f := range r.DeclaredFields(r.ClassOf(task)) {
+		if !f.Static && r.Descriptor(f) == "Ljava/lang/VirtualThread;" {
+			if thread := r.RefAt(process.Addr(task) + f.Offset); r.Must(thread, virtualThread).Ref("cont") == cont {
+				return thread
+			}
+		}
+	}
+	return 0
+}
+
+// EntryFrameSize returns the size of the frame of Continuation.enterSpecial.
+func (r *Reader) EntryFrameSize() process.Addr {
+	l := &r.method
+	class := r.subclass(r.WellKnown("Object"), continuation)
+	if class == nil {
+		return 0
+	}
+	methods := r.Addr(class.Addr, l.Declared)
+	for _, m := range r.Pointers(methods+l.DeclaredItems.At, r.Get(methods, r.class.ArrayLength), "list of methods") {
+		if r.Method(m).Name == continuation+".enterSpecial" {
+			return r.Blob(r.Addr(m, l.Compiled)).FrameSize
+		}
+	}
+	return 0
+}

@@ -7,8 +7,10 @@
 package vm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/sonde-tools/sonde/hotspot/typedb"
 	"github.com/sonde-tools/sonde/process"
@@ -24,7 +26,7 @@ type VM struct {
 	target *process.Target
 
 	// Release is the JDK's feature release: 8, 11, 17 and so on. It decides only
-	// what the tables do not reveal, which is all in traits.go.
+	// what the tables do not reveal, which is nearly all in traits.go.
 	Release int
 	// Version is the VM's own version string.
 	Version string
@@ -39,6 +41,10 @@ type VM struct {
 	pool    poolLayout
 	perf    perfLayout
 	missing [numParts]error
+
+	// codeCyclesAt gives zero if the library is stripped.
+	codeCyclesAt func() process.Addr
+	usesGraal    bool
 
 	flags map[string]*Flag
 	Heap  HeapFormat
@@ -61,7 +67,7 @@ const (
 
 // Open binds the layouts that db describes. It needs only the version and the
 // flag table; Require tells whether the rest can be read.
-func Open(db *typedb.DB, target *process.Target) (*VM, error) {
+func Open(db *typedb.DB, target *process.Target, library *process.Module) (*VM, error) {
 	if db.PointerSize != Word {
 		return nil, fmt.Errorf("a %d-bit JVM is not supported", 8*db.PointerSize)
 	}
@@ -72,7 +78,7 @@ func Open(db *typedb.DB, target *process.Target) (*VM, error) {
 	for part, layout := range [numParts]any{
 		Classes: &v.class, Methods: &v.method, Objects: &v.object, Threads: &v.thread, Code: &v.code, Pools: &v.pool, counters: &v.perf,
 	} {
-		v.missing[part] = v.Bind(layout)
+		v.missing[part] = cmp.Or(v.Bind(layout), v.checkConstants(Part(part)))
 	}
 	if v.missing[Classes] == nil {
 		v.missing[Classes] = v.class.check()
@@ -80,10 +86,17 @@ func Open(db *typedb.DB, target *process.Target) (*VM, error) {
 	if v.missing[Code] == nil {
 		v.missing[Code] = v.code.check()
 	}
+	v.codeCyclesAt = sync.OnceValue(func() process.Addr {
+		name, _ := v.codeCyclesSymbol()
+		addr, _ := library.Lookup(name)
+		return addr
+	})
 	r := v.NewReader()
 	err := r.Try(func() {
 		r.readVersion()
 		r.readFlagTable()
+		r.checkFlagTable()
+		v.usesGraal = r.Enabled("UseJVMCICompiler")
 		if v.missing[Objects] == nil {
 			r.readHeapFormat()
 		}

@@ -98,6 +98,9 @@ func (r *Reader) zgc() *zgc {
 	case z.LoadGood.OK:
 		z.mask = z.global(z.OffsetMask)
 		z.findGenerations()
+		if good := uint64(z.global(z.LoadGood)); good&^zRemappedMask != 0 || bits.OnesCount64(good) != 1 {
+			r.Failf("ZGC colours its references in a way that sonde does not know")
+		}
 	case z.Table.OK:
 		z.mask, z.old = z.global(z.OffsetMask), r.Addr(z.heap+z.Table.At, z.Forwarding)
 	default:

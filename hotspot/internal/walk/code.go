@@ -9,7 +9,6 @@ package walk
 import (
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/process"
@@ -26,36 +25,26 @@ type Code struct {
 	// everyPC is set if the compilers describe every instruction, and not only safepoints.
 	everyPC bool
 
-	mu        sync.Mutex
-	r         *vm.Reader
-	sites     map[process.Addr]*site
-	methods   map[process.Addr]*method
-	shapes    map[process.Addr]*codeletShape
-	refreshed time.Time
-
-	// A class that was unloaded after a stack was copied may have left its memory
-	// to another. So a method that is first seen after an unloading is trusted only
-	// in stacks copied since, unless it cannot be unloaded.
-	unloaded   uint64
-	unloadedAt time.Time // when that was last seen to change
+	mu      sync.Mutex
+	r       *vm.Reader
+	sites   map[process.Addr]*site
+	methods map[process.Addr]*method
+	shapes  map[process.Addr]*codeletShape
+	// entrySize is read when a virtual thread is first met.
+	entrySize process.Addr
+	history
 }
-
-const (
-	// maxAge is how long what was read of a live VM's code is taken to hold.
-	maxAge = 10 * time.Millisecond
-	// maxSampleAge is how long before its walk a stack may have been copied.
-	maxSampleAge = time.Second
-)
 
 // NewCode takes over a reader.
 func NewCode(r *vm.Reader) (*Code, error) {
 	c := &Code{
-		vm: r.VM, r: r, layout: r.InterpreterFrame(), refreshed: time.Now(),
+		vm: r.VM, r: r, layout: r.InterpreterFrame(),
 		sites: map[process.Addr]*site{}, methods: map[process.Addr]*method{}, shapes: map[process.Addr]*codeletShape{},
 	}
 	return c, r.Try(func() {
-		c.ranges, c.callStubReturn, c.unloaded = r.CodeRanges(), r.CallStubReturn(), r.Unloaded()
+		c.ranges, c.callStubReturn = r.CodeRanges(), r.CallStubReturn()
 		c.everyPC = r.Enabled("DebugNonSafepoints")
+		c.observeLocked()
 	})
 }
 
@@ -69,53 +58,15 @@ func (c *Code) contains(pc process.Addr) bool {
 	return false
 }
 
-// Refresh catches up with the VM, so that no class unloaded so far casts doubt
-// on a stack that is copied from now on.
-func (c *Code) Refresh() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.refresh()
-}
-
-func (c *Code) age() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.r.Still && time.Since(c.refreshed) > maxAge {
-		c.refresh()
-	} else {
-		c.noteUnloading() // what is cached must not be older than the stack
-	}
-}
-
-func (c *Code) refresh() {
-	c.r.Refresh()
-	clear(c.sites)
-	c.refreshed = time.Now()
-	c.noteUnloading()
-}
-
-// noteUnloading forgets all classes if any has been unloaded, and says so.
-func (c *Code) noteUnloading() bool {
-	now := c.unloaded
-	if c.r.Still || c.r.Try(func() { now = c.r.Unloaded() }) != nil || now == c.unloaded {
-		return false
-	}
-	c.unloaded, c.unloadedAt = now, time.Now()
-	c.r.Forget()
-	clear(c.sites)
-	clear(c.methods)
-	return true
-}
-
 // resolve runs fn, which reads code and metadata and must be called with the
 // lock held. It tries again if the cache may be at fault: the code may be newer
-// than it, or classes were unloaded meanwhile.
+// than it, or may have been freed meanwhile.
 func (c *Code) resolve(fn func()) error {
 	const attempts = 3
 	var err error
 	for attempt := range attempts {
 		err = c.r.Try(fn)
-		if !c.noteUnloading() && (err == nil || attempt > 0 || c.r.Still) {
+		if !c.observeLocked() && (err == nil || attempt > 0 || c.r.Still) {
 			break
 		}
 		c.r.Refresh()
@@ -127,8 +78,7 @@ func (c *Code) resolve(fn func()) error {
 type method struct {
 	*vm.Method
 	signature string
-	// since is the time before which another method may have had its address.
-	since time.Time
+	permanent struct{ is, known bool } // see wasLoaded
 }
 
 // adopt must be called with the lock held.
@@ -137,13 +87,6 @@ func (c *Code) adopt(m *vm.Method) *method {
 		return known
 	}
 	adopted := &method{Method: m, signature: m.Signature()}
-	if !c.unloadedAt.IsZero() {
-		permanent := false
-		_ = c.r.Try(func() { permanent = c.r.Permanent(m.Class) }) // unreadable is not permanent
-		if !permanent {
-			adopted.since = c.unloadedAt
-		}
-	}
 	if c.r.OK() {
 		c.methods[m.Addr] = adopted
 	}
@@ -162,8 +105,12 @@ func (c *Code) method(addr process.Addr) (m *method, err error) {
 // A site is one address in generated code.
 type site struct {
 	blob *vm.Blob
-	// scopes are the methods active there, if it is a safepoint of compiled code.
+	// root is the method of compiled code, and scopes are the methods active there if
+	// it is a safepoint. They are read only for a frame, not for a word that is tried as one.
+	root   *method
 	scopes []scope
+	// entersContinuation marks the code of Continuation.enterSpecial.
+	entersContinuation bool
 	// settled says that the frame has its blob's size there.
 	settled bool
 	// returnedTo says that a return address can have this value.
@@ -175,24 +122,57 @@ type site struct {
 }
 
 type scope struct {
-	method   *method
-	line     int
-	monitors []vm.MonitorValue
+	method    *method
+	bci, line int
+	monitors  []vm.MonitorValue
 }
 
+// site returns the site of a frame, or nil and the reason.
 func (c *Code) site(pc process.Addr) (s *site, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.siteLocked(pc)
+	if s = c.sites[pc]; s != nil && (s.root != nil || s.blob.NMethod == nil) {
+		return s, nil
+	}
+	return c.keepSite(pc, func() *site { return c.withMethods(c.readSite(pc), pc) })
 }
 
+// siteLocked returns a site that may lack its methods.
 func (c *Code) siteLocked(pc process.Addr) (s *site, err error) {
-	if s = c.sites[pc]; s == nil {
-		if err = c.resolve(func() { s = c.readSite(pc) }); err == nil {
-			c.sites[pc] = s
+	if s = c.sites[pc]; s != nil {
+		return s, nil
+	}
+	return c.keepSite(pc, func() *site { return c.readSite(pc) })
+}
+
+func (c *Code) keepSite(pc process.Addr, read func() *site) (s *site, err error) {
+	if err = c.resolve(func() { s = read() }); err != nil {
+		return nil, err
+	}
+	c.sites[pc] = s
+	c.noteSeen(s.blob)
+	return s, nil
+}
+
+func (c *Code) withMethods(s *site, pc process.Addr) *site {
+	if b := s.blob; b.NMethod != nil {
+		s.root = c.adopt(c.r.Method(b.Method))
+		s.entersContinuation = s.root.Name == EnterSpecial
+		if desc, ok := c.r.PCDescFrom(b, pc); ok && desc.PC == pc {
+			s.scopes = c.scopes(b, desc)
 		}
 	}
-	return s, err
+	return s
+}
+
+// entryFrameSize returns the size of enterSpecial's frame, or zero if it cannot be told.
+func (c *Code) entryFrameSize() process.Addr {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entrySize == 0 {
+		_ = c.r.Try(func() { c.entrySize = c.r.EntryFrameSize() })
+	}
+	return c.entrySize
 }
 
 // barrierStart is "mov rsp, [r15+disp32]", which loads the continuation's entry.
@@ -205,11 +185,6 @@ func (c *Code) readSite(pc process.Addr) *site {
 	if pc < b.Code.Start || pc > b.Code.End {
 		r.Failf("%v is not in the code of a blob", pc)
 		return s
-	}
-	if b.NMethod != nil {
-		if desc, ok := r.PCDescFrom(b, pc); ok && desc.PC == pc {
-			s.scopes = c.scopes(b, desc)
-		}
 	}
 	_, s.settled = r.OopMapAt(b, pc)
 	s.returnedTo = s.settled || followsCall(r.Bytes(pc-longestCall, longestCall))
@@ -228,9 +203,11 @@ func (c *Code) readSite(pc process.Addr) *site {
 
 func (c *Code) scopes(b *vm.Blob, desc vm.PCDesc) []scope {
 	var scopes []scope
-	for _, s := range c.r.Scopes(b, desc) {
+	all := c.r.Scopes(b, desc)
+	c.r.CheckScopes(b, all)
+	for _, s := range all {
 		m := c.r.Method(c.r.Slot(b.Metadata, s.Method))
-		scopes = append(scopes, scope{c.adopt(m), m.Line(s.BCI), c.r.Monitors(b, s.Monitors)})
+		scopes = append(scopes, scope{c.adopt(m), s.BCI, m.Line(s.BCI), c.r.Monitors(b, s.Monitors)})
 	}
 	return scopes
 }
@@ -256,6 +233,17 @@ func followsCall(before []byte) bool {
 		return before[longestCall-length] == 0xff && before[longestCall-length+1]&0xf8 == mod<<6|2<<3
 	}
 	return before[1] == 0xe8 || indirect(2, 3) || indirect(2, 0) || indirect(3, 1) || indirect(6, 2) || indirect(6, 0)
+}
+
+// invokes reports whether a call site names a method of the callee's name and descriptor.
+func (c *Code) invokes(from callSite, callee *method) (does bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	want := strings.TrimPrefix(callee.Name, callee.Class.Name) + callee.Descriptor
+	err := c.r.Try(func() {
+		does = strings.HasSuffix(c.r.Operand(from.method.Method, from.bci, vm.MethodOperand, func(string) string { return "" }), want)
+	})
+	return does && err == nil
 }
 
 // savedRegister says where, from its SP, a stub's frame keeps a register of its caller.
