@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/code"
-	"github.com/sonde-tools/sonde/internal/inputs"
 	"github.com/sonde-tools/sonde/internal/format/ar"
+	"github.com/sonde-tools/sonde/internal/inputs"
 	"github.com/sonde-tools/sonde/world"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/edsrzf/mmap-go"
 
-	"github.com/sonde-tools/sonde/internal/inputs"
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/inputs"
 )
 
 // ErrChanged is the result of touching a mapped page that its file no longer has.

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sonde-tools/sonde/cmd/internal/report"
-	"github.com/sonde-tools/sonde/internal/inputs"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
+	"github.com/sonde-tools/sonde/internal/inputs"
 )
 
 // outputFlag adds -o to a command that prints a result.
