@@ -3,13 +3,11 @@ package probe
 import (
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"maps"
 	"math/bits"
 	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -72,7 +70,7 @@ const (
 
 func (in *installation) createCall() inject.Call {
 	c := call(unix.SYS_MEMFD_CREATE, 0, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
-	c.String = in.name
+	c.String, c.Opens = in.name, true
 	return c
 }
 
@@ -96,12 +94,13 @@ func (in *installation) gateCalls() []inject.Call {
 
 // mapMemory is the first pause.
 func (in *installation) mapMemory(h *inject.Halt) (err error) {
-	if strings.Contains(inject.Status(h.Threads[0].TID, "x86_Thread_features"), "shstk") {
-		return fmt.Errorf("process %d runs with a shadow stack, which trampolines would upset", h.Live.PID)
+	if in.file != nil { // of an attempt that was cut short; what it mapped goes when the trace ends
+		in.file.Close()
+		in.file = nil
 	}
 	in.config.Threads, in.config.NoTLS = slotsFor(h), !allHaveTLS(h)
 	if in.config.NoTLS && !hasRDFSBASE() {
-		return fmt.Errorf("process %d has a thread without TLS, which sonde can trace from Linux 5.9 on", h.Live.PID)
+		return fmt.Errorf("process %d may have a thread without TLS, which sonde can trace from Linux 5.9 on", h.Live.PID)
 	}
 	if err := cmp.Or(h.Live.Refresh(), in.place(h.Live.Mappings())); err != nil {
 		return err
@@ -117,40 +116,49 @@ func (in *installation) mapMemory(h *inject.Halt) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() {
-		_, closing := h.Call(call(unix.SYS_CLOSE, fd))
-		err = cmp.Or(err, closing)
-	}()
-	if in.file, err = os.OpenFile(h.Path(fmt.Sprint("fd/", fd)), os.O_RDWR, 0); err != nil {
+	if in.file, err = h.Open(fd); err != nil {
 		return err
 	}
 	last := in.sites[len(in.sites)-1]
 	if err := in.file.Truncate(int64(last.offset + last.size)); err != nil {
 		return err
 	}
+	var calls []inject.Call
 	for _, s := range in.sites {
-		if _, err := h.Call(arenaCall(s, fd)); err != nil {
-			return err
-		}
+		calls = append(calls, arenaCall(s, fd))
 	}
-	if in.config.CountersAddr, err = h.Call(in.countersCall(fd)); err != nil {
+	if in.config.CountersAddr, err = h.Call(append(calls, in.countersCall(fd))...); err != nil {
 		return err
 	}
-	for _, c := range in.gateCalls() {
-		if _, err := h.Call(c); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, err = h.Call(in.gateCalls()...)
+	return err
 }
 
-// allHaveTLS reports whether each thread's pointer leads to itself, as the ABI has it.
+// allHaveTLS reports whether each thread's pointer is known to lead to itself, as the ABI has it.
 func allHaveTLS(h *inject.Halt) bool {
 	var self [8]byte
-	return !slices.ContainsFunc(h.Threads, func(t *ptrace.Tracee) bool {
-		pointer := t.Word(inject.WordFSBase)
+	return !slices.ContainsFunc(h.Threads, func(t ptrace.Thread) bool {
+		if t.Regs == nil {
+			return !ptrace.HasOwnTLS(t.TID)
+		}
+		pointer := t.Regs.Word(inject.WordFSBase)
 		return h.Read(self[:], pointer) != nil || binary.LittleEndian.Uint64(self[:]) != pointer
 	})
+}
+
+// shareTLS reports whether two threads are seen to have the same pointer.
+func shareTLS(threads []ptrace.Thread) bool {
+	seen := map[uint64]bool{}
+	for _, t := range threads {
+		if t.Regs != nil {
+			pointer := t.Regs.Word(inject.WordFSBase)
+			if seen[pointer] {
+				return true
+			}
+			seen[pointer] = true
+		}
+	}
+	return false
 }
 
 func hasRDFSBASE() bool {
@@ -225,23 +233,16 @@ func (in *installation) patch(h *inject.Halt) error {
 	if !in.isMapped(h.Live) || slices.ContainsFunc(in.patches, func(p arena.Patch) bool { return !code.isOriginal(p) }) {
 		return advice.Errorf("process %d changed its code while sonde was attaching; try again", h.Live.PID)
 	}
-	threadPointers := map[uint64]bool{}
-	for _, t := range h.Threads {
-		threadPointers[t.Word(inject.WordFSBase)] = true
-	}
-	if len(threadPointers) < len(h.Threads) {
+	if shareTLS(h.Threads) {
 		in.shared.ShareOneSlot()
 		h.Live.Warnf("threads of process %d share a thread pointer, so calls are counted but not timed", h.Live.PID)
 	}
-	err := h.Write(binary.LittleEndian.AppendUint64(nil, in.config.CountersAddr), in.config.CountersAddr+arena.GateOffset)
+	h.Write(binary.LittleEndian.AppendUint64(nil, in.config.CountersAddr), in.config.CountersAddr+arena.GateOffset)
 	for _, s := range in.sites {
 		// A write to the mapping, not the file, also makes the kernel put it in a core.
-		err = errors.Join(err, h.Write([]byte(arena.Magic), s.addr))
+		h.Write([]byte(arena.Magic), s.addr)
 	}
-	if err == nil {
-		err = redirect(h, h.Interruptions(), in.moves)
-	}
-	if err != nil {
+	if err := redirect(h, h.Interruptions(), in.moves); err != nil {
 		return err
 	}
 	return code.apply(in.patches, false)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/probe/internal/inject"
 	"github.com/sonde-tools/sonde/process"
@@ -39,14 +40,17 @@ func isAbandoned(path string) bool {
 // Clean removes from a process whatever any trace has left there, and returns
 // the number of traces. One that is still running loses its probes.
 func Clean(live *process.Live) (int, error) {
-	r := &removal{live: live, wanted: arena.Owns, thorough: true}
+	helper := new(ptrace.Helper)
+	defer helper.Close()
+	r := &removal{live: live, helper: helper, wanted: arena.Owns, thorough: true}
 	err := r.run()
 	return len(r.traces), err
 }
 
 // A removal takes some traces out of a process.
 type removal struct {
-	live *process.Live
+	live   *process.Live
+	helper *ptrace.Helper
 	// wanted picks traces by their path.
 	wanted func(path string) bool
 	// thorough also looks for what a sonde leaves if it is killed while it maps memory.
@@ -70,7 +74,7 @@ func (r *removal) run() (err error) {
 		return nil
 	}
 	r.arenas, _ = readArenas(r.live.Target, nil) // outside the pause; it reports any fault
-	r.pause, err = inject.Do(r.live, patience, r.remove)
+	r.pause, err = inject.Do(r.live, r.helper, patience, r.remove)
 	return err
 }
 
@@ -98,17 +102,13 @@ func (r *removal) remove(h *inject.Halt) (err error) {
 		}
 		calls = append(calls, r.closeCalls(h)...)
 	}
-	for _, c := range calls {
-		if _, err := h.Call(c); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, err = h.Call(calls...)
+	return err
 }
 
 // restore puts the original bytes back. A thread at a hop takes it first.
 func (r *removal) restore(h *inject.Halt, interruptions []inject.Interruption) error {
-	var all, present []arena.Patch
+	var all, present, lost []arena.Patch
 	for _, a := range r.arenas {
 		all = append(all, a.Patches...)
 	}
@@ -119,34 +119,37 @@ func (r *removal) restore(h *inject.Halt, interruptions []inject.Interruption) e
 			if present = append(present, p); p.Hop {
 				hops[p.Addr] = p.Target()
 			}
-		case !r.restored:
-			r.lost = append(r.lost, p)
+		default:
+			lost = append(lost, p)
 		}
 	}
 	if err := redirect(h, interruptions, hops); err != nil {
 		return err
 	}
 	err := code.apply(present, true)
-	r.restored = err == nil
+	if err == nil && !r.restored {
+		r.restored, r.lost = true, lost
+	}
 	return err
 }
 
 // evacuate takes every thread out of the trampolines, to the same place in the original code.
 func (r *removal) evacuate(h *inject.Halt, interruptions []inject.Interruption) error {
-	for _, t := range h.Threads {
-		pc := t.Word(inject.WordPC)
-		a := arenaAt(r.arenas, pc)
+	for i, t := range h.Threads {
+		a := arenaAt(r.arenas, t.PC)
 		if a == nil {
 			continue
 		}
-		way, err := a.Leave(pc, t.Word(inject.WordSP), r.live.NewCache())
+		way, err := a.Leave(t.PC, t.SP, r.live.NewCache())
 		if err != nil {
 			return fmt.Errorf("thread %d: %w", t.TID, err)
 		}
-		flags := way.Restore(t.Word(inject.WordFlags), func(reg x86.Reg, value uint64) { t.SetWord(inject.Word(reg), value) })
-		t.SetWord(inject.WordFlags, flags)
-		t.SetWord(inject.WordSP, way.SP)
-		if err := inject.Move(t, way.PC); err != nil {
+		if t.State == ptrace.Stopped { // otherwise Move says why not
+			flags := way.Restore(t.Regs.Word(inject.WordFlags), func(reg x86.Reg, value uint64) { t.Regs.SetWord(inject.Word(reg), value) })
+			t.Regs.SetWord(inject.WordFlags, flags)
+			t.Regs.SetWord(inject.WordSP, way.SP)
+		}
+		if err := h.Move(&h.Threads[i], way.PC); err != nil {
 			return err
 		}
 	}
@@ -161,9 +164,7 @@ func (r *removal) evacuate(h *inject.Halt, interruptions []inject.Interruption) 
 		if !ok {
 			return inject.Busy(fmt.Errorf("a signal handler of process %d has yet to return into a trampoline", r.live.PID))
 		}
-		if err := h.Redirect(i, pc); err != nil {
-			return err
-		}
+		h.Redirect(i, pc)
 	}
 	return nil
 }
@@ -226,7 +227,9 @@ func removeFromFork(path string, pid int) error {
 		return nil //nolint:nilerr // its mappings were readable a moment ago, so it has exited
 	}
 	defer live.Close()
-	r := &removal{live: live, wanted: func(p string) bool { return p == path }}
+	helper := new(ptrace.Helper)
+	defer helper.Close()
+	r := &removal{live: live, helper: helper, wanted: func(p string) bool { return p == path }}
 	if err := r.run(); err != nil && live.Refresh() == nil {
 		return advice.Errorf("the forked process %d keeps its probes, which do nothing there (%v removes them): %w", pid, advice.Clean, err)
 	}

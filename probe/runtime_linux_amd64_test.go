@@ -1,8 +1,11 @@
 package probe_test
 
 import (
+	"cmp"
+	"encoding/binary"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -60,7 +63,7 @@ func TestEveryInstructionOfATrampoline(t *testing.T) {
 				c.description, _ = arena.Read(c.target.NewCache(), m.Range)
 			}
 		}
-		if _, err := ptrace.Run(func(tracer *ptrace.Tracer) error { return c.stepThrough(tracer, s) }); err != nil {
+		if err := c.stepThrough(s); err != nil {
 			t.Fatal(err)
 		}
 		s.Await("done")
@@ -94,23 +97,30 @@ type stepCheck struct {
 	callers string
 }
 
-func (c *stepCheck) stepThrough(tracer *ptrace.Tracer, s *subject) error {
-	threads, err := s.process.Live.StopAll(tracer, 0)
-	if err != nil {
+func (c *stepCheck) stepThrough(s *subject) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	thread := &ptrace.Thread{TID: s.PID}
+	if err := cmp.Or(unix.PtraceSeize(thread.TID), unix.PtraceInterrupt(thread.TID)); err != nil {
 		return err
 	}
-	thread := threads[0]
+	defer func() { _ = unix.PtraceDetach(thread.TID) }()
+	if _, err := unix.Wait4(thread.TID, nil, unix.WALL, nil); err != nil {
+		return err
+	}
 	fmt.Fprintln(s.Stdin, "sites 8")
+	var regs unix.PtraceRegs
 	for began := false; !c.t.Failed(); {
-		if err := ptrace.Request(unix.PTRACE_SINGLESTEP, thread.TID, 0, 0); err != nil {
+		if err := unix.PtraceSingleStep(thread.TID); err != nil {
 			return err
 		}
 		if _, err := unix.Wait4(thread.TID, nil, unix.WALL, nil); err != nil {
 			return err
 		}
-		if err := thread.Regset(unix.PTRACE_GETREGSET, 1, thread.Regs); err != nil {
+		if err := unix.PtraceGetRegs(thread.TID, &regs); err != nil {
 			return err
 		}
+		thread.Regs, _ = binary.Append(nil, binary.LittleEndian, regs)
 		memory := c.target.NewCache()
 		from := &process.Thread{TID: thread.TID, Stack: memory}
 		from.PC = from.Regs.Load(arch.AMD64.PRStatus, thread.Regs)
@@ -128,8 +138,8 @@ func (c *stepCheck) stepThrough(tracer *ptrace.Tracer, s *subject) error {
 	}
 	// Once it has stepped over popf, the kernel takes the trap flag for the program's own.
 	const trapFlag = 0x100
-	thread.SetWord(inject.WordFlags, thread.Word(inject.WordFlags)&^trapFlag)
-	return thread.StoreRegs()
+	regs.Eflags &^= trapFlag
+	return unix.PtraceSetRegs(thread.TID, &regs)
 }
 
 func (c *stepCheck) checkFrames(walked *stack.Thread) {
@@ -148,23 +158,23 @@ func (c *stepCheck) checkFrames(walked *stack.Thread) {
 	}
 }
 
-func (c *stepCheck) checkRegisters(thread *ptrace.Tracee, memory process.Memory) {
-	pc := thread.Word(inject.WordPC)
+func (c *stepCheck) checkRegisters(thread *ptrace.Thread, memory process.Memory) {
+	pc := thread.Regs.Word(inject.WordPC)
 	if !c.where.Contains(process.Addr(pc)) {
 		c.entered = nil
 		return
 	}
 	c.visited[pc] = true
-	way, err := c.description.Leave(pc, thread.Word(inject.WordSP), memory)
-	left := ptrace.Tracee{Regs: slices.Clone(thread.Regs)}
+	way, err := c.description.Leave(pc, thread.Regs.Word(inject.WordSP), memory)
+	left := slices.Clone(thread.Regs)
 	left.SetWord(inject.WordFlags, way.Restore(left.Word(inject.WordFlags), func(r x86.Reg, value uint64) { left.SetWord(inject.Word(r), value) }))
 	left.SetWord(inject.WordSP, way.SP)
 	left.SetWord(inject.WordPC, way.PC)
-	if c.entered == nil || (&ptrace.Tracee{Regs: c.entered}).Word(inject.WordPC) != way.PC {
-		c.entered = left.Regs
+	if c.entered == nil || ptrace.Regs(c.entered).Word(inject.WordPC) != way.PC {
+		c.entered = left
 	}
-	if err != nil || !slices.Equal(left.Regs, c.entered) {
-		c.t.Errorf("leaving from %#x gives\n%x, want\n%x; %v", pc, left.Regs, c.entered, err)
+	if err != nil || !slices.Equal(left, c.entered) {
+		c.t.Errorf("leaving from %#x gives\n%x, want\n%x; %v", pc, left, c.entered, err)
 	}
 }
 

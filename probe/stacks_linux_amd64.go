@@ -27,7 +27,7 @@ type collector struct {
 }
 
 const (
-	// grace is for how long calls wait after sonde's last sign of life.
+	// grace is for how long calls wait after sonde's last sign of life, should its helper not let them go sooner.
 	grace = time.Second
 	// mostLooks bounds the looks for a thread that is not found where its ticket says.
 	mostLooks = 50

@@ -21,7 +21,7 @@ type text struct {
 func pageOf(addr uint64) uint64 { return addr &^ (plan.PageSize - 1) }
 
 // runs calls fn for each run of adjacent pages that hold the patches.
-func runs(patches []arena.Patch, fn func(start, size uint64) error) error {
+func runs(patches []arena.Patch, fn func(start, size uint64)) {
 	set := map[uint64]bool{}
 	for _, p := range patches {
 		set[pageOf(p.Addr)] = true
@@ -31,12 +31,9 @@ func runs(patches []arena.Patch, fn func(start, size uint64) error) error {
 		for n < len(pages) && pages[n] == pages[n-1]+plan.PageSize {
 			n++
 		}
-		if err := fn(pages[0], uint64(n)*plan.PageSize); err != nil {
-			return err
-		}
+		fn(pages[0], uint64(n)*plan.PageSize)
 		pages = pages[n:]
 	}
-	return nil
 }
 
 // readText leaves out what is no longer code, as after dlclose.
@@ -46,13 +43,12 @@ func readText(h *inject.Halt, patches []arena.Patch) *text {
 		m := h.Live.MappingAt(process.Addr(p.Addr))
 		return m == nil || !m.Executable
 	})
-	_ = runs(inCode, func(start, size uint64) error {
+	runs(inCode, func(start, size uint64) {
 		if data := make([]byte, size); h.Read(data, start) == nil {
 			for offset := uint64(0); offset < size; offset += plan.PageSize {
 				t.pages[start+offset] = data[offset:]
 			}
 		}
-		return nil
 	})
 	return t
 }
@@ -74,7 +70,7 @@ func (t *text) isPatched(p arena.Patch) bool {
 	return p.Len == plan.JumpLen || bytes.HasPrefix(t.at(p.Addr+plan.ShortJumpLen+uint64(int8(p.New[1]))), []byte{0xe9})
 }
 
-// apply writes the patches phase by phase, or with undo takes them back in reverse.
+// apply commits the patches phase by phase, or with undo takes them back in reverse.
 func (t *text) apply(patches []arena.Patch, undo bool) error {
 	patches = slices.SortedFunc(slices.Values(patches), func(a, b arena.Patch) int { return cmp.Compare(a.Phase, b.Phase) })
 	if undo {
@@ -89,28 +85,24 @@ func (t *text) apply(patches []arena.Patch, undo bool) error {
 				copy(t.at(p.Addr), p.New[:p.Len])
 			}
 		}
-		if err := runs(patches[:n], func(start, size uint64) error { return t.halt.Write(t.pages[start][:size], start) }); err != nil {
-			return err
-		}
+		runs(patches[:n], func(start, size uint64) { t.halt.Write(t.pages[start][:size], start) })
 		patches = patches[n:]
 	}
-	return nil
+	return t.halt.Commit()
 }
 
 // redirect moves every thread that is at one of some instructions, or that a signal handler will return to one.
 func redirect(h *inject.Halt, interruptions []inject.Interruption, moves map[uint64]uint64) error {
-	for _, t := range h.Threads {
-		if to, ok := moves[t.Word(inject.WordPC)]; ok {
-			if err := inject.Move(t, to); err != nil {
+	for i, t := range h.Threads {
+		if to, ok := moves[t.PC]; ok {
+			if err := h.Move(&h.Threads[i], to); err != nil {
 				return err
 			}
 		}
 	}
 	for i := range interruptions {
 		if to, ok := moves[interruptions[i].PC]; ok {
-			if err := h.Redirect(interruptions[i], to); err != nil {
-				return err
-			}
+			h.Redirect(interruptions[i], to)
 			interruptions[i].PC = to
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/probe/internal/inject"
 	"github.com/sonde-tools/sonde/process"
@@ -22,6 +23,7 @@ import (
 type Trace struct {
 	live     *process.Live
 	ownsLive bool
+	helper   ptrace.Helper
 	*installation
 	collector *collector
 
@@ -37,12 +39,15 @@ func Attach(live *process.Live, options Options) (*Trace, error) {
 		return nil, err
 	}
 	clock := readClocks()
-	if err := (&removal{live: live, wanted: isAbandoned}).run(); err != nil {
-		live.Warnf("cannot remove the probes of an earlier trace: %v", err)
+	if err := cmp.Or(live.Refresh(), checkTraceable(live)); err != nil {
+		return nil, err
 	}
 	t := &Trace{live: live}
+	if err := (&removal{live: live, helper: &t.helper, wanted: isAbandoned}).run(); err != nil {
+		live.Warnf("cannot remove the probes of an earlier trace: %v", err)
+	}
 	err := t.install(&options, clock, func(step func(*inject.Halt) error) error {
-		pause, err := inject.Do(live, patience/4, step) // giving up leaves no harm
+		pause, err := inject.Do(live, &t.helper, patience/4, step) // giving up leaves no harm
 		t.pause = max(t.pause, pause)
 		return err
 	})
@@ -51,6 +56,7 @@ func Attach(live *process.Live, options Options) (*Trace, error) {
 			_, undoing := t.Detach()
 			err = errors.Join(err, undoing)
 		}
+		t.helper.Close()
 		return nil, err
 	}
 	return t, nil
@@ -66,6 +72,9 @@ func Start(cmd *exec.Cmd, options Options) (*Trace, error) {
 	t := &Trace{ownsLive: true}
 	live, err := inject.Start(cmd, func(h *inject.Halt) error {
 		t.live = h.Live
+		if err := checkTraceable(h.Live); err != nil {
+			return err
+		}
 		return t.install(&options, clock, h.Step)
 	})
 	if err == nil {
@@ -75,6 +84,7 @@ func Start(cmd *exec.Cmd, options Options) (*Trace, error) {
 		t.collector.stop()
 		t.release()
 	}
+	t.helper.Close()
 	if live != nil {
 		live.Close()
 	}
@@ -112,6 +122,10 @@ func (t *Trace) install(options *Options, clock reading, halted func(func(*injec
 		}
 		if options.Stacks > 0 {
 			t.collector = collect(t.live, t.shared, tickLength, options.Runtimes)
+			if err := t.helper.Start(t.live.PID); err != nil {
+				return err
+			}
+			t.helper.Guard(t.file, arena.WaitUntilOffset)
 		}
 		if err := halted(t.patch); err != nil {
 			return err
@@ -177,7 +191,7 @@ func (t *Trace) Result() *Result {
 // says that the probes are still in place.
 func (t *Trace) Detach() (*Result, error) {
 	stacks := t.collector.stop()
-	r := &removal{live: t.live, wanted: func(path string) bool { return path == t.path() }}
+	r := &removal{live: t.live, helper: &t.helper, wanted: func(path string) bool { return path == t.path() }}
 	err := mapfile.Guard(r.run)
 	t.pause, t.ended = max(t.pause, r.pause), cmp.Or(t.ended, time.Now())
 	switch pid := t.live.PID; {
@@ -195,6 +209,9 @@ func (t *Trace) Detach() (*Result, error) {
 		if !t.began.IsZero() && slices.ContainsFunc(r.lost, func(p arena.Patch) bool { return g.module.Contains(process.Addr(p.Addr)) }) {
 			t.live.Warnf("%s was unloaded during the trace; if it was loaded again, later calls are not counted", g.module.Path)
 		}
+	}
+	if t.helper.Close(); t.helper.Inside {
+		t.live.Warnf("%v", ptrace.ErrInside)
 	}
 	result := t.Result()
 	if t.release() {

@@ -71,12 +71,8 @@ func wantRunsOn(t *testing.T, p *testbed.Program) {
 	if states := p.States(); states == "" || strings.ContainsAny(states, "TtZ") {
 		t.Fatalf("the target's threads are in the states %q", states)
 	}
-	tasks, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.PID))
-	for _, task := range tasks {
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/status", p.PID, task.Name()))
-		if err == nil && !strings.Contains(string(status), "TracerPid:\t0\n") {
-			t.Fatalf("thread %s is still traced", task.Name())
-		}
+	if p.Traced() {
+		t.Fatal("a thread is still traced")
 	}
 }
 
@@ -108,6 +104,7 @@ func TestNeverHarms(t *testing.T) {
 			tool.Await("ready")
 			time.Sleep(time.Duration(random.IntN(2000)) * time.Microsecond)
 			tool.Kill()
+			testbed.Eventually(t, "the helper lets go", func() bool { return !p.Traced() })
 			wantRunsOn(t, p)
 		}
 		wantSignalsMatch(t, p)
@@ -160,13 +157,13 @@ func TestNeverHarms(t *testing.T) {
 		}
 		wantRunsOn(t, p)
 	})
-	t.Run("nor is a call that a freeze breaks into", func(t *testing.T) {
+	t.Run("nor is it woken by a freeze", func(t *testing.T) {
 		p := testbed.Start(t, exe, "epoll").Settle()
 		live, err := process.OpenLive(p.PID)
 		check(t, err)
 		defer live.Close()
 		_, err = live.Freeze(time.Minute, func() error {
-			if states := p.States(); states != "t" {
+			if states := p.States(); states != "S" {
 				return errors.New("its state in the freeze is " + states)
 			}
 			return nil

@@ -33,6 +33,9 @@ type proc struct {
 	hidesCalls  bool // it has no syscall file, as gVisor has none
 	usage       usage
 	mem         memFile
+	// helper makes all stops, and frozen is the threads during Freeze.
+	helper ptrace.Helper
+	frozen atomic.Pointer[[]ptrace.Thread]
 }
 
 // OpenLive opens a running process, given its number or that of one of its threads. It stops nothing.
@@ -150,6 +153,7 @@ func (p *proc) hasMemory(tid int) bool {
 }
 
 func (p *proc) close() error {
+	p.helper.Close()
 	p.mem.close()
 	return p.tasks.Close()
 }

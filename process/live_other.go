@@ -21,5 +21,8 @@ func List() ([]Summary, error) { return nil, errNotLinux }
 // Refresh reads the address space again.
 func (l *Live) Refresh() error { return errNotLinux }
 
+// Refusal says why the kernel does not let the caller trace a thread.
+func (l *Live) Refusal(int) error { return errNotLinux }
+
 // Freeze stops every thread while fn runs.
 func (l *Live) Freeze(time.Duration, func() error) (time.Duration, error) { return 0, errNotLinux }

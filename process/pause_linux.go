@@ -1,23 +1,20 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 )
 
-// together is how long stopped threads wait for the others. A thread must get a
-// processor to stop, which on an overloaded machine can take far longer.
-const together = 300 * time.Microsecond
-
-// pause stops threads in waves. It copies each wave, calls during with it, and lets it go.
+// pause stops threads in waves. It copies each wave, calls during with it, and
+// lets it go. A thread that has gone to sleep is copied where it is instead.
 func (p *proc) pause(looks []*look, plan *Plan, during func([]*look)) (time.Duration, error) {
 	// The space for the copies is touched now, so that the pause takes no page faults.
 	const mostRoom = 16 << 20
@@ -32,73 +29,105 @@ func (p *proc) pause(looks []*look, plan *Plan, during func([]*look)) (time.Dura
 	for i := 0; i < len(room); i += pageSize {
 		room[i] = 1
 	}
-	var refused []*look
-	pause, err := ptrace.Run(func(tracer *ptrace.Tracer) error {
-		var buffer [4096]byte
-		var wave []*look
-		var tracees []*ptrace.Tracee
-		held := map[*ptrace.Tracee]*look{}
-		for _, l := range looks {
-			// Since the first look, it may have gone to sleep in a call that a stop would end.
-			if l.Stack == nil && p.copyBlocked(l, buffer[:]) && l.Stack != nil && (plan.Stop == StopRunning || l.NoStop != "") {
-				wave = append(wave, l)
-				continue
-			}
-			tracee := seize(tracer, l.TID)
-			held[tracee], tracees = l, append(tracees, tracee)
-		}
-		deadline := time.Now().Add(plan.MaxPause)
-		tracer.Stop(tracees, min(together, plan.MaxPause))
-		for {
-			tracees = slices.DeleteFunc(tracees, func(tracee *ptrace.Tracee) bool {
-				switch l := held[tracee]; {
-				case tracee.Pending():
-					return false
-				case tracee.Err == nil:
-					p.copyStopped(l, tracee, &room)
-					wave = append(wave, l)
-				case errors.Is(tracee.Err, ptrace.ErrGone):
-					l.gone = true
-				default:
-					refused = append(refused, l)
-				}
-				delete(held, tracee)
-				return true
-			})
-			during(wave)
-			tracer.ReleaseStopped()
-			if wave = nil; len(tracees) == 0 || time.Now().After(deadline) {
-				break
-			}
-			tracer.Await(tracees, 1, time.Until(deadline))
-		}
-		for _, l := range held {
-			l.cannotStop(fmt.Sprintf("it did not stop within %v; %v allows it longer", plan.MaxPause, advice.MaxPause))
-		}
-		return nil
-	})
-	for _, l := range refused {
-		text, _ := p.readFile(l.TID, "stat", nil)
-		if s, ok := parseStat(text); !ok || s.state == Zombie {
-			l.gone = true
-			continue
-		}
+	if frozen := p.frozen.Load(); frozen != nil {
+		p.copyFrozen(looks, *frozen, &room)
+		during(looks)
+		return 0, nil
+	}
+	w := &waves{proc: p, plan: plan, during: during, room: room, waiting: map[int]*look{}}
+	for _, l := range looks {
+		w.waiting[l.TID] = l
+	}
+	var longest time.Duration
+	var err error
+	for again := true; again; again = errors.Is(err, ptrace.ErrLapsed) {
+		var pause time.Duration
+		pause, err = p.helper.Hold(p.target.PID, w.run)
+		longest = max(longest, pause)
+	}
+	p.warnOfInsideTracer()
+	for _, l := range w.waiting {
+		l.gone = errors.Is(err, ptrace.ErrGone)
+		l.cannotStop(fmt.Sprintf("it did not stop within %v; %v allows it longer", plan.MaxPause, advice.MaxPause))
+	}
+	for _, l := range w.refused {
 		refusal := p.explainRefusal(l.TID)
 		l.cannotStop(refusal.Error())
 		p.target.Warnf("%v", refusal)
 	}
-	return pause, err
+	if errors.Is(err, ptrace.ErrGone) {
+		err = nil
+	}
+	return longest, err
 }
 
-// seize outwaits another tracer that holds the thread only for a moment, as another sonde does.
-func seize(tracer *ptrace.Tracer, tid int) *ptrace.Tracee {
-	const attempts, wait = 5, 400 * time.Microsecond
-	tracee := tracer.Seize(tid)
-	for i := 1; i < attempts && errors.Is(tracee.Err, unix.EPERM); i++ {
-		time.Sleep(wait)
-		tracee = tracer.Seize(tid)
+// waves is a pause under way.
+type waves struct {
+	*proc
+	plan    *Plan
+	during  func([]*look)
+	room    []byte
+	waiting map[int]*look
+	refused []*look
+}
+
+// run takes a wave for good only once the next order has shown that it stood still while it was copied.
+func (w *waves) run(hold *ptrace.Hold) error {
+	var wave []*look
+	for deadline := time.Now().Add(w.plan.MaxPause); ; {
+		var threads []ptrace.Thread
+		var err error
+		last := len(w.waiting) == 0 || time.Now().After(deadline)
+		if last {
+			err = hold.Release()
+		} else {
+			threads, err = hold.Stop(slices.Sorted(maps.Keys(w.waiting)), w.plan.Stop == StopHarmless, time.Until(deadline))
+		}
+		if err != nil {
+			for _, l := range wave {
+				l.Stack, w.waiting[l.TID] = nil, l
+			}
+		}
+		if last || err != nil {
+			return err
+		}
+		if wave = w.copy(threads); len(wave) > 0 {
+			w.during(wave)
+		}
 	}
-	return tracee
+}
+
+func (w *waves) copy(threads []ptrace.Thread) (wave []*look) {
+	var buffer [4096]byte
+	for _, t := range threads {
+		l := w.waiting[t.TID]
+		switch {
+		case t.State == ptrace.Gone:
+			l.gone = true
+		case t.State == ptrace.Refused:
+			w.refused = append(w.refused, l)
+		case t.State != ptrace.Asleep:
+			w.copyStopped(l, t, &w.room)
+			wave = append(wave, l)
+		case w.hidesCalls:
+			l.spare(callHidden)
+			wave = append(wave, l)
+		default:
+			// What the first look copied is stale if the thread has run since.
+			if l.Stack = nil; !w.catchBlocked(l, buffer[:]) {
+				continue // it is awake again
+			}
+			wave = append(wave, l)
+		}
+		delete(w.waiting, t.TID)
+	}
+	return wave
+}
+
+func (p *proc) warnOfInsideTracer() {
+	if p.helper.Inside {
+		p.target.Warnf("%v", ptrace.ErrInside)
+	}
 }
 
 func (l *look) cannotStop(reason string) {
@@ -107,7 +136,7 @@ func (l *look) cannotStop(reason string) {
 	}
 }
 
-func (p *proc) copyStopped(l *look, tracee *ptrace.Tracee, room *[]byte) {
+func (p *proc) copyStopped(l *look, tracee ptrace.Thread, room *[]byte) {
 	asleep := *l.Thread
 	l.loadPRStatus(p.target.Arch, tracee.Regs)
 	// arm64's registers do not show the call, but the stop wound it back by one instruction.
@@ -144,58 +173,57 @@ func (p *proc) copyLinkedStacks(stack *stackMemory, regs *Regs, room *[]byte) {
 	}
 }
 
-// Freeze stops every thread while fn runs, and returns for how long. It is for
-// work that needs all of memory to stand still; stacks need only Capture. A
-// thread that has not stopped after the patience (0 for the default) is an error,
-// unless it is in uninterruptible sleep, from which it cannot return to user code.
+// Freeze keeps every thread from running while fn does, and returns for how long.
+// It is for work that needs all of memory to stand still; stacks need only
+// Capture. A thread that sleeps in a system call is left there, and is held only
+// if the call returns; the kernel can still fill the buffer of such a call. A
+// thread that cannot be held within the patience (0 for the default) is an error.
+//
+// If the calling process is suspended meanwhile, the threads are let go at once, and Freeze fails.
 func (l *Live) Freeze(patience time.Duration, fn func() error) (time.Duration, error) {
-	return ptrace.Run(func(tracer *ptrace.Tracer) error {
-		if _, err := l.StopAll(tracer, patience); err != nil {
+	p := l.proc
+	pause, err := p.helper.Hold(l.PID, func(hold *ptrace.Hold) error {
+		threads, err := hold.All(cmp.Or(max(patience, 0), DefaultMaxPause), false)
+		switch {
+		case err != nil:
 			return err
+		case len(threads) == 0:
+			return ptrace.ErrGone
+		case threads[0].State == ptrace.Refused:
+			return p.explainRefusal(threads[0].TID)
 		}
-		return fn()
+		p.frozen.Store(&threads)
+		defer p.frozen.Store(nil)
+		err = fn()
+		return cmp.Or(hold.Release(), err) // a torn read explains whatever fn made of it
 	})
+	p.warnOfInsideTracer()
+	switch {
+	case errors.Is(err, ptrace.ErrGone):
+		err = p.explainEmpty()
+	case errors.Is(err, ptrace.ErrLapsed):
+		err = advice.Errorf("%w before all of it was read; try again", err)
+	}
+	return pause, err
 }
 
-// StopAll stops every thread, those that start meanwhile too, as Freeze does.
-// A result with Err set is a thread in uninterruptible sleep. It serves sonde's own probes.
-func (l *Live) StopAll(tracer *ptrace.Tracer, patience time.Duration) ([]*ptrace.Tracee, error) {
-	if patience <= 0 {
-		patience = DefaultMaxPause
-	}
-	p := l.proc
-	var held []*ptrace.Tracee
-	for seen := map[int]bool{}; ; {
-		tids, _ := p.tids()
-		var fresh []*ptrace.Tracee
-		for _, tid := range tids {
-			if !seen[tid] {
-				seen[tid], fresh = true, append(fresh, seize(tracer, tid))
-			}
-		}
-		if len(fresh) == 0 {
-			break
-		}
-		tracer.Stop(fresh, patience)
-		for _, tracee := range fresh {
-			if tracee.Err == nil {
-				held = append(held, tracee)
-				continue
-			}
-			text, _ := p.readFile(tracee.TID, "stat", nil)
-			switch s, ok := parseStat(text); {
-			case !ok || s.state == Zombie || errors.Is(tracee.Err, ptrace.ErrGone):
-			case !errors.Is(tracee.Err, ptrace.ErrTimeout):
-				return nil, p.explainRefusal(tracee.TID)
-			case s.state == Uninterruptible:
-				held = append(held, tracee)
-			default:
-				return nil, advice.Errorf("thread %d of process %d did not stop within %v; try again", tracee.TID, l.PID, patience)
-			}
+// copyFrozen serves a capture within Freeze, from what is known of the threads already.
+func (p *proc) copyFrozen(looks []*look, threads []ptrace.Thread, room *[]byte) {
+	for _, l := range looks {
+		i := slices.IndexFunc(threads, func(t ptrace.Thread) bool { return t.TID == l.TID })
+		switch {
+		case i >= 0 && threads[i].Regs != nil:
+			p.copyStopped(l, threads[i], room)
+		case l.Stack != nil:
+		case i >= 0 && threads[i].State == ptrace.Asleep: // its call has returned, and it has got no further
+			l.Regs, l.PC = Regs{}, Addr(threads[i].PC)
+			l.Regs.Set(p.target.Arch.SP, threads[i].SP)
+			l.Stack = p.copyStack(l, stoppedStackBytes, room)
+		default:
+			l.cannotStop("it is in uninterruptible sleep")
 		}
 	}
-	if len(held) == 0 {
-		return nil, p.explainEmpty()
-	}
-	return held, nil
 }
+
+// Refusal says why the kernel does not let the caller trace a thread, and what to do about it.
+func (l *Live) Refusal(tid int) error { return l.proc.explainRefusal(tid) }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/ptrace"
 )
 
 // This file says why a process cannot be read, and what to do about it.
@@ -100,5 +101,8 @@ func tracerOf(status []byte) string {
 	}
 	tracer, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", tid))
 	name := strings.Join(statusField(append([]byte("\n"), tracer...), "Name"), " ")
+	if ptrace.IsHelper(tid) {
+		name = "the helper of another sonde"
+	}
 	return fmt.Sprintf("%s (%d)", name, max(statusNumber(tracer, "Tgid"), 0))
 }

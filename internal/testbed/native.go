@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -47,6 +48,15 @@ func (p *Program) States() (states string) {
 		}
 	}
 	return states
+}
+
+// Traced reports whether any thread has a tracer.
+func (p *Program) Traced() bool {
+	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.PID))
+	return slices.ContainsFunc(files, func(file string) bool {
+		status, err := os.ReadFile(file)
+		return err == nil && !strings.Contains(string(status), "TracerPid:\t0\n")
+	})
 }
 
 // Settle waits until every thread has been asleep in a few looks in a row.

@@ -140,6 +140,9 @@ func (s Shared) WantNoStacks() {
 	}
 }
 
+// WaitUntilOffset is where the counters keep what WaitUntil sets. Zero lets every call go.
+const WaitUntilOffset = stacksUntil
+
 // WaitUntil sets the tick of the time-stamp counter at which waiting calls give up.
 func (s Shared) WaitUntil(tick uint64) { s.word(stacksUntil).Store(tick) }
 

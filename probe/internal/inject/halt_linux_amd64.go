@@ -6,9 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
@@ -19,104 +18,129 @@ import (
 
 // The words of user_regs_struct that are not general registers.
 const (
-	wordOrigRAX = 15
-	WordPC      = 16
-	WordFlags   = 18
-	WordSP      = 19
-	WordFSBase  = 21
+	WordPC     = 16
+	WordFlags  = 18
+	WordSP     = 19
+	WordFSBase = 21
 )
 
-// Word returns the index of a register in a Tracee's Regs.
+// Word returns the index of a register in a thread's Regs.
 func Word(r x86.Reg) int { return int(arch.AMD64.PRStatus.Regs[r.DWARF()]) }
 
 // errBusy is wrapped by errors that are likely to pass once the process has run for a moment.
 var errBusy = errors.New("the process is busy")
 
-// A Halt is a process with every thread stopped.
+// A Halt is a process in which no thread can run user code. Changes to it are
+// gathered, and made all at once by the tracer, which suspending sonde does not stop halfway.
 type Halt struct {
 	Live    *process.Live
-	Threads []*ptrace.Tracee
+	Threads []ptrace.Thread
 
+	hold   *ptrace.Hold
 	memory *os.File
+	edits  []ptrace.Edit
 	caller *caller
 }
 
-// Do stops a process, calls fn, and lets it go, and returns for how long it
-// stood still. It starts over, for as long as patience lasts, after errBusy.
-func Do(live *process.Live, patience time.Duration, fn func(*Halt) error) (longest time.Duration, err error) {
+// Do halts a process, calls fn, and lets it go, and returns for how long it stood still.
+// It starts over after errBusy, for as long as patience lasts, and if sonde was suspended meanwhile.
+func Do(live *process.Live, helper *ptrace.Helper, patience time.Duration, fn func(*Halt) error) (longest time.Duration, err error) {
 	start := time.Now()
 	for wait := 200 * time.Microsecond; ; wait = min(2*wait, 100*time.Millisecond) {
-		pause, err := ptrace.Run(func(tracer *ptrace.Tracer) error {
-			threads, err := live.StopAll(tracer, 0)
+		pause, err := helper.Hold(live.PID, func(hold *ptrace.Hold) error {
+			err := halt(live, hold, fn)
 			if err != nil {
-				// Another tracer may hold it for a moment, or a thread may be starved.
-				if live.Refresh() == nil {
-					err = busyError{err}
-				}
-				return err
+				return cmp.Or(hold.Release(), err)
 			}
-			for _, t := range threads {
-				if t.Err != nil { // its registers cannot be had, so it may be anywhere
-					return busyError{advice.Errorf("thread %d is in uninterruptible sleep; try again later", t.TID)}
-				}
-			}
-			return with(live, threads, fn)
+			return nil
 		})
 		longest = max(longest, pause)
-		if !errors.Is(err, errBusy) || time.Since(start) > patience {
+		switch {
+		case errors.Is(err, ptrace.ErrLapsed):
+			start = time.Now()
+			continue
+		case errors.Is(err, ptrace.ErrGone):
+			return longest, cmp.Or(live.Refresh(), err)
+		case !errors.Is(err, errBusy) && !errors.Is(err, ptrace.ErrTaken) || time.Since(start) > patience:
 			return longest, err
 		}
 		time.Sleep(wait)
 	}
 }
 
+func halt(live *process.Live, hold *ptrace.Hold, fn func(*Halt) error) error {
+	switch threads, err := hold.All(process.DefaultMaxPause, true); {
+	case err != nil: // a thread may be starved
+		return Busy(err)
+	case len(threads) == 0:
+		return ptrace.ErrGone
+	case threads[0].State == ptrace.Refused: // another tracer may hold it for a moment
+		return Busy(live.Refusal(threads[0].TID))
+	default:
+		return with(live, hold, threads, fn)
+	}
+}
+
 type busyError struct{ error }
 
 func (busyError) Is(target error) bool { return target == errBusy }
+func (e busyError) Unwrap() error      { return e.error }
 
 // Busy marks an error as errBusy without changing its text.
 func Busy(err error) error { return busyError{err} }
 
-// with calls fn for a process whose threads are already stopped.
-func with(live *process.Live, threads []*ptrace.Tracee, fn func(*Halt) error) (err error) {
-	h := &Halt{Live: live, Threads: threads}
-	if h.memory, err = os.OpenFile(h.Path("mem"), os.O_RDWR, 0); err != nil {
-		return fmt.Errorf("cannot write to process %d: %w", live.PID, err)
+// with calls fn for a process whose threads are already held.
+func with(live *process.Live, hold *ptrace.Hold, threads []ptrace.Thread, fn func(*Halt) error) (err error) {
+	h := &Halt{Live: live, Threads: threads, hold: hold}
+	if h.memory, err = os.Open(h.Path("mem")); err != nil {
+		return fmt.Errorf("cannot read process %d: %w", live.PID, err)
 	}
 	defer h.memory.Close()
 	return h.Step(fn)
 }
 
-// Step calls fn, and then gives back any thread that it borrowed for a Call.
-func (h *Halt) Step(fn func(*Halt) error) (err error) {
-	defer func() { err = cmp.Or(err, h.endCalls()) }()
-	return fn(h)
+// Step calls fn, and makes the changes that it has asked for unless it fails.
+func (h *Halt) Step(fn func(*Halt) error) error {
+	if err := fn(h); err != nil {
+		return err
+	}
+	return h.Commit()
+}
+
+// Commit makes the changes that have been asked for, in order.
+func (h *Halt) Commit() error {
+	edits := h.edits
+	if h.edits = nil; len(edits) == 0 {
+		return nil
+	}
+	return h.hold.Edit(edits)
 }
 
 // Path names a file of the process in /proc, by a thread that is alive.
 func (h *Halt) Path(name string) string { return fmt.Sprintf("/proc/%d/%s", h.Threads[0].TID, name) }
 
-// Read reads memory, whatever its protection.
+// Read reads memory, whatever its protection, as of the last Commit.
 func (h *Halt) Read(p []byte, addr uint64) error {
 	_, err := h.memory.ReadAt(p, int64(addr))
+	h.hold.Uncover(addr, p)
 	return err
 }
 
-// Write writes memory, whatever its protection. Each page is written whole or not at all.
-func (h *Halt) Write(p []byte, addr uint64) error {
-	if _, err := h.memory.WriteAt(p, int64(addr)); err != nil {
-		if errors.Is(err, unix.EIO) {
-			err = errors.New("the mapping is shared, or the kernel forbids writing to code (proc_mem.force_override)")
-		}
-		return fmt.Errorf("cannot write to %#x in process %d: %w", addr, h.Live.PID, err)
-	}
-	return nil
+// Write asks for a change to memory, whatever its protection. Each page is written whole or not at all.
+func (h *Halt) Write(p []byte, addr uint64) {
+	h.edits = append(h.edits, ptrace.Edit{Addr: addr, Data: slices.Clone(p)})
 }
 
-// Move makes a thread go on from another instruction.
-func Move(t *ptrace.Tracee, pc uint64) error {
-	t.SetWord(WordPC, pc)
-	return t.StoreRegs()
+// Move asks for a thread to go on from another instruction, with any other changes to its Regs.
+func (h *Halt) Move(t *ptrace.Thread, pc uint64) error {
+	if t.State != ptrace.Stopped {
+		return Busy(advice.Errorf("thread %d is in a system call that returns into code which sonde has to change; try again", t.TID))
+	}
+	t.PC = pc
+	t.Regs.SetWord(WordPC, pc)
+	t.SP = t.Regs.SP()
+	h.edits = append(h.edits, ptrace.Edit{TID: t.TID, Data: slices.Clone(t.Regs)})
+	return nil
 }
 
 // An Interruption is the place to which a signal handler will return.
@@ -143,7 +167,7 @@ func (h *Halt) Interruptions() []Interruption {
 	var buffer []byte
 	for _, t := range h.Threads {
 		// A handler on an alternate stack leads to another stack.
-		stacks := []uint64{t.Word(WordSP)}
+		stacks := []uint64{t.SP}
 		for i := 0; i < min(len(stacks), mostNests); i++ {
 			start := stacks[i]&^15 - 8 // frames are aligned as for a call
 			size := uint64(mostDepth)
@@ -171,6 +195,6 @@ func (h *Halt) Interruptions() []Interruption {
 }
 
 // Redirect makes a signal handler return to another instruction.
-func (h *Halt) Redirect(i Interruption, pc uint64) error {
-	return h.Write(binary.LittleEndian.AppendUint64(nil, pc), i.Where)
+func (h *Halt) Redirect(i Interruption, pc uint64) {
+	h.Write(binary.LittleEndian.AppendUint64(nil, pc), i.Where)
 }

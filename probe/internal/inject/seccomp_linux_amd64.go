@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/ptrace"
 )
 
 // A Filter is the seccomp programs of a thread.
@@ -22,28 +23,23 @@ func Status(tid int, field string) string {
 	return strings.TrimSpace(value)
 }
 
-// readFilter reads the filters of a stopped thread.
-func readFilter(tid int) (*Filter, error) {
-	f := new(Filter)
-	switch Status(tid, "Seccomp") {
-	case "", "0":
-		return f, nil
-	case "1":
+func filterOf(thread *ptrace.Caller) (*Filter, error) {
+	switch {
+	case Status(thread.TID, "Seccomp") == "1":
 		return nil, errors.New("it is in seccomp's strict mode, where the system calls that sonde would have it make are fatal")
+	case !thread.AllFilters && (len(thread.Filters) > 0 || !sharesOurFilter(thread.TID)):
+		return nil, errors.New("it has a seccomp filter, which might kill it for the system calls that sonde would have it make; " +
+			"to read the filter sonde needs CAP_SYS_ADMIN, and no filter of its own")
 	}
-	for index := uintptr(0); ; index++ {
-		program := make([]unix.SockFilter, unix.BPF_MAXINSNS)
-		n, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SECCOMP_GET_FILTER, uintptr(tid), index, uintptr(unsafe.Pointer(&program[0])), 0, 0)
-		switch {
-		case errno == 0:
-			f.programs = append(f.programs, program[:n])
-		case errno == unix.ENOENT, index == 0 && sharesOurFilter(tid):
-			return f, nil
-		default:
-			return nil, errors.New("it has a seccomp filter, which might kill it for the system calls that sonde would have it make; " +
-				"to read the filter sonde needs CAP_SYS_ADMIN, and no filter of its own")
+	f := new(Filter)
+	for _, data := range thread.Filters {
+		program := make([]unix.SockFilter, len(data)/unix.SizeofSockFilter)
+		if _, err := binary.Decode(data, binary.LittleEndian, program); err != nil {
+			return nil, err
 		}
+		f.programs = append(f.programs, program)
 	}
+	return f, nil
 }
 
 // sharesOurFilter reports whether a thread is in sonde's container with as many

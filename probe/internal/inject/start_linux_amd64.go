@@ -18,28 +18,16 @@ import (
 // their code or its own has run. If fn fails, the command is killed, never
 // having begun. The result is open even then, if the command could be started.
 func Start(cmd *exec.Cmd, fn func(*Halt) error) (live *process.Live, err error) {
-	_, err = ptrace.Run(func(tracer *ptrace.Tracer) (err error) {
-		thread, err := tracer.Start(cmd)
-		if cmd.Process == nil {
+	err = ptrace.Start(cmd, func(command *ptrace.Command) (err error) {
+		if live, err = process.OpenLive(cmd.Process.Pid); err != nil {
 			return err
 		}
-		defer func() {
-			if err != nil {
-				_ = cmd.Process.Kill()
-			}
-		}()
-		if err != nil {
-			return err
-		}
-		if live, err = process.OpenLive(thread.TID); err != nil {
-			return err
-		}
-		if err := runLoader(live, thread); errors.Is(err, ptrace.ErrGone) {
+		if err := runLoader(live, command); errors.Is(err, ptrace.ErrGone) {
 			return fmt.Errorf("%s exited while it was being loaded", cmd.Path)
 		} else if err != nil {
 			return err
 		}
-		return with(live, []*ptrace.Tracee{thread}, fn)
+		return with(live, command.Hold, []ptrace.Thread{command.Thread()}, fn)
 	})
 	if err != nil && cmd.Process != nil {
 		_ = cmd.Wait()
@@ -50,8 +38,8 @@ func Start(cmd *exec.Cmd, fn func(*Halt) error) (live *process.Live, err error) 
 // runLoader follows the dynamic loader by its system calls. It maps every library,
 // and then relocates and protects each in turn, as a rule the C library first.
 // Constructors run after that.
-func runLoader(live *process.Live, t *ptrace.Tracee) error {
-	loader := live.ModuleAt(process.Addr(t.Word(WordPC)))
+func runLoader(live *process.Live, t *ptrace.Command) error {
+	loader := live.ModuleAt(process.Addr(t.Thread().PC))
 	if loader == nil || loader.Path == live.Exe && !isLoader(loader) {
 		return nil // a static program
 	}
@@ -59,8 +47,8 @@ func runLoader(live *process.Live, t *ptrace.Tracee) error {
 		if err := t.NextSyscall(); err != nil {
 			return err
 		}
-		number, protection := t.Word(wordOrigRAX), t.Word(Word(x86.RDX))
-		late := !loader.Contains(process.Addr(t.Word(WordPC)))
+		number, protection := t.Thread().Regs.Word(ptrace.WordOrigRAX), t.Thread().Regs.Word(Word(x86.RDX))
+		late := !loader.Contains(process.Addr(t.Thread().PC))
 		switch number {
 		case unix.SYS_CLONE, unix.SYS_CLONE3, unix.SYS_FORK, unix.SYS_VFORK, unix.SYS_EXECVE, unix.SYS_IOCTL:
 			late = true // musl's loader is also its C library

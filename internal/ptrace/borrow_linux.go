@@ -1,0 +1,261 @@
+package ptrace
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/process/arch"
+)
+
+// This file has a thread of an x86-64 process make system calls for sonde. It makes them in a stub:
+//
+//	syscall                    the one that sonde asks for
+//	rt_sigprocmask             back to the thread's own mask
+//	movabs ...                 back to its own registers
+//	jmp                        back to its own code
+//
+// The tracer stops it after the first line and puts everything back itself. The
+// rest runs only if the tracer is killed. It uses no stack and changes no flag.
+
+// The stub's layout.
+const (
+	stubPC     = 128
+	StubMask   = 136
+	StubString = 144
+	stubMagic  = 184
+	StubSize   = 192
+	// StubMagic ends a stub.
+	StubMagic = "sonde\x00\x00\x01"
+)
+
+// A loan is the thread that makes a hold's calls.
+type loan struct {
+	thread *tracee
+	stub   uint64
+	// closing are the descriptors that the calls have opened.
+	closing []Call
+}
+
+// borrow picks the thread. If all sleep in calls that a stop would harm, it waits for one to return.
+func (tr *tracer) borrow(patience time.Duration) (*tracee, error) {
+	var waiting *tracee
+	for start := time.Now(); time.Since(start) < patience || waiting != nil && time.Since(start) < stepPatience; nap(start) {
+		for _, t := range tr.traced {
+			t.poll()
+		}
+		i := slices.IndexFunc(tr.traced, func(t *tracee) bool { return t.state == stopped && t.signal == 0 })
+		if i < 0 {
+			i = slices.IndexFunc(tr.traced, func(t *tracee) bool { return t.state == stopped })
+		}
+		switch {
+		case i >= 0:
+			tr.loan.thread = tr.traced[i]
+			return tr.loan.thread, tr.loan.thread.checkDispatch()
+		case tr.ownerAway():
+			return nil, ErrLapsed
+		case !slices.ContainsFunc(tr.traced, func(t *tracee) bool { return t.state != dead && t.state != free }):
+			return nil, ErrGone
+		case waiting == nil || waiting.state != interrupted:
+			tr.began = time.Now() // no thread has been kept waiting
+			if waiting = tr.wakeable(); waiting != nil {
+				waiting.interrupt()
+			}
+		}
+	}
+	where := "a call"
+	if i := slices.IndexFunc(tr.traced, func(t *tracee) bool { return t.wasGated }); i >= 0 {
+		where = tr.traced[i].asleep.String()
+	}
+	return nil, advice.Errorf("sonde needs one thread of process %d to make system calls, but for %v each has waited in a call that a stop could end early, such as %s with a timeout or half done; try again while the process is active",
+		tr.pid, patience, where)
+}
+
+func (tr *tracer) wakeable() *tracee {
+	for _, t := range tr.traced {
+		if t.state == seized && (t.spins() || t.look().mayWake()) {
+			return t
+		}
+	}
+	return nil
+}
+
+func (tr *tracer) dispatchError() error {
+	return fmt.Errorf("process %d uses syscall user dispatch, as Wine does, which would turn the system calls that sonde has it make into SIGSYS", tr.pid)
+}
+
+// checkDispatch needs Linux 6.4. Before that, makeCall finds out.
+func (t *tracee) checkDispatch() error {
+	var config struct{ mode, _, _, _ uint64 }
+	if t.request(unix.PTRACE_GET_SYSCALL_USER_DISPATCH_CONFIG, unsafe.Sizeof(config), unsafe.Pointer(&config)) == nil && config.mode != 0 {
+		return t.tracer.dispatchError()
+	}
+	return nil
+}
+
+// filters reads a stopped thread's seccomp programs, as far as the tracer may.
+func (t *tracee) filters() (programs [][]byte, whole bool) {
+	if field(t.read("status"), "Seccomp") != "2" {
+		return nil, true
+	}
+	for {
+		program := make([]byte, unix.BPF_MAXINSNS*unix.SizeofSockFilter)
+		var n uintptr
+		var errno unix.Errno
+		t.watcher.do(func() {
+			n, _, errno = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SECCOMP_GET_FILTER, uintptr(t.tid), uintptr(len(programs)), uintptr(unsafe.Pointer(&program[0])), 0, 0)
+		})
+		if errno != 0 {
+			return programs, errno == unix.ENOENT
+		}
+		programs = append(programs, program[:n*unix.SizeofSockFilter])
+	}
+}
+
+// makeCalls makes calls until one fails, and gives the thread back as it was.
+func (tr *tracer) makeCalls(calls []Call) (results []uint64, err error) {
+	t, stub := tr.loan.thread, tr.loan.stub
+	if t == nil || t.state != stopped {
+		return nil, ErrGone
+	}
+	var mask uint64
+	if err := cmp.Or(t.abortRestartableSequence(), t.request(unix.PTRACE_GETSIGMASK, 8, unsafe.Pointer(&mask)), tr.write(stub, stubFor(t.regs, mask))); err != nil {
+		return nil, err
+	}
+	t.watcher.do(func() {
+		for _, c := range calls {
+			var result uint64
+			if result, err = t.makeCall(c, stub); err != nil {
+				break
+			}
+			if results = append(results, result); c.Opens {
+				tr.loan.closing = append(tr.loan.closing, Call{Number: unix.SYS_CLOSE, Args: [6]uint64{result}})
+			}
+		}
+		// A thread that is stuck finds its own way back through the stub.
+		if t.state == stopped {
+			err = cmp.Or(err, t.giveBack(mask, stub))
+		}
+	})
+	return results, err
+}
+
+func (t *tracee) makeCall(c Call, stub uint64) (uint64, error) {
+	if c.String != "" {
+		if err := t.write(stub+StubString, append([]byte(c.String), 0)); err != nil {
+			return 0, err
+		}
+	}
+	regs := slices.Clone(t.regs)
+	regs.setCall(int(c.Number), c.Args)
+	regs.SetWord(arch.AMD64.PRStatus.PC, stub)
+	// A blocked SIGSYS would lose its handler if syscall user dispatch raised it.
+	blocked := ^signalBit(unix.SIGSYS)
+	err := cmp.Or(t.store(regs), t.request(unix.PTRACE_SETSIGMASK, 8, unsafe.Pointer(&blocked)))
+	const sysUserDispatch = 2
+	for stops := 0; stops < 2 && err == nil; stops++ { // in, and out
+		err = t.runUntil(unix.PTRACE_SYSCALL, stepPatience, func(s stop) bool { return s.atSyscall() || t.signal == unix.SIGSYS && s == sysUserDispatch })
+		if t.signal == unix.SIGSYS {
+			t.signal = 0
+			return 0, t.tracer.dispatchError()
+		}
+	}
+	if err == nil {
+		regs, err = t.load()
+	}
+	const mostErrno = 4095
+	result := regs.Word(resultWord())
+	if err == nil && -result-1 < mostErrno {
+		err = unix.Errno(-result)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("process %d: %s: %w", t.tracer.pid, c.Name(), err)
+	}
+	return result, nil
+}
+
+func (t *tracee) giveBack(mask, stub uint64) error {
+	// Only from a stop like the first is an interrupted call restarted. A command from Start is not seized, and has none.
+	err := t.command(unix.PTRACE_INTERRUPT, 0)
+	if err == nil {
+		err = t.runUntil(unix.PTRACE_CONT, stepPatience, func(s stop) bool { return s.event() == unix.PTRACE_EVENT_STOP })
+	}
+	if err != nil && !errors.Is(err, unix.EIO) {
+		return err
+	}
+	if err := cmp.Or(t.request(unix.PTRACE_SETSIGMASK, 8, unsafe.Pointer(&mask)), t.store(t.regs)); err != nil {
+		return err
+	}
+	return t.write(stub, make([]byte, StubSize))
+}
+
+func (tr *tracer) endLoan() {
+	if len(tr.loan.closing) > 0 {
+		_, _ = tr.makeCalls(tr.loan.closing) // it fails only if the thread is gone or stuck
+	}
+	tr.loan = loan{}
+}
+
+func stubFor(regs Regs, mask uint64) []byte {
+	le, regs := binary.LittleEndian, slices.Clone(regs)
+	// Do what the kernel would have done about a call that the stop interrupted.
+	const syscallLen, sysRestartSyscall, sysRTSigprocmask = 2, 219, 14
+	pc := regs.PC()
+	switch result := int64(regs.Get(arch.RAX)); {
+	case int32(regs.Word(WordOrigRAX)) < 0:
+	case restartUnlessHandled <= result && result <= restartSys:
+		pc -= syscallLen
+		regs.set(arch.RAX, regs.Word(WordOrigRAX))
+	case result == restartBlock:
+		pc -= syscallLen
+		regs.set(arch.RAX, sysRestartSyscall)
+	}
+
+	code := []byte{
+		0x0f, 0x05, // syscall
+		0xb8, sysRTSigprocmask, 0, 0, 0, // mov to eax
+		0xbf, unix.SIG_SETMASK, 0, 0, 0, // mov to edi
+		0xba, 0, 0, 0, 0, // mov to edx
+		0x41, 0xba, 8, 0, 0, 0, // mov to r10d
+		0x48, 0x8d, 0x35, // lea to rsi
+	}
+	code = append(le.AppendUint32(code, uint32(StubMask-len(code)-4)), 0x0f, 0x05)
+	encodings := [...]byte{arch.RAX: 0, arch.RCX: 1, arch.RDX: 2, arch.RSI: 6, arch.RDI: 7, arch.R8: 8, arch.R9: 9, arch.R10: 10, arch.R11: 11}
+	for _, reg := range append(arch.AMD64.SyscallArgs[:], arch.RCX, arch.R11, arch.RAX) {
+		code = le.AppendUint64(append(code, 0x48|encodings[reg]>>3, 0xb8|encodings[reg]&7), regs.Get(reg)) // movabs
+	}
+	code = le.AppendUint32(append(code, 0xff, 0x25), uint32(stubPC-len(code)-6)) // jmp through RIP
+
+	stub := make([]byte, StubSize)
+	copy(stub, code)
+	le.PutUint64(stub[stubPC:], pc)
+	le.PutUint64(stub[StubMask:], mask)
+	copy(stub[stubMagic:], StubMagic)
+	return stub
+}
+
+// abortRestartableSequence does for a thread stopped in an rseq critical section
+// what the kernel would do on resuming it there, and will not once it has run elsewhere.
+func (t *tracee) abortRestartableSequence() error {
+	var config struct {
+		area uint64
+		_    [4]uint32
+	}
+	if t.request(unix.PTRACE_GET_RSEQ_CONFIGURATION, unsafe.Sizeof(config), unsafe.Pointer(&config)) != nil || config.area == 0 {
+		return nil //nolint:nilerr // a kernel before 5.13 cannot tell
+	}
+	section := t.words(t.words(config.area+8, 1)[0], 4)
+	start, length, abort := section[1], section[2], section[3]
+	if t.regs.PC()-start >= length {
+		return nil
+	}
+	t.regs.SetWord(arch.AMD64.PRStatus.PC, abort)
+	return t.store(t.regs)
+}

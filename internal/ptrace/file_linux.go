@@ -1,0 +1,116 @@
+package ptrace
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// A file is what decides how a call on a descriptor waits. What cannot be found out is zero.
+type file struct {
+	kind   fileKind
+	blocks bool
+	// least is how many bytes a read waits for.
+	least uint64
+	// untimed says that a read has no timeout.
+	untimed bool
+}
+
+type fileKind int
+
+const (
+	other fileKind = iota
+	regular
+	pipe
+	stream // a socket of bytes, not of messages
+	terminal
+	endless // /dev/zero, /dev/full, /dev/random and /dev/urandom
+)
+
+func (t *tracee) describe(fd int) *file {
+	f, path := new(file), fmt.Sprintf("/proc/%d/fd/%d", t.tid, fd)
+	var stat unix.Stat_t
+	flags, err := strconv.ParseUint(field(t.read("fdinfo/"+strconv.Itoa(fd)), "flags"), 8, 32)
+	if err != nil || unix.Stat(path, &stat) != nil {
+		return f
+	}
+	f.blocks = flags&unix.O_NONBLOCK == 0
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFIFO:
+		f.kind, f.least, f.untimed = pipe, 1, true
+	case unix.S_IFSOCK:
+		f.describeSocket(path)
+		t.withCopy(fd, f.askSocket)
+	case unix.S_IFCHR:
+		if f.describeDevice(uint64(stat.Rdev)); f.kind == terminal { //nolint:unconvert // it is narrower on some architectures
+			t.withCopy(fd, f.askTerminal)
+		}
+	default:
+		switch link, _ := os.Readlink(path); link {
+		case "anon_inode:[eventfd]", "anon_inode:[timerfd]", "anon_inode:[signalfd]", "anon_inode:inotify":
+			f.least, f.untimed = 1, true
+		default:
+			f.kind = regular
+		}
+	}
+	return f
+}
+
+// withCopy calls fn with a copy of a descriptor. That takes Linux 5.6, and a container may forbid it.
+func (t *tracee) withCopy(fd int, fn func(fd int)) {
+	process, err := unix.PidfdOpen(t.tracer.pid, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(process)
+	if fd, err = unix.PidfdGetfd(process, fd, 0); err == nil {
+		defer unix.Close(fd)
+		fn(fd)
+	}
+}
+
+// describeSocket tells a stream by its protocol's name, for when there is no copy to ask.
+func (f *file) describeSocket(path string) {
+	var name [32]byte
+	_, _ = unix.Getxattr(path, "system.sockprotoname", name[:])
+	switch unix.ByteSliceToString(name[:]) {
+	case "TCP", "TCPv6", "MPTCP", "MPTCPv6", "UNIX-STREAM":
+		f.kind = stream
+	}
+}
+
+func (f *file) askSocket(fd int) {
+	f.least = 1
+	if kind, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE); kind == unix.SOCK_STREAM {
+		least, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT)
+		f.kind, f.least = stream, uint64(least)
+	}
+	timeout, err := unix.GetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO)
+	f.untimed = err == nil && *timeout == unix.Timeval{}
+}
+
+// describeDevice goes by the numbers in the kernel's Documentation/admin-guide/devices.txt.
+func (f *file) describeDevice(device uint64) {
+	const memory, tty, ttyAux, firstPTS, lastPTS, acm, usbSerial, lowDensitySerial = 1, 4, 5, 136, 143, 166, 188, 204
+	const zero, full, urandom = 5, 7, 9
+	switch major, minor := unix.Major(device), unix.Minor(device); {
+	case major == memory && (minor == zero || full <= minor && minor <= urandom):
+		f.kind, f.least = endless, everything
+	case major == tty, major == ttyAux && minor <= 2, firstPTS <= major && major <= lastPTS, major == acm, major == usbSerial, major == lowDensitySerial:
+		f.kind = terminal
+	}
+}
+
+func (f *file) askTerminal(fd int) {
+	_, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+	isMaster := err == nil // which is always raw, and answers with the other side's settings
+	switch mode, err := unix.IoctlGetTermios(fd, unix.TCGETS); {
+	case err != nil:
+	case isMaster, mode.Lflag&unix.ICANON != 0:
+		f.least, f.untimed = 1, true
+	case mode.Cc[unix.VTIME] == 0, mode.Cc[unix.VMIN] == 1: // VTIME then runs only from the first byte
+		f.least, f.untimed = uint64(mode.Cc[unix.VMIN]), true
+	}
+}

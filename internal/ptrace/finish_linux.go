@@ -1,0 +1,200 @@
+package ptrace
+
+import (
+	"encoding/binary"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/process/arch"
+)
+
+// This file makes a thread finish a call that a stop has cut. The thread runs
+// from system call to system call, and none of its own code until it has the result.
+
+// The kernel's own results for a call that is to be made again (include/linux/errno.h).
+const restartSys, restartUnlessHandled, restartBlock = -512, -514, -516
+
+func wasInterrupted(result int64) bool {
+	return result == -int64(unix.EINTR) || restartBlock <= result && result <= restartSys
+}
+
+// findCut looks at the call, if any, that a thread has been stopped on its way out of.
+func (t *tracee) findCut() {
+	c := t.lastCall()
+	switch {
+	case c == nil:
+	case c.next() != nil:
+		t.cut = c
+	case c.result == -int64(unix.EINTR) && mayRepeat(c.name()):
+		t.undoEINTR(c)
+	}
+}
+
+func (t *tracee) lastCall() *call {
+	host := Host()
+	c := &call{thread: t, result: int64(t.regs.Word(resultWord())), scratch: (t.regs.SP() - host.RedZone - 8*scratchWords) &^ 15}
+	for i, reg := range host.SyscallArgs {
+		c.args[i] = t.regs.Get(reg)
+	}
+	// The check of the instruction also rules out x86's 32-bit calls, whose numbers differ.
+	instruction := syscallInstruction()
+	before := make([]byte, len(instruction))
+	if host == arch.AMD64 {
+		c.number = int(int32(t.regs.Word(WordOrigRAX)))
+	}
+	if c.number < 0 || t.tracer.read(t.regs.PC()-uint64(len(before)), before) != nil || string(before) != instruction {
+		return nil
+	}
+	if host == arch.ARM64 && (t.wasGated && t.signal == 0 || !t.recallARM64(c)) {
+		return nil
+	}
+	return c
+}
+
+// recallARM64 recovers the first argument, which the result has overwritten. The
+// kernel keeps a copy, and shows it in /proc for as long as the call's number is set.
+func (t *tracee) recallARM64(c *call) bool {
+	const ntSystemCall, x8 = 0x404, 8
+	c.number = int(int32(t.regs.Get(x8)))
+	setNumber := func(number int) error {
+		return t.regset(unix.PTRACE_SETREGSET, ntSystemCall, binary.LittleEndian.AppendUint32(nil, uint32(number)))
+	}
+	if setNumber(c.number) != nil {
+		return false
+	}
+	shown := t.look().call
+	if setNumber(-1) != nil || shown == nil {
+		return false
+	}
+	c.args[0] = shown.args[0]
+	return true
+}
+
+// undoEINTR has the call made again, unless a real signal would have ended it anyway.
+func (t *tracee) undoEINTR(c *call) {
+	switch {
+	case Host() == arch.AMD64:
+		result := int64(restartUnlessHandled)
+		t.regs.SetWord(resultWord(), uint64(result))
+	case t.signalEndsCall():
+		return
+	default: // arm64 has already decided against a restart
+		t.regs = t.regsFor(c.number, c.args)
+	}
+	_ = t.store(t.regs) // fails only if the thread was killed
+}
+
+// regsFor returns the registers with which the thread repeats its last system call instruction.
+func (t *tracee) regsFor(number int, args [6]uint64) Regs {
+	host, regs := Host(), slices.Clone(t.regs)
+	regs.SetWord(host.PRStatus.PC, regs.PC()-uint64(len(syscallInstruction())))
+	regs.setCall(number, args)
+	return regs
+}
+
+// signalEndsCall reports whether the thread is about to take a signal that would have cut its call without sonde.
+func (t *tracee) signalEndsCall() bool {
+	if t.groupStop || t.signal == 0 {
+		return t.groupStop
+	}
+	status, bit := t.read("status"), signalBit(t.signal)
+	ignoredByDefault := signalBit(unix.SIGCHLD) | signalBit(unix.SIGCONT) | signalBit(unix.SIGURG) | signalBit(unix.SIGWINCH)
+	return (signalSet(status, "SigIgn")|ignoredByDefault&^signalSet(status, "SigCgt"))&bit == 0
+}
+
+func signalBit(signal unix.Signal) uint64 { return 1 << (signal - 1) }
+
+func signalSet(status []byte, name string) uint64 {
+	set, _ := strconv.ParseUint(field(status, name), 16, 64)
+	return set
+}
+
+// dueSignals are those that the thread will take as soon as it runs.
+func (t *tracee) dueSignals() uint64 {
+	status := t.read("status")
+	return (signalSet(status, "SigPnd") | signalSet(status, "ShdPnd")) &^ signalSet(status, "SigBlk")
+}
+
+// A finish is a step under way.
+type finish struct {
+	*step
+	entered bool
+	saved   []uint64 // what the scratch held
+}
+
+// beginStep lets a stopped thread go into the next step of its cut call, and reports whether there is one.
+func (t *tracee) beginStep() bool {
+	c := t.cut
+	if c == nil || t.signalEndsCall() {
+		return false
+	}
+	s := c.next()
+	if s == nil {
+		return false
+	}
+	t.finish = finish{step: s, saved: t.words(c.scratch, len(s.scratch))}
+	if t.writeWords(c.scratch, s.scratch) != nil {
+		return false
+	}
+	if t.store(t.regsFor(c.number, s.args)) != nil || t.resume(unix.PTRACE_SYSCALL) != nil {
+		return false // it was killed
+	}
+	t.state = finishing
+	return true
+}
+
+// followStep takes a stop of a finishing thread. Unless that is the step's start, the
+// thread is left stopped with its own registers and the result so far.
+func (t *tracee) followStep(atSyscall bool) {
+	if atSyscall && !t.finish.entered {
+		t.finish.entered = true
+		_ = t.resume(unix.PTRACE_SYSCALL) // an exit shows at the next poll
+		return
+	}
+	c, result := t.cut, int64(0)
+	if regs, err := t.load(); err == nil && atSyscall {
+		result = int64(regs.Word(resultWord()))
+		t.account(result)
+	}
+	_ = t.writeWords(c.scratch, t.finish.saved)
+	t.regs.SetWord(resultWord(), uint64(c.result))
+	_ = t.store(t.regs)
+	t.markStopped()
+	// A socket raises SIGPIPE only if a call has sent nothing, and the program's call has.
+	if result == -int64(unix.EPIPE) && t.sendsToStream() && t.dueSignals()&signalBit(unix.SIGPIPE) != 0 {
+		if t.runUntil(unix.PTRACE_CONT, stepPatience, func(stop) bool { return true }) == nil && t.signal == unix.SIGPIPE {
+			t.signal = 0
+		}
+	}
+}
+
+func (t *tracee) sendsToStream() bool {
+	for _, f := range t.cut.files {
+		if f.kind == stream {
+			return true
+		}
+	}
+	return false
+}
+
+// account adds a step's result to the call's. An error after some progress is not reported, as in the kernel.
+func (t *tracee) account(result int64) {
+	c, s, inFull := t.cut, t.finish.step, false
+	switch {
+	case wasInterrupted(result):
+		return // the signal that did it decides
+	case s.took != nil:
+		inFull = s.took(result)
+	case result > 0:
+		c.result += result
+		inFull = uint64(result) >= s.count
+	default:
+		c.over = true
+	}
+	// Even an ignored signal ends a call of a traced thread. Otherwise a short step has met the call's true end.
+	if !inFull && t.dueSignals() == 0 {
+		c.over = true
+	}
+}

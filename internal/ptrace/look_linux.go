@@ -1,0 +1,151 @@
+package ptrace
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// This file is what /proc shows of a thread that is not stopped.
+
+// read returns a small file of the thread's, or nothing. It is good until the next read.
+func (t *tracee) read(name string) []byte {
+	fd, err := unix.Openat(t.tracer.tasks, strconv.Itoa(t.tid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	n, _ := unix.Read(fd, t.tracer.buffer[:])
+	return t.tracer.buffer[:max(n, 0)]
+}
+
+// field returns the value of a line, other than the first, of a file such as status.
+func field(text []byte, name string) string {
+	_, rest, _ := bytes.Cut(text, []byte("\n"+name+":"))
+	value, _, _ := bytes.Cut(rest, []byte("\n"))
+	return string(bytes.TrimSpace(value))
+}
+
+func number(text string) uint64 {
+	n, _ := strconv.ParseUint(text, 0, 64)
+	return n
+}
+
+// parseStat returns the state's letter, or 0, and the flags of a stat file.
+func parseStat(text []byte) (state byte, flags uint64) {
+	const flagsAfterName = 6
+	fields := bytes.SplitN(text[bytes.LastIndexByte(text, ')')+1:], []byte(" "), flagsAfterName+3)
+	if len(fields) < flagsAfterName+3 || len(fields[1]) != 1 {
+		return 0, 0
+	}
+	return fields[1][0], number(string(fields[1+flagsAfterName]))
+}
+
+// letter returns the thread's state as ps shows it, or 0 if it is gone.
+func (t *tracee) letter() (state byte) {
+	state, t.flags = parseStat(t.read("stat"))
+	return state
+}
+
+func (t *tracee) hasExited() bool {
+	state := t.letter()
+	return state == 0 || state == 'Z' || state == 'X'
+}
+
+// noteExit marks a thread dead if it has exited. No wait tells that of a main thread while others live.
+func (t *tracee) noteExit() bool {
+	if t.hasExited() {
+		t.state = dead
+	}
+	return t.state == dead
+}
+
+// isWorker reports, after letter, whether the kernel runs the thread for io_uring
+// or vhost. It never enters user code, and any signal cancels the request that it serves.
+func (t *tracee) isWorker() bool {
+	const pfIOWorker = 0x10
+	return t.flags&pfIOWorker != 0 || t.flags&pfUserWorker != 0 && bytes.Contains(t.read("comm"), []byte("vhost-"))
+}
+
+// pfUserWorker had another meaning before Linux 6.4.
+const pfUserWorker = 0x4000
+
+// A place is where a thread is. One that runs has none, and one that sleeps in a page fault has no call.
+type place struct {
+	running bool
+	pc, sp  uint64
+	call    *call
+}
+
+// look gives the zero place where the kernel does not tell.
+func (t *tracee) look() (p place) {
+	switch words := strings.Fields(string(t.read("syscall"))); len(words) {
+	case 0:
+		p.running = t.letter() == 'R'
+	case 1:
+		p.running = true
+	case 9:
+		p.call = &call{thread: t, number: int(number(words[0]))}
+		for i := range p.call.args {
+			p.call.args[i] = number(words[1+i])
+		}
+		fallthrough
+	default:
+		p.sp, p.pc = number(words[len(words)-2]), number(words[len(words)-1])
+	}
+	return p
+}
+
+// mayWake reports whether a stop is harmless to a thread that sleeps here.
+func (p place) mayWake() bool {
+	return p.pc != 0 && (p.call == nil || p.call.mayWake())
+}
+
+func (p place) String() string {
+	if p.call == nil {
+		return "a call that this kernel does not show"
+	}
+	return p.call.name()
+}
+
+// progress is what the scheduler has done with a thread since it last slept.
+type progress struct {
+	sleeps, preemptions, nanoseconds uint64
+	stops                            uint64 // ours, which count as sleeps
+	ran                              bool
+}
+
+// hasRun reports whether a runnable thread has had a processor since it last
+// slept. Until then it is still in the call that it slept in, for who knows how
+// long, and a stop would turn a timeout that has just expired into EINTR.
+func (t *tracee) hasRun() bool {
+	schedstat := strings.Fields(string(t.read("schedstat")))
+	if len(schedstat) < 3 || schedstat[2] == "0" {
+		return true // the kernel does not count, or the thread is new
+	}
+	status, last := t.read("status"), &t.progress
+	now := progress{
+		sleeps: number(field(status, "voluntary_ctxt_switches")), preemptions: number(field(status, "nonvoluntary_ctxt_switches")),
+		nanoseconds: number(schedstat[0]),
+	}
+	onProcessor := number(schedstat[2]) > now.sleeps+now.preemptions
+	awake := last.nanoseconds != 0 && now.sleeps <= last.sleeps+last.stops
+	now.ran = onProcessor || now.sleeps == 0 || awake && (last.ran || now.nanoseconds > last.nanoseconds)
+	*last = now
+	return now.ran
+}
+
+// heldBySonde reports whether the thread's tracer is another helper, which will let go by itself.
+func (t *tracee) heldBySonde() bool {
+	return IsHelper(int(number(field(t.read("status"), "TracerPid"))))
+}
+
+// IsHelper reports whether a process, or that of a thread, is a helper of some sonde's.
+func IsHelper(pid int) bool {
+	command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	return bytes.HasPrefix(command, []byte(helperName+"\x00"))
+}
