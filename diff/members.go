@@ -62,18 +62,21 @@ func (j *job) compareMember(r *Result, file string, members [2]*code.Member) (er
 			r.open = append(r.open, s)
 		}
 	}
-	failure := cmp.Or(err, failures[0], failures[1])
-	if failure == nil {
-		failure = checkComparable(sources[0], sources[1])
-	}
-	if failure != nil {
+	if failure := cmp.Or(err, failures[0], failures[1]); failure != nil {
 		j.skip(r, code.Skip{File: file, Reason: failure.Error()})
 		return nil
 	}
+	return j.compareOpened(r, file, sources)
+}
+
+// compareOpened compares the two sides of a file, if they were read alike.
+func (j *job) compareOpened(r *Result, file string, sources [2]*code.Source) error {
 	for side, s := range sources {
-		switch other := sources[1-side]; {
-		case s.Arch != "" || len(s.Symbols) == 0 || other.Arch == "" && len(other.Members) == 0:
-		case !s.Version.Has(code.Latest) && other.Bytes != nil:
+		other := sources[1-side]
+		isBytes, isRead := s.Arch == "" && len(s.Symbols) > 0, other.Arch != "" || len(other.Members) > 0
+		switch {
+		case !isBytes || !isRead:
+		case !s.Version.Has(code.Latest) && other.Bytes != nil: // an earlier release could not read it
 			unread := &code.Unread{Reason: "the snapshot has only its bytes", Container: len(other.Members) > 0}
 			sources[1-side] = code.NewFile(other.Name, other.Bytes, unread)
 			return j.compareUnread(r, file, sources[0], sources[1])
@@ -82,6 +85,10 @@ func (j *job) compareMember(r *Result, file string, members [2]*code.Member) (er
 			j.skip(r, code.Skip{File: file, Reason: other.Name + " can be read as code, and " + s.Name + " cannot"})
 			return nil
 		}
+	}
+	if mismatch := checkComparable(sources[0], sources[1]); mismatch != nil {
+		j.skip(r, code.Skip{File: file, Reason: mismatch.Error()})
+		return nil
 	}
 	return j.compare(r, file, sources[0], sources[1])
 }

@@ -47,3 +47,19 @@ func TestOldSnapshotIsComparedOnWhatItRecorded(t *testing.T) {
 		t.Errorf("described in another way: %+v", r)
 	}
 }
+
+func TestOldSnapshotOfAFileThatIsReadNow(t *testing.T) {
+	folder := func(member *code.Source) *code.Source {
+		return &code.Source{Version: member.Version, Members: []code.Member{{Path: "x", Open: func() (*code.Source, error) { return member, nil }}}}
+	}
+	old := code.NewFile("old", []byte("bytes"), nil)
+	old.Version = code.Version1
+	for _, now := range []*code.Source{source("f=P"), folder(source("f=P"))} {
+		for content, differs := range map[string]bool{"bytes": false, "other": true} {
+			now.Bytes = []byte(content)
+			if r := mustDiff(t, folder(old), folder(now), diff.Options{Facets: code.Code.Set()}); r.Differs() != differs {
+				t.Errorf("against %s: %+v", content, r)
+			}
+		}
+	}
+}
