@@ -4,6 +4,7 @@ package hotspot_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -15,7 +16,7 @@ import (
 )
 
 // repeatable has the settings that the manual gives.
-var repeatable = []string{"-Xbatch", "-Xmx256m"}
+var repeatable = []string{"-Xbatch", "-Xmx256m", "-XX:-UseCodeCacheFlushing"}
 
 func compiledCode(t *testing.T, source string) *code.Source {
 	t.Helper()
@@ -40,8 +41,14 @@ func salted(c diff.Change) bool { return strings.HasPrefix(c.Name, "java.util.Im
 // that differ in one number.
 func TestOneChangedConstant(t *testing.T) {
 	source := string(testbed.Read(t, testbed.Workload(t, "hotspot", "Repeat.java")))
-	changed := t.TempDir()
-	testbed.AnyJava(t, 8).Run("javac", "-g", "-d", changed, testbed.Write(t, changed, "Repeat.java", strings.Replace(source, "1234567", "1234569", 1)))
+	// Both runs have one class path, since the JDK hashes it, and its maps would get another profile.
+	root, classPath := t.TempDir(), t.TempDir()
+	build := func(number string) string {
+		file := testbed.Write(t, root, number+"/Repeat.java", strings.Replace(source, "1234567", number, 1))
+		testbed.AnyJava(t, 8).Run("javac", "-g", file)
+		return filepath.Dir(file)
+	}
+	original, changed := build("1234567"), build("1234569")
 	for i, c := range []struct {
 		release int
 		options string
@@ -50,10 +57,26 @@ func TestOneChangedConstant(t *testing.T) {
 		{11, "-XX:+UseSerialGC"}, {21, "-XX:+UseShenandoahGC"}, {21, "-XX:+UseG1GC -XX:-UseCompressedOops"}, {25, "-XX:+UseG1GC"}, {17, "-XX:+UseZGC"},
 	}[:testbed.Rounds(3, 8)] {
 		t.Run(fmt.Sprint(c.release, c.options), func(t *testing.T) {
-			jdk, args := testbed.Java(t, c.release), slices.Concat(repeatable, strings.Fields(c.options), []string{"Repeat"})
-			first := jdk.Start(classes(t), args...)
-			before := compiledCode(t, first.Arg())
-			r := compare(t, before, compiledCode(t, jdk.Start(changed, args...).Arg()))
+			jdk, args := testbed.Java(t, c.release), slices.Concat(repeatable, testbed.LogCompilations, strings.Fields(c.options), []string{"Repeat"})
+			run := func(build string) (*testbed.Program, *code.Source) {
+				testbed.Write(t, classPath, "Repeat.class", string(testbed.Read(t, filepath.Join(build, "Repeat.class"))))
+				program := jdk.Start(classPath, args...)
+				// On its way from saying "ready" to waiting, it may have more compiled.
+				target := open(t, program.Arg()).Target
+				testbed.Eventually(t, "main reads its input", func() bool {
+					call := threadNamed(t, dump(t, target), "main").Syscall
+					return call != nil && call.Name == "read" && call.Args[0] == 0
+				})
+				s := compiledCode(t, program.Arg())
+				logged := testbed.CompiledMethods(program)
+				expect(t, len(s.Symbols) == logged, "%d methods, where the JVM has logged %d", len(s.Symbols), logged)
+				return program, s
+			}
+			first, before := run(original)
+			_, after := run(changed)
+			r := compare(t, before, after)
+			t.Logf("%d and %d methods, %d the same", len(before.Symbols), len(after.Symbols), r.Same)
+			expect(t, 2*(r.Same+len(r.Functions))+len(r.Skipped) == len(before.Symbols)+len(after.Symbols), "some methods are not accounted for: %+v", r)
 			var own, others []string
 			for _, f := range slices.DeleteFunc(r.Functions, salted) {
 				if strings.HasPrefix(f.Name, "Repeat") && f.Status == diff.Changed && f.Facets.Has(code.Code) {
@@ -65,7 +88,9 @@ func TestOneChangedConstant(t *testing.T) {
 			slices.Sort(own)
 			own = slices.DeleteFunc(slices.Compact(own), func(name string) bool { return name == "Repeat.main" }) // if it was compiled
 			expect(t, slices.Equal(own, []string{"Repeat.inlinesScale", "Repeat.scale"}), "changed: %q", own)
-			expect(t, r.Same > 200 && len(others) <= r.Same/100, "%d the same, but not %q", r.Same, others)
+			// From 9 on, the salt also decides the order in which the JDK starts, and so some profiles.
+			exact := len(others) == 0 && len(r.Skipped) == 0
+			expect(t, r.Same > 300 && (exact || c.release > 8 && len(others) <= r.Same/100), "%d the same, but not %q and %v", r.Same, others, r.Skipped)
 			checkFacets(t, before)
 
 			if i == 0 {

@@ -57,20 +57,20 @@ func (v *victim) word(addr process.Addr) process.Addr {
 	return r.Pointer(addr)
 }
 
-// fieldEntry returns where the VM's table points to a field's name.
-func (v *victim) fieldEntry(name string) process.Addr {
+// tableEntry returns where one of the VM's tables points to a name, which each entry does at an offset.
+func (v *victim) tableEntry(kind string, offset process.Addr, name string) process.Addr {
 	r := process.Reader{Memory: v.NewCache()}
 	for _, m := range v.Modules() {
-		if table, ok := m.Lookup("gHotSpotVMStructs"); ok {
-			stride, _ := m.Lookup("gHotSpotVMStructEntryArrayStride")
+		if table, ok := m.Lookup(kind + "s"); ok {
+			stride, _ := m.Lookup(kind + "EntryArrayStride")
 			for entry := r.Pointer(table); r.Err == nil; entry += r.Pointer(stride) {
-				if r.CString(r.Pointer(entry+8), 200) == name {
-					return entry + 8
+				if r.CString(r.Pointer(entry+offset), 200) == name {
+					return entry + offset
 				}
 			}
 		}
 	}
-	v.t.Fatalf("no field %s: %v", name, r.Err)
+	v.t.Fatalf("no entry %s: %v", name, r.Err)
 	return 0
 }
 
@@ -80,13 +80,19 @@ func TestDamagedJVM(t *testing.T) {
 	lambda := frameOf(t, threadNamed(t, sound, "worker-0"), "Target.lambda$main$0")
 
 	t.Run("a field is renamed", func(t *testing.T) {
-		entry := v.fieldEntry("_immutable_data")
+		entry := v.tableEntry("gHotSpotVMStruct", 8, "_immutable_data")
 		v.with(entry, uint64(v.word(entry))+1, func(target *process.Target) {
 			d := dump(t, target)
 			expect(t, len(d.Warnings) == 1 && strings.Contains(d.Warnings[0], "lack nmethod::_immutable_data"), "warnings: %q", d.Warnings)
 			expect(t, frameOf(t, threadNamed(t, d, "worker-0"), "Unsafe_Park").Runtime == "native", "no native frames")
 			_, err := openJVM(t, target).Flags()
 			check(t, err)
+		})
+	})
+	t.Run("a constant is changed", func(t *testing.T) {
+		v.with(v.tableEntry("gHotSpotVMIntConstant", 0, "frame::interpreter_frame_sender_sp_offset")+8, 5, func(target *process.Target) {
+			d := dump(t, target)
+			expect(t, len(d.Warnings) == 1 && strings.Contains(d.Warnings[0], "sender_sp_offset = 5"), "warnings: %q", d.Warnings)
 		})
 	})
 	costsOneThread := func(addr process.Addr, value uint64, reason string) {

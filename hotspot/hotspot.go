@@ -46,8 +46,8 @@ func Open(target *process.Target) (*JVM, error) {
 	return &JVM{target, library, v}, nil
 }
 
-// Loaded reports whether a target has a JVM of any kind, readable or not.
-func Loaded(target *process.Target) bool {
+// loaded reports whether a target has a JVM of any kind, readable or not.
+func loaded(target *process.Target) bool {
 	return !errors.Is(mapfile.Guard(func() error {
 		_, err := findLibrary(target)
 		return err

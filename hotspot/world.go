@@ -13,7 +13,7 @@ import (
 // World is the HotSpot JVM: its Java frames, threads and locks, and its compiled code.
 var World = world.World{
 	Name:   "jvm",
-	Detect: Loaded,
+	Detect: loaded,
 	Version: func(target *process.Target) string {
 		jvm, err := Open(target)
 		if err != nil {

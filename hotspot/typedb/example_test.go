@@ -3,27 +3,25 @@ package typedb_test
 import (
 	"fmt"
 	"log"
+	"os"
+	"path/filepath"
 
 	"github.com/sonde-tools/sonde/hotspot/typedb"
 )
 
-// The target here is a small made-up VM. Package hotspot makes one from a
-// process or a core, and ReadFile from a libjvm.so.
-func ExampleRead() {
-	var target typedb.Target = newFake(8).build()
-	db, err := typedb.Read(target)
+// Print the layout of one of the VM's types, from the JDK in JAVA_HOME. For a
+// process or a core, hotspot.Types gives the same.
+func ExampleReadFile() {
+	home := os.Getenv("JAVA_HOME")
+	if home == "" {
+		fmt.Println("set JAVA_HOME to a Linux JDK, 9 or later")
+		return
+	}
+	db, err := typedb.ReadFile(filepath.Join(home, "lib", "server", "libjvm.so"))
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, f := range db.Type("Derived").Fields {
-		fmt.Println(f, "is", f.Kind())
+	for _, f := range db.Type("JavaFrameAnchor").Fields {
+		fmt.Println(f, "is", f.Kind(), "at offset", f.In(0))
 	}
-	first, err := db.Field("Derived", "_first").Pointer(target, 0)
-	fmt.Printf("%#x %v\n", first, err)
-	// Output:
-	// Derived::_list is address
-	// Derived::_object is oop
-	// Derived::_blob is opaque
-	// Derived::_first is address
-	// 0x1234 <nil>
 }

@@ -148,3 +148,22 @@ func (j JDK) Start(classPath string, args ...string) *Program {
 	p.Await("ready")
 	return p
 }
+
+// LogCompilations are the options that CompiledMethods needs.
+var LogCompilations = []string{"-XX:+PrintCompilation", "-XX:+DisplayVMOutputToStderr"}
+
+// CompiledMethods counts the compilations that a JVM says it has made and not given up.
+func CompiledMethods(p *Program) int {
+	inUse := map[string]bool{}
+	for line := range strings.Lines(string(Read(p.t, p.stderr))) {
+		if !strings.Contains(line, "::") {
+			continue
+		}
+		if id := strings.Fields(line)[1]; strings.Contains(line, " made ") || strings.Contains(line, "COMPILE SKIPPED") {
+			delete(inUse, id)
+		} else {
+			inUse[id] = true
+		}
+	}
+	return len(inUse)
+}

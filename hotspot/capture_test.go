@@ -1,0 +1,78 @@
+//go:build linux
+
+package hotspot_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sonde-tools/sonde/hotspot"
+	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/internal/testbed/capture"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// walkCapture describes the threads of Stored.java. With no native runtime the walk
+// starts at each frame anchor, so the capture needs none of the JVM's own code.
+func walkCapture(c *capture.Capture) string {
+	target, err := process.OpenCore(c.Core, process.CoreOptions{Sysroot: c.Sysroot})
+	if err != nil {
+		return err.Error()
+	}
+	defer target.Close()
+	d, err := stack.NewWalker(target, hotspot.World.Runtime(target, nil)).Dump(0)
+	if err != nil {
+		return err.Error()
+	}
+	var text strings.Builder
+	for _, name := range []string{"first", "second", "parked"} {
+		i := slices.IndexFunc(d.Threads, func(t *stack.Thread) bool { return t.Name == name })
+		if i < 0 {
+			continue
+		}
+		thread := d.Threads[i]
+		fmt.Fprintln(&text, name, thread.ManagedState)
+		if lock := thread.WaitingOn; lock != nil {
+			fmt.Fprintln(&text, "  waits for", lock.Class)
+		}
+		for _, f := range javaFrames(thread) {
+			fmt.Fprintln(&text, " ", f.Function, f.File, f.Line, f.Tier, f.Inlined)
+			for _, lock := range f.Holds {
+				fmt.Fprintln(&text, "    holds", lock.Class)
+			}
+		}
+	}
+	for _, cycle := range d.Cycles {
+		fmt.Fprintln(&text, "deadlock of", len(cycle), "from", cycle[0].Name)
+	}
+	return text.String()
+}
+
+func TestCapture(t *testing.T) {
+	got := walkCapture(capture.Open(t, "jdk25", func() capture.Recording {
+		jdk := testbed.Java(t, 25)
+		program := jdk.Start(jdk.Compile("Stored"), strings.Fields("-Xmx8m -XX:+UseSerialGC -XX:-UsePerfData -Xbatch -XX:TieredStopAtLevel=1 -XX:CompileCommand=quiet "+
+			"-XX:CompileCommand=compileonly,Stored::*er Stored")...)
+		return capture.Recording{Core: program.Crash(syscall.SIGABRT), Walk: walkCapture}
+	}))
+	rest := got
+	for _, want := range []string{
+		"first WAITING\n  waits for java.util.concurrent.locks.ReentrantLock$NonfairSync\n  jdk.internal.misc.Unsafe.park Unsafe.java 0 ",
+		"  Stored.bottom Stored.java 35 c1 true\n  Stored.inner Stored.java 28 c1 true\n  Stored.outer Stored.java 23 c1 false\n" +
+			"    holds java.lang.StringBuilder\n  Stored.run Stored.java 46 interpreted false\n",
+		"second BLOCKED\n  waits for java.lang.StringBuilder\n  Stored.run Stored.java 42 interpreted false\n",
+		"parked WAITING\n", "  Stored$Sleeper.run Stored.java 59 interpreted false\n", "  jdk.internal.vm.Continuation.enter ",
+		"deadlock of 2 from first\n",
+	} {
+		var found bool
+		if _, rest, found = strings.Cut(rest, want); !found {
+			t.Fatalf("want %q in its place in:\n%s", want, got)
+		}
+	}
+}
+
+func FuzzCapture(f *testing.F) { capture.Fuzz(f, "jdk25", func(c *capture.Capture) { walkCapture(c) }) }
