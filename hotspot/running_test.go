@@ -221,7 +221,8 @@ func TestChurn(t *testing.T) {
 						locks = append(locks, *thread.WaitingOn)
 					}
 					for _, lock := range locks {
-						expect(t, lock.Addr == 0 || lock.Class == "java.lang.StringBuilder" || lock.Class == "pthread_mutex_t" || strings.Contains(lock.Class, "ReentrantLock"), "%+v in %s", lock, show(thread))
+						native := lock.Class == "pthread_mutex_t" || lock.Class == "condition variable's futex"
+						expect(t, lock.Addr == 0 || native || lock.Class == "java.lang.StringBuilder" || strings.Contains(lock.Class, "ReentrantLock"), "%+v in %s", lock, show(thread))
 					}
 				}
 				late := newWalker(p.Target)
