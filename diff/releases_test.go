@@ -104,22 +104,30 @@ func judge(t *testing.T, pathA, pathB string) (n tally) {
 	return n
 }
 
-// SONDE_RELEASES names a folder of folders, each with two releases of one
-// library, as the files a.full and b.full with their symbols.
+// The JDK's libraries are always at hand. SONDE_RELEASES names others instead: a
+// folder of folders, each with two releases as a.full and b.full, with their symbols.
 func TestPairsOfRealReleases(t *testing.T) {
-	olds, _ := filepath.Glob(filepath.Join(os.Getenv("SONDE_RELEASES"), "*", "a.full"))
-	if len(olds) == 0 {
-		testbed.Inapplicable(t, "SONDE_RELEASES names no releases")
+	var pairs [][2]string
+	if dir := os.Getenv("SONDE_RELEASES"); dir != "" {
+		olds, _ := filepath.Glob(filepath.Join(dir, "*", "a.full"))
+		for _, old := range olds {
+			pairs = append(pairs, [2]string{old, filepath.Join(filepath.Dir(old), "b.full")})
+		}
+	} else {
+		for _, name := range []string{"libawt.so", "libjdwp.so", "libmlib_image.so", "libinstrument.so", "libjava.so"} {
+			library := func(release int) string { return filepath.Join(testbed.Java(t, release).Library(), "..", "..", name) }
+			pairs = append(pairs, [2]string{library(17), library(21)})
+		}
 	}
 	var all tally
-	for _, old := range olds {
-		n := judge(t, old, filepath.Join(filepath.Dir(old), "b.full"))
-		t.Logf("%s: %+v", filepath.Base(filepath.Dir(old)), n)
+	for _, pair := range pairs {
+		n := judge(t, pair[0], pair[1])
+		t.Logf("%s: %+v", pair[0], n)
 		all.add(n)
 	}
 	t.Logf("in all: %+v", all)
-	if all.wrong*200 > all.pairs {
-		t.Errorf("%d of %d pairs are wrong, which is over 0.5%%", all.wrong, all.pairs)
+	if all.pairs == 0 || all.wrong*200 > all.pairs || all.missed*20 > all.pairs {
+		t.Errorf("of %d pairs %d are wrong and %d were missed; the limits are 0.5%% and 5%%", all.pairs, all.wrong, all.missed)
 	}
 }
 

@@ -90,6 +90,6 @@ func asOf(s *code.Source, version code.Version) *code.Source {
 func (r *Result) warnIfOld(s *code.Source) {
 	if !s.Version.Has(code.Version2) {
 		r.warn(fmt.Sprintf("%s is a version 1 snapshot, so alignment, the order of tables, constructors and members, "+
-			"which addresses are equal, and the modes of files are not checked; take a new snapshot to check them", s.Name))
+			"which addresses are equal, the sizes of exports, and the modes of files are not checked; take a new snapshot to check them", s.Name))
 	}
 }

@@ -14,6 +14,7 @@ import (
 // testdata/build has a library, stripped and not, an archive, an assembly and a
 // zebin. Beside it is the snapshot that the release of each version took of it.
 // A world that breaks this test must mark what it added: see [code.Version].
+// Until the latest version has been released, delete its file to take it again.
 func TestStoredSnapshotsEqualTheirSource(t *testing.T) {
 	for v := code.Version1; v <= code.Latest; v++ {
 		path := fmt.Sprintf("testdata/build-v%d.snap", v)

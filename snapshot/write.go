@@ -40,8 +40,9 @@ type Snapshot struct {
 }
 
 var compressor = sync.OnceValue(func() *zstd.Encoder {
-	// The options are valid. The file has one checksum, so frames need none.
-	e, _ := zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithWindowSize(1<<20))
+	// The options are valid. The file has one checksum, so frames need none. The
+	// default level would make a snapshot a little smaller, and be the most of its time.
+	e, _ := zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithWindowSize(1<<20), zstd.WithEncoderLevel(zstd.SpeedFastest))
 	return e
 })
 
