@@ -24,6 +24,18 @@ func (b blob) token(at int) (t metadata.Token, next int) {
 	return [...]metadata.Table{metadata.TypeDef, metadata.TypeRef, metadata.TypeSpec}[coded&3].Token(coded >> 2), next
 }
 
+// genericType returns the type that a TypeSpec is an instance of, as nearly all are.
+// It is nil for one that needs decoding.
+func (l *links) genericType(spec metadata.Token) metadata.Token {
+	b := blob{l.Metadata.Blob(metadata.TypeSpecSignature, spec.Row()), l}
+	if len(b.bytes) > 2 && b.bytes[0] == byte(metadata.GenericInst) && isNamed(metadata.Element{Type: metadata.ElementType(b.bytes[1])}) {
+		if generic, _ := b.token(2); l.Metadata.Has(generic) {
+			return generic
+		}
+	}
+	return 0
+}
+
 // compareBlobs is sameMember for the signatures that need no decoding; sure is
 // false for the others. substitutes says that one side has type arguments.
 func (w *walk) compareBlobs(a, b blob, substitutes bool) (same, sure bool) {

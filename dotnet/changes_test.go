@@ -148,6 +148,28 @@ func TestGeneratedChangesFailAsPredicted(t *testing.T) {
 			t.Error("no change fails")
 		}
 	}
+	t.Run("damaged", func(t *testing.T) { checkDamaged(t, random, rounds[2].dir, Environment{DotnetRoot: d.Root}) })
+}
+
+// checkDamaged changes bytes at random, which may give any error or problem, but no panic.
+func checkDamaged(t *testing.T, random *rand.Rand, dir string, env Environment) {
+	want, noticed := summary(must(Check([]string{dir}, env))), 0
+	for round := range testbed.Rounds(60, 1500) {
+		name := [...]string{"App.dll", "Lib.dll"}[round%2]
+		sound := testbed.Read(t, filepath.Join(dir, name))
+		data := slices.Clone(sound)
+		for range 20 {
+			data[random.IntN(len(data))] = byte(random.IntN(64))
+		}
+		testbed.Write(t, dir, name, string(data))
+		if r, err := Check([]string{dir}, env); err != nil || summary(r) != want {
+			noticed++
+		}
+		testbed.Write(t, dir, name, string(sound))
+	}
+	if noticed == 0 {
+		t.Error("no damage changed the report")
+	}
 }
 
 func (c change) newLines() []string {

@@ -109,7 +109,7 @@ func (s *surveyor) checkFile(w *walk, units []unit, results []checker) error {
 			}) {
 				continue
 			}
-			if c.lacks == nil && s.copies.cover(m, c.scope) {
+			if s.copies.cover(m, c.scope, c.lacks != nil) {
 				continue
 			}
 			c.ran, w.resolver = true, c.scope.Resolver
@@ -254,6 +254,7 @@ func (c *checker) checkAssembly(w *walk, from *links) error {
 	modules, err := m.Modules()
 	if e, ok := errors.AsType[*ResolveError](err); ok {
 		p, _ := c.classify(m, 0, Definition{}, e)
+		p.From, p.Searched = m.Path, c.scope.Directories()
 		c.problems = append(c.problems, p)
 	}
 	for _, module := range modules {
@@ -348,7 +349,7 @@ func (c *checker) fold(err error) bool {
 
 // classify returns an error for a failure that is corruption, and no problem.
 func (c *checker) classify(m *Module, t metadata.Token, d Definition, failure error) (Problem, error) {
-	p := Problem{From: m.Path, Searched: c.scope.Directories()}
+	var p Problem
 	if e, ok := errors.AsType[*ResolveError](failure); ok {
 		p.Kind, p.Reference = MissingAssembly, e.Name.String()
 		for _, r := range e.Rejected {

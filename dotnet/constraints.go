@@ -85,7 +85,7 @@ func (k *linker) mayViolate(generic definition, s metadata.Signature, first int)
 		if named.Type == metadata.GenericInst {
 			named = argument[1]
 		}
-		if t := named.Token(); i >= first && (k.isForeign(t) || t.Table() == metadata.TypeDef && k.restsOnOthers(definition{k.from, t})) {
+		if t := named.Token(); i >= first && (k.isForeign(t) || t.Table() == metadata.TypeDef && k.open[t.Row()]) {
 			return true
 		}
 	}

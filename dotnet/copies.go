@@ -44,7 +44,7 @@ func (c *copies) add(from *links) {
 }
 
 // cover reports whether m, in a scope, is like one that was found sound.
-func (c *copies) cover(m *Module, sc *scope) bool {
+func (c *copies) cover(m *Module, sc *scope, lacksFramework bool) bool {
 	const mostTried = 4
 	if !worthComparing(m) {
 		return false
@@ -54,17 +54,42 @@ func (c *copies) cover(m *Module, sc *scope) bool {
 	earlier := c.sound[mvid]
 	c.mu.Unlock()
 	return slices.ContainsFunc(earlier[max(len(earlier)-mostTried, 0):], func(sound soundCopy) bool {
+		// What is missing, even if nothing uses it, counts towards an absent framework.
+		isMissing := func(link *assemblyLink) bool { return link != nil && link.in == nil }
+		if lacksFramework && slices.ContainsFunc(sound.bindings, isMissing) {
+			return false
+		}
 		if !c.bindAlike(sc, m, sound.bindings, map[*links]bool{}) {
 			return false
 		}
 		original, err := m.library.load(sound.path)
-		if err != nil || !c.alike(m, original) {
+		return err == nil && c.alike(m, original) && sameIL(m, original)
+	})
+}
+
+// sameIL takes two modules with equal metadata.
+func sameIL(a, b *Module) bool {
+	startA, ours, ok := a.allIL()
+	if startB, theirs, _ := b.allIL(); ok && startA == startB && bytes.Equal(ours, theirs) && sameAddresses(a.Metadata, b.Metadata) {
+		return true
+	}
+	for row := range a.Metadata.Rows(metadata.MethodDef) {
+		x, err := a.body(metadata.MethodDef.Token(row + 1))
+		y, otherErr := b.body(metadata.MethodDef.Token(row + 1))
+		if err != nil || otherErr != nil || !bytes.Equal(x.Code, y.Code) || x.Locals != y.Locals || !slices.Equal(x.Clauses, y.Clauses) {
 			return false
 		}
-		_, ours, ok := m.allIL()
-		_, theirs, _ := original.allIL()
-		return ok && bytes.Equal(ours, theirs)
-	})
+	}
+	return true
+}
+
+func sameAddresses(a, b *metadata.Reader) bool {
+	for row := range a.Rows(metadata.MethodDef) {
+		if a.Uint(metadata.MethodDefRVA, row+1) != b.Uint(metadata.MethodDefRVA, row+1) {
+			return false
+		}
+	}
+	return true
 }
 
 func (l *links) bindings() []*assemblyLink {
@@ -105,7 +130,7 @@ func (c *copies) alike(a, b *Module) bool {
 	}
 	same, known := c.sameMetadata.Load([2]*Module{a, b})
 	if !known {
-		same = slices.EqualFunc(a.Metadata.Streams, b.Metadata.Streams, func(x, y metadata.Stream) bool { return x.Name == y.Name && bytes.Equal(x.Data, y.Data) })
+		same = a.Metadata.Equal(b.Metadata)
 		c.sameMetadata.Store([2]*Module{a, b}, same)
 	}
 	return same.(bool)

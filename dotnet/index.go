@@ -20,7 +20,19 @@ func indexEntry(name string, outer, t metadata.Token) uint64 {
 // find returns the entries that may have a name, in the order of their tokens.
 func (x nameIndex) find(name string, outer metadata.Token) nameIndex {
 	lowest := indexEntry(name, outer, 0)
-	first, _ := slices.BinarySearch(x, lowest)
+	// Hashes are spread evenly, so one says roughly where it is, and a look-up touches
+	// little memory. Overloads, which share a hash, can spoil the guess.
+	const near = 8
+	guess := int(lowest >> 32 * uint64(len(x)) >> 32)
+	low, high := max(guess-near, 0), min(guess+near, len(x))
+	for step := 2 * near; low > 0 && x[low] >= lowest; step *= 2 {
+		low, high = max(low-step, 0), low
+	}
+	for step := 2 * near; high < len(x) && x[high] < lowest; step *= 2 {
+		low, high = high, min(high+step, len(x))
+	}
+	first, _ := slices.BinarySearch(x[low:high], lowest)
+	first += low
 	end := first
 	for end < len(x) && x[end]>>32 == lowest>>32 {
 		end++

@@ -12,17 +12,14 @@ func (k *linker) checkDeclaration(t metadata.Token) {
 	if base := r.Ref(metadata.TypeDefExtends, t.Row()); !base.IsNil() {
 		k.checkSupertype(at, base, false)
 	}
-	for row := range r.Find(metadata.InterfaceImplClass, t) {
-		k.checkSupertype(at, r.Ref(metadata.InterfaceImplInterface, row), true)
-	}
 	if k.hasDoubts[metadata.TypeRef] {
 		k.checkFields(t)
 	}
-	if !k.anyIsOpen || !k.restsOnOthers(definition{k.from, t}) {
+	if !k.open[t.Row()] {
 		return
 	}
-	chain, complete := k.bases(nil, instance{definition: definition{k.from, t}})
-	if !complete {
+	chain, complete := k.bases(k.chain[:0], instance{definition: definition{k.from, t}})
+	if k.chain = chain; !complete {
 		return // the missing type is the problem
 	}
 	k.checkOverrides(chain)
@@ -34,7 +31,7 @@ func (k *linker) checkDeclaration(t metadata.Token) {
 
 func (k *linker) checkSupertype(at site, t metadata.Token, implemented bool) {
 	k.checkConstraints(at, t)
-	if k.doubtsOf(t) == 0 && !k.anyIsOpen {
+	if k.doubtsOf(t) == 0 && !k.isForeign(k.genericOf(t)) {
 		return
 	}
 	d := k.parentType(k.from, t).definition()
@@ -76,23 +73,46 @@ func (k *linker) checkFields(t metadata.Token) {
 	}
 }
 
-// restsOnOthers reports whether a type, or a base of it, has a base or an
-// interface that is not settled. The compiler listed indirect interfaces too.
-func (k *linker) restsOnOthers(d definition) bool {
+// findOpenTypes marks each type that has, or whose bases have, a base or an interface
+// that is not settled. The compiler listed indirect interfaces too.
+func (k *linker) findOpenTypes() {
 	r := k.from.Metadata
-	for depth := 0; d.in == k.from && depth < metadata.MaxDepth; depth++ {
-		for row := range r.Find(metadata.InterfaceImplClass, d.token) {
-			if found := k.parentType(k.from, r.Ref(metadata.InterfaceImplInterface, row)); found.in != nil && !k.isSettled(found.in) {
-				return true
-			}
-		}
-		base := r.Ref(metadata.TypeDefExtends, d.token.Row())
-		if base.IsNil() {
-			return false
-		}
-		d = k.parentType(k.from, base).definition()
+	k.open = make([]bool, r.Rows(metadata.TypeDef)+1)
+	if !k.anyIsOpen {
+		return
 	}
-	return d.in != nil && !k.isSettled(d.in)
+	for row := range r.Rows(metadata.InterfaceImpl) {
+		if k.isForeign(k.genericOf(r.Ref(metadata.InterfaceImplInterface, row+1))) {
+			k.open[r.Ref(metadata.InterfaceImplClass, row+1).Row()] = true
+		}
+	}
+	bases := make([]metadata.Token, len(k.open))
+	for row := 1; row < len(bases); row++ {
+		bases[row] = k.genericOf(r.Ref(metadata.TypeDefExtends, uint32(row)))
+	}
+	for row, base := range bases {
+		for depth := 0; !k.open[row] && depth < metadata.MaxDepth; depth++ {
+			if base.Table() != metadata.TypeDef {
+				k.open[row] = k.isForeign(base)
+				break
+			}
+			k.open[row], base = k.open[base.Row()], bases[base.Row()]
+		}
+	}
+}
+
+// genericOf returns the type of which a TypeSpec is an instance. Any other token comes back as it is.
+func (k *linker) genericOf(t metadata.Token) metadata.Token {
+	if t.Table() != metadata.TypeSpec || t.IsNil() {
+		return t
+	}
+	if generic := k.from.genericType(t); !generic.IsNil() {
+		return generic
+	}
+	if s, err := k.from.Metadata.Signature(nil, t); err == nil && s[0].Type == metadata.GenericInst {
+		return s[1].Token()
+	}
+	return t
 }
 
 // checkOverrides holds the methods of chain[0] against those that they override.
@@ -202,6 +222,7 @@ func (k *linker) checkInterfaces(at site, chain []instance) {
 		return
 	}
 	basesSettled := !slices.ContainsFunc(chain, func(t instance) bool { return !k.isSettled(t.in) })
+	var inherited []instance // all the interfaces, once they are needed
 	for _, i := range interfaces {
 		if basesSettled && k.isSettled(i.in) && k.declares(chain, i) {
 			continue
@@ -222,7 +243,10 @@ func (k *linker) checkInterfaces(at site, chain []instance) {
 				return
 			}
 			// An interface may give it a default, even one that only a base has.
-			if all, complete := k.interfaces(chain); complete && !k.overridesExplicitly(all, method) {
+			if inherited == nil {
+				inherited, complete = k.interfaces(chain)
+			}
+			if complete && !k.overridesExplicitly(inherited, method) {
 				k.reportUnimplemented(at, method)
 			}
 		})

@@ -30,6 +30,8 @@ type linker struct {
 	anyIsOpen   bool                            // some TypeRef leads to an assembly that is not settled
 	members     []definition                    // by MemberRef row, for those in doubt and the generic methods with constraints
 	constrained [metadata.MethodDef + 1][]uint8 // by table and row
+	open        []bool                          // by TypeDef row: it rests on a type that is not settled
+	chain       []instance                      // reused for each declaration
 	lastHeir    heir
 	overrides   map[definition]map[definition]bool
 	spare       metadata.Signature
@@ -201,6 +203,7 @@ func (k *linker) run() {
 		return
 	}
 	r := k.from.Metadata
+	k.findOpenTypes()
 	k.checkSignatures(metadata.TypeSpecSignature)
 	if k.hasDoubts[metadata.TypeRef] || k.hasDoubts[metadata.TypeSpec] {
 		for row := range r.Rows(metadata.MemberRef) {
@@ -219,6 +222,11 @@ func (k *linker) run() {
 		}
 	}
 	k.checkConstraintAccess()
+	for row := range r.Rows(metadata.InterfaceImpl) {
+		if class := r.Ref(metadata.InterfaceImplClass, row+1); !class.IsNil() {
+			k.checkSupertype(k.siteOf(class), r.Ref(metadata.InterfaceImplInterface, row+1), true)
+		}
+	}
 	for row := range r.Rows(metadata.TypeDef) {
 		k.checkDeclaration(metadata.TypeDef.Token(row + 1))
 	}

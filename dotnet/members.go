@@ -56,13 +56,12 @@ func (w *walk) member(from *links, t metadata.Token) (Definition, error) {
 	if parent.Table() == metadata.MethodDef { // a call with variable arguments
 		return Definition{Module: from.Module, Token: parent, in: from}, nil
 	}
-	q := query{from: from, token: t, name: r.String(metadata.MemberRefName, t.Row()), table: metadata.MethodDef}
-	owner := w.owner(from, parent, q.name)
+	owner := w.owner(from, parent, t)
 	if owner.in == nil {
 		return Definition{RuntimeProvided: owner.err == nil}, owner.err
 	}
 	if parent.Table() != metadata.TypeSpec || w.recent == nil {
-		return w.lookUp(&q, t, owner)
+		return w.lookUp(from, t, owner)
 	}
 	// The instances of a generic type repeat each reference to its members.
 	key := memberKey{owner.in, owner.token, r.Uint(metadata.MemberRefName, t.Row()), r.Uint(metadata.MemberRefSignature, t.Row())}
@@ -70,7 +69,7 @@ func (w *walk) member(from *links, t metadata.Token) (Definition, error) {
 	if known.from == from && known.key == key {
 		return known.Definition, nil
 	}
-	found, err := w.lookUp(&q, t, owner)
+	found, err := w.lookUp(from, t, owner)
 	if err == nil {
 		known.from, known.key, known.Definition = from, key, found
 	}
@@ -95,6 +94,7 @@ type recent struct {
 		key  memberKey
 		Definition
 	}
+	topLevel    [recentSize]knownType
 	derivations [recentSize]derivation
 	typeSpecs   [recentSize]struct {
 		from, in    *links
@@ -102,9 +102,37 @@ type recent struct {
 	}
 }
 
-func (w *walk) lookUp(q *query, t metadata.Token, owner typeLink) (Definition, error) {
-	from, r := q.from, q.from.Metadata
-	q.blob = r.Blob(metadata.MemberRefSignature, t.Row())
+// ownMember is the short way to a member of one of the module's own generic types.
+// A compiler stores each name and signature once, so their offsets are equal. It
+// returns nil if that finds nothing among a type's first few members.
+func ownMember(r *metadata.Reader, ref, typ metadata.Token) metadata.Token {
+	const mostTried = 48
+	name, signature := r.Uint(metadata.MemberRefName, ref.Row()), r.Uint(metadata.MemberRefSignature, ref.Row())
+	for _, c := range [...]struct{ list, name, signature metadata.Column }{
+		{metadata.TypeDefFields, metadata.FieldName, metadata.FieldSignature},
+		{metadata.TypeDefMethods, metadata.MethodDefName, metadata.MethodDefSignature},
+	} {
+		tried := 0
+		for row := range r.List(c.list, typ.Row()) {
+			if r.Uint(c.name, row) == name && r.Uint(c.signature, row) == signature {
+				return c.name.Table().Token(row)
+			}
+			if tried++; tried == mostTried {
+				break
+			}
+		}
+	}
+	return 0
+}
+
+func (w *walk) lookUp(from *links, t metadata.Token, owner typeLink) (Definition, error) {
+	r := from.Metadata
+	if owner.in == from {
+		if own := ownMember(r, t, owner.token); !own.IsNil() {
+			return Definition{Module: from.Module, Token: own, in: from}, nil
+		}
+	}
+	q := &query{from: from, token: t, name: r.Name(t), table: metadata.MethodDef, blob: r.Blob(metadata.MemberRefSignature, t.Row())}
 	const fieldKind = 0x06
 	if len(q.blob) > 0 && metadata.Convention(q.blob[0])&metadata.ConventionMask == fieldKind {
 		q.table = metadata.Field
@@ -131,7 +159,7 @@ func (w *walk) lookUp(q *query, t metadata.Token, owner typeLink) (Definition, e
 }
 
 // owner returns the type in which the search for a member starts.
-func (w *walk) owner(from *links, parent metadata.Token, member string) typeLink {
+func (w *walk) owner(from *links, parent, ref metadata.Token) typeLink {
 	if parent.Table() == metadata.ModuleRef {
 		module := w.scope(from, parent)
 		if module.err != nil {
@@ -141,7 +169,7 @@ func (w *walk) owner(from *links, parent metadata.Token, member string) typeLink
 	}
 	found := w.parentType(from, parent)
 	if found == (typeLink{}) && (w.parent[0].Type == metadata.Array || w.parent[0].Type == metadata.SZArray) {
-		if member != "Get" && member != "Set" && member != "Address" && member != ".ctor" {
+		if member := from.Metadata.Name(ref); member != "Get" && member != "Set" && member != "Address" && member != ".ctor" {
 			return w.coreType(from, "Array")
 		}
 	}
@@ -225,7 +253,7 @@ func instantiate(in *links, t metadata.Token, outer *instantiation) *instantiati
 
 // parts returns those of the root, from the first given.
 func (v view) parts(first int) *instantiation {
-	var parts instantiation
+	parts := make(instantiation, 0, 2)
 	for i, part := range v.Parts() {
 		if i >= first {
 			parts = append(parts, view{part, v.in, v.arguments, v.methodArguments})

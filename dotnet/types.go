@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 )
 
@@ -158,6 +160,9 @@ func (w *walk) typ(from *links, t metadata.Token) typeLink {
 }
 
 func (w *walk) typeSpec(from *links, t metadata.Token) typeLink {
+	if generic := from.genericType(t); !generic.IsNil() {
+		return w.typ(from, generic)
+	}
 	s, err := from.Metadata.Signature(w.parent, t)
 	if err != nil {
 		return typeLink{err: fmt.Errorf("%s: %w", from.name(), err)}
@@ -263,7 +268,27 @@ func (w *walk) namedType(from *links, t metadata.Token) typeLink {
 	if target.err != nil {
 		return typeLink{err: target.err}
 	}
-	return w.topLevel(target.in, key)
+	if w.recent == nil {
+		return w.topLevel(target.in, key)
+	}
+	// Every module asks for much the same types of the same facades.
+	known := &w.recent.topLevel[xxh3.HashString(key.name)%recentSize]
+	if known.asked != target.in || known.name != key.name || known.namespace != key.namespace {
+		found := w.topLevel(target.in, key)
+		if found.in == nil || target.in == from {
+			return found
+		}
+		// The names are the definer's, whose file stays mapped.
+		*known = knownType{target.in, found.in.Metadata.Namespace(found.token), found.in.Metadata.Name(found.token), found.definition()}
+	}
+	return typeLink{in: known.in, token: known.token}
+}
+
+// A knownType is the answer that a module gave for a name.
+type knownType struct {
+	asked           *links
+	namespace, name string
+	definition
 }
 
 // topLevel finds a type in a module, or wherever that module forwards it.

@@ -252,11 +252,11 @@ func (r *Reader) Uint(c Column, row uint32) uint32 {
 }
 
 func (t *table) cell(row uint32, start, end uint8) uint32 {
-	cell := t.data[(row-1)*t.stride+uint32(start):]
+	at := int((row-1)*t.stride) + int(start)
 	if end-start == 2 {
-		return uint32(binary.LittleEndian.Uint16(cell))
+		return uint32(binary.LittleEndian.Uint16(t.data[at : at+2]))
 	}
-	return binary.LittleEndian.Uint32(cell)
+	return binary.LittleEndian.Uint32(t.data[at : at+4])
 }
 
 // Ref returns the row that a cell refers to, which may be nil.
