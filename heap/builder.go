@@ -1,0 +1,203 @@
+package heap
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"runtime/debug"
+	"sync"
+
+	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/process"
+)
+
+// MaxObjects bounds the objects of a graph, and its references.
+const MaxObjects = math.MaxUint32 - 2
+
+// BytesPerObject is about what reading and analysing take at their peak, for an object with up to two references.
+const BytesPerObject = 60
+
+// A Builder gathers a Graph. It is safe for concurrent use, and the zero value is ready.
+type Builder struct {
+	mu       sync.Mutex
+	classes  []Class
+	roots    []Root
+	segments []*Segment
+}
+
+// Class adds a class.
+func (b *Builder) Class(c Class) ClassID {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.classes = append(b.classes, c)
+	return ClassID(len(b.classes) - 1)
+}
+
+// Root adds a root. One that is not at the start of an object is passed over, so any word of a stack may be given.
+func (b *Builder) Root(r Root) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.roots = append(b.roots, r)
+}
+
+// Segment returns a place for one goroutine to list objects, in any order.
+func (b *Builder) Segment() *Segment {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.segments = append(b.segments, new(Segment))
+	return b.segments[len(b.segments)-1]
+}
+
+// A Segment is a log of objects, which is quick to write while a process waits. An
+// object is two words, the first with objectMark, and each of its references one more.
+type Segment struct {
+	full    [][]uint64
+	words   []uint64
+	objects uint64
+}
+
+// The low bits of an address are free.
+const objectMark = 1
+
+// lastSlot stands for every later element of an array.
+const lastSlot = math.MaxUint16
+
+// Object adds an object, once. Its address is a multiple of 8 below 2⁴⁸, and its size is rounded up to one.
+func (s *Segment) Object(addr process.Addr, class ClassID, size uint64) {
+	if cap(s.words)-len(s.words) < 2 {
+		s.grow()
+	}
+	s.objects++
+	s.words = append(s.words, uint64(addr)|objectMark, uint64(class)<<32|min((size+granule-1)/granule, math.MaxUint32))
+}
+
+// Ref adds a strong reference, not null, from the last object. slot is its index in the class's Fields, or in the array.
+func (s *Segment) Ref(slot int, target process.Addr) {
+	if len(s.words) == cap(s.words) {
+		s.grow()
+	}
+	if target>>addressBits != 0 || target%granule != 0 {
+		target = 0 // which is no object
+	}
+	s.words = append(s.words, uint64(min(slot, lastSlot))<<addressBits|uint64(target))
+}
+
+func (s *Segment) grow() {
+	const smallest, largest = 1 << 8, 1 << 17
+	s.full, s.words = append(s.full, s.words), make([]uint64, 0, min(max(2*cap(s.words), smallest), largest))
+}
+
+// each calls fn for the objects, with their references. Those may come in several calls, of which only the first has a header.
+func (s *Segment) each(fn func(addr process.Addr, header *uint64, refs []uint64)) {
+	for _, words := range append(s.full, s.words) {
+		for len(words) > 0 {
+			var addr process.Addr
+			var header *uint64
+			if words[0]&objectMark != 0 {
+				addr, header, words = process.Addr(words[0]-objectMark), &words[1], words[2:]
+			}
+			n := 0
+			for n < len(words) && words[n]&objectMark == 0 {
+				n++
+			}
+			fn(addr, header, words[:n])
+			words = words[n:]
+		}
+	}
+}
+
+// Build returns the graph, and uses the builder up.
+func (b *Builder) Build() (*Graph, error) {
+	g := &Graph{classes: append(b.classes, Class{Holder: true})}
+	objects, err := b.number(&g.index)
+	if err != nil {
+		return nil, err
+	}
+	for _, root := range b.roots {
+		if g.index.find(root.Object) != top {
+			g.roots = append(g.roots, root)
+		}
+	}
+	g.class, g.size, g.first = make([]ClassID, objects+1), make([]uint32, objects+1), make([]uint32, objects+2)
+	g.class[top], g.first[top+1] = ClassID(len(g.classes)-1), uint32(len(g.roots))
+	b.forEach(g, func(o object, header *uint64, refs []uint64, _ uint32) {
+		if header != nil {
+			g.class[o], g.size[o] = ClassID(*header>>32), uint32(*header)
+		}
+		g.first[o+1] += uint32(len(refs))
+	})
+	total := uint64(0)
+	for o, count := range g.first {
+		total += uint64(count)
+		g.first[o] = uint32(total)
+	}
+	if total > MaxObjects {
+		return nil, fmt.Errorf("the heap has %d references, and the limit is %d", total, uint64(MaxObjects))
+	}
+
+	g.target, g.slot = make([]object, total), make([]uint16, total)
+	for i, root := range g.roots {
+		g.target[i] = g.index.find(root.Object)
+	}
+	b.forEach(g, func(o object, _ *uint64, refs []uint64, done uint32) {
+		at := g.first[o] + done
+		for _, ref := range refs {
+			g.target[at], g.slot[at] = g.index.find(process.Addr(ref&(1<<addressBits-1))), uint16(ref>>addressBits)
+			at++
+		}
+	})
+	*b = Builder{}
+	release(objects)
+	return g, nil
+}
+
+// number gives each object its place in the index.
+func (b *Builder) number(index *addressIndex) (objects uint64, err error) {
+	const leastAllowance = 256 << 20
+	var bytes uint64
+	for _, s := range b.segments {
+		objects += s.objects
+		s.each(func(addr process.Addr, header *uint64, _ []uint64) {
+			switch {
+			case header == nil || err != nil:
+			case addr == 0 || addr%granule != 0 || addr>>addressBits != 0:
+				err = fmt.Errorf("no object can be at %v", addr)
+			case !index.add(addr):
+				err = fmt.Errorf("two objects are at %v", addr)
+			case index.cost > leastAllowance+bytes+objects*BytesPerObject:
+				err = errors.New("the objects' addresses are too scattered to be those of a heap")
+			default:
+				bytes += *header & math.MaxUint32 * granule
+			}
+		})
+	}
+	if objects > MaxObjects {
+		return 0, fmt.Errorf("the heap has %d objects, and the limit is %d", objects, uint64(MaxObjects))
+	}
+	index.seal()
+	return objects, err
+}
+
+// forEach goes over the segments side by side. done counts the object's references in earlier calls.
+func (b *Builder) forEach(g *Graph, fn func(o object, header *uint64, refs []uint64, done uint32)) {
+	_ = parallel.For(len(b.segments), func(i int) error {
+		o, done := top, uint32(0)
+		b.segments[i].each(func(addr process.Addr, header *uint64, refs []uint64) {
+			if header != nil {
+				o, done = g.index.find(addr), 0
+			}
+			fn(o, header, refs, done)
+			done += uint32(len(refs))
+		})
+		return nil
+	})
+}
+
+// release returns what a step has finished with to the system before the next takes as much again.
+// That costs little, since the arrays hold no pointer.
+func release(objects uint64) {
+	const worthIt = 1 << 20
+	if objects >= worthIt {
+		debug.FreeOSMemory()
+	}
+}
