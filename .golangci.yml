@@ -43,14 +43,14 @@ linters:
           allow: [*internal, github.com/sonde-tools/sonde/process/]
         shared:
           list-mode: lax
-          files: ["${base-path}/stack/**", "${base-path}/diff/**", "${base-path}/snapshot/**", "${base-path}/internal/wiring/**", "!$test"]
+          files: ["${base-path}/stack/**", "${base-path}/heap/**", "${base-path}/diff/**", "${base-path}/snapshot/**", "${base-path}/internal/wiring/**", "!$test"]
           deny: [*upward]
-          allow: [*internal, &process github.com/sonde-tools/sonde/process, &code github.com/sonde-tools/sonde/code]
+          allow: [*internal, &process github.com/sonde-tools/sonde/process, &code github.com/sonde-tools/sonde/code, github.com/sonde-tools/sonde/stack/internal]
         world:
           list-mode: lax
           files: ["${base-path}/world/**", "!$test"]
           deny: [*upward]
-          allow: [*internal, *process, *code, &stack github.com/sonde-tools/sonde/stack]
+          allow: [*internal, *process, *code, &stack github.com/sonde-tools/sonde/stack, &heap github.com/sonde-tools/sonde/heap]
         probe:
           list-mode: lax
           files: ["${base-path}/probe/**", "!$test"]
@@ -70,12 +70,12 @@ linters:
           list-mode: lax
           files: ["${base-path}/hotspot/**", "!$test"]
           deny: [*upward]
-          allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/hotspot]
+          allow: [*internal, *process, *code, *stack, *world, *heap, github.com/sonde-tools/sonde/hotspot]
         dotnet:
           list-mode: lax
           files: ["${base-path}/dotnet/**", "!$test"]
           deny: [*upward]
-          allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/dotnet]
+          allow: [*internal, *process, *code, *stack, *world, *heap, github.com/sonde-tools/sonde/dotnet]
         zebin:
           list-mode: lax
           files: ["${base-path}/zebin/**", "!$test"]

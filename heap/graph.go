@@ -49,6 +49,9 @@ type Root struct {
 	Weak bool
 }
 
+// MostElements bounds the elements of an array that are given as Fields.
+const MostElements = 100
+
 // A Field is one field or element of an object, as text.
 type Field struct {
 	Name, Type string

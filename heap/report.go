@@ -118,7 +118,8 @@ func Analyze(ctx context.Context, g *Graph, options Options) (*Report, error) {
 	}
 	if len(classes) > 0 {
 		r.Holdings = t.holders(classes.MatchText)
-		if r.Classes = slices.DeleteFunc(r.Classes, func(c ClassTotal) bool { return !classes.MatchText(c.Name) }); len(r.Classes) == 0 {
+		r.keepClasses(classes)
+		if len(r.Classes) == 0 {
 			r.Warnings = append(r.Warnings, "the heap has no instance of such a class")
 		}
 	}
@@ -129,6 +130,19 @@ func Analyze(ctx context.Context, g *Graph, options Options) (*Report, error) {
 		r.Tree = t.branches()
 	}
 	return r, ctx.Err()
+}
+
+// KeepClasses leaves only the classes that match a glob, as Options.Classes does.
+func (r *Report) KeepClasses(globs []string) error {
+	classes, err := pattern.Compile(globs)
+	if err == nil {
+		r.keepClasses(classes)
+	}
+	return err
+}
+
+func (r *Report) keepClasses(classes pattern.Set) {
+	r.Classes = slices.DeleteFunc(r.Classes, func(c ClassTotal) bool { return !classes.MatchText(c.Name) })
 }
 
 // countDangling looks only at reachable objects, since garbage may refer to what is long gone.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/debuginfod"
+	"github.com/sonde-tools/sonde/internal/format/compressed"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/process/arch"
@@ -37,7 +38,7 @@ type CoreOptions struct {
 // sonde's own memory follows what it looks at.
 type core struct {
 	target   *Target
-	file     *os.File
+	file     *compressed.File
 	size     uint64
 	options  CoreOptions
 	segments []elf.Segment // PT_LOAD, by address
@@ -137,7 +138,7 @@ func (c *core) close() error {
 			f.Close()
 		}
 	}
-	return closeTemporary(c.file, c.target.Core)
+	return c.file.Close()
 }
 
 func (c *core) segmentAt(addr Addr) *elf.Segment {

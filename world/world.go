@@ -7,6 +7,7 @@ import (
 	"errors"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/heap"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -32,6 +33,9 @@ type World struct {
 	JIT func(*process.Target) (*code.Source, error)
 	// Formats are the kinds of file that it opens as code.
 	Formats []Format
+
+	// Heap lists the objects and roots of the runtime's heap.
+	Heap func(*process.Target, *heap.Request) (*heap.Graph, error)
 
 	// KnowsByAddress reports whether the runtime depends on where a function's
 	// instructions are, as a signal handler does that compares the interrupted PC with them.

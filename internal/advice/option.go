@@ -12,6 +12,7 @@ const (
 	Tree        Option = "StackOptions.Tree"
 	Repeat      Option = "StackOptions.Repeat"
 	MaxPause    Option = "StackOptions.MaxPause"
+	Pause       Option = "HeapOptions.Pause"
 	Only        Option = "Options.Only"
 	Ignore      Option = "Options.Ignore"
 	Rate        Option = "Options.Rate"

@@ -50,6 +50,7 @@ func spellings() map[advice.Option]string {
 		advice.Tree:        "--tree",
 		advice.Repeat:      "--repeat",
 		advice.MaxPause:    "--max-pause",
+		advice.Pause:       "--pause",
 		advice.Only:        "--only",
 		advice.Ignore:      "--ignore",
 		advice.Rate:        "--rate",

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// collectSeldom paces the collector for a command whose heap is nearly all its result.
+func collectSeldom() {
+	const mostHeadroom = 128 << 20
+	paceCollector(func(live uint64) uint64 { return min(3*live, mostHeadroom) })
+}
+
+// keepHeapTight paces the collector for a command that builds a large index and
+// then makes short-lived garbage. By default the heap may double, which would
+// take more memory than the inputs, and a small job would collect for nothing.
+func keepHeapTight(source string) {
+	headroom := uint64(20 << 20)
+	if info, err := os.Stat(source); err == nil && info.IsDir() {
+		headroom *= 3 // each file's whole index becomes garbage in turn
+	}
+	paceCollector(func(uint64) uint64 { return headroom })
+}
+
+// paceCollector lets the heap grow past its live bytes by what headroom returns for them, unless the user has set GOGC.
+func paceCollector(headroom func(live uint64) uint64) {
+	const (
+		leastHeap    = 4 << 20 // the runtime's, which it scales by the percentage
+		leastPercent = 15
+	)
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	var pace func(live uint64)
+	pace = func(live uint64) {
+		debug.SetGCPercent(int(max(leastPercent, 100*headroom(live)/live)))
+		runtime.AddCleanup(new([32]byte), func(struct{}) { // which runs after the next collection
+			sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+			metrics.Read(sample)
+			pace(max(sample[0].Value.Uint64(), leastHeap))
+		}, struct{}{})
+	}
+	pace(leastHeap)
+}
