@@ -79,6 +79,9 @@ type Graph struct {
 	Fields   []Field
 	Warnings []string
 
+	// expectsDangling says that references to no object are no sign of damage: a JVM leaves the unused part of its archive out of a dump.
+	expectsDangling bool
+
 	classes []Class
 	roots   []Root // the references of top
 	index   addressIndex

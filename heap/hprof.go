@@ -102,7 +102,7 @@ func ReadHPROF(data []byte, release func(), request *Request) (*Graph, error) {
 		}
 		d.warnings = append(d.warnings, "the file is cut short: objects and roots may be missing")
 	}
-	g.Fields, g.Warnings = fields, d.warnings
+	g.Fields, g.Warnings, g.expectsDangling = fields, d.warnings, !d.Truncated
 	return g, nil
 }
 

@@ -147,7 +147,7 @@ func (r *Report) keepClasses(classes pattern.Set) {
 
 // countDangling looks only at reachable objects, since garbage may refer to what is long gone.
 func (t *tree) countDangling() (count uint64) {
-	if !slices.Contains(t.target, top) {
+	if t.expectsDangling || !slices.Contains(t.target, top) {
 		return 0
 	}
 	for _, o := range t.objectAt {

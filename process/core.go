@@ -88,7 +88,7 @@ func (o *CoreOptions) resolve() (err error) {
 
 func (c *core) load() error {
 	t := c.target
-	f, err := elf.MapSegments(t.Core, c.file)
+	f, err := elf.MapSegments(t.Core, c.file.File)
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,7 @@ var scenes = []struct {
 		"sonde", "sonde ps", "sonde stack", "sonde profile", "sonde trace", "sonde snapshot", "sonde diff", "sonde funcs", "sonde disasm",
 	}, nativeScene},
 	{"java", []string{"docs/java.md", "sonde jvm"}, javaScene},
+	{"heap", []string{"docs/heap.md", "sonde heap"}, heapScene},
 	{"running .NET", []string{"docs/dotnet-running.md"}, runningDotnetScene},
 	{"assemblies", []string{"docs/dotnet.md", "sonde dotnet"}, assemblyScene},
 	{"zebin", []string{"docs/zebin.md", "sonde zebin", "sonde ocloc"}, zebinScene},

@@ -45,15 +45,6 @@ func growth(bytes int64) string {
 	return "+" + amount(uint64(bytes))
 }
 
-// grouped writes a count with commas.
-func grouped(n uint64) string {
-	text := strconv.FormatUint(n, 10)
-	for at := len(text) - 3; at > 0; at -= 3 {
-		text = text[:at] + "," + text[at:]
-	}
-	return text
-}
-
 func heapPath(steps []string) string { return Safe(strings.Join(steps, " → ")) }
 
 // HeapText writes one screen: the owners, and then the classes.
