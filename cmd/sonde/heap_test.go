@@ -65,7 +65,7 @@ func TestHeapOfAnHPROFFile(t *testing.T) {
 					t.Errorf("the JVM does not count %+v", class)
 				}
 			}
-			session := regexp.MustCompile(`"class":"Leak\$Session".*?"example":"(\w+)"`).FindStringSubmatch(saved)[1]
+			session := regexp.MustCompile(`"class":"Leak\$Session"[^{}]*"example":"(\w+)"`).FindStringSubmatch(saved)[1]
 			wantHeap(t, []string{dump, "--object", session}, `^  static Leak.sessions → table → \[\d+\] → (next → )?value$`, `^  user = \S+ 0x\w+ "user-\d+"$`)
 			if c.release == 17 {
 				testHeapFiles(t, dump, jdk.DumpHeap(jdk.StartLeak("40000", c.options...)))
