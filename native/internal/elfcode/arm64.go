@@ -59,8 +59,9 @@ type state struct {
 }
 
 type spill struct {
-	slot  uint32 // the base register and the offset
-	value int32
+	base   arm64.Reg
+	offset int16
+	value  int32
 }
 
 // A route is a path through the code that is yet to be walked.
@@ -68,10 +69,6 @@ type route struct {
 	at int
 	state
 }
-
-// pageMask covers the bit that tells adrp from adr too, since a linker turns
-// one into the other to avoid Cortex-A53 erratum 843419.
-const pageMask = 0xe0ffffe0
 
 func (s *scanner) scanARM64() {
 	t := &s.tracker
@@ -165,15 +162,15 @@ func (s *scanner) findFieldsARM64() (builds bool) {
 		}
 		flow := w.in.Flow()
 		s.jumpsIndirectly = s.jumpsIndirectly || flow == arm64.IndirectJump
-		builds = builds || s.tls.size > 0 && (isThreadPointerRead(w.in) || isHighMove(w.in))
+		builds = builds || s.tls.size > 0 && (w.in.ReadsThreadPointer() || isHighMove(w.in))
 		form, target := w.in.Relative(w.pc)
 		if form == arm64.None || w.site != 0 {
 			continue
 		}
 		found := site{to: at(target), width: arm64.Len, mask: form.Mask(), use: useOf(w.in, form), size: literalSize(w.in, form)}
 		isOwn := s.parts[w.part].has(target)
-		if form == arm64.ADRP || form == arm64.ADR && target&0xfff == 0 && w.pc&0xfff >= 0xff8 && !isOwn {
-			found.kind, found.mask, isOwn = code.Page, pageMask, false
+		if form == arm64.ADRP || form == arm64.ADR && !isOwn && replacesADRP(w.pc, target) {
+			found.kind, found.mask, isOwn = code.Page, arm64.PageMask, false
 		}
 		builds = builds || form == arm64.ADRP || form == arm64.ADR
 		if j, ok := s.indexOf(target); ok && found.use.isFlow() {
@@ -188,6 +185,15 @@ func (s *scanner) findFieldsARM64() (builds bool) {
 	}
 	return builds
 }
+
+// replacesADRP reports whether an adr is what a linker made of an adrp to avoid
+// Cortex-A53 erratum 843419, which needs one of the last two places in a page.
+func replacesADRP(pc, target uint64) bool {
+	return target%pageSize == 0 && pc%pageSize >= pageSize-2*arm64.Len
+}
+
+// pageSize is the unit of an adrp.
+const pageSize = 4096
 
 // addLiteral notes a literal pool's entry, which may be an address.
 func (s *scanner) addLiteral(load *word, address uint64) {
@@ -250,13 +256,3 @@ func describeRelocated(found *site, in arm64.Inst) {
 		}
 	}
 }
-
-func isThreadPointerRead(in arm64.Inst) bool { return in&^31 == 0xd53bd040 } // mrs Xt, tpidr_el0
-
-func isHighMove(in arm64.Inst) bool { return in&0xffe00000 == 0xd2a00000 } // movz Xd, #imm, lsl 16
-
-func isLowMove(in arm64.Inst) bool { return in&0xffe00000 == 0xf2800000 } // movk Xd, #imm
-
-func isHighAdd(in arm64.Inst) bool { return in&0xffc00000 == 0x91400000 } // add Xd, Xn, #imm, lsl 12
-
-const moveMask = 0x001fffe0

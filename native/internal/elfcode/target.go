@@ -2,101 +2,37 @@ package elfcode
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/sonde-tools/sonde/code"
 )
 
-// An optimiser folds a constant into an address, as in table[i-1], and then it
-// points at a neighbour. These bound how far from its object such an address is
-// believed to be.
-const (
-	maxBias       = 2048 // with an index register
-	maxTakenBias  = 64   // when the address is only taken
-	maxNeighbours = 3
-)
-
-func (s *site) mayBeBiased() bool { return s.to.form == bare && s.use <= useIndexed }
-
-func (s *site) bias() uint64 {
-	if s.use == useIndexed {
-		return min(maxBias, 256*max(1, uint64(s.size)))
-	}
-	return maxTakenBias
-}
-
-// isWeak reports whether a site at nameless data, or at a literal, may well
-// mean something else. It then cuts no piece and answers for none, so that no
-// content escapes comparison when it is read the other way.
-func (f *file) isWeak(s *site, r *region, address uint64, literal *item) bool {
-	switch {
-	case s.hints&hintNumber != 0:
-		return true
-	case !s.mayBeBiased():
-		return false
-	case s.hints&hintEnd != 0:
-		return true
-	case literal != nil:
-		return address != literal.start && s.use == useIndexed
-	}
-	return f.isBetweenNamed(s, r, address)
-}
-
-// isBetweenNamed reports whether an address is best read as just past one named
-// item or just before the next: it is in the padding between them, or an index
-// is added to it.
-func (f *file) isBetweenNamed(s *site, r *region, address uint64) bool {
-	if f.stripped || f.golang != nil {
-		return false
-	}
-	i := f.named.before(address)
-	next := r.end
-	if i+1 < len(f.named.all) {
-		next = min(next, f.named.starts[i+1])
-	}
-	isEnd := i >= 0 && f.named.all[i].end == address && f.named.starts[i] >= r.start
-	if next-address > maxTakenBias || next == r.end && !isEnd {
-		return false
-	}
-	if r.class != classReadOnly {
-		return f.trimmed(r, span{address, next}).size() == 0
-	}
-	if f.trimmed(r, span{address, next}).size() == 0 {
-		return !f.isInString(r, address)
-	}
-	_, isString := f.stringEnd(r, address)
-	const element = 8
-	isIndexed := s.use == useIndexed || f.arch == code.AMD64 && s.kind == code.Relative && s.hints == 0 && next-address <= element
-	return isIndexed && next != r.end && !f.hasPointers(span{address, next}) && (!isString || f.isInString(r, address))
-}
-
-// regionEndingAt returns the region of data or code whose end an address is,
-// perhaps after alignment.
-func (f *file) regionEndingAt(address uint64) *region {
-	if i := f.regionBefore(address - 1); i >= 0 && address >= f.regions[i].end && address <= alignUp(f.regions[i].end, 8) {
-		return &f.regions[i]
-	}
-	return nil
-}
+// This file replaces an address by what it names. A linked file does not say that,
+// so a site may have several readings: the rules here offer them, the likeliest
+// first, and two references are equal if they share one. So each reading that a rule
+// adds makes a relink quieter, and a real change easier to miss; TestLinkOrder and
+// TestExecution watch the two sides.
+//
+// stub.go first follows the address through the linker's tables, neighbour.go has the
+// rules for one that points beside its object, and constant.go adds nameless content.
 
 // refOf replaces a site's address by what it names. block is where the site is.
 func (l *loader) refOf(s site, block uint64) code.Ref {
 	ref := code.Ref{Offset: s.offset, Width: uint16(s.width), Mask: s.mask, Kind: s.kind}
 	number := s.to.address()
-	if s.use == useCall && s.to.form == bare && len(l.stubs) == 0 { // the commonest case, in short
-		if it := l.items.at(number); it != nil && it.start == number && it.kind == kindFunction && it.part == 0 && number != l.parts[0].start {
-			ref.Target = code.Target{Kind: code.Defined, Index: it.symbol}
-			if it.isInterposable {
+	if s.to.form != imported {
+		l.passVeneers(&s)
+		if callee := l.plainCallee(&s); callee != nil { // the commonest case, in short
+			if callee.isInterposable {
 				ref.Kind = code.Bound
 			}
+			ref.Target = code.Target{Kind: code.Defined, Index: callee.symbol}
 			return ref
 		}
-	}
-	if l.isBound(&s) {
-		ref.Kind = code.Bound
-	}
-	if s.to.form != imported {
-		l.passThrough(&s, &ref)
+		if l.isBound(&s) {
+			ref.Kind = code.Bound
+		} else {
+			ref.Kind = l.passTables(&s)
+		}
 	}
 	// Constants are read recursively, and share the list.
 	first := len(l.readings)
@@ -104,14 +40,23 @@ func (l *loader) refOf(s site, block uint64) code.Ref {
 	if s.hints&hintNumber != 0 && s.kind != code.Page {
 		l.offer(code.Target{Kind: code.Address, Offset: l.numberOf(&s, number)})
 	}
-	if ref.Target = l.readings[first]; len(l.readings) > first+1 {
-		ref.Or = append(ref.Or, l.readings[first+1:]...)
-	}
+	ref.Target, ref.Or = l.readings[first], append(ref.Or, l.readings[first+1:]...)
 	l.readings = l.readings[:first]
-	if ref.Target.Kind == code.Constant && s.use == useAddress && s.hints&(hintNumber|hintEnd|hintOffsets|hintDispatch) == 0 {
-		l.function.Constants[ref.Target.Index].AddressTaken = true
+	if ref.Target.Kind == code.Constant {
+		l.describeConstant(&s, ref.Target)
 	}
 	return ref
+}
+
+// plainCallee returns the function at whose start a call goes, unless that is the caller.
+func (l *loader) plainCallee(s *site) *item {
+	if s.use != useCall || s.to.form != bare || s.to.base == l.parts[0].start {
+		return nil
+	}
+	if it := l.items.at(s.to.base); it != nil && it.start == s.to.base && it.kind == kindFunction && it.part == 0 {
+		return it
+	}
+	return nil
 }
 
 // numberOf returns the number in a site's field.
@@ -124,78 +69,13 @@ func (l *loader) numberOf(s *site, address uint64) int64 {
 
 func (l *loader) offer(t code.Target) { l.readings = append(l.readings, t) }
 
-// passThrough moves a site from a veneer, a PLT entry or a GOT slot to where that leads.
-func (l *loader) passThrough(s *site, ref *code.Ref) {
-	address := s.to.address()
-	for hops := 0; hops < 2 && len(l.stubs) > 0; hops++ {
-		if target, ok := l.stubs[address]; ok {
-			s.to, address = at(target), target
-		}
-	}
-	r := l.regionAt(address)
-	switch {
-	case r == nil || s.kind == code.Page && s.hints&hintNumber != 0:
-	case r.class == classStubs:
-		if slot, ok := l.slotOfStub(address); ok && l.isIn(classSlots, slot) {
-			s.to, _ = l.inSlot(slot)
-		}
-	case s.hints&hintModule != 0:
-		ref.Kind = code.Indirect
-	case r.class == classSlots && (l.markers[address] == "" || s.use == useAccess) && (s.use == useAccess || l.pointerAt(address) != nil):
-		var kind code.RefKind
-		s.to, kind = l.inSlot(address)
-		s.use, s.size, s.hints = useAddress, 0, 0
-		if ref.Kind == code.Relative {
-			ref.Kind = code.Indirect
-		}
-		if kind != code.Absolute {
-			ref.Kind = kind // one of the ways to reach a thread-local variable
-		}
-	}
-}
-
-// inSlot returns what the loader, or else the linker, puts in a GOT slot.
-func (f *file) inSlot(slot uint64) (location, code.RefKind) {
-	if p := f.pointerAt(slot); p != nil {
-		// A module's slot and the offset in the next name one variable.
-		if next := f.pointerAt(slot + 8); f.roleOf(uint32(p.kind-code.Relocation)) == roleModule && next != nil && next.to != p.to {
-			return next.to, next.kind
-		}
-		return p.to, p.kind
-	}
-	value := f.word(slot)
-	if address, ok := f.threadAddress(int64(value)); ok && value != 0 && f.regionAt(value) == nil {
-		return location{base: address, form: anchored}, code.ThreadLocal
-	}
-	return at(value), code.Absolute
-}
-
-// read offers the readings of a site, the most likely first. There is at least one.
+// read offers the readings of a site. There is at least one.
 func (l *loader) read(s *site, block uint64) {
-	address := s.to.address()
-	switch {
-	case s.to.form == imported:
-		l.offer(code.Target{Kind: code.Named, Name: l.imports[s.to.base], Offset: int64(s.to.addend)})
-		return
-	case s.hints&hintModule != 0:
-		l.offer(code.Name("(thread-local block)"))
-		return
-	case s.kind == code.Page && s.hints&hintNumber != 0 && address&0xfff == 0:
-		l.offer(unnamed(address, "cannot tell what in the page at %#x is meant"))
+	if t, ok := l.soleReading(s); ok {
+		l.offer(t)
 		return
 	}
-	if place, ok := l.locate(address); ok {
-		l.offer(place)
-		return
-	}
-	if s.to.form == anchored && (s.use != useAccess || l.named.at(s.to.base) != nil) {
-		if it := l.items.at(s.to.base); it != nil {
-			l.offer(l.targetIn(it, address))
-			return
-		}
-	}
-
-	first := len(l.readings)
+	first, address := len(l.readings), s.to.address()
 	r, it := l.regionAt(address), l.items.at(address)
 	switch {
 	case r == nil:
@@ -204,177 +84,199 @@ func (l *loader) read(s *site, block uint64) {
 	case it != nil:
 		l.offer(l.targetIn(it, address))
 	}
-	// The label of a case that cannot happen is at the function's end, where the next one may start.
-	if end, ok := l.locateEnd(address); ok && (it == nil || s.use == useBranch || l.inJumpTable) {
+	if end, ok := l.emptyCase(s, it); ok {
 		l.readings = append(l.readings[:first], end)
 		if it != nil {
 			l.offer(l.targetIn(it, address))
 		}
 	}
-	if s.mayBeBiased() || len(l.readings) == first {
-		l.readBounds(s, r, address, len(l.readings) > first && l.readings[first].Kind == code.Constant)
+	// A constant is compared only through its references, so nothing may stand in for it.
+	if isUnread := len(l.readings) == first; isUnread || s.mayBeBiased() && l.readings[first].Kind != code.Constant {
+		l.readBounds(s, r, address)
 	}
 	if len(l.readings) == first {
-		l.readLastResort(s, r, address)
+		l.offer(l.lastResort(r, address))
 	}
-	// Data among the instructions can read as a branch to nowhere, and then it does not move.
-	if s.kind == code.Relative && l.arch == code.AMD64 && !l.isObject() && (r == nil || s.use.isFlow() && r.class != classStubs && (it == nil || it.start != address)) {
+	if l.mayBeNoInstruction(s, r, it) {
 		l.offer(code.Target{Kind: code.Named, Name: "(here)", Offset: int64(address - block - uint64(s.offset))})
 	}
+}
+
+// soleReading returns the target of a site that can mean only one thing.
+func (l *loader) soleReading(s *site) (code.Target, bool) {
+	address := s.to.address()
+	switch {
+	case s.to.form == imported:
+		return code.Target{Kind: code.Named, Name: l.imports[s.to.base], Offset: int64(s.to.addend)}, true
+	case s.hints&hintModule != 0:
+		return code.Name("(thread-local block)"), true
+	case s.isUnfinishedPage() && address%pageSize == 0:
+		return unnamed(address, "cannot tell what in the page at %#x is meant"), true
+	}
+	if place, ok := l.locate(address); ok {
+		return place, true
+	}
+	if it := l.anchorOf(s); it != nil {
+		return l.targetIn(it, address), true
+	}
+	return code.Target{}, false
+}
+
+// isUnfinishedPage reports whether a site is an adrp whose low bits were not found.
+func (s *site) isUnfinishedPage() bool { return s.kind == code.Page && s.hints&hintNumber != 0 }
+
+// anchorOf returns the item that a relocation names, as in table+8. A load from a
+// label, as in .LC0+8, has none: it reads a constant of its own.
+func (l *loader) anchorOf(s *site) *item {
+	if s.to.form != anchored || s.use == useAccess && l.named.at(s.to.base) == nil {
+		return nil
+	}
+	return l.items.at(s.to.base)
+}
+
+// emptyCase returns the end of the function, if a site is the label of a case that
+// cannot happen. Compilers put that there, where the next function may start:
+//
+//	default: __builtin_unreachable();
+func (l *loader) emptyCase(s *site, next *item) (code.Target, bool) {
+	end, ok := l.locateEnd(s.to.address())
+	return end, ok && (next == nil || s.use == useBranch || l.inJumpTable)
+}
+
+// mayBeNoInstruction reports whether a site may be data among x86-64 code, such as
+// the "jb" that the letter r is. That reads as a branch to nowhere, and its distance does not change.
+func (l *loader) mayBeNoInstruction(s *site, r *region, it *item) bool {
+	if s.kind != code.Relative || l.arch != code.AMD64 || l.isObject() {
+		return false
+	}
+	if r == nil {
+		return true
+	}
+	isEntry := r.class == classStubs || it != nil && it.start == s.to.address()
+	return s.use.isFlow() && !isEntry
 }
 
 func unnamed(address uint64, format string) code.Target {
 	return code.Target{Kind: code.Address, Offset: int64(address), Name: fmt.Sprintf(format, address)}
 }
 
-// readData offers the readings of an address among variables and constants.
+// readData offers the readings of an address among variables and constants. it holds the address, or is nil.
 func (l *loader) readData(s *site, r *region, it *item, address uint64) {
-	isNamed := it != nil && it.nameCount > 0
-	weak := (!isNamed || it.kind == kindConstant) && l.isWeak(s, r, address, l.named.at(address))
-	if s.reach != 0 && s.mayBeBiased() && (weak || it == nil || it.kind != kindConstant) {
-		if reached := l.items.at(address + uint64(s.reach)); reached != nil && reached != it && reached.kind == kindDatum {
-			l.offer(l.targetIn(reached, address))
-		}
+	isNamed, isConstant := it != nil && it.nameCount > 0, it != nil && it.kind == kindConstant
+	weak := (!isNamed || isConstant) && l.isWeak(s, r, address, l.named.at(address))
+	if reached := l.reachedBackward(s); reached != nil && reached != it && (weak || !isConstant) {
+		l.offer(l.targetIn(reached, address))
 	}
-	switch {
-	case !isNamed && r.class == classReadOnly && !weak && l.hasExactSize(s, r, address):
-		l.offer(l.constant(span{address, address + uint64(s.size)}))
-		return
-	case !isNamed && weak && s.hints&hintNumber != 0 && r.class == classReadOnly && l.isInString(r, address):
-		if it != nil && it.start == address && it.kind == kindConstant {
-			s.hints &^= hintNumber // nothing else may answer for its content
-			l.offer(l.constant(it.span))
+	if !isNamed && r.class == classReadOnly {
+		if content, ok := l.ownConstant(s, r, it, weak); ok {
+			l.offer(l.constant(content))
 			return
 		}
-		end, _ := l.stringEnd(r, address)
-		l.offer(l.constant(span{address, end}))
-		return
-	case it != nil && (!weak || isNamed || s.hints&hintNumber != 0 || it.start == address && it.size() > 0):
-		l.offer(l.targetIn(it, address))
-		if !weak && it.kind == kindConstant {
-			return // it is compared only through its references, so nothing may stand in for it
-		}
 	}
-	if s.mayBeBiased() {
+	if it != nil && (!weak || mayMeanHolder(s, it)) {
+		l.offer(l.targetIn(it, address))
+	}
+	// A constant is compared only through its references, so nothing may stand in for it.
+	if s.mayBeBiased() && (weak || !isConstant) {
 		l.readNeighbours(s, r, it, address, weak)
 	}
 }
 
-// readNeighbours offers the items that an address may be just past or just before.
-func (l *loader) readNeighbours(s *site, r *region, it *item, address uint64, weak bool) {
-	isEnd := s.hints&hintEnd != 0
-	for i, n := l.items.before(address-1), 0; (isEnd || weak) && i >= 0 && n < maxNeighbours && l.items.starts[i] >= r.start; i, n = i-1, n+1 {
-		// A loop over one field of an array ends that far past the array.
-		before := &l.items.all[i]
-		if before.end == address || isEnd && (before.nameCount == 0 || address-before.end <= maxTakenBias) {
-			l.offer(l.targetIn(before, address))
-		}
+// reachedBackward returns the variable that the code counts back to from a site's address:
+//
+//	lea anchor(%rip),%rax
+//	mov -8(%rax),%edx
+func (l *loader) reachedBackward(s *site) *item {
+	if s.reach == 0 || !s.mayBeBiased() {
+		return nil
 	}
-	isElement := s.use == useIndexed && it != nil && it.size() <= 8
-	if isEnd || it != nil && it.start == address && !isElement && !weak || it != nil && it.nameCount == 0 && !weak {
-		return
+	if it := l.items.at(s.to.address() + uint64(s.reach)); it != nil && it.kind == kindDatum {
+		return it
 	}
-	for i, n := l.named.before(address)+1, 0; i < len(l.named.all) && n < maxNeighbours && l.named.starts[i]-address <= s.bias(); i, n = i+1, n+1 {
-		if after := l.items.at(l.named.starts[i]); after.kind != kindFunction && after.size() > 0 {
-			l.offer(l.targetIn(after, address))
-		}
-	}
+	return nil
 }
 
-// readBounds offers the readings of an address at the edge of a section.
-func (l *loader) readBounds(s *site, r *region, address uint64, isConstant bool) {
-	if isConstant || r != nil && address != r.start && len(l.markers) == 0 {
+// ownConstant returns the nameless read-only bytes that a site stands for, if the
+// site says how many they are: a load does by its size, and the tail of a string by
+// its terminator.
+func (l *loader) ownConstant(s *site, r *region, it *item, weak bool) (span, bool) {
+	address := s.to.address()
+	if !weak { // addsd 0x2008(%rip),%xmm0
+		return span{address, address + uint64(s.size)}, l.hasExactSize(s, r, address)
+	}
+	if s.hints&hintNumber == 0 || !l.isInString(r, address) {
+		return span{}, false
+	}
+	// mov $0x402009,%edi, which is "west" in "northwest", or a mere number.
+	if it != nil && it.start == address && it.kind == kindConstant {
+		s.hints &^= hintNumber // nothing else may answer for its content
+		return it.span, true
+	}
+	end, _ := l.stringEnd(r, address)
+	return span{address, end}, true
+}
+
+// mayMeanHolder reports whether a weak site is also read as the item that holds its
+// address. The middle of a nameless piece is not: table[i-1] says nothing of the string before the table.
+func mayMeanHolder(s *site, it *item) bool {
+	return it.nameCount > 0 || s.hints&hintNumber != 0 || it.start == s.to.address() && it.size() > 0
+}
+
+// readBounds offers the readings of an address at the edge of a section, such as __stop_hooks or _end.
+func (l *loader) readBounds(s *site, r *region, address uint64) {
+	if r != nil && address != r.start && len(l.markers) == 0 {
 		return
 	}
 	marker := l.markers[address]
 	if marker != "" {
 		l.offer(code.Name(marker))
 	}
-	ended := l.regionEndingAt(address)
-	if ended != nil && (l.stripped || marker == "" && r == nil && l.items.at(address-1) == nil) {
-		l.offer(code.Name("(end of " + ended.section.Name + ")"))
+	if ended := l.regionEndingAt(address); ended != nil {
+		if hasNoOtherName := marker == "" && r == nil && l.items.at(address-1) == nil; l.stripped || hasNoOtherName {
+			l.offer(code.Name("(end of " + ended.section.Name + ")"))
+		}
 	}
-	if r != nil || !s.mayBeBiased() {
-		return
-	}
-	if i := l.regionBefore(address); i >= 0 && l.regions[i].holdsData() && address-l.regions[i].end <= maxTakenBias {
-		l.readNeighbours(s, &l.regions[i], nil, address, true)
-	} else if i+1 < len(l.regions) && l.regions[i+1].holdsData() {
-		l.readNeighbours(s, &l.regions[i+1], nil, address, true)
+	if r == nil && s.mayBeBiased() {
+		l.readOutsideSections(s, address)
 	}
 }
 
-// readLastResort offers something for an address that names no item.
-func (l *loader) readLastResort(s *site, r *region, address uint64) {
+// regionEndingAt returns the region of data or code whose end an address is,
+// perhaps after alignment.
+func (f *file) regionEndingAt(address uint64) *region {
+	if i := f.regionBefore(address - 1); i >= 0 && address >= f.regions[i].end && address <= alignUp(f.regions[i].end, 8) {
+		return &f.regions[i]
+	}
+	return nil
+}
+
+// lastResort returns something for an address that names no item.
+func (l *loader) lastResort(r *region, address uint64) code.Target {
 	before := l.items.before(address)
 	switch {
 	case r == nil || r.class == classCode:
-		l.offer(unnamed(address, "nothing is known to be at %#x"))
+		return unnamed(address, "nothing is known to be at %#x")
 	case r.holdsData() && before >= 0 && l.items.starts[before] >= r.start:
-		l.offer(l.targetIn(&l.items.all[before], address))
+		return l.targetIn(&l.items.all[before], address)
 	case r.class == classTable || r.holdsData() || address == r.start:
-		l.offer(code.Target{Kind: code.Named, Name: r.section.Name, Offset: int64(address - r.start)})
-	default:
-		l.offer(unnamed(address, "cannot tell where the linker's entry at %#x leads"))
+		return code.Target{Kind: code.Named, Name: r.section.Name, Offset: int64(address - r.start)}
 	}
+	return unnamed(address, "cannot tell where the linker's entry at %#x leads")
 }
 
 // targetIn returns an address as an offset from an item, which need not hold it.
 func (l *loader) targetIn(it *item, address uint64) (t code.Target) {
-	switch it.kind {
-	case kindConstant:
+	switch {
+	case it.kind == kindConstant:
 		t = l.constant(it.span)
-	case kindIgnored:
-		if t = code.Name("(layout table)"); it.nameCount > 0 {
-			t.Name = l.names[it.firstName].text
-		}
+	case it.kind == kindIgnored && it.nameCount > 0:
+		t = code.Name(l.names[it.firstName].text)
+	case it.kind == kindIgnored:
+		t = code.Name("(layout table)")
 	default:
 		// A cold part has no symbol, and is told by the high half of the offset.
 		t = code.Target{Kind: code.Defined, Index: it.symbol, Offset: int64(it.part) << 32}
 	}
 	t.Offset += int64(address - it.start)
 	return t
-}
-
-// constant adds some read-only bytes to the function, once.
-func (l *loader) constant(s span) code.Target {
-	if t, ok := l.constants[s]; ok {
-		return t
-	}
-	content, pointers := l.from(s.start)[:s.size()], l.pointersIn(s)
-	name, isTable := "constant", false
-	if len(pointers) > 0 && pointers[0].to.form != imported {
-		_, isTable = l.locate(pointers[0].to.address())
-		_, startsAtEnd := l.locateEnd(pointers[0].to.address())
-		isTable = isTable || startsAtEnd && l.jumpsIndirectly
-	}
-	switch {
-	case isTable:
-		name = "jump table"
-	case len(pointers) > 0:
-		name = "table"
-	case len(content) > 0 && isText(content[:min(len(content), 8)]):
-		name = "string"
-	}
-	t := l.function.AddConstant(name, s.start, content)
-	l.constants[s] = t
-	if len(pointers) > 0 {
-		outer := l.inJumpTable
-		l.inJumpTable = isTable
-		refs := l.appendPointers(l.function.Constants[t.Index].Refs, s, pointers)
-		l.function.Constants[t.Index].Refs, l.inJumpTable = refs, outer
-	}
-	return t
-}
-
-func (l *loader) appendPointers(refs []code.Ref, block span, pointers []pointer) []code.Ref {
-	refs = slices.Grow(refs, len(pointers))
-	for i := range pointers {
-		if p := &pointers[i]; p.hints&hintCopy == 0 {
-			s := siteOf(p, block.start)
-			s.width = uint8(min(uint64(s.width), block.end-p.place))
-			refs = append(refs, l.refOf(s, block.start))
-		}
-	}
-	return refs
 }

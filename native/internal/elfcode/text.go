@@ -119,11 +119,6 @@ func (f *file) unclaimedCode() (spans []span) {
 // and so does a load or store that would meet Cortex-A53 erratum 843419. That
 // instruction is put back, since whether it moves depends on its address alone.
 func (f *file) readVeneers(r *region, gap span, original []byte) uint64 {
-	const (
-		branchX16  = 0xd61f0200
-		loadX16    = 0x58000050 // ldr x16, .+8
-		loadFarX16 = 0x58000090 // ldr x16, .+16; adr x17, .; add x16, x16, x17
-	)
 	for {
 		gap.start += uint64(f.paddingLen(r.bytes(gap)))
 		var in [6]arm64.Inst
@@ -136,11 +131,11 @@ func (f *file) readVeneers(r *region, gap span, original []byte) uint64 {
 		low, hasLow := in[1].Offset()
 		var size uint64
 		switch {
-		case form == arm64.ADRP && in[0].Rd() == 16 && hasLow && low.Op == arm64.Add && in[2] == branchX16:
+		case form == arm64.ADRP && in[0].Rd() == 16 && hasLow && low.Op == arm64.Add && in[2] == arm64.BranchX16:
 			f.stubs[gap.start], size = target+uint64(low.Value), 12
-		case in[0] == loadX16 && in[1] == branchX16 && len(b) >= 16:
+		case in[0] == arm64.LoadX16 && in[1] == arm64.BranchX16 && len(b) >= 16:
 			f.stubs[gap.start], size = binary.LittleEndian.Uint64(b[8:]), 16
-		case in[0] == loadFarX16 && in[3] == branchX16 && len(b) >= 24:
+		case in[0] == arm64.LoadFarX16 && in[3] == arm64.BranchX16 && len(b) >= 24: // with adr x17, . and an add between
 			f.stubs[gap.start], size = gap.start+4+binary.LittleEndian.Uint64(b[16:]), 24
 		case form == arm64.Branch && in[0].Flow() == arm64.Jump && (in[1].IsNop() && target > gap.start && target <= gap.end || !f.stripped):
 			f.stubs[gap.start], size = target, 4 // over GNU ld's group of stubs, or lld's short thunk
@@ -164,10 +159,7 @@ func (f *file) readVeneers(r *region, gap span, original []byte) uint64 {
 
 // slotOfStub returns the slot that a PLT entry jumps through.
 func (f *file) slotOfStub(address uint64) (uint64, bool) {
-	const (
-		mostInstructions = 3
-		landingMark      = 0xd503245f // bti c
-	)
+	const mostInstructions = 3
 	b, page := f.from(address), uint64(0)
 	for n := 0; n < mostInstructions && len(b) >= arm64.Len; n++ {
 		size := arm64.Len
@@ -184,7 +176,7 @@ func (f *file) slotOfStub(address uint64) (uint64, bool) {
 			page = target
 		} else if o, ok := arm64.At(b).Offset(); ok {
 			return page + uint64(o.Value), o.Op == arm64.Load && page != 0
-		} else if arm64.At(b) != landingMark {
+		} else if arm64.At(b) != arm64.CallLanding {
 			break
 		}
 		b, address = b[size:], address+uint64(size)
