@@ -41,7 +41,7 @@ type Function struct {
 
 // A Block is a run of bytes and the references in it.
 type Block struct {
-	// Name is for display: "cold", "funclet 1", "string", "jump table".
+	// Name is for display: "cold", "funclet 1", "string", "jump table", [Float64].
 	Name string
 
 	// Address is where Bytes stood. It gives PC-relative operands their
@@ -59,7 +59,20 @@ type Block struct {
 	// AddressTaken marks a constant that the program may tell from an equal one by
 	// its Address. References that share it on one side must share it on the other.
 	AddressTaken bool
+
+	// Follows is the Address of a constant that may be the start of the same array,
+	// where nothing says how large they are. If both sides follow the same one, they
+	// must do so at the same distance. It is zero if there is none.
+	Follows uint64
 }
+
+// The names of constants that are listed as numbers: one, or several of a vector.
+const (
+	Float32 = "float32"
+	Float64 = "float64"
+	Float80 = "float80" // the x87's
+	Bits    = "bits"    // an integer, or a number that is only moved
+)
 
 // A Fact is one readable statement about a function: an attribute, a row of an
 // unwind or handler table, a stack map, a variable's location, a source line.

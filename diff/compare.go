@@ -14,8 +14,8 @@ type outcome struct {
 	doubt     string
 	headlines []string
 	links     []link
-	edges     *group        // if the pair differs, the unpaired symbols that its sides refer to
-	taken     []addressPair // see doubtCopies
+	edges     *group         // if the pair differs, the unpaired symbols that its sides refer to
+	taken     []constantPair // see doubtConstants
 }
 
 // A link is two symbols, neither paired yet, that stand in the same place in a
@@ -65,7 +65,7 @@ type comparer struct {
 	hasher    hasher
 
 	addresses   [2]uint64 // of the two symbols; zero if they are in no source
-	taken, kept []addressPair
+	taken, kept []constantPair
 }
 
 func (c *comparer) compareSymbols(a, b int32) outcome {

@@ -41,61 +41,91 @@ func alignmentsOf(f *code.Function, facet code.Facet) map[string]uint64 {
 	return found
 }
 
-// An addressPair is where one constant is on each side.
+// An addressPair is where one thing is on each side.
 type addressPair [2]uint64
+
+// A constantPair is where a constant is, and where the one is that it follows; see [code.Block].
+type constantPair struct{ at, follows addressPair }
 
 // noteAddresses records where two equal constants are, if the program can tell.
 func (c *comparer) noteAddresses(a, b *code.Target) {
-	if ca, cb := &c.fa.Constants[a.Index], &c.fb.Constants[b.Index]; ca.AddressTaken && cb.AddressTaken {
-		c.taken = append(c.taken, addressPair{ca.Address + uint64(a.Offset), cb.Address + uint64(b.Offset)})
+	ca, cb := &c.fa.Constants[a.Index], &c.fb.Constants[b.Index]
+	isInside := uint64(a.Offset) < uint64(max(1, len(ca.Bytes))) // an end is the address of whatever follows
+	if ca.AddressTaken && cb.AddressTaken && isInside {
+		at := addressPair{ca.Address + uint64(a.Offset), cb.Address + uint64(b.Offset)}
+		c.taken = append(c.taken, constantPair{at, addressPair{ca.Follows, cb.Follows}})
 	}
 }
 
 // keepAddresses returns what noteAddresses recorded for one pair, in storage that many pairs share.
-func (c *comparer) keepAddresses() []addressPair {
+func (c *comparer) keepAddresses() []constantPair {
 	const chunk = 1024
 	if cap(c.kept)-len(c.kept) < len(c.taken) {
-		c.kept = make([]addressPair, 0, max(chunk, len(c.taken)))
+		c.kept = make([]constantPair, 0, max(chunk, len(c.taken)))
 	}
 	c.kept = append(c.kept, c.taken...)
 	return c.kept[len(c.kept)-len(c.taken):]
 }
 
-// doubtCopies looks at constants whose address is taken. They are compared by
+// doubtConstants looks at constants whose address is taken. They are compared by
 // content, but a program can also ask whether two of them are at one address, as
-// it does of a sentinel. So those that share an address on one side must on the other.
-func doubtCopies(outcomes []outcome) {
-	crossed := crossedAddresses(outcomes)
-	for i := 0; i < len(outcomes) && len(crossed) > 0; i++ {
-		if o := &outcomes[i]; o.doubt == "" && slices.ContainsFunc(o.taken, func(p addressPair) bool { return crossed[p] }) {
-			o.doubt = "it takes the address of another copy of an equal constant, which matters if the program compares addresses"
+// it does of a sentinel, and how far apart two elements of one array are.
+func doubtConstants(outcomes []outcome) {
+	var all []addressPair
+	for i := range outcomes {
+		for j := 0; j < len(outcomes[i].taken) && outcomes[i].changed == 0; j++ {
+			all = append(all, outcomes[i].taken[j].at)
+		}
+	}
+	distinct := sortedBySide(slices.Clone(all), 0)
+	crossed := crossedAddresses(all, distinct)
+	for i := range outcomes {
+		o := &outcomes[i]
+		for _, p := range o.taken {
+			if crossed[p.at] {
+				o.doubt = cmp.Or(o.doubt, "it takes the address of another copy of an equal constant, which matters if the program compares addresses")
+			}
+			if p.follows[0] == 0 || p.follows[1] == 0 || !hasSlid(p.at, p.follows) {
+				continue
+			}
+			if _, followsSame := slices.BinarySearchFunc(distinct, p.follows, compareBySide(0)); followsSame {
+				o.doubt = cmp.Or(o.doubt, "it may take the address of another element of a nameless constant; compare files with symbols to tell")
+			}
 		}
 	}
 }
 
+// hasSlid reports whether something is at another distance from an array, by more than its own alignment explains.
+func hasSlid(at, array addressPair) bool {
+	const mostAlignment = 4096
+	low, apart := at[0]|at[1]|mostAlignment, int64((at[1]-array[1])-(at[0]-array[0]))
+	return max(apart, -apart) >= int64(low&-low)
+}
+
+func compareBySide(side int) func(p, q addressPair) int {
+	return func(p, q addressPair) int {
+		if p[side] != q[side] {
+			return cmp.Compare(p[side], q[side])
+		}
+		return cmp.Compare(p[1-side], q[1-side])
+	}
+}
+
+// sortedBySide sorts pairs in place, and drops those that are repeated.
+func sortedBySide(pairs []addressPair, side int) []addressPair {
+	slices.SortFunc(pairs, compareBySide(side))
+	return slices.Compact(pairs)
+}
+
 // crossedAddresses returns the pairs to leave out so that the rest are one to one.
 // It keeps those that most references agree on, and then those with the fewest rivals.
-func crossedAddresses(outcomes []outcome) map[addressPair]bool {
-	var all []addressPair
-	for i := range outcomes {
-		if outcomes[i].changed == 0 {
-			all = append(all, outcomes[i].taken...)
-		}
-	}
+func crossedAddresses(all, distinct []addressPair) map[addressPair]bool {
 	// The number of other addresses that one stands opposite, where there are several.
 	rivals := [2]map[uint64]int{{}, {}}
-	distinct := slices.Clone(all)
-	for side := range rivals {
-		slices.SortFunc(distinct, func(p, q addressPair) int {
-			if p[side] != q[side] {
-				return cmp.Compare(p[side], q[side])
-			}
-			return cmp.Compare(p[1-side], q[1-side])
-		})
-		distinct = slices.Compact(distinct)
-		for i := 1; i < len(distinct); i++ {
-			if distinct[i][side] == distinct[i-1][side] {
-				rivals[side][distinct[i][side]]++
+	for side, sorted := range [2][]addressPair{distinct, sortedBySide(slices.Clone(distinct), 1)} {
+		for i := 1; i < len(sorted); i++ {
+			if sorted[i][side] == sorted[i-1][side] {
+				rivals[side][sorted[i][side]]++
 			}
 		}
 	}

@@ -6,18 +6,18 @@ package diff
 // moved. So one that may be part of the same array on both sides must keep its
 // distance from it, but for what its own alignment explains.
 func doubtSlides(p *pairing, outcomes []outcome) {
-	const mostAlignment = 4096
 	arraysA, arraysB := p.a.arrays(), p.b.arrays()
-	shift := func(a int32) uint64 { return p.b.symbol(p.a.partner[a]).Address - p.a.symbol(a).Address }
+	addresses := func(a int32) addressPair {
+		return addressPair{p.a.symbol(a).Address, p.b.symbol(p.a.partner[a]).Address}
+	}
+	shift := func(a int32) uint64 { return addresses(a)[1] - addresses(a)[0] }
 	for a, array := range arraysA {
 		b := p.a.partner[a]
 		other, ok := arraysB[b]
 		if !ok || !p.used[a].Load() || p.a.partner[array] == none || p.b.partner[other] == none || shift(array) != shift(p.b.partner[other]) {
 			continue
 		}
-		low := p.a.symbol(a).Address | p.b.symbol(b).Address | mostAlignment
-		apart := int64(shift(a) - shift(array))
-		if o := &outcomes[a]; max(apart, -apart) >= int64(low&-low) && o.doubt == "" && outcomes[array].changed == 0 {
+		if o := &outcomes[a]; hasSlid(addresses(a), addresses(array)) && o.doubt == "" && outcomes[array].changed == 0 {
 			o.doubt = "it has no name, and is at another distance from " + p.a.symbol(array).Name + "; the code may use another element of that, or its size changed; compare files with symbols to tell"
 		}
 	}

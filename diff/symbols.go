@@ -32,7 +32,7 @@ func (j *job) compareSymbols(r *Result, file string, a, b *code.Source) error {
 	}
 	if j.facets.Has(code.Data) {
 		doubtSlides(p, outcomes)
-		doubtCopies(outcomes)
+		doubtConstants(outcomes)
 	}
 	return j.report(r, file, p, outcomes)
 }

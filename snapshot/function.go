@@ -54,6 +54,7 @@ func (e *encoder) blocks(field byte, blocks []code.Block) {
 		e.number(blockAddress, b.Address)
 		e.text(blockBytes, binread.View(b.Bytes))
 		e.flag(blockAddressTaken, b.AddressTaken)
+		e.number(blockFollows, b.Follows)
 		var previous uint32
 		for j := range b.Refs {
 			r, start := &b.Refs[j], e.begin(blockRef)
@@ -126,6 +127,8 @@ func (d decoder) block(b *code.Block) {
 			b.Bytes = d.bytes
 		case blockAddressTaken:
 			b.AddressTaken = d.number != 0
+		case blockFollows:
+			b.Follows = d.number
 		case blockRef:
 			r := d.message().ref()
 			offset += r.Offset

@@ -111,6 +111,7 @@ const (
 	blockBytes
 	blockRef
 	blockAddressTaken
+	blockFollows
 )
 
 const (

@@ -110,7 +110,7 @@ func everything() *code.Source {
 	main.AddBlock("", 0x400010, []byte{0xe8, 0, 0, 0, 0, 0xbf, 0, 0, 0, 0, 0xc3})
 	main.AddBlock("cold", 0x400000, []byte{0x0f, 0x0b})
 	greeting := main.AddConstant("string", 0x402000, []byte("hi\xff\x00"))
-	main.Constants[0].AddressTaken = true
+	main.Constants[0].AddressTaken, main.Constants[0].Follows = true, 0x401ff0
 	main.Blocks[0].Refs = []code.Ref{
 		{Offset: 1, Width: 4, Target: code.Target{Kind: code.Defined, Index: 1, Offset: -4}},
 		{Offset: 6, Width: 4, Kind: code.Absolute, Mask: 0xffffff, Target: greeting, Or: []code.Target{{Offset: 0x402000}, code.Name("end")}},
@@ -161,7 +161,7 @@ func TestEveryFieldIsSaved(t *testing.T) {
 	}
 }
 
-var fieldCounts = map[string]int{"Source": 16, "Symbol": 10, "Member": 3, "Unread": 2, "Image": 2, "Skip": 4, "Function": 6, "Block": 5, "Ref": 6, "Target": 4, "Fact": 6}
+var fieldCounts = map[string]int{"Source": 16, "Symbol": 10, "Member": 3, "Unread": 2, "Image": 2, "Skip": 4, "Function": 6, "Block": 6, "Ref": 6, "Target": 4, "Fact": 6}
 
 // Each version has a file, never rewritten, and beside it all that it holds.
 func TestStoredVersions(t *testing.T) {

@@ -44,6 +44,8 @@ func (c *Cursor) Next() bool {
 		to.Len, to.Target, to.Mask, to.Offset, to.Width, to.Jump, to.Padding = in.Len, in.Target, in.Mask, in.Offset, in.Width, in.Jump, in.Padding
 	case len(c.rest) > 0:
 		c.Instruction = code.Instruction{Len: dataLen(bytes[:int(c.rest[0].Offset)-c.Offset])}
+	case elementSize(c.Block) > 0:
+		c.Instruction = code.Instruction{Len: min(len(bytes), rowBytes)}
 	default:
 		c.Instruction = code.Instruction{Len: dataLen(bytes)}
 	}
@@ -129,8 +131,10 @@ func textLen(data []byte) int {
 	if n > 0 && n < len(data) && data[n] == 0 {
 		n++
 	}
-	if n > minTextLen || n == len(data) {
-		return n
+	// The first bytes of a double may be letters, as 0.3's are.
+	isCutShort := n > 0 && n < min(len(data), 8) && data[n-1] != 0 && data[n-1] != '\n'
+	if n <= minTextLen && n < len(data) || isCutShort || startsWithFraction(data) {
+		return 0
 	}
-	return 0
+	return n
 }

@@ -2,10 +2,7 @@ package listing
 
 import (
 	"cmp"
-	"encoding/binary"
 	"encoding/hex"
-	"fmt"
-	"math"
 	"slices"
 	"strconv"
 
@@ -42,6 +39,12 @@ func (w *Writer) AppendLine(dst []byte, c *Cursor) []byte {
 		r := &c.Refs[i]
 		w.operands = append(w.operands, code.Operand{Offset: int(r.Offset) - c.Offset, Width: int(r.Width), Text: w.refText(r)})
 	}
+	if c.set == nil && elementSize(c.Block) > 0 {
+		if dst = appendNumbers(dst, c.Block, c.Bytes()); c.Block.Name == code.Bits {
+			dst = appendLikelyFloats(dst, c.Bytes())
+		}
+		return dst
+	}
 	if c.set == nil {
 		return appendData(dst, c.Bytes(), w.operands)
 	}
@@ -64,7 +67,10 @@ func (w *Writer) AppendLine(dst []byte, c *Cursor) []byte {
 		}
 	}
 	if len(c.Refs) == 0 || c.Refs[0].Kind != code.Patched {
-		return c.set.AppendText(dst, c.Bytes(), c.Address(), w.operands)
+		if dst = c.set.AppendText(dst, c.Bytes(), c.Address(), w.operands); w.Function.Arch == code.ARM64 {
+			dst = appendBuiltFloat(dst, c)
+		}
+		return dst
 	}
 	return w.appendPatched(dst, c)
 }
@@ -167,6 +173,8 @@ func appendPreview(dst []byte, b *code.Block) []byte {
 	const longest = 40
 	n := textLen(b.Bytes)
 	switch {
+	case elementSize(b) > 0 && len(b.Bytes) <= rowBytes:
+		return append(appendNumbers(append(dst, '<'), b, b.Bytes), '>')
 	case len(b.Refs) == 0 && (n > 0 || len(b.Bytes) == 0):
 		shown := min(n, longest)
 		if shown > 0 && b.Bytes[shown-1] == 0 {
@@ -177,10 +185,7 @@ func appendPreview(dst []byte, b *code.Block) []byte {
 		}
 		return dst
 	case len(b.Refs) == 0 && len(b.Bytes) <= 8:
-		var word [8]byte
-		copy(word[:], b.Bytes)
-		dst = strconv.AppendUint(append(dst, "<0x"...), binary.LittleEndian.Uint64(word[:]), 16)
-		return append(dst, '>')
+		return append(strconv.AppendUint(append(dst, "<0x"...), bitsOf(b.Bytes), 16), '>')
 	}
 	return append(append(append(dst, '<'), cmp.Or(b.Name, "constant")...), '>')
 }
@@ -205,23 +210,7 @@ func appendData(dst, data []byte, operands []code.Operand) []byte {
 		}
 		dst = hex.AppendEncode(dst, data[i:i+1])
 	}
-	return appendFloat(dst, data)
-}
-
-// appendFloat adds the value of what is most likely a floating-point number.
-func appendFloat(dst, data []byte) []byte {
-	const least, most = 1e-9, 1e15
-	var value float64
-	switch len(data) {
-	case 4:
-		value = float64(math.Float32frombits(binary.LittleEndian.Uint32(data)))
-	case 8:
-		value = math.Float64frombits(binary.LittleEndian.Uint64(data))
-	}
-	if size := math.Abs(value); least < size && size < most {
-		dst = fmt.Appendf(dst, "  (float%d %s)", 8*len(data), strconv.FormatFloat(value, 'g', -1, 8*len(data)))
-	}
-	return dst
+	return appendLikelyFloats(dst, data)
 }
 
 // SourceLines maps places to the source positions that start there.

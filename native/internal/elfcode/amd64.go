@@ -47,7 +47,7 @@ func (s *scanner) scanPartAMD64(part int) (usesThread bool) {
 		if len(sites) > 0 && int(sites[len(sites)-1].offset)+int(sites[len(sites)-1].width) > offset {
 			// Relocations have said what there is to say, unless the assembler resolved a field itself.
 			if field, _ := relativeField(&in); field == 0 || len(sites) > first && int(sites[first].offset) <= offset+field || len(sites) == first {
-				describeAMD64(sites[first:], &in, section[:size], offset)
+				s.describeAMD64(sites[first:], &in, own, offset)
 				continue
 			}
 		}
@@ -69,7 +69,7 @@ func (s *scanner) scanPartAMD64(part int) (usesThread bool) {
 			sites = s.guessImmediate(sites, &in, b, offset)
 		}
 		if len(sites) > first {
-			describeAMD64(sites[first:], &in, section[:size], offset)
+			s.describeAMD64(sites[first:], &in, own, offset)
 			if in.RIPRelative && in.Opcode == 0x8d && s.tls.size > 0 {
 				usesThread = s.noteModule(&sites[first], &in) || usesThread
 			}

@@ -10,7 +10,8 @@ import (
 )
 
 // describeAMD64 says how the instruction at an offset in a part uses its sites.
-func describeAMD64(sites []site, in *x86.Inst, part []byte, offset int) {
+func (s *scanner) describeAMD64(sites []site, in *x86.Inst, own span, offset int) {
+	next := offset + int(in.Len)
 	for i := range sites {
 		found := &sites[i]
 		inDisp := in.DispLen > 0 && int(found.offset) == offset+int(in.DispOff)
@@ -29,12 +30,13 @@ func describeAMD64(sites []site, in *x86.Inst, part []byte, offset int) {
 				found.hints |= hintDispatch
 			}
 		case inDisp && !in.Is(x86.Map1Byte, 0x8d):
-			found.use, found.size = useAccess, accessSize(in, part[offset:])
+			part := s.from(own.start)[:own.size()]
+			found.use, found.size, found.element = useAccess, accessSize(in, part[offset:]), elementAMD64(in, part[next:])
 		case found.to.form == imported:
 		case inDisp:
-			followAMD64(found, part, offset+int(in.Len), in.Reg())
+			s.followAMD64(found, own, next, in.Reg())
 		case in.Opcode&^7 == 0xb8:
-			followAMD64(found, part, offset+int(in.Len), in.OpcodeReg())
+			s.followAMD64(found, own, next, in.OpcodeReg())
 		case in.Opcode == 0x3d || in.Opcode == 0x81 && in.Digit() == 7:
 			found.hints |= hintEnd
 		}
@@ -52,8 +54,9 @@ const maxLookahead = 200
 
 // followAMD64 looks at what the code does with the address that a site puts in
 // a register. The next instruction is at an offset in the part.
-func followAMD64(found *site, part []byte, next int, reg x86.Reg) {
+func (s *scanner) followAMD64(found *site, own span, next int, reg x86.Reg) {
 	const window = 32
+	part := s.from(own.start)[:own.size()]
 	near := part[max(0, next-window):min(len(part), next+window)]
 	passed := func() {
 		found.hints |= hintPassed
@@ -72,7 +75,7 @@ scan:
 			switch other := m.Base ^ m.Index ^ reg; {
 			case m.Base == reg && isDispatch(&in, m):
 				found.hints |= hintDispatch
-			case m.Base == reg && in.Is(x86.Map1Byte, 0x63) && m.Scale == 4 && addsRegisters(b[in.Len:], reg, in.Reg()):
+			case m.Base == reg && in.Is(x86.Map1Byte, 0x63) && m.Scale == 4 && s.addsRegisters(b[in.Len:], reg, in.Reg()):
 				found.hints |= hintOffsets
 			case m.Index == x86.NoReg && in.Disp(b) < 0:
 				found.hints, found.reach = found.hints|hintEnd, int16(max(in.Disp(b), math.MinInt16))
@@ -81,6 +84,12 @@ scan:
 				found.to = location{base: found.to.base + uint64(m.Scale), addend: -int32(m.Scale), form: anchored}
 			}
 			return
+		}
+		if !compared && reg != x86.RAX && in.Flow == x86.Jump && s.indexesAfterJump(&in, part, len(part)-len(b), reg) {
+			return
+		}
+		if reg == x86.RAX && in.Flow == x86.Call && s.calleeUsesRAX(&in, b, own.end-uint64(len(b))) {
+			found.hints |= hintStart
 		}
 		isCall := in.Flow == x86.Call || in.Flow == x86.IndirectCall
 		if in.Flow == x86.Return || isCall && callerSavedAMD64>>reg&1 != 0 || in.Flow == x86.Jump && (compared || callerSavedAMD64>>reg&1 != 0) {
@@ -115,6 +124,48 @@ scan:
 	}
 }
 
+// indexesAfterJump reports whether a jump at an offset enters a loop that indexes from a register:
+//
+//	lea table-4(%rip),%r10
+//	jmp L2
+//	...
+//	L2: xor (%r10,%rcx,4),%eax
+func (s *scanner) indexesAfterJump(jump *x86.Inst, part []byte, offset int, reg x86.Reg) bool {
+	target, _ := jump.Target(part[offset:], uint64(offset))
+	if !s.readsAs(code.Version2) || s.isObject() || callerSavedAMD64>>reg&1 == 0 || target >= uint64(len(part)) {
+		return false
+	}
+	m, _, ok := firstAccess(part[target:], reg)
+	return ok && m.Index != x86.NoReg && m.Scale > 1
+}
+
+// calleeUsesRAX reports whether a call goes to assembly that takes a variable's address in rax, as no compiler's code does.
+func (s *scanner) calleeUsesRAX(call *x86.Inst, b []byte, pc uint64) bool {
+	target, _ := call.Target(b, pc)
+	if !s.readsAs(code.Version2) || s.isObject() || s.isGo {
+		return false
+	}
+	m, displacement, ok := firstAccess(s.from(target), x86.RAX)
+	return ok && m.Index == x86.NoReg && displacement == 0
+}
+
+// firstAccess returns the first memory operand with a register as its base, in code that
+// runs straight on and leaves the register as it is.
+func firstAccess(b []byte, reg x86.Reg) (m x86.Memory, displacement int64, ok bool) {
+	const window = 16
+	var in x86.Inst
+	for n := 0; n < window && len(b) > 0; n, b = n+1, b[in.Len:] {
+		in.Scan(b)
+		if m, ok := in.Memory(); ok && m.Base == reg && !in.IsNop() {
+			return m, in.Disp(b), !in.Is(x86.Map1Byte, 0x8d)
+		}
+		if in.Flow != x86.Next && in.Flow != x86.CondJump || writtenRegister(&in) == reg {
+			break
+		}
+	}
+	return m, 0, false
+}
+
 // isGroup reports whether the reg field of a one-byte opcode extends it, and is no register.
 func isGroup(op byte) bool {
 	return op&0xfc == 0x80 || op&0xf8 == 0xc0 || op&0xf0 == 0xd0 || op >= 0xf6 || op == 0x8f
@@ -138,12 +189,16 @@ func writtenRegister(in *x86.Inst) x86.Reg {
 	return x86.NoReg
 }
 
-// addsRegisters reports whether one of the next instructions adds two registers.
-func addsRegisters(b []byte, x, y x86.Reg) bool {
+// addsRegisters reports whether one of the next instructions adds two registers: with
+// add, or as glibc's assembly does, with lea (%r11,%rcx,1),%rcx.
+func (f *file) addsRegisters(b []byte, x, y x86.Reg) bool {
 	var in x86.Inst
 	for n := 0; n < 4 && len(b) > 0; n, b = n+1, b[in.Len:] {
 		in.Scan(b)
 		if (in.Is(x86.Map1Byte, 0x01) || in.Is(x86.Map1Byte, 0x03)) && (in.Reg() == x && in.RM() == y || in.Reg() == y && in.RM() == x) {
+			return true
+		}
+		if m, _ := in.Memory(); in.Is(x86.Map1Byte, 0x8d) && m == (x86.Memory{Base: x, Index: y, Scale: 1}) && f.readsAs(code.Version2) {
 			return true
 		}
 	}

@@ -168,6 +168,7 @@ func (s *scanner) findFieldsARM64() (builds bool) {
 			continue
 		}
 		found := site{to: at(target), width: arm64.Len, mask: form.Mask(), use: useOf(w.in, form), size: literalSize(w.in, form)}
+		found.element = elementARM64(w.in, found.size)
 		isOwn := s.parts[w.part].has(target)
 		if form == arm64.ADRP || form == arm64.ADR && !isOwn && replacesADRP(w.pc, target) {
 			found.kind, found.mask, isOwn = code.Page, arm64.PageMask, false
@@ -255,4 +256,5 @@ func describeRelocated(found *site, in arm64.Inst) {
 			found.use, found.size = useAccess, o.Size
 		}
 	}
+	found.element = elementARM64(in, found.size)
 }

@@ -64,7 +64,7 @@ func (s *scanner) complete(p *route, w *word, o arm64.Offset) int32 {
 	case valueThreadHigh:
 		s.completeThreadAdd(p, w, base, o)
 	case valueAddress:
-		if found := lowSite(base.address, o); o.Op != arm64.Add && s.leavesAnchor(base.address, found.to.base) {
+		if found := lowSite(w.in, base.address, o); o.Op != arm64.Add && s.leavesAnchor(base.address, found.to.base) {
 			found.kind = code.Relative
 			s.addSite(w, found)
 		}
@@ -73,10 +73,10 @@ func (s *scanner) complete(p *route, w *word, o arm64.Offset) int32 {
 }
 
 // lowSite returns the site of an instruction that adds the low bits to a base.
-func lowSite(base uint64, o arm64.Offset) site {
+func lowSite(in arm64.Inst, base uint64, o arm64.Offset) site {
 	found := site{to: at(base + uint64(o.Value)), kind: code.PageOffset, width: arm64.Len, mask: arm64.OffsetMask}
 	if o.Op != arm64.Add {
-		found.use, found.size = useAccess, o.Size
+		found.use, found.size, found.element = useAccess, o.Size, elementARM64(in, o.Size)
 	}
 	return found
 }
@@ -86,7 +86,7 @@ func lowSite(base uint64, o arm64.Offset) site {
 //	adrp x0, 0x11000
 //	ldr  w1, [x0, #40]   // both refer to 0x11028
 func (s *scanner) completePage(p *route, w *word, page value, o arm64.Offset) (result int32) {
-	t, found := &s.tracker, lowSite(page.address, o)
+	t, found := &s.tracker, lowSite(w.in, page.address, o)
 	if o.Op == arm64.Add {
 		s.followARM64(&found, p.at)
 		result = t.define(valueAddress, found.to.base, p.at)
@@ -163,7 +163,7 @@ func (s *scanner) completeThreadAdd(p *route, w *word, high value, o arm64.Offse
 	if _, ok := t.words[high.origin].in.AddHigh(); !ok {
 		return
 	}
-	found := lowSite(high.address, o)
+	found := lowSite(w.in, high.address, o)
 	if size := soleAccess(t.words[p.at+1:], w.in.Rd()); o.Op == arm64.Add && size > 0 {
 		found.use, found.size = useAccess, size
 	}

@@ -108,6 +108,11 @@ var edits = []edit{
 		want: "changed f data",
 	},
 	{
+		name: "a jump table moves that assembly left unaligned, as stpcpy's in ld.so", modes: []string{"gcc", "gcc -s"},
+		source: `__asm__(".section .rodata; .balign 4; .skip «2|34»; 0: .long 1f-0b, 2f-0b; .text; .globl f; .type f,@function; f: .cfi_startproc;"
+			"lea 0b(%rip),%r11; movslq (%r11,%rdi,4),%rcx; lea (%r11,%rcx,1),%rcx; jmp *%rcx; 1: inc %eax; 2: ret; .cfi_endproc; .size f,.-f");`,
+	},
+	{
 		name:   "a table that the compiler made of a switch",
 		source: `int f(unsigned n) { switch (n) { case 1: return 4; case 2: return «9|8»; case 3: return 1; case 4: return 77; case 5: return 6; } return 0; }`,
 		want:   "changed f data", modes: []string{"gcc", "clang-19", "clang-19 -c"},
@@ -249,6 +254,11 @@ var edits = []edit{
 		name: "two values of a stripped array are swapped", modes: []string{"gcc -s", "gcc -fno-pie -no-pie -s"},
 		source: `int t[8] = {1, 2, 3, 4, 5, «6, 7|7, 6», 8}; int f(int i) { return t[i]; } int g(void) { return t[2]; }`,
 		want:   `data changed data_\w+ data`,
+	},
+	{
+		name: "values move in a stripped constant that is also read at fixed places", modes: []string{"gcc -s", "gcc -fno-pie -no-pie -s"},
+		source: `const int t[6] = {1, 2, «0, 5|5, 0», 2, 6}; int f(int i) { return t[i]; } int g(void) { return *(volatile int *)&t[1] + *(volatile int *)&t[4]; }`,
+		want:   `changed sub_\w+ data`,
 	},
 	{
 		name: "stripped code uses another element of a zeroed array", modes: []string{"gcc -s", gccARM64 + " -s -fno-pie -no-pie"},

@@ -1,6 +1,7 @@
 package elfcode
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sonde-tools/sonde/code"
@@ -23,6 +24,9 @@ func (l *loader) constant(s span) code.Target {
 	}
 	t := l.function.AddConstant(name, s.start, content)
 	l.constants[s] = t
+	if l.stripped && name != "string" && !isJumpTable {
+		l.function.Constants[t.Index].Follows = l.constantBefore(s.start)
+	}
 	if len(pointers) > 0 {
 		outer := l.inJumpTable
 		l.inJumpTable = isJumpTable
@@ -30,6 +34,19 @@ func (l *loader) constant(s span) code.Target {
 		l.function.Constants[t.Index].Refs, l.inJumpTable = refs, outer
 	}
 	return t
+}
+
+// constantBefore returns the start of the nameless constant that only zeros separate from an address, or zero.
+func (f *file) constantBefore(address uint64) uint64 {
+	i, r := f.items.before(address-1), f.regionAt(address)
+	if i < 0 || r == nil || f.items.starts[i] < r.start {
+		return 0
+	}
+	before := &f.items.all[i]
+	if before.kind != kindConstant || before.end > address || f.trimmed(r, span{before.end, address}).size() > 0 {
+		return 0
+	}
+	return before.start
 }
 
 // leadsIntoFunction reports whether a pointer is a label of the function that is being loaded.
@@ -54,7 +71,9 @@ func (l *loader) appendPointers(refs []code.Ref, block span, pointers []pointer)
 // describeConstant records what a site does with the constant that it refers to.
 func (l *loader) describeConstant(s *site, t code.Target) {
 	const usedInPlace = hintNumber | hintEnd | hintOffsets | hintDispatch
-	if s.use == useAddress && s.hints&usedInPlace == 0 {
-		l.function.Constants[t.Index].AddressTaken = true
+	c := &l.function.Constants[t.Index]
+	c.AddressTaken = c.AddressTaken || s.use == useAddress && s.hints&usedInPlace == 0
+	if readsAll := s.use == useAccess && t.Offset == 0 && int(s.size) == len(c.Bytes); readsAll && len(c.Refs) == 0 {
+		c.Name = cmp.Or(s.element.constantName(len(c.Bytes)), c.Name)
 	}
 }

@@ -176,6 +176,9 @@ func (f *file) findNamedItems() {
 		switch {
 		case it.kind == kindFunction:
 			it.end = it.start + f.solidLen(r.bytes(it.span))
+			if f.isLabelledTable(it) {
+				it.kind, it.span = kindDatum, f.withoutPadding(it.span)
+			}
 		case f.names[it.firstName].kind() != stdelf.STT_NOTYPE && f.names[it.firstName].text != "__dso_handle":
 			it.end = it.start // an empty variable
 		default:

@@ -32,7 +32,7 @@ func (f *file) isWeak(s *site, r *region, address uint64, literal *item) bool {
 	switch {
 	case s.hints&hintNumber != 0: // mov $4202496,%eax
 		return true
-	case !s.mayBeBiased():
+	case !s.mayBeBiased(), s.hints&hintStart != 0:
 		return false
 	case s.hints&hintEnd != 0: // p != table + 64
 		return true
@@ -57,7 +57,7 @@ func (f *file) isBetweenNamed(s *site, r *region, address uint64) bool {
 	case r.class != classReadOnly || rest.end == r.end:
 		return false
 	}
-	return f.indexesNext(s, rest) && !f.hasPointers(rest) && !f.startsString(r, address)
+	return f.indexesNext(s, rest) && !f.hasOwnPointers(rest) && !f.startsString(r, address)
 }
 
 // restOfGap returns the bytes from an address to the next named item, if they are
@@ -79,6 +79,16 @@ func (f *file) restOfGap(r *region, address uint64) (rest span, ok bool) {
 func (f *file) indexesNext(s *site, before span) bool {
 	isPlainBase := f.arch == code.AMD64 && s.kind == code.Relative && s.hints == 0
 	return s.use == useIndexed || isPlainBase && before.size() <= maxElement
+}
+
+// hasOwnPointers reports whether some bytes are a table of pointers. The last entry
+// of a jump table is not: that is only where table[i-1] points if it follows one.
+func (f *file) hasOwnPointers(s span) bool {
+	pointers := f.pointersIn(s)
+	if len(pointers) == 0 || f.isObject() || !f.readsAs(code.Version2) {
+		return len(pointers) > 0
+	}
+	return pointers[0].kind != code.Relative || !f.isIn(classCode, pointers[0].to.address())
 }
 
 // startsString reports whether a C string starts at an address, and is not the tail of another.

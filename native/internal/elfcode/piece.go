@@ -94,6 +94,7 @@ func (c *cutter) cut(r *region, gap span) {
 		if len(c.marks) > 0 && c.marks[0].address == start {
 			m, c.marks = c.marks[0], c.marks[1:]
 		}
+		c.marks = c.marks[c.loadsInsideArray(r, m, gap.end):]
 		piece := span{start, gap.end}
 		if len(c.marks) > 0 {
 			piece.end = min(piece.end, c.marks[0].address)
@@ -109,6 +110,38 @@ func (c *cutter) cut(r *region, gap span) {
 		}
 		start = piece.end
 	}
+}
+
+// loadsInsideArray returns how many of the next marks must not cut the stripped
+// constant at a mark. They are loads with content between them that nothing else
+// reaches, so the constant is most likely an array that is also read at fixed places:
+//
+//	sum += table[i] + table[2];
+func (c *cutter) loadsInsideArray(r *region, first mark, limit uint64) (count int) {
+	const mostLoads, convincing = 8, 4 // more are a pool of literals
+	if !c.stripped || r.class != classReadOnly || first.reach < reachString || c.golang != nil || !c.readsAs(code.Version2) {
+		return 0
+	}
+	var covered uint64
+	for i, m := range c.marks[:min(len(c.marks), mostLoads)] {
+		if m.reach != reachSize || m.address >= limit {
+			break
+		}
+		covered = max(covered, m.address+uint64(m.size))
+		rest := span{covered, limit}
+		if i+1 < len(c.marks) {
+			rest.end = min(limit, c.marks[i+1].address)
+		}
+		if rest.start < rest.end && c.trimmed(r, rest).size() > 0 {
+			count = i + 1
+		}
+	}
+	if count > 0 {
+		if end, ok := c.stringEnd(r, first.address); ok && end-first.address >= convincing {
+			return 0
+		}
+	}
+	return count
 }
 
 // cutConstant returns how far the constants so far cover the region. An access

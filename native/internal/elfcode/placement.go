@@ -22,6 +22,9 @@ func (f *file) readsAs(version code.Version) bool { return f.options.Version.Has
 func (l *loader) addPlacement(it *item, n *name) {
 	add := func(name, value string) { l.function.AddFactSince(code.Version2, code.ABI, name, value) }
 	r := l.regionAt(it.start)
+	if r.class == classWhole && l.isObject() {
+		add("section", r.section.Name) // the 200 of .init_array.00200 is a priority, and no counter
+	}
 	if r.class == classWhole {
 		return
 	}

@@ -33,6 +33,11 @@ var placementEdits = []edit{
 		want:   `.*data changed \(section \.init_array\) data.*`,
 	},
 	{
+		name: "an object's constructor gets another priority", modes: []string{"gcc -c"},
+		source: `__attribute__((constructor(«200|300»))) void f(void) { puts("f"); }`,
+		want:   `data changed \.init_array\.00200 abi`,
+	},
+	{
 		name: "a variable loses its alignment", modes: []string{"gcc", "gcc -c", "gcc -s"},
 		source: `char buffer[4096] «__attribute__((aligned(4096)))|»;`,
 		want:   `data changed \(ELF header\) data`,
@@ -53,6 +58,11 @@ var placementEdits = []edit{
 			KEEP const void *get(int n) { return n ? &«A|B» : 0; } KEEP const void *a(void) { return &A; } KEEP const void *b(void) { return &B; }
 			int f(void) { return get(1) == a(); } int g(void) { return get(2) != b(); }`,
 		want: `unknown sub_\w+`,
+	},
+	{
+		name: "stripped code returns another of an array's last zeros", modes: []string{"gcc -s", gccARM64 + " -s"},
+		source: `static const int t[6] = {1}; const int *all(void) { return t; } const int *one(int n) { return n ? &t[«2|3»] : 0; }`,
+		want:   `unknown sub_\w+`,
 	},
 	{name: "functions that are only called are folded", source: twins, modes: []string{folding}, flags: "«|-Wl,--icf=all»"},
 	{

@@ -344,6 +344,9 @@ func (f *file) judgeWord(r *region, place, value uint64) (hints, bool) {
 		}
 		return 0, value == f.golang.module || f.stripped && f.golang.scalars.has(value) && value%8 == 0
 	}
+	if f.isInNamedString(r, place) {
+		return 0, false
+	}
 	if isCode && (f.isIn(classCode, f.word(place-8)) || f.isIn(classCode, f.word(place+8))) {
 		return 0, true // only a table has pointers into a function, and it has several
 	}
@@ -364,6 +367,16 @@ func (f *file) judgeWord(r *region, place, value uint64) (hints, bool) {
 		return 0, true // however round: Go keeps mere numbers elsewhere
 	}
 	return f.judgeNumber(value)
+}
+
+// isInNamedString reports whether a word starts in a constant such as __func__, whose
+// last three letters and the padding after them can read as an address.
+func (f *file) isInNamedString(r *region, place uint64) bool {
+	it := f.named.at(place)
+	if it == nil || r.class != classReadOnly || f.golang != nil || !f.readsAs(code.Version2) {
+		return false
+	}
+	return f.names[it.firstName].size > 0 && it.end < place+8 // a pointer would be inside its variable
 }
 
 // judgeNumber says whether a value that may be an address or a plain number is

@@ -231,6 +231,7 @@ func TestLinkOrder(t *testing.T) {
 		{"/usr/lib/x86_64-linux-gnu/libresolv.a", "libc6-dev", "gcc -fuse-ld=gold -no-pie"},
 		{"/usr/lib/gcc/x86_64-linux-gnu/12/libquadmath.a", "libgcc-12-dev", "gcc -Wl,--no-as-needed -lm"},
 		{"/usr/lib/gcc/x86_64-linux-gnu/12/libquadmath.a", "libgcc-12-dev", "clang-19 -fuse-ld=lld -lm"},
+		{"/usr/lib/x86_64-linux-gnu/libcrypto.a", "libssl-dev", "gcc -no-pie"}, // which has much assembly
 		{"/usr/aarch64-linux-gnu/lib/libm.a", "libc6-dev-arm64-cross", "aarch64-linux-gnu-gcc -static"},
 		{"/usr/aarch64-linux-gnu/lib/libm.a", "libc6-dev-arm64-cross", clangARM64 + " -static"},
 	}

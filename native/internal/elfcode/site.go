@@ -16,6 +16,8 @@ type site struct {
 	size   uint8 // of an access, if that is known
 	hints  hints
 
+	element element // of an access
+
 	// reach is where the code goes from an address that it uses as a base, if
 	// that is backward: gcc's section anchors can lie past everything they serve.
 	reach int16
@@ -39,7 +41,7 @@ const (
 func (u use) isFlow() bool { return u >= useCall }
 
 // hints are what the instructions around a site suggest of it.
-type hints uint8
+type hints uint16
 
 const (
 	hintNumber   hints = 1 << iota // it may be no address at all
@@ -50,6 +52,7 @@ const (
 	hintModule                     // it asks for the module's thread-local block, not for a variable
 	hintRelative                   // a relocation that counts from its own place
 	hintCopy                       // a variable that the loader copies from a library
+	hintStart                      // memory is read or written right there, so it is no end of an array
 )
 
 // A scanner finds the sites in one function at a time, and keeps its storage

@@ -11,7 +11,7 @@ import (
 // count, and for each site a tag, two distances, and only the fields that it uses.
 const (
 	tagUse      = 1<<3 - 1
-	tagUsed     = 1 << 3 // size, hints and length follow
+	tagUsed     = 1 << 3 // size, element, hints and length follow
 	tagUncommon = 1 << 4 // all other fields follow
 )
 
@@ -36,7 +36,7 @@ func (f *file) packSites(b []byte, sites []site, start uint64, jumpsIndirectly b
 	for i := range sites {
 		s := &sites[i]
 		tag := byte(s.use)
-		if s.size != 0 || s.hints != 0 || s.length != 0 {
+		if s.size != 0 || s.hints != 0 || s.length != 0 || s.element != untyped {
 			tag |= tagUsed
 		}
 		if s.kind != common.kind || s.width != common.width || s.mask != common.mask || s.reach != 0 || s.to.form != bare || s.to.addend != 0 {
@@ -45,7 +45,8 @@ func (f *file) packSites(b []byte, sites []site, start uint64, jumpsIndirectly b
 		b = binary.AppendUvarint(append(b, tag), uint64(s.offset-offset))
 		b, offset = binary.AppendVarint(b, int64(s.to.base-start)), s.offset
 		if tag&tagUsed != 0 {
-			b = binary.AppendUvarint(append(b, s.size, byte(s.hints)), uint64(s.length))
+			b = binary.AppendUvarint(append(b, s.size, byte(s.element)), uint64(s.hints))
+			b = binary.AppendUvarint(b, uint64(s.length))
 		}
 		if tag&tagUncommon != 0 {
 			b = append(b, s.width, byte(s.to.form))
@@ -76,8 +77,8 @@ func (f *file) unpackSites(sites []site, part *item) (_ []site, jumpsIndirectly 
 		offset += uint32(unsigned())
 		s.use, s.offset, s.to.base = use(tag&tagUse), offset, part.start+uint64(signed())
 		if tag&tagUsed != 0 {
-			s.size, s.hints, b = b[0], hints(b[1]), b[2:]
-			s.length = uint16(unsigned())
+			s.size, s.element, b = b[0], element(b[1]), b[2:]
+			s.hints, s.length = hints(unsigned()), uint16(unsigned())
 		}
 		if tag&tagUncommon != 0 {
 			s.width, s.to.form, b = b[0], form(b[1]), b[2:]

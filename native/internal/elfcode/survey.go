@@ -149,7 +149,7 @@ func (s *scanner) noteSite(all *findings, found *site) {
 	}
 	s.note(all, found, s.parts[0].start)
 	address := found.to.address()
-	if found.use != useAddress || address%4 != 0 || !s.jumpsIndirectly && found.hints&hintOffsets == 0 || !s.isIn(classReadOnly, address) {
+	if found.use != useAddress || !s.mayBeTable(found) || !s.isIn(classReadOnly, address) {
 		return
 	}
 	first, ok := s.tableEntry(address, address)
@@ -161,6 +161,15 @@ func (s *scanner) noteSite(all *findings, found *site) {
 	} else if second, ok := s.tableEntry(address+4, address+4); ok && s.parts[0].has(second) && !s.isObject() {
 		all.tables = append(all.tables, table{address: address, owner: s.parts[0].start, fromEntry: true})
 	}
+}
+
+// mayBeTable reports whether a site may be the address of a table of offsets. Assembly does not always align one.
+func (s *scanner) mayBeTable(found *site) bool {
+	isAligned := found.to.address()%4 == 0
+	if found.hints&hintOffsets != 0 {
+		return isAligned || s.readsAs(code.Version2)
+	}
+	return isAligned && s.jumpsIndirectly
 }
 
 // note records what a site tells of the layout. from is the function that it is in, or zero.

@@ -3,6 +3,7 @@ package elfcode
 import (
 	"bytes"
 	"cmp"
+	stdelf "debug/elf"
 	"encoding/binary"
 	"slices"
 
@@ -60,6 +61,42 @@ func (f *file) solidLen(b []byte) uint64 {
 		}
 		n += padding
 	}
+}
+
+// withoutPadding trims a table or a string among x86-64 code. solidLen reads it as
+// instructions, so it may end in the first bytes of the nop that follows it.
+func (f *file) withoutPadding(data span) span {
+	const longestInstruction = 15
+	if f.arch != code.AMD64 || !f.readsAs(code.Version2) {
+		return data
+	}
+	b := f.from(data.start)
+	size := int(data.size())
+	paddingEnd := size + f.paddingLen(b[size:])
+	for n := max(1, size-2*longestInstruction); n < size; n++ {
+		if reached := n + f.paddingLen(b[n:]); reached >= paddingEnd && (data.start+uint64(reached))%8 == 0 {
+			return span{data.start, data.start + uint64(n)}
+		}
+	}
+	return data
+}
+
+// isLabelledTable reports whether an item of no size is a table that assembly keeps among
+// its code, under a label of no type: it has no unwind rules, and does not read as code.
+func (f *file) isLabelledTable(it *item) bool {
+	n := &f.names[it.firstName]
+	return f.arch == code.AMD64 && f.readsAs(code.Version2) && n.kind() == stdelf.STT_NOTYPE && !f.isPublic(n) &&
+		len(f.unwind.overlapping(it.span)) == 0 && f.hasInvalidInstruction(it.span)
+}
+
+func (f *file) hasInvalidInstruction(s span) bool {
+	var in x86.Inst
+	for b := f.from(s.start)[:s.size()]; len(b) > 0; b = b[in.Len:] {
+		if !in.Scan(b) {
+			return true
+		}
+	}
+	return false
 }
 
 // looksLikeCode tells unnamed code from the tables that assembly keeps beside it.
@@ -230,6 +267,11 @@ func (f *file) cutUnclaimed(spans []span, references []site) (items []item, err 
 			return nil, err
 		}
 		references = found.inGaps
+	}
+	for i := range items {
+		if it := &items[i]; it.kind == kindDatum {
+			it.span = f.withoutPadding(it.span)
+		}
 	}
 	return items, nil
 }
