@@ -19,6 +19,9 @@ func Example() {
 	dirs := []string{"publish"}
 	for _, app := range graph.Applications {
 		for _, framework := range app.Frameworks {
+			if framework.Dir == "" {
+				log.Fatalf("%s %s is not installed", framework.Name, framework.Requested)
+			}
 			dirs = append(dirs, framework.Dir)
 		}
 	}
