@@ -287,6 +287,7 @@ func TestSettings(t *testing.T) {
 			jvm := openJVM(t, p.Target)
 			checkTarget(t, dump(t, p.Target), c.release, false)
 			checkInfo(t, jvm, c.release, c.collector)
+			expect(t, jvm.Info().Collections > 0 || c.collector == "Epsilon", "the collection is not counted")
 			checkHistogram(t, jvm, p.Live, c.collector)
 			properties, err := jvm.Properties()
 			expect(t, properties["java.class.path"] == classes, "properties: %v, %v", properties, err)

@@ -95,9 +95,9 @@ func copyAll(addrs []process.Addr, names *addressNames, newReader func() *vm.Rea
 	var mu sync.Mutex
 	err = parallel.ForWith((len(addrs)+batch-1)/batch, func(cp *copier, n int) error {
 		// What is cached may belong to a class that has made way for another.
-		if cp.names == nil || cp.r.Reclaims().Classes != cp.unloaded {
+		if cp.names == nil || cp.r.Unloaded() != cp.unloaded {
 			r := newReader()
-			*cp = copier{newClassNames(r), names, map[process.Addr]*method{}, map[process.Addr]string{}, r.Reclaims().Classes}
+			*cp = copier{newClassNames(r), names, map[process.Addr]*method{}, map[process.Addr]string{}, r.Unloaded()}
 		}
 		for _, addr := range addrs[n*batch : min((n+1)*batch, len(addrs))] {
 			c, err := cp.copyChecked(addr)

@@ -59,28 +59,32 @@ type Reclaims struct {
 
 // Reclaims reads those numbers, past the cache. Both are zero in a VM that has freed nothing.
 func (r *Reader) Reclaims() Reclaims {
-	cycles, exact := r.codeCycles()
-	if unloaded, ok := r.Counter("java.cls.unloadedClasses"); ok {
-		return Reclaims{cycles, unloaded}
+	return Reclaims{r.codeCycles(), r.Unloaded()}
+}
+
+// Unloaded returns Reclaims.Classes alone: their count if the VM keeps one, and else that of collections.
+func (r *Reader) Unloaded() uint64 {
+	if n, ok := r.Counter("java.cls.unloadedClasses"); ok {
+		return n
 	}
-	if exact && r.sweepsCode() { // sweeps say nothing of classes
-		return Reclaims{cycles, r.Collections().Count}
+	if r.sweepsCode() { // sweeps say nothing of classes
+		return r.Collections().Count
 	}
-	return Reclaims{cycles, cycles}
+	return r.codeCycles()
 }
 
 // codeCycles counts the looks at all stacks that precede the freeing of code. The VM's
 // own count is not exported, so in a stripped library that of collections stands in.
-func (r *Reader) codeCycles() (n uint64, exact bool) {
+func (r *Reader) codeCycles() uint64 {
 	if addr := r.codeCyclesAt(); addr != 0 {
 		_, initial := r.codeCyclesSymbol()
-		return r.fresh(addr, Field{size: Word, OK: true}) - initial, true
+		return r.fresh(addr, Field{size: Word, OK: true}) - initial
 	}
 	// Collector 0 is that of the young generation, which frees no code.
 	full, hasFull := r.Counter("sun.gc.collector.1.invocations")
 	concurrent, hasConcurrent := r.Counter("sun.gc.collector.2.invocations")
 	if hasFull || hasConcurrent {
-		return full + concurrent, false
+		return full + concurrent
 	}
-	return r.Collections().Count, false
+	return r.Collections().Count
 }

@@ -105,7 +105,12 @@ func (r *Reader) Collections() Collections {
 	l := &r.object
 	var heap [256]byte // the head of a CollectedHeap
 	r.readFresh(r.Heap.Addr, heap[:min(max(l.Collections.At, l.Collecting.At)+Word, process.Addr(len(heap)))])
-	return Collections{l.Collections.in(heap[:]), l.Collecting.in(heap[:]) != 0}
+	now := Collections{l.Collections.in(heap[:]), l.Collecting.in(heap[:]) != 0}
+	// Shenandoah leaves that count at zero in some releases, but numbers its cycles for the log.
+	if now.Count == 0 && r.Heap.Collector == "Shenandoah" && r.nextGCIDAt() != 0 {
+		now.Count = r.fresh(r.nextGCIDAt(), Field{size: 4, OK: true})
+	}
+	return now
 }
 
 // errMoving means that collections kept moving what was being read.

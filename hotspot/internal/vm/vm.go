@@ -42,9 +42,9 @@ type VM struct {
 	perf    perfLayout
 	missing [numParts]error
 
-	// codeCyclesAt gives zero if the library is stripped.
-	codeCyclesAt func() process.Addr
-	usesGraal    bool
+	// These find variables that the tables lack. They give zero if the library is stripped.
+	codeCyclesAt, nextGCIDAt func() process.Addr
+	usesGraal                bool
 
 	flags map[string]*Flag
 	Heap  HeapFormat
@@ -86,10 +86,14 @@ func Open(db *typedb.DB, target *process.Target, library *process.Module) (*VM, 
 	if v.missing[Code] == nil {
 		v.missing[Code] = v.code.check()
 	}
-	v.codeCyclesAt = sync.OnceValue(func() process.Addr {
-		name, _ := v.codeCyclesSymbol()
+	lookup := func(name string) process.Addr {
 		addr, _ := library.Lookup(name)
 		return addr
+	}
+	v.nextGCIDAt = sync.OnceValue(func() process.Addr { return lookup("_ZN4GCId8_next_idE") })
+	v.codeCyclesAt = sync.OnceValue(func() process.Addr {
+		name, _ := v.codeCyclesSymbol()
+		return lookup(name)
 	})
 	r := v.NewReader()
 	err := r.Try(func() {
