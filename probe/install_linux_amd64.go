@@ -102,7 +102,7 @@ func (in *installation) mapMemory(h *inject.Halt) (err error) {
 	if in.config.NoTLS && !hasRDFSBASE() {
 		return fmt.Errorf("process %d may have a thread without TLS, which sonde can trace from Linux 5.9 on", h.Live.PID)
 	}
-	if err := cmp.Or(h.Live.Refresh(), in.place(h.Live.Mappings())); err != nil {
+	if err := cmp.Or(h.Live.Refresh(), in.place(h.Live)); err != nil {
 		return err
 	}
 	// Find out now, while there is nothing to take back, if any step is forbidden.
@@ -177,16 +177,18 @@ func slotsFor(h *inject.Halt) int {
 	return max(least, 1<<bits.Len(uint(2*len(h.Threads))))
 }
 
-func (in *installation) place(mappings []process.Mapping) error {
-	mappings = slices.Clone(mappings)
+func (in *installation) place(live *process.Live) error {
+	mappings, stack := slices.Clone(live.Mappings()), unix.Rlimit{Cur: unix.RLIM_INFINITY}
+	_ = unix.Prlimit(live.PID, unix.RLIMIT_STACK, nil, &stack) // if it is not known, the stack's gap is left alone
 	offset := uint64(in.config.Size())
 	for i, g := range in.groups {
 		s := &in.sites[i]
-		addr, ok := arena.Place(mappings, g.module.Range, s.size)
+		addr, ok := arena.Place(mappings, g.module.Range, s.size, stack.Cur)
 		if !ok {
 			return fmt.Errorf("there is no free address space within 2 GB of %s for trampolines", g.module.Path)
 		}
-		s.addr, s.offset, offset = uint64(addr), offset, offset+s.size
+		// An arena is found by its mapping's start, so a page is skipped to keep the kernel from merging two.
+		s.addr, s.offset, offset = uint64(addr), offset, offset+s.size+plan.PageSize
 		at, _ := slices.BinarySearchFunc(mappings, addr, func(m process.Mapping, addr process.Addr) int { return cmp.Compare(m.Start, addr) })
 		mappings = slices.Insert(mappings, at, process.Mapping{Range: process.Range{Start: addr, End: addr + process.Addr(s.size)}})
 	}

@@ -56,6 +56,8 @@ type removal struct {
 	// thorough also looks for what a sonde leaves if it is killed while it maps memory.
 	thorough bool
 
+	// frozen says why the process can make no system call, if it cannot.
+	frozen error
 	arenas []mapped
 	traces map[string]bool
 	// restored says that the original code is back, and lost lists the patches that were not there to undo.
@@ -74,6 +76,7 @@ func (r *removal) run() (err error) {
 		return nil
 	}
 	r.arenas, _ = readArenas(r.live.Target, nil) // outside the pause; it reports any fault
+	r.frozen = ptrace.CheckThawed(r.live.PID)
 	r.pause, err = inject.Do(r.live, r.helper, patience, r.remove)
 	return err
 }
@@ -94,6 +97,9 @@ func (r *removal) remove(h *inject.Halt) (err error) {
 	}
 	if err := r.evacuate(h, interruptions); err != nil {
 		return err
+	}
+	if r.frozen != nil {
+		return r.frozen
 	}
 	calls := r.unmapCalls()
 	if r.thorough {

@@ -22,6 +22,10 @@ import (
 
 // TestMain makes this binary, when asked, a sonde that dumps one process over and over until it is killed.
 func TestMain(m *testing.M) {
+	if pid, err := strconv.Atoi(os.Getenv(freezeVariable)); err == nil {
+		freezeUntilInput(pid)
+		return
+	}
 	pid, err := strconv.Atoi(os.Getenv("SONDE_TEST_DUMP_FOREVER"))
 	if err != nil {
 		os.Exit(m.Run())

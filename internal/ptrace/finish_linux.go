@@ -3,7 +3,6 @@ package ptrace
 import (
 	"encoding/binary"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -92,29 +91,6 @@ func (t *tracee) regsFor(number int, args [6]uint64) Regs {
 	regs.SetWord(host.PRStatus.PC, regs.PC()-uint64(len(syscallInstruction())))
 	regs.setCall(number, args)
 	return regs
-}
-
-// signalEndsCall reports whether the thread is about to take a signal that would have cut its call without sonde.
-func (t *tracee) signalEndsCall() bool {
-	if t.groupStop || t.signal == 0 {
-		return t.groupStop
-	}
-	status, bit := t.read("status"), signalBit(t.signal)
-	ignoredByDefault := signalBit(unix.SIGCHLD) | signalBit(unix.SIGCONT) | signalBit(unix.SIGURG) | signalBit(unix.SIGWINCH)
-	return (signalSet(status, "SigIgn")|ignoredByDefault&^signalSet(status, "SigCgt"))&bit == 0
-}
-
-func signalBit(signal unix.Signal) uint64 { return 1 << (signal - 1) }
-
-func signalSet(status []byte, name string) uint64 {
-	set, _ := strconv.ParseUint(field(status, name), 16, 64)
-	return set
-}
-
-// dueSignals are those that the thread will take as soon as it runs.
-func (t *tracee) dueSignals() uint64 {
-	status := t.read("status")
-	return (signalSet(status, "SigPnd") | signalSet(status, "ShdPnd")) &^ signalSet(status, "SigBlk")
 }
 
 // A finish is a step under way.

@@ -119,23 +119,26 @@ func (t *tracee) spareChild() {
 }
 
 // holdAll keeps every thread from running user code, those that start meanwhile too.
+//
+// A fork would copy the gates, and the kernel reports only one that begins after
+// its thread was seized. So none is placed until each thread has stopped, or has been seen asleep since.
 func (tr *tracer) holdAll(patience time.Duration, toChange bool) ([]Thread, error) {
 	tr.holding, tr.all, tr.gates = true, true, gates{}
-	threads := tr.survey()
+	threads, gating := tr.survey(), false
 	for start := time.Now(); ; {
 		var late *tracee
 		for _, t := range threads {
-			if !t.secure(toChange) && (late == nil || t.isRefused()) {
+			if !t.secure(gating, toChange) && (late == nil || t.isRefused()) {
 				late = t
 			}
 		}
 		switch {
 		case late == nil:
 			all := tr.list()
-			if !slices.ContainsFunc(all, func(t *tracee) bool { return !t.isHeld() }) || slices.Equal(all, threads) {
+			if gating && slices.Equal(all, threads) {
 				return reports(all), nil
 			}
-			threads = all
+			threads, gating = all, gating || slices.Equal(all, threads)
 		case late.isRefused():
 			return reports([]*tracee{late}), nil
 		case tr.ownerAway():
@@ -143,6 +146,7 @@ func (tr *tracer) holdAll(patience time.Duration, toChange bool) ([]Thread, erro
 		case time.Since(start) > patience:
 			return nil, late.explainLate(patience)
 		default:
+			tr.catchWoken()
 			nap(start)
 		}
 	}
@@ -156,36 +160,33 @@ func reports(threads []*tracee) []Thread {
 	return all
 }
 
-// survey does what can be done before any thread is kept waiting. It returns the
-// threads with the running ones first, and the others seized and behind gates.
+// survey does what can be done before any thread is kept waiting, and returns the threads.
 func (tr *tracer) survey() []*tracee {
 	const turns = 50 * time.Millisecond // for each runnable thread to get a processor
 	threads := tr.list()
-	var running, sleeping []*tracee
-	var exits []uint64
-	for _, t := range threads {
-		if p := t.look(); t.state != free || p.call == nil || copiesCode(p.call.name()) {
-			running = append(running, t)
-		} else {
-			sleeping, exits = append(sleeping, t), append(exits, p.pc)
-		}
-	}
-	waiting := slices.Clone(running)
-	for start := time.Now(); len(waiting) > 0 && time.Since(start) < turns; nap(start) {
+	waiting := slices.Clone(threads)
+	for start := time.Now(); time.Since(start) < turns; nap(start) {
 		waiting = slices.DeleteFunc(waiting, func(t *tracee) bool { return t.state != free || !t.look().running || t.hasRun() })
-	}
-	if len(sleeping) > 0 {
-		tr.watch(sleeping...)
-	}
-	for _, pc := range exits {
-		if tr.gates[pc] == nil {
-			tr.placeGate(pc) // secure deals with a failure
+		if len(waiting) == 0 {
+			break
 		}
 	}
-	return append(running, sleeping...)
+	inCall := func(t *tracee) bool {
+		p := t.look()
+		return p.call != nil && !copiesCode(p.call.name())
+	}
+	sleeping := slices.DeleteFunc(slices.Clone(threads), func(t *tracee) bool { return t.state != free || !inCall(t) })
+	tr.watch(sleeping...)
+	for _, t := range sleeping {
+		t.seenAsleep = t.state == seized && inCall(t)
+	}
+	return threads
 }
 
 func (tr *tracer) watch(threads ...*tracee) {
+	if len(threads) == 0 {
+		return
+	}
 	if tr.watcher == nil {
 		tr.watcher = newWatcher()
 	}
@@ -200,14 +201,14 @@ func (t *tracee) isHeld() bool {
 	return t.state == stopped || t.state == finishing || t.state == dead || t.wasGated && t.state == seized
 }
 
-// secure takes a thread one step towards being held, and reports whether it is.
-func (t *tracee) secure(toChange bool) bool {
-	if t.isHeld() {
+// secure takes a thread one step towards being held, and reports whether it is. Before gating, to be asleep is enough.
+func (t *tracee) secure(gating, toChange bool) bool {
+	if t.isHeld() || t.seenAsleep && !gating {
 		return true
 	}
 	if t.poll(); t.state == interrupted {
 		// From uninterruptible sleep it can only go into the stop.
-		return time.Since(t.tracer.began) > together && (t.noteExit() || !toChange && t.letter() == 'D')
+		return time.Since(t.tracer.began) > together && (t.noteExit() || !toChange && t.letter() == 'D' && !t.look().mayFork())
 	}
 	if t.isHeld() {
 		return true
@@ -230,6 +231,9 @@ func (t *tracee) secure(toChange bool) bool {
 	case t.state == free:
 		tr.watch(t)
 		return false
+	case !gating:
+		t.seenAsleep = true
+		return true
 	case tr.gates[p.pc] != nil: // since before this look
 		t.asleep, t.wasGated = p, !toChange || !t.mustShowTLS(p)
 		if t.wasGated {
@@ -269,7 +273,7 @@ func (t *tracee) explainLate(patience time.Duration) error {
 	return advice.Errorf("thread %d of process %d did not stop within %v; try again", t.tid, pid, patience)
 }
 
-// catchWoken stops the threads that spin at a gate, so that they waste no processor in a long hold.
+// catchWoken stops the threads that spin at a gate, so that they keep no processor from sonde, or from a thread that has yet to stop.
 func (tr *tracer) catchWoken() {
 	if len(tr.gates) == 0 || time.Since(tr.began) < time.Millisecond {
 		return
@@ -287,11 +291,17 @@ func (tr *tracer) catchWoken() {
 	}
 }
 
-// spins reports whether a gated thread has run from one look to the next without
-// sleeping. It may yet be busy inside its call, which is then cut and finished.
+// spins reports whether a gated thread has woken, and can be stopped. If its call
+// can end early with a count, it must have run from one look to the next without
+// sleeping. It may yet be busy inside that call, which is then cut and finished.
 func (t *tracee) spins() bool {
 	before := t.progress
-	if !t.look().running || !t.hasRun() {
+	switch {
+	case !t.wasGated || !t.look().running:
+		return false
+	case ruleFor(t.asleep.call.name()).rest == nil:
+		return t.asleep.mayWake() || t.hasRun()
+	case !t.hasRun():
 		return false
 	}
 	return before.ran && before.sleeps == t.progress.sleeps && before.nanoseconds != t.progress.nanoseconds || t.progress.nanoseconds == 0

@@ -105,6 +105,10 @@ func (p place) mayWake() bool {
 	return p.pc != 0 && (p.call == nil || p.call.mayWake())
 }
 
+func (p place) mayFork() bool {
+	return p.running || p.call != nil && copiesCode(p.call.name()) && !p.call.awaitsVfork()
+}
+
 func (p place) String() string {
 	if p.call == nil {
 		return "a call that this kernel does not show"

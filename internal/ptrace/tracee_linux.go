@@ -30,6 +30,8 @@ type tracee struct {
 	asleep   place
 	wasGated bool
 
+	// seenAsleep says that it has slept in a call since this hold seized it.
+	seenAsleep bool
 	// uncuttable says that it was interrupted in a wait that no stop ends.
 	uncuttable bool
 

@@ -164,8 +164,10 @@ const together = 300 * time.Microsecond
 
 // stopSome lets the last wave go, and returns the next: those of some threads that stop at about the same time.
 func (tr *tracer) stopSome(tids []int, sleepers bool, patience time.Duration) (wave []Thread) {
+	tr.awaitIgnoredSignals()
 	tr.releaseStopped(func(t *tracee) bool { return !slices.Contains(tids, t.tid) })
 	tr.holding = true
+	tr.watchBystanders(tids)
 	var first time.Time
 	for start := time.Now(); ; nap(start) {
 		tids = slices.DeleteFunc(tids, func(tid int) bool {
@@ -240,6 +242,7 @@ func (tr *tracer) letGo() {
 		return
 	}
 	tr.endLoan()
+	tr.awaitIgnoredSignals()
 	tr.liftGates()
 	tr.releaseStopped(func(*tracee) bool { return true })
 	if !tr.began.IsZero() {
@@ -247,7 +250,7 @@ func (tr *tracer) letGo() {
 	}
 	tr.holding, tr.all, tr.began = false, false, time.Time{}
 	for _, t := range tr.threads {
-		t.wasGated, t.refused = false, time.Time{}
+		t.wasGated, t.seenAsleep, t.refused = false, false, time.Time{}
 	}
 }
 

@@ -104,9 +104,10 @@ func TestPlace(t *testing.T) {
 	}{
 		{"just below", []process.Mapping{exe, library, stack}, library, 0x2000, library.Start - 0x2000},
 		{"far above a heap", []process.Mapping{exe, library, stack}, exe, 0x400000, 0x7ff00000},
-		{"never under the stack", []process.Mapping{exe, crowd, library, stack}, library, 0x2000, 0},
+		{"beyond the stack's limit", []process.Mapping{exe, crowd, library, stack}, library, 0x2000, library.End},
+		{"never within it", []process.Mapping{exe, crowd, library, stack}, library, 250 << 20, 0},
 	} {
-		if got, ok := Place(c.mappings, c.module.Range, c.size); got != c.want || ok != (c.want != 0) {
+		if got, ok := Place(c.mappings, c.module.Range, c.size, 8<<20); got != c.want || ok != (c.want != 0) {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
 		}
 	}

@@ -1,22 +1,34 @@
 package arena
 
-import "github.com/sonde-tools/sonde/process"
+import (
+	"cmp"
+
+	"github.com/sonde-tools/sonde/process"
+)
 
 // Place finds room for an arena within a jump's reach of all of a module. It
 // takes the nearest gap below the module, or else the farthest address above,
-// which is out of the way of a growing heap. mappings must be in order.
-func Place(mappings []process.Mapping, module process.Range, size uint64) (process.Addr, bool) {
+// which is out of the way of a growing heap. As a last resort it takes the far
+// end of the gap below the main stack, beyond stackLimit. mappings must be in order.
+func Place(mappings []process.Mapping, module process.Range, size, stackLimit uint64) (process.Addr, bool) {
 	const (
 		reach  = 1<<31 - 1<<20
 		lowest = 1 << 16 // the usual vm.mmap_min_addr
+		guard  = 1 << 20 // the usual stack_guard_gap
 	)
-	var below, above process.Addr
+	var below, above, nearStack process.Addr
 	free := process.Addr(lowest)
 	for _, m := range mappings {
 		gap := process.Range{Start: free, End: min(m.Start, (module.Start+reach)&^(pageSize-1))}
 		free = max(free, m.End)
+		if m.Path == "[vsyscall]" || gap.End < gap.Start || gap.Size() < size {
+			continue
+		}
 		// The stack grows into the gap below it.
-		if m.Path == "[stack]" && m.Start-gap.End < 1<<40 || m.Path == "[vsyscall]" || gap.End < gap.Start || gap.Size() < size {
+		if m.Path == "[stack]" && m.Start-gap.End < 1<<40 {
+			if left := uint64(m.End-gap.Start) - size; left > guard && left-guard > stackLimit {
+				nearStack = gap.Start
+			}
 			continue
 		}
 		if top := gap.End - process.Addr(size); top >= module.End {
@@ -25,8 +37,6 @@ func Place(mappings []process.Mapping, module process.Range, size uint64) (proce
 			below = top
 		}
 	}
-	if below != 0 {
-		return below, true
-	}
-	return above, above != 0
+	addr := cmp.Or(below, above, nearStack)
+	return addr, addr != 0
 }

@@ -22,6 +22,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/sem.h>
 #include <sys/sendfile.h>
@@ -29,6 +30,7 @@
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <termios.h>
 #include <time.h>
 #include <unistd.h>
@@ -419,6 +421,17 @@ static void uring_worker(worker *w) {
         expect(w, RING(w->ring, cq_off.tail), 0);
 }
 
+// forks makes children that come by the places where other threads wait.
+static void forks(worker *w) {
+    signal(SIGCHLD, SIG_IGN);
+    if (MUST(fork()) == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        _exit(read(-1, w->buffer, 1) + usleep(1));
+    }
+    if (wait(0) != -1 || errno != ECHILD)
+        harm(w, "the error", errno, ECHILD);
+}
+
 static void spin(worker *w) {
     for (int i = 0; i < 5000; i++)
         work(i);
@@ -447,6 +460,7 @@ static const struct scene {
     {"zero", zeros},
     {"files", files},
     {"uring_worker", uring_worker},
+    {"fork", forks},
     {"spin", spin},
     {"epoll", timed_epoll, .timed = 1},
     {"poll", timed_poll, .timed = 1},
