@@ -84,6 +84,9 @@ func (p *proc) collect(r request, plan *Plan, buffer []byte) bool {
 	switch {
 	case ok && record.PID != p.target.PID: // it exited, and its number was used again
 		r.gone = true
+	case ok && record.InKernel && !p.isInProgram(&record):
+		r.shot.Fire()
+		return false
 	case ok:
 		r.Copied = record.When()
 		p.target.LoadSample(r.Thread, Sample{InKernel: record.InKernel, Chain: record.Chain}, record.Regs, record.Stack)
@@ -101,6 +104,18 @@ func (p *proc) collect(r request, plan *Plan, buffer []byte) bool {
 		return false
 	}
 	return true
+}
+
+// isInProgram is false of a sample from within execve, which still has the registers of the program before.
+func (p *proc) isInProgram(record *perf.Record) bool {
+	if record.Regs == nil || len(record.Chain) == 0 {
+		return true
+	}
+	pc := Addr(record.Chain[0])
+	if p.target.MappingAt(pc) == nil {
+		_ = p.refresh() // if the process has exited, the wait ends another way
+	}
+	return p.target.MappingAt(pc) != nil && len(record.Stack) > 0
 }
 
 // expectCapture readies perf events, and starts to gather what is needed without them, if a thread runs.

@@ -29,6 +29,7 @@ type usage struct {
 
 type threadUsage struct {
 	total, recent ticks
+	sinceUser     int // the system ticks since the last of user time
 	at            time.Time
 }
 
@@ -56,15 +57,19 @@ func (u *usage) observe(tid int, total ticks) verdict {
 	}
 	t.recent.user += total.user - t.total.user
 	t.recent.system += total.system - t.total.system
+	t.sinceUser += total.system - t.total.system
+	if total.user > t.total.user {
+		t.sinceUser = 0
+	}
 	t.total, t.at = total, time.Now()
 	for t.recent.sum() >= 2*window {
 		t.recent = ticks{t.recent.user / 2, (t.recent.system + 1) / 2}
 	}
 	switch {
 	// One tick may be chance, unless the thread's whole life agrees.
-	case t.recent.inUserCode() && (t.recent.user > 1 || total.inUserCode()):
+	case t.recent.inUserCode() && t.sinceUser < window/2 && (t.recent.user > 1 || total.inUserCode()):
 		return inUserCode
-	case t.recent.sum() >= window:
+	case t.recent.sum() >= window && !t.recent.inUserCode() || t.sinceUser >= window:
 		return inKernel
 	}
 	return undecided

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -209,6 +210,86 @@ func TestDeepStacks(t *testing.T) {
 			return result.Samples > 0 && total(result, "main") == result.Samples
 		})
 	})
+}
+
+// The callers of a frame beyond the sample change every few microseconds here.
+func TestDeepStacksGetNoOthersCallers(t *testing.T) {
+	program := testbed.Compile(t, "gcc", "running", "-O2", "-g", "-pthread", testbed.Workload(t, "native", "running.c"))
+	for way, callers := range map[string]map[string]string{
+		"large":     {"large_a": "calls_a", "large_b": "calls_b"},
+		"overwrite": {"padded": "goes_deep"},
+	} {
+		p := testbed.Start(t, program, way)
+		seen, whole := 0, 0
+		testbed.Eventually(t, "enough samples are deep", func() bool {
+			for _, stack := range record(t, p, profile.Options{Method: profile.Perf, Rate: 999, Duration: 300 * time.Millisecond}).Stacks {
+				for callee, caller := range callers {
+					if !has(stack, callee) {
+						continue
+					}
+					if seen += stack.Count; has(stack, "[truncated]") && !has(stack, "main") && !has(stack, "stays_shallow") {
+						continue
+					}
+					if whole += stack.Count; !has(stack, caller) || has(stack, "stays_shallow") {
+						t.Fatalf("%s is not under %s in a stack that ends in %v", callee, caller, stack.Frames[len(stack.Frames)-5:])
+					}
+				}
+			}
+			return seen > 100 && (whole > 50 || way != "large" || runtime.GOARCH != "amd64")
+		})
+		p.Kill()
+	}
+}
+
+func TestJavaCallersOfALargeFrame(t *testing.T) {
+	jdk := testbed.Java(t, 8)
+	p := jdk.Start(jdk.Compile("Echo"), "Echo")
+	testbed.Eventually(t, "nine in ten socket calls reach main", func() bool {
+		calls, whole := 0, 0
+		for _, stack := range record(t, p, profile.Options{Method: profile.Perf, Rate: 499, Duration: 500 * time.Millisecond}).Stacks {
+			reads, writes := has(stack, "Java_java_net_SocketInputStream_socketRead0"), has(stack, "Java_java_net_SocketOutputStream_socketWrite0")
+			if reads && has(stack, "java.net.SocketOutputStream.write") || writes && has(stack, "java.net.SocketInputStream.read") {
+				t.Fatalf("a call has the other's callers: %v", stack.Frames)
+			}
+			if reads || writes {
+				calls += stack.Count
+			}
+			if (reads || writes) && has(stack, "Echo.main") {
+				whole += stack.Count
+			}
+		}
+		return calls >= 10 && whole*10 >= calls*9
+	})
+}
+
+func TestShortLivedChildren(t *testing.T) {
+	eachMethod(t, func(t *testing.T, method profile.Method) {
+		p := testbed.Start(t, "sh", "-c", "echo ready; while :; do /bin/true; done")
+		testbed.Eventually(t, "the parent has time, and the children a warning", func() bool {
+			result := record(t, p, profile.Options{Method: method, Tree: true, Duration: time.Second})
+			explained := false
+			for _, warning := range result.Warnings {
+				explained = explained || strings.Contains(warning, "short-lived")
+				if strings.Contains(warning, "cannot open") {
+					t.Fatal(warning)
+				}
+			}
+			return explained && slices.ContainsFunc(result.Stacks, func(s profile.Stack) bool { return s.Thread.TID == p.PID })
+		})
+	})
+}
+
+func TestOneLookGivesWallTime(t *testing.T) {
+	program := testbed.Compile(t, "gcc", "running", "-O2", "-pthread", testbed.Workload(t, "native", "running.c"))
+	p := testbed.Start(t, program, "pool").Settle()
+	// The first look outlasts the profile.
+	result := record(t, p, profile.Options{Method: profile.Perf, Wall: true, Rate: profile.MaxRate, Duration: 5 * time.Millisecond})
+	if due := 20 * int(result.Duration/result.Period); total(result, "pooled") < due-20 || result.Truncated != 0 {
+		t.Errorf("of %d samples that were due, %d reach their thread's start; %q", due, total(result, "pooled"), result.Warnings)
+	}
+	if idle := record(t, p, profile.Options{Duration: 50 * time.Millisecond}); idle.Samples != 0 || !strings.Contains(strings.Join(idle.Warnings, ""), "no thread was found to run") {
+		t.Errorf("an idle process has %d samples, and the warnings %q", idle.Samples, idle.Warnings)
+	}
 }
 
 func TestGoAllocationReachesItsGoroutine(t *testing.T) {
