@@ -25,6 +25,7 @@ func init() {
 		}
 		b.part(func(b *bench) { stackPause(b, exe) })
 		b.part(func(b *bench) { stackTenfold(b, exe) })
+		b.part(stackDeep)
 		b.part(stackLargeProgram)
 		b.part(stackLargeCore)
 	})
@@ -102,6 +103,15 @@ const gapSignal = syscall.Signal(12)
 func stackTenfold(b *bench, exe string) {
 	p := testbed.Start(b, exe, "20000", "30")
 	b.compare("stack, 20008 threads, live", b.stacks(p.Arg(), false), euStack(5, "", "-p", p.Arg()))
+}
+
+func stackDeep(b *bench) {
+	exe := testbed.Compile(b, "gcc", "running", "-O2", "-g", "-pthread", testbed.Workload(b, "native", "running.c"))
+	for _, c := range [][2]string{{"pool", "20 threads, each 5,000 deep"}, {"deep", "a running thread 100,000 deep"}} {
+		p := testbed.Start(b, exe, c[0])
+		b.compare("stack --names-only, "+c[1], b.stacks(p.Arg(), true), euStack(2, "-n 0", "-p", p.Arg()))
+		p.Kill()
+	}
 }
 
 func stackLargeProgram(b *bench) {

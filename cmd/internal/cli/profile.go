@@ -44,7 +44,7 @@ func newProfileCommand(e *env) *cobra.Command {
 .NET code. It needs no frame pointers, JVM flags or agent.
 
 It uses perf events where the kernel allows, so that the target is not stopped; otherwise it
-pauses the running threads briefly. Ctrl-C ends it early, and still gives the result.
+briefly pauses the threads that run their own code. Ctrl-C ends it early, and still gives the result.
 
 It prints the top functions. With -o it writes, by the file's extension, a flame graph
 (.html), pprof (.pprof or .pb.gz), folded stacks (.folded), .json or .txt.

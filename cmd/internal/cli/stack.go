@@ -38,7 +38,8 @@ func newStackCommand(e *env) *cobra.Command {
 and .NET code. What stands out comes first: a crash, deadlocks, queues, busy threads.
 Threads that look the same are shown once, and the runtime's own frames are folded.
 
-A blocked thread is read without being stopped. A running one is stopped while its stack is copied.
+A blocked thread is read where it sleeps, and a running one from a perf sample. Where perf events
+are denied, a thread that runs its own code is stopped for a moment.
 
 With a COMMAND, sonde is a watchdog: it dumps the command and its descendants if it is
 still running after D, and exits as the command does (124 after --kill, 125 on its own trouble).`,
@@ -52,7 +53,7 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 	flags.BoolVar(&s.how.Tree, "tree", false, "take the process's descendants too")
 	flags.IntVar(&s.how.Repeat, "repeat", 1, "look `N` times, and tell threads that never ran, spin or work")
 	flags.DurationVar(&s.how.Every, "every", time.Second, "wait `D` between looks")
-	flags.DurationVar(&s.how.MaxPause, "max-pause", process.DefaultMaxPause, "wait at most `D` for a running thread to stop")
+	flags.DurationVar(&s.how.MaxPause, "max-pause", process.DefaultMaxPause, "wait at most `D` for a running thread to get a processor")
 	flags.DurationVar(&s.after, "after", 0, "dump COMMAND if it still runs after `D`")
 	flags.BoolVar(&s.kill, "kill", false, "end COMMAND and its descendants after the dump")
 	flags.BoolVar(&s.full, "full", false, "show each thread by itself, with every frame, address and path")
