@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/internal/perf"
 )
 
 // How much of a stack is copied unasked. A blocked thread's can be read later
@@ -38,8 +40,12 @@ func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
 		p.usage.keepOnly(tids)
 	}
 	looks := make([]look, len(tids))
+	warm := sync.OnceFunc(func() { go perf.Warm() })
 	err := parallel.ForWith(len(looks), func(buffer *[4096]byte, i int) error {
 		looks[i] = p.lookAt(tids[i], plan, buffer[:])
+		if looks[i].running && !plan.NoPerf && len(looks) > manyThreads {
+			warm()
+		}
 		return nil
 	})
 	if err != nil {

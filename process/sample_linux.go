@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -118,21 +119,23 @@ func (p *proc) isInProgram(record *perf.Record) bool {
 	return p.target.MappingAt(pc) != nil && len(record.Stack) > 0
 }
 
+// manyThreads is where a capture's own reading of threads is long enough to hide the readying of perf events.
+const manyThreads = 64
+
 // expectCapture readies perf events, and starts to gather what is needed without them, if a thread runs.
 func (p *proc) expectCapture() {
-	// With more threads than this, the capture's own reading of them is the longer wait.
-	const most = 64
 	var buffer [4096]byte
+	text, _ := p.readFile(p.target.PID, "stat", buffer[:])
+	if s, _ := parseStat(text); s.threads > manyThreads {
+		return
+	}
 	tids, _ := p.tids()
-	warm := false
-	for _, tid := range tids[:min(len(tids), most)] {
+	warm := sync.OnceFunc(func() { go perf.Warm() })
+	for _, tid := range tids {
 		text, _ := p.readFile(tid, "stat", buffer[:])
-		if s, _ := parseStat(text); s.state == Running {
+		if s, _ := parseStat(text); s.state == Running && !s.ioWorker {
 			p.usage.observe(tid, s.ticks)
-			if !warm {
-				warm = true
-				go perf.Warm()
-			}
+			warm()
 		}
 	}
 }
