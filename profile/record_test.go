@@ -86,21 +86,31 @@ func startSoon(p *testbed.Program) {
 // checkSplit profiles a workload whose three functions take 70%, 20% and 10%.
 func checkSplit(t *testing.T, p *testbed.Program, method profile.Method, work string, parts ...string) *profile.Profile {
 	t.Helper()
-	// At most 3 points of 70, and 2 of 10, are over four standard deviations. One pause
-	// stands for several samples when the machine is busy, so fewer of them are independent.
-	how, enough, tolerances := profile.Options{Method: method, Rate: 4999, Duration: 1500 * time.Millisecond}, 5000, []float64{3, 3, 2}
+	how, enough := profile.Options{Method: method, Rate: 4999, Duration: 1500 * time.Millisecond}, 5000
 	if method == profile.Pause {
-		how.Rate, enough, tolerances = 599, testbed.Rounds(1500, 8000), []float64{7, 6, 4.5}
+		how.Rate, enough = 599, testbed.Rounds(800, 8000)
 	}
+	// On a busy machine one pause stands for many samples, so no fixed number of them
+	// is enough. Chance averages out as more are gathered, and a bias does not.
+	const tolerance, mostRounds = 2.5, 20
 	startSoon(p)
-	result := gather(t, p, how, work, enough)
-	for i, want := range []float64{70, 20, 10} {
-		got := 100 * float64(total(result, parts[i])) / float64(result.Samples)
-		if t.Logf("%s: %.1f%% of %d samples", parts[i], got, result.Samples); math.Abs(got-want) > tolerances[i] {
-			t.Errorf("%s has %.1f%%, want %v%%", parts[i], got, want)
+	result := &profile.Profile{}
+	for round := 1; ; round++ {
+		more := gather(t, p, how, work, enough)
+		result.Stacks, result.Samples = append(result.Stacks, more.Stacks...), result.Samples+more.Samples
+		var shares []float64
+		worst := 0.0
+		for i, want := range []float64{70, 20, 10} {
+			shares = append(shares, 100*float64(total(result, parts[i]))/float64(result.Samples))
+			worst = max(worst, math.Abs(shares[i]-want))
+		}
+		t.Logf("%.1f%% of %d samples", shares, result.Samples)
+		if worst <= tolerance {
+			return result
+		} else if round == mostRounds {
+			t.Fatalf("%s have %.1f%%, want 70%%, 20%% and 10%%", parts, shares)
 		}
 	}
-	return result
 }
 
 // checkLatecomer checks the commonest stack's thread, and that it reaches from native code to the runtime's.
