@@ -75,8 +75,16 @@ func openJVM(t testing.TB, target *process.Target) *hotspot.JVM {
 	return jvm
 }
 
+// machinery marks the JVM's own frames, as the table of worlds has it done. Unmarked,
+// the VM's ways to park a thread would count as waits of the program's native code.
+type machinery struct{}
+
+func (machinery) Prepare() error                                         { return nil }
+func (machinery) Stepper(*process.Snapshot, *stack.Thread) stack.Stepper { return nil }
+func (machinery) IsPlumbing(f *stack.Frame) bool                         { return hotspot.World.Plumbing(f) }
+
 func newWalker(target *process.Target) *stack.Walker {
-	return stack.NewWalker(target, hotspot.World.Runtime(target, nil), native.New(target, native.Options{}))
+	return stack.NewWalker(target, hotspot.World.Runtime(target, nil), native.New(target, native.Options{}), machinery{})
 }
 
 func dump(t testing.TB, target *process.Target) *stack.Dump {
@@ -170,6 +178,9 @@ func checkAgainstJstack(t *testing.T, jdk testbed.JDK, p *sonde.Process) {
 			}
 		}
 		thread := threadNamed(t, d, header[1])
+		if thread.WaitingOn != nil && thread.WaitingOn.HasFD {
+			thread.WaitingOn = nil // jstack knows only of locks
+		}
 		got := []string{fmt.Sprint(thread.Daemon), thread.ManagedState}
 		for i, f := range javaFrames(thread) {
 			place := fmt.Sprintf("%s:%d", f.File, f.Line)
