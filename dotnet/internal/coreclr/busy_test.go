@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr"
+	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
 	"github.com/sonde-tools/sonde/dotnet/internal/r2r"
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/internal/format/pe"
@@ -63,7 +65,7 @@ func (e *perfEntry) matches(function, tier string) bool {
 	return strings.Contains(e.method, strings.TrimPrefix(name, ".")) && (perfTiers[e.tier] == tier || e.tier == "MinOptJitted" || tier == "untiered" && strings.Contains(function, ".CastHelpers."))
 }
 
-// A judge checks the frames of many dumps of one process against other witnesses:
+// A judge checks the frames of many dumps of one process against other sources:
 // the runtime's perf map, the tables of ReadyToRun files, and frame pointers.
 type judge struct {
 	t               *testing.T
@@ -223,6 +225,63 @@ func TestBusyProgram(t *testing.T) {
 		}
 		j.conclude()
 	})
+}
+
+// A cache holds pages from many moments, while the runtime grows and frees its tables of tiers.
+func TestTiersThroughAnOldCache(t *testing.T) {
+	eachVersion(t, func(t *testing.T, dotnet testbed.Dotnet) {
+		p := start(t, command(dotnet, workload(t, "Jit"), "busy", "DOTNET_ReadyToRun=0", "DOTNET_TC_CallCountingDelayMs=0"))
+		p.Signal(syscall.SIGSTOP)
+		live := must(process.OpenLive(p.PID))(t)
+		defer live.Close()
+		open := func() *vm.VM {
+			runtime := must(vm.Open(live.Target, vm.Find(live.Target)))(t)
+			t.Cleanup(runtime.Close)
+			return runtime
+		}
+		runtime, old := open(), live.NewCache()
+		for _, m := range live.Mappings() {
+			if m.Path == "[heap]" {
+				old.Prefetch(m.Range)
+			}
+		}
+		early := len(tiersOf(runtime, old))
+		p.Signal(syscall.SIGCONT)
+		testbed.Eventually(t, "the tables have grown", func() bool {
+			time.Sleep(50 * time.Millisecond)
+			return len(tiersOf(runtime, live.NewCache())) > early+1500
+		})
+		p.Signal(syscall.SIGSTOP)
+		testbed.Eventually(t, "it has stopped", func() bool { return strings.Trim(p.States(), "T") == "" })
+		got, wrong := tiersOf(runtime, old), 0
+		for start, want := range tiersOf(open(), live.NewCache()) {
+			if got[start] != want {
+				wrong++
+			}
+		}
+		if wrong > 0 {
+			t.Errorf("%d of %d methods have another tier than through a new cache", wrong, len(got))
+		}
+	})
+}
+
+// tiersOf lists the JIT's code as it is now, and reads each tier through memory.
+func tiersOf(runtime *vm.VM, memory process.Memory) map[process.Addr]vm.Tier {
+	tiers, now := map[process.Addr]vm.Tier{}, runtime.View(runtime.Target.NewCache())
+	for _, section := range now.Sections() {
+		if !section.IsHeap() {
+			continue
+		}
+		for start := range now.Fork().Blocks(section) {
+			v := now.Fork()
+			if c := v.Block(section, start); c != nil {
+				if m := v.Method(c.Method); v.Err == nil {
+					tiers[start] = runtime.View(memory).Tier(c, m)
+				}
+			}
+		}
+	}
+	return tiers
 }
 
 // A profiler walks samples late, from registers and a copy of the stack alone. By then

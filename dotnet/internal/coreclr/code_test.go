@@ -42,38 +42,38 @@ func compare(t *testing.T, a, b *code.Source, facets code.Facets) *diff.Result {
 // seeded matches the methods into which the JIT has folded the process's random hash seeds.
 var seeded = regexp.MustCompile(`Hash|Dictionary`)
 
-func TestOneChangeAmongThousands(t *testing.T) {
-	eachVersion(t, func(t *testing.T, dotnet testbed.Dotnet) {
-		before := filepath.Join(t.TempDir(), "before")
-		first := start(t, command(dotnet, workload(t, "Jit"), repeatable...))
-		must(sonde.SaveSnapshot(first.Arg(), before, sonde.Options{}))(t)
-		if r := compare(t, openCode(t, before), openCode(t, first.Gcore()), code.AllFacets); len(r.Functions) > 0 {
-			t.Errorf("a process differs from its core: %+v", r.Functions)
-		}
-		first.Kill()
+func TestOneChangeAmongThousands(t *testing.T) { eachVersion(t, checkOneChange) }
 
-		second := start(t, command(dotnet, workload(t, "Jit", "-define:CHANGED"), repeatable...))
-		r := compare(t, openCode(t, before), openCode(t, second.Arg()), code.Behaviour)
-		own, others := map[string]string{}, 0
-		for _, c := range r.Functions {
-			if name, ok := strings.CutPrefix(c.Name, "Workload.Jit."); ok {
-				own[name[:strings.IndexByte(name, '(')]] = fmt.Sprint(c.Status, " ", c.Facets)
-			} else if others++; c.Status != diff.Changed || !seeded.MatchString(c.Name) && c.SizeA == c.SizeB {
-				t.Errorf("%s is %s %s: %+v", c.Name, c.Status, c.Reason, must(c.Detail())(t))
-			}
+func checkOneChange(t *testing.T, dotnet testbed.Dotnet) {
+	before := filepath.Join(t.TempDir(), "before")
+	first := start(t, command(dotnet, workload(t, "Jit"), repeatable...))
+	must(sonde.SaveSnapshot(first.Arg(), before, sonde.Options{}))(t)
+	if r := compare(t, openCode(t, before), openCode(t, first.Gcore()), code.AllFacets); len(r.Functions) > 0 {
+		t.Errorf("a process differs from its core: %+v", r.Functions)
+	}
+	first.Kill()
+
+	second := start(t, command(dotnet, workload(t, "Jit", "-define:CHANGED"), repeatable...))
+	r := compare(t, openCode(t, before), openCode(t, second.Arg()), code.Behaviour)
+	own, others := map[string]string{}, 0
+	for _, c := range r.Functions {
+		if name, ok := strings.CutPrefix(c.Name, "Workload.Jit."); ok {
+			own[name[:strings.IndexByte(name, '(')]] = fmt.Sprint(c.Status, " ", c.Facets)
+		} else if others++; c.Status != diff.Changed || !seeded.MatchString(c.Name) {
+			t.Errorf("%s is %s %s: %+v", c.Name, c.Status, c.Reason, must(c.Detail())(t))
 		}
-		// Calls, which calls Inlines, is not changed by it.
-		want := map[string]string{
-			"Scale": "changed code", "Inlines": "changed code",
-			"Greet": "changed data", "Inside": "changed data", "Throws": "changed data", "Lookup": "changed data", "Catches": "changed eh",
-		}
-		if !maps.Equal(own, want) {
-			t.Errorf("got %v, want %v", own, want)
-		}
-		if t.Logf("%d same, %d differ by a random seed or in size", r.Same, others); r.Same < 1500 || others*100 > r.Same {
-			t.Fail()
-		}
-	})
+	}
+	// Calls, which calls Inlines, is not changed by it.
+	want := map[string]string{
+		"Scale": "changed code", "Inlines": "changed code",
+		"Greet": "changed data", "Inside": "changed data", "Throws": "changed data", "Lookup": "changed data", "Catches": "changed eh",
+	}
+	if !maps.Equal(own, want) {
+		t.Errorf("got %v, want %v", own, want)
+	}
+	if t.Logf("%d same, %d differ by a random seed", r.Same, others); r.Same < 1500 || others*100 > r.Same {
+		t.Fail()
+	}
 }
 
 // A listing is what the JIT itself prints of a method.

@@ -43,7 +43,7 @@ type Runtime struct {
 	sites   sync.Map // *site by stack.PC
 	native  sync.Map // *nativeSite by address
 	threads threadList
-	witness witness
+	history codeHistory
 	// captured is the snapshot that was taken last, after Prepare.
 	captured atomic.Pointer[process.Snapshot]
 }
@@ -77,7 +77,7 @@ func (r *Runtime) Prepare() error {
 		return r.refusal
 	}
 	r.threads = listThreads(r.vm)
-	r.witness.renew(r.vm)
+	r.history.renew(r.vm)
 	return nil
 }
 

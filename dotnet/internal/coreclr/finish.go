@@ -56,6 +56,7 @@ func (f *finisher) addWaits() {
 		exception string
 		monitor   vm.Monitor
 		unread    bool // it may be entering a monitor
+		misread   bool // it may have an exception
 	}
 	waits, settled := vm.Steady(f.vm, len(f.pairs), func(v *vm.View, i int) (w wait) {
 		thrown, entering := v.Fork(), v.Fork()
@@ -65,7 +66,7 @@ func (f *finisher) addWaits() {
 		if m := entering.Entering(f.pairs[i].managed); entering.Err == nil {
 			w.monitor = m
 		}
-		w.unread = entering.Err != nil
+		w.unread, w.misread = entering.Err != nil, thrown.Err != nil && !thrown.LeftOut()
 		return w
 	})
 	for i, p := range f.pairs {
@@ -75,6 +76,9 @@ func (f *finisher) addWaits() {
 		}
 		if (w.unread || !settled[i]) && p.managed.Waiting {
 			f.target.Warnf("cannot tell whether some threads wait for a monitor, so a deadlock may be missed")
+		}
+		if w.misread && settled[i] {
+			f.target.Warnf("cannot read the exception that some threads are throwing or handling")
 		}
 		if settled[i] {
 			p.Exception = w.exception

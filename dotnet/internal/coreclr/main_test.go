@@ -50,7 +50,9 @@ func workload(t testing.TB, name string, flags ...string) string {
 func command(dotnet testbed.Dotnet, assembly string, args ...string) *exec.Cmd {
 	isSetting := func(arg string) bool { return strings.Contains(arg, "=") }
 	cmd := dotnet.Command(assembly, slices.DeleteFunc(slices.Clone(args), isSetting)...)
-	cmd.Args = slices.Insert(cmd.Args, 1, "--fx-version", filepath.Base(dotnet.Framework)) // one root may hold several
+	if dotnet.Framework != "" { // one root may hold several versions
+		cmd.Args = slices.Insert(cmd.Args, 1, "--fx-version", filepath.Base(dotnet.Framework))
+	}
 	// A small heap keeps gcore from writing a gigabyte of reserved zeros.
 	cmd.Env = append(cmd.Env, "DOTNET_ROLL_FORWARD=Major", "DOTNET_GCHeapHardLimit=0x10000000", "MALLOC_ARENA_MAX=1")
 	cmd.Env = append(cmd.Env, slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return !isSetting(arg) })...)
@@ -67,6 +69,9 @@ func start(t testing.TB, cmd *exec.Cmd) *testbed.Program {
 func eachVersion(t *testing.T, test func(*testing.T, testbed.Dotnet)) {
 	for _, major := range testbed.DotnetVersions {
 		t.Run(fmt.Sprint("net", major), func(t *testing.T) { test(t, testbed.NeedDotnet(t, major)) })
+		if testbed.Rounds(0, 1) > 0 {
+			t.Run(fmt.Sprint("first", major), func(t *testing.T) { test(t, testbed.FirstDotnet(t, major)) })
+		}
 	}
 }
 

@@ -20,8 +20,8 @@ type site struct {
 	frame  x86.Frame
 	// afterCall says that the bytes before the PC are a call.
 	afterCall bool
-	// hijackStub marks the one native function that is walked here, and has no code or method.
-	hijackStub bool
+	// routine is set for the native functions that are walked here. They have no code or method.
+	routine routine
 
 	function, signature, tier, note string
 	file                            string

@@ -212,6 +212,33 @@ func TestCrashShowsTheException(t *testing.T) {
 	})
 }
 
+// The runtime handles an overflow on a stack of its own.
+func TestStackOverflow(t *testing.T) {
+	eachVersion(t, func(t *testing.T, dotnet testbed.Dotnet) {
+		d := dump(t, start(t, command(dotnet, workload(t, "Corners"), "overflow")).Crash(nil), sonde.Options{})
+		crasher := threadNamed(t, d, "crasher")
+		calls := slices.DeleteFunc(managed(crasher), func(f stack.Frame) bool { return f.Function != "Workload.Corners.Endless" })
+		// They fill the thread's megabyte, but for the guard pages.
+		if len(calls) == 0 || calls[len(calls)-1].SP-calls[0].SP < 900<<10 {
+			t.Fatalf("%d calls of Endless; truncated %q", len(calls), crasher.Truncated)
+		}
+		checkFrames(t, d, "crasher", fmt.Sprintf("Workload.Corners.Crash(string, int32[]) :%d ", lineOf(t, "Corners", "overflow")), "<Main>")
+	})
+}
+
+// Servicing releases move what the runtime does not describe.
+func TestFirstServicingRelease(t *testing.T) {
+	for _, major := range testbed.DotnetVersions {
+		t.Run(fmt.Sprint("net", major), func(t *testing.T) {
+			dotnet := testbed.FirstDotnet(t, major)
+			p := start(t, command(dotnet, workload(t, "Corners")))
+			checkCorners(t, settled(t, p, "waiter"))
+			p.Kill()
+			checkOneChange(t, dotnet)
+		})
+	}
+}
+
 // Native code without unwind rules or frame pointers hides only its own callers.
 func TestWalkResumesAtThePInvoke(t *testing.T) {
 	dir := t.TempDir()

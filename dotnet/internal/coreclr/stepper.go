@@ -21,8 +21,7 @@ type stepper struct {
 	snapshot *process.Snapshot
 	thread   *vm.Thread // nil if the runtime did not list it
 
-	site    *site // of the frame that Owns accepted last
-	faulted bool  // the frame before the one at the cursor handles a fault in it
+	site *site // of the frame that Owns accepted last
 
 	calls     []vm.NativeCall
 	callsRead bool
@@ -32,27 +31,21 @@ type stepper struct {
 // precodes, dispatch stubs, import thunks and the write barrier.
 var stub = &site{note: "a stub of the runtime"}
 
-// replaced is the site of collectible code that nothing vouches for.
+// replaced is the site of collectible code that cannot be verified.
 var replaced = &site{note: "a dynamic method or unloadable code that may have been freed since"}
 
 func (s *stepper) Owns(c *stack.Cursor) bool {
-	interrupted := s.faulted
-	s.faulted = false
 	if module := s.target.ModuleAt(c.PC.Lookup()); module == s.vm.Library {
-		known := s.nativeAt(c.PC.Addr())
-		s.site, s.faulted = known.hijackStub, known.faultWrapper && !c.PC.IsExact()
+		s.site = s.nativeAt(c.PC.Addr()).site
 		return s.site != nil
 	} else if module != nil {
 		return false
-	}
-	if interrupted {
-		c.PC = stack.Exact(c.PC.Addr())
 	}
 	s.site = s.siteAt(c.PC)
 	switch {
 	case s.site == nil:
 		return false
-	case s.site.stamp != nil && !s.vouched(c):
+	case s.site.stamp != nil && !s.verified(c):
 		s.site = replaced
 	}
 	return true
@@ -66,12 +59,9 @@ func (s *stepper) siteAt(pc stack.PC) *site {
 		}
 	}
 	found := s.lookUp(s.snapshot.Memory, pc)
-	// The snapshot may have read a page before the JIT wrote this method into it,
-	// or a table of tiers while the runtime was growing it.
-	for retries := 2; retries > 0 && s.target.Core == "" && !found.isWhole(); retries-- {
-		if found = s.lookUp(s.target.NewCache(), pc); found == nil || found.method == nil {
-			break
-		}
+	// The snapshot may have read a page before the JIT wrote this method into it.
+	if s.target.Core == "" && (found == nil || found.method == nil) {
+		found = s.lookUp(s.target.NewCache(), pc)
 	}
 	if found.isWhole() || found != nil && found.method != nil && s.target.Core != "" {
 		s.sites.Store(pc, found)
@@ -98,18 +88,19 @@ func (s *stepper) lookUp(memory process.Memory, pc stack.PC) *site {
 	return nil
 }
 
-// vouched reports whether the collectible code of the current site was there when the stack was copied.
-func (s *stepper) vouched(c *stack.Cursor) bool {
+// verified reports whether the collectible code of the current site was there when the stack was copied.
+func (s *stepper) verified(c *stack.Cursor) bool {
 	if s.target.Core != "" {
 		return true
 	}
 	captured := s.captured.Load() == s.snapshot
-	return s.witness.vouches(s.site, captured) || captured && !s.target.Moved(&c.Thread.Thread)
+	return s.history.verify(s.site, captured) || captured && !s.target.Moved(&c.Thread.Thread)
 }
 
 func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame {
 	f := c.Frame()
-	if f.Runtime = runtimeName; s.site.hijackStub {
+	f.Runtime = runtimeName
+	if s.site.routine != 0 {
 		f.Runtime, f.Module = "native", s.vm.Library
 	}
 	if declaration := s.pinvoke(c); declaration != nil {
@@ -152,6 +143,8 @@ func (s *stepper) pinvoke(c *stack.Cursor) *vm.Method {
 
 func (s *stepper) Step(c *stack.Cursor) error {
 	switch {
+	case s.site.routine == faultWrapper:
+		return s.leaveFaultWrapper(c)
 	case s.site == stub:
 		return s.leaveStub(c)
 	case s.site == replaced && !c.PC.IsExact():
@@ -188,8 +181,8 @@ func (s *stepper) apply(c *stack.Cursor, frame *x86.Frame, keep uint32) error {
 		return r.Err
 	}
 	// To stop a thread for a collection, the runtime swaps a return address for a stub's.
-	swapped := s.vm.Library.Contains(caller) && s.nativeAt(caller).hijackStub != nil
-	if swapped || s.site.hijackStub {
+	swapped := s.vm.Library.Contains(caller) && s.nativeAt(caller).site != nil && s.nativeAt(caller).site.routine == hijackStub
+	if swapped || s.site.routine == hijackStub {
 		if original, ok := s.hijacked(c, sp-8); ok {
 			caller = original
 		} else if swapped || !s.isReturnAddress(caller) {

@@ -26,10 +26,19 @@ type threadList struct {
 func listThreads(runtime *vm.VM) threadList {
 	threads := runtime.View(runtime.Target.NewCache()).Threads()
 	slices.SortFunc(threads, func(a, b vm.Thread) int { return cmp.Compare(a.Stack.End, b.Stack.End) })
-	names, settled := vm.Steady(runtime, len(threads), func(v *vm.View, i int) string { return v.ThreadName(&threads[i]) })
+	var misread, confirmed bool
+	names, settled := vm.Steady(runtime, len(threads), func(v *vm.View, i int) string {
+		name, hasObject := v.ThreadName(&threads[i])
+		misread, confirmed = misread || v.Err != nil && !v.LeftOut(), confirmed || hasObject && v.Err == nil
+		return name
+	})
+	if misread && !confirmed {
+		runtime.Target.Warnf("cannot read the managed names of threads")
+	}
 	list := threadList{make([]managedThread, len(threads)), make(map[int]*managedThread, len(threads)), runtime.Target.Core != ""}
 	for i, t := range threads {
-		if list.all[i].Thread = t; settled[i] {
+		list.all[i].Thread = t
+		if settled[i] {
 			list.all[i].name = names[i]
 		}
 		list.byOSID[t.OSID] = &list.all[i]

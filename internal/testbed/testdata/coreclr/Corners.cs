@@ -1,4 +1,4 @@
-// Corners [throw | null | lost]
+// Corners [throw | null | overflow | lost]
 //
 // Parks threads in the places that Target.cs leaves out, prints "ready" and waits
 // to be killed. With an argument, a thread named "crasher" then ends the process,
@@ -191,9 +191,13 @@ public static unsafe class Corners
     }
 
     [MethodImpl(NoInlining)]
+    static int Endless(int depth) => Endless(depth + 1) + 1;
+
+    [MethodImpl(NoInlining)]
     static int Crash(string how, int[] items)
     {
         if (how == "throw") throw new InvalidDataException("bad frame", new FormatException("not a number")); // throw
+        if (how == "overflow") return Endless(0) + 1; // overflow
         if (how == "lost")
             ((delegate* unmanaged<int>)NativeLibrary.GetExport(NativeLibrary.Load(Environment.GetEnvironmentVariable("LOST_LIBRARY")), "lost"))();
         return items[0]; // null

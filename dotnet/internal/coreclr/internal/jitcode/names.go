@@ -48,7 +48,11 @@ type helpers struct {
 
 func (s *source) readHelpers() (h helpers) {
 	v := s.vm.View(s.memory)
-	h.cookie = v.Fork().StackCookie()
+	cookie := v.Fork()
+	h.cookie = cookie.StackCookie()
+	if cookie.Err != nil {
+		s.vm.Target.Warnf("methods that guard a buffer will differ from run to run: %v", cookie.Err)
+	}
 	h.library = s.vm.Extent()
 	if h.functions, h.slots = v.Helpers(); v.Err != nil {
 		s.vm.Target.Warnf("the JIT's helpers have no names: %v", v.Err)

@@ -1,10 +1,6 @@
 package jitcode
 
 import (
-	"encoding/binary"
-	"slices"
-	"strings"
-
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
@@ -12,6 +8,9 @@ import (
 
 // A resolver gives one method its references. JIT code has no relocations, so they
 // are the PC-relative operands, and the 64-bit constants that point into the process.
+//
+// It makes three passes: this file finds the operands, targets.go names what
+// they point to, and tokens.go names the metadata rows that are passed as numbers.
 type resolver struct {
 	*source
 	v       *vm.View
@@ -19,14 +18,14 @@ type resolver struct {
 	f       *code.Function
 	guarded bool // the method has a stack cookie
 
-	operands []operand
-	numbers  [2]number
+	operands []operand // in the order of the code
+	numbers  [2]number // the first two arguments of the next call, so far
 }
 
 // An operand is an address in the code, with how it is used. Some addresses have no
 // mark of their own, and are known only by the helper that they are passed to.
 type operand struct {
-	block, ref int
+	block, ref int // its reference is f.Blocks[block].Refs[ref]
 	addr       vm.Addr
 	use        use
 	register   x86.Reg   // the one that it is loaded into
@@ -36,98 +35,120 @@ type operand struct {
 type use uint8
 
 const (
-	loaded use = iota
-	called
-	jumpedTo
-	incremented
-	tested // compared with a small number
-	accessed
-	// unknownCall is a call through a register, which has no reference.
-	unknownCall
+	loaded      use = iota // mov rdi, 0x7f… or lea rdi, [rip+…]
+	called                 // call 0x7f… or call [rip+…]
+	jumpedTo               // jmp 0x7f…
+	incremented            // inc dword [rip+…]
+	tested                 // cmp dword [rip+…], 0
+	accessed               // any other read or write
+	unknownCall            // call rax, which has no reference
 )
 
 func (r *resolver) ref(o *operand) *code.Ref { return &r.f.Blocks[o.block].Refs[o.ref] }
 
 func (r *resolver) resolve() {
-	var in x86.Inst
-	for block := range r.f.Blocks {
-		b := &r.f.Blocks[block]
-		for at := 0; at < len(b.Bytes); at += int(in.Len) {
-			if in.Scan(b.Bytes[at:]) {
-				r.collect(block, at, &in)
-				r.noteNumber(block, at, &in)
+	for block, b := range r.f.Blocks {
+		for in := range x86.Each(b.Bytes, b.Address) {
+			how := useOf(&in.Inst)
+			r.findAddress(block, in, how)
+			if how == called {
+				r.numbers = [2]number{}
 			}
+			r.findConstant(block, in)
+			r.noteNumber(block, in)
 		}
 	}
 	r.nameOperands()
 	r.nameTokens()
 }
 
-// collect notes the addresses in one instruction.
-func (r *resolver) collect(block, at int, in *x86.Inst) {
-	b := &r.f.Blocks[block]
-	text, how := b.Bytes[at:], useOf(in)
-	add := func(offset, width uint8, kind code.RefKind, addr uint64, how use, register x86.Reg) {
-		r.operands = append(r.operands, operand{block, len(b.Refs), vm.Addr(addr), how, register, r.numbers})
-		b.Refs = append(b.Refs, code.Ref{Offset: uint32(at) + uint32(offset), Width: uint16(width), Kind: kind})
-	}
-	switch target, relative := in.Target(text, b.Address+uint64(at)); {
-	case relative && target-b.Address < uint64(len(b.Bytes)) && (how != called || target != b.Address): // a branch within the block needs none
-	case in.RIPRelative:
-		add(in.DispOff, in.DispLen, code.Relative, target, how, in.Reg())
-	case relative:
-		add(in.ImmOff, in.ImmLen, code.Relative, target, how, x86.NoReg)
-	case in.DispLen == 8:
-		add(in.DispOff, 8, code.Absolute, uint64(in.Disp(text)), accessed, x86.NoReg)
-	case how == called || how == incremented:
-		r.useRegister(block, at, in, how)
-	}
-	if how == called {
-		r.numbers = [2]number{}
-	}
-	if in.ImmLen < 4 || in.Relative {
-		return
-	}
-	if value := uint64(in.Imm(text)); r.guarded && value == r.helpers().cookie {
-		b.Refs = append(b.Refs, code.Ref{Offset: uint32(at) + uint32(in.ImmOff), Width: uint16(in.ImmLen), Kind: code.Absolute, Target: code.Name("stack cookie")})
-	} else if in.ImmLen == 8 && r.isMapped(vm.Addr(value)) {
-		add(in.ImmOff, 8, code.Absolute, value, loaded, in.OpcodeReg())
-	}
-}
-
 func useOf(in *x86.Inst) use {
+	const lea, add, cmp = 0x8d, 0, 7
 	_, inMemory := in.Memory()
+	withByte := inMemory && in.Is(x86.Map1Byte, 0x83)
 	switch {
-	case in.Flow == x86.Call || in.Flow == x86.IndirectCall:
+	case in.Flow.IsCall():
 		return called
 	case in.Relative:
 		return jumpedTo
-	case in.Is(x86.Map1Byte, 0x8d):
+	case in.Is(x86.Map1Byte, lea):
 		return loaded
-	case inMemory && (in.Is(x86.Map1Byte, 0xff) || in.Is(x86.Map1Byte, 0x83)) && in.Digit() == 0:
+	case withByte && in.Digit() == add, inMemory && in.Is(x86.Map1Byte, 0xff) && in.Digit() == 0: // inc
 		return incremented
-	case inMemory && in.Is(x86.Map1Byte, 0x83) && in.Digit() == 7:
+	case withByte && in.Digit() == cmp:
 		return tested
 	}
 	return accessed
 }
 
-// useRegister passes an instruction's use on to the address that the one before loaded for it.
-func (r *resolver) useRegister(block, at int, in *x86.Inst, how use) {
-	through := in.RM()
+// add gives an operand a reference, whose target is named later.
+func (r *resolver) add(o operand, field x86.Field, kind code.RefKind) {
+	b := &r.f.Blocks[o.block]
+	o.ref, o.numbers = len(b.Refs), r.numbers
+	r.operands = append(r.operands, o)
+	b.Refs = append(b.Refs, code.Ref{Offset: field.Offset, Width: field.Width, Kind: kind})
+}
+
+// findAddress notes where an instruction branches to, or the memory that it uses.
+func (r *resolver) findAddress(block int, in *x86.Placed, how use) {
+	field, target, leaves := in.Leaves()
+	o := operand{block: block, addr: vm.Addr(target), use: how, register: x86.NoReg}
+	recurses := in.Flow == x86.Call && target == r.f.Blocks[block].Address
+	switch {
+	case leaves && in.RIPRelative:
+		o.register = in.Reg()
+		r.add(o, field, code.Relative)
+	case leaves, recurses:
+		r.add(o, in.ImmField(), code.Relative)
+	case in.Relative, in.RIPRelative: // a place in the same block needs no reference
+	case in.DispLen == 8: // mov eax, [0x7f…]
+		o.addr, o.use = vm.Addr(in.Disp(in.Code)), accessed
+		r.add(o, in.DispField(), code.Absolute)
+	case how == called || how == incremented:
+		r.useRegister(block, in, how)
+	}
+}
+
+// findConstant notes an immediate that is the stack cookie or an address.
+func (r *resolver) findConstant(block int, in *x86.Placed) {
+	if in.ImmLen < 4 || in.Relative {
+		return
+	}
+	field, value := in.ImmField(), vm.Addr(in.Imm(in.Code))
+	switch {
+	case r.guarded && uint64(value) == r.helpers().cookie:
+		b := &r.f.Blocks[block]
+		b.Refs = append(b.Refs, code.Ref{Offset: field.Offset, Width: field.Width, Kind: code.Absolute, Target: code.Name("stack cookie")})
+	case in.ImmLen == 8 && r.isMapped(value):
+		r.add(operand{block: block, addr: value, use: loaded, register: in.OpcodeReg()}, field, code.Absolute)
+	}
+}
+
+// useRegister passes an instruction's use on to the address that the one before
+// loaded for it, as in "mov rax, 0x7f…; call rax".
+func (r *resolver) useRegister(block int, in *x86.Placed, how use) {
+	if last := r.loadedJustBefore(block, in); last != nil {
+		last.use = how
+	} else if how == called {
+		r.operands = append(r.operands, operand{use: unknownCall})
+	}
+}
+
+func (r *resolver) loadedJustBefore(block int, in *x86.Placed) *operand {
+	if len(r.operands) == 0 {
+		return nil
+	}
+	last, through := &r.operands[len(r.operands)-1], in.RM()
 	if memory, ok := in.Memory(); ok {
 		through = memory.Base
 	}
-	if n := len(r.operands); n > 0 {
-		last := &r.operands[n-1]
-		if last.use == loaded && last.block == block && last.register == through && int(r.ref(last).Offset)+int(r.ref(last).Width) == at {
-			last.use = how
-			return
-		}
+	if last.use != loaded || last.block != block || last.register != through {
+		return nil
 	}
-	if how == called {
-		r.operands = append(r.operands, operand{use: unknownCall})
+	if ref := r.ref(last); int(ref.Offset)+int(ref.Width) != in.Offset {
+		return nil
 	}
+	return last
 }
 
 // isMapped reports whether a constant is likely an address. Memory that a running
@@ -141,124 +162,4 @@ func (r *resolver) isMapped(addr vm.Addr) bool {
 	}
 	_, err := r.memory.View(addr)
 	return err == nil
-}
-
-func containsAny(name string, words ...string) bool {
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(name, word) })
-}
-
-// nameOperands goes backwards, so that it knows the call that each operand comes before.
-func (r *resolver) nameOperands() {
-	var counters, ownData, flags []*operand
-	var callee string
-	var passed uint32 // the registers that are loaded between here and that call
-	polls := false
-	// In tier 0, methods with loops count from the start.
-	instrumented := r.body.tier.Name == "tier0" || strings.HasSuffix(r.body.tier.Name, "-instrumented")
-	for i := len(r.operands) - 1; i >= 0; i-- {
-		o := &r.operands[i]
-		if o.use == unknownCall {
-			callee = ""
-			continue
-		}
-		target := &r.ref(o).Target
-		argument := x86.NoReg
-		if o.use == loaded && passed>>o.register&1 == 0 {
-			argument, passed = o.register, passed|1<<o.register
-		}
-		local, isLocal := r.f.Locate(uint64(o.addr))
-		switch {
-		case isLocal && (o.addr != r.body.start || o.use != called && o.use != jumpedTo):
-			*target = local
-		case r.body.code.Data().Contains(o.addr):
-			ownData = append(ownData, o)
-		case argument == x86.RDI && strings.Contains(callee, "HELP_COUNTPROFILE"),
-			argument == x86.RSI && containsAny(callee, "HELP_CLASSPROFILE", "HELP_DELEGATEPROFILE", "HELP_VALUEPROFILE"),
-			argument == x86.RDX && strings.Contains(callee, "HELP_VTABLEPROFILE"):
-			counters = append(counters, o)
-		case argument == x86.RSI && r.nameLookup(o, callee):
-		default:
-			if *target = r.target(r.meaningOf(o.addr)); target.Kind != code.Address {
-				break
-			}
-			switch {
-			case o.use == incremented && instrumented:
-				counters = append(counters, o)
-			case o.use != called && r.body.method.Name == "IL_STUB_MulticastDelegate_Invoke" && r.helpers().library.Contains(o.addr):
-				*target = code.Name("debugger flag") // it asks whether each delegate is traced
-			case o.use == tested && r.helpers().library.Contains(o.addr):
-				flags = append(flags, o)
-			case o.use == tested && strings.Contains(callee, "HELP_DBG_IS_JUST_MY_CODE"):
-				*target = code.Name("just-my-code flag")
-			case argument == x86.RDI && callee == "__tls_get_addr":
-				*target = code.Name("thread-local storage")
-			}
-		}
-		if o.use == called {
-			callee, passed = target.Name, 0
-			polls = polls || containsAny(callee, "HELP_STOP_FOR_GC", "HELP_POLL_GC", "Thread.PollGC")
-		}
-	}
-	// The call that stops for a collection is often far from the test that leads to it.
-	for _, o := range flags {
-		if polls && o.addr == flags[0].addr {
-			r.ref(o).Target = code.Name("g_TrapReturningThreads")
-		}
-	}
-	// A method's profile data is one allocation.
-	first := lowest(counters)
-	for _, o := range counters {
-		r.ref(o).Target = code.Target{Kind: code.Named, Name: "profile data", Offset: int64(o.addr - first)}
-	}
-	if len(ownData) > 0 {
-		r.addOwnData(ownData)
-	}
-}
-
-func lowest(operands []*operand) vm.Addr {
-	addr := ^vm.Addr(0)
-	for _, o := range operands {
-		addr = min(addr, o.addr)
-	}
-	return addr
-}
-
-// nameLookup names the signature that is passed to a helper which fills a generic dictionary.
-func (r *resolver) nameLookup(o *operand, callee string) bool {
-	if !containsAny(callee, "HELP_RUNTIMEHANDLE", "GenericsHelpers.Class", "GenericsHelpers.Method") {
-		return false
-	}
-	v := r.v.Fork()
-	r.ref(o).Target = code.Name(v.Lookup(o.addr, containsAny(callee, "_CLASS", "GenericsHelpers.Class")))
-	return v.Err == nil
-}
-
-// target adds a meaning's content to the function, if it has any.
-func (r *resolver) target(m *meaning) code.Target {
-	if m.target.Kind != code.Constant {
-		return m.target
-	}
-	t := r.f.AddConstant(m.target.Name, 0, m.content)
-	t.Offset = m.target.Offset
-	return t
-}
-
-// addOwnData adds the method's constants and jump tables, less the padding before them.
-func (r *resolver) addOwnData(operands []*operand) {
-	start := lowest(operands)
-	data := r.v.Bytes(start, int(r.body.code.Data().End-start))
-	whole := r.f.AddConstant("read-only data", uint64(start), data)
-	for _, o := range operands {
-		r.ref(o).Target = code.Target{Kind: code.Constant, Index: whole.Index, Offset: int64(o.addr - start)}
-	}
-	for at := int(-start % 8); at+8 <= len(data); at += 8 {
-		if addr := vm.Addr(binary.LittleEndian.Uint64(data[at:])); r.isMapped(addr) {
-			target, ok := r.f.Locate(uint64(addr))
-			if !ok {
-				target = r.target(r.meaningOf(addr))
-			}
-			constant := &r.f.Constants[whole.Index]
-			constant.Refs = append(constant.Refs, code.Ref{Offset: uint32(at), Width: 8, Kind: code.Absolute, Target: target})
-		}
-	}
 }

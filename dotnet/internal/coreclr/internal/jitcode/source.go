@@ -21,12 +21,24 @@ import (
 // process is not paused; code that can be freed is read at once and then checked.
 type source struct {
 	vm     *vm.VM
-	memory *probeCache
+	memory memory
 
 	contexts sync.Map // the names of load contexts, by module
 	helpers  func() helpers
 	index    func() *index
 	names    sync.Map // what an address means, by operand
+}
+
+// memory refuses at once what can be no address. Naming an address means trying what
+// it could be, and most wrong tries follow a number as if it were a pointer.
+type memory struct{ *process.Cache }
+
+func (m memory) View(addr process.Addr) ([]byte, error) {
+	const lowest, highest = 1 << 16, 1 << 47
+	if addr < lowest || addr >= highest {
+		return nil, &process.UnreadableError{Addr: addr, Reason: "it is no address"}
+	}
+	return m.Cache.View(addr)
 }
 
 // A body is one compilation of a method.
@@ -45,7 +57,7 @@ type body struct {
 
 // Open lists the compiled methods. The source reads the target until it is closed.
 func Open(runtime *vm.VM) (*code.Source, error) {
-	s := &source{vm: runtime, memory: &probeCache{Cache: runtime.Target.NewCache()}}
+	s := &source{vm: runtime, memory: memory{runtime.Target.NewCache()}}
 	s.helpers, s.index = sync.OnceValue(s.readHelpers), sync.OnceValue(s.readIndex)
 	bodies, err := s.list()
 	if err != nil && runtime.Target.Core != "" {
@@ -53,7 +65,10 @@ func Open(runtime *vm.VM) (*code.Source, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot list the JIT's code: %w", err)
 	}
-	if err := parallel.For(len(bodies), func(i int) error { s.identify(&bodies[i]); return nil }); err != nil {
+	err = runtime.Batch(func() error {
+		return parallel.For(len(bodies), func(i int) error { s.identify(&bodies[i]); return nil })
+	})
+	if err != nil {
 		return nil, err
 	}
 

@@ -23,11 +23,11 @@ type number struct {
 }
 
 // noteNumber follows the first two arguments up to each call.
-func (r *resolver) noteNumber(block, at int, in *x86.Inst) {
+func (r *resolver) noteNumber(block int, in *x86.Placed) {
 	if in.Map != x86.Map1Byte || in.Opcode&^7 != 0xb8 || in.ImmLen != 4 {
 		return
 	}
-	n := number{block, at + int(in.ImmOff), uint32(in.Imm(r.f.Blocks[block].Bytes[at:])), true}
+	n := number{block, int(in.ImmField().Offset), uint32(in.Imm(in.Code)), true}
 	switch in.OpcodeReg() {
 	case x86.RDI:
 		r.numbers[0] = n

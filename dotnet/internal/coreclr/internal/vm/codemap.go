@@ -43,6 +43,9 @@ func (v *View) section(addr Addr) *Section {
 	} else if flags&rangeList == 0 {
 		s.module = v.Pointer(addr + l.R2RModule)
 	}
+	if s.End <= s.Start || flags&rangeList == 0 && s.heap == 0 && s.module == 0 {
+		v.notA("range section", addr)
+	}
 	return s
 }
 

@@ -43,7 +43,12 @@ func (v *View) Helpers() (functions, slots map[Addr]string) {
 		}
 		add(entry, name)
 	}
-	add(v.Pointer(v.l.Global.StringAllocator), "fcall System.String.FastAllocateString") // chosen at start-up
+	allocator := v.Pointer(v.l.Global.StringAllocator) // chosen at start-up
+	if !v.inLibrary(allocator, stdelf.PF_X) {
+		v.notA("allocator of strings", allocator)
+		return functions, slots
+	}
+	add(allocator, "fcall System.String.FastAllocateString")
 	runtime.fcalls(func(function uint64, name string) { add(v.Library.Bias+Addr(function), "fcall "+name) })
 	runtime.qcalls(func(function uint64, name string) { add(v.Library.Bias+Addr(function), "qcall "+name) })
 	return functions, slots

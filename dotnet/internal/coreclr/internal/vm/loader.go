@@ -74,18 +74,13 @@ func (v *View) MethodTables(m *Module) (tables []Addr) {
 
 // LoadContext names the AssemblyLoadContext of a module, or returns "" for the default one.
 func (v *View) LoadContext(m *Module) string {
-	binderOf := func(m *Module) Addr {
-		if host := v.Pointer(v.Pointer(m.Addr+v.l.Module.PEAssembly) + v.l.PEAssembly.HostAssembly); host != 0 {
-			return v.Pointer(host + v.l.HostAssembly.Binder)
-		}
-		return 0
-	}
-	if m.Addr == v.coreLib.Addr {
+	host := v.Pointer(v.Pointer(m.Addr+v.l.Module.PEAssembly) + v.l.PEAssembly.HostAssembly)
+	if host == 0 || v.isCoreLib(m) {
 		return ""
 	}
-	binder := binderOf(m)
-	if binder == 0 {
-		return ""
+	binder := v.Pointer(host + v.l.HostAssembly.Binder)
+	if !v.Library.Contains(v.Pointer(binder)) { // its vtable
+		v.notA("binder", binder)
 	}
 	context := v.handle(binder + v.l.AssemblyBinder.AssemblyLoadContext)
 	if context == 0 {

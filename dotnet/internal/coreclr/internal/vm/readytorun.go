@@ -24,10 +24,14 @@ func (v *View) image(s *Section) *image {
 	}
 	// The assemblies of a composite image share its code and its tables.
 	info = v.Pointer(info + l.CompositeInfo)
-	return &image{
+	im := &image{
 		base: s.Start, header: v.Pointer(info + l.ReadyToRunHeader), methods: info + l.EntryPointToMethodDescMap,
 		functions: v.Pointer(info + l.RuntimeFunctions), count: int(v.U32(info + l.NumRuntimeFunctions)),
 	}
+	if last := im.functions + Addr(im.count-1)*runtimeFunctionSize; im.count == 0 || !s.Contains(im.functions) || !s.Contains(last) {
+		v.failf("the ReadyToRun image at %v is not laid out as sonde expects", s.Start)
+	}
+	return im
 }
 
 func (v *View) readyToRunCodeAt(s *Section, addr Addr) *Code {

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"debug/elf"
 	"encoding/binary"
 	"fmt"
 	"strings"
@@ -130,4 +131,11 @@ func (vm *VM) Qualifier(t *Type) string {
 }
 
 // StackCookie returns the random number with which methods guard their buffers.
-func (v *View) StackCookie() uint64 { return v.U64(v.l.Global.StackCookie) }
+func (v *View) StackCookie() uint64 {
+	// It is the only constant among its neighbours in the table.
+	at := v.l.Global.StackCookie
+	if !v.inLibrary(at, elf.PF_R) || v.inLibrary(at, elf.PF_W) {
+		v.notA("stack cookie", at)
+	}
+	return v.U64(at)
+}

@@ -32,7 +32,7 @@ const (
 func (v *View) Threads() (threads []Thread) {
 	const maxThreads = 1 << 20
 	l := &v.l.Thread
-	seen := map[Addr]bool{}
+	seen, sound := map[Addr]bool{}, false
 	link := v.Pointer(v.Pointer(v.l.Global.ThreadStore) + v.l.ThreadStore.FirstThreadLink)
 	for ; link != 0 && !seen[link] && len(seen) < maxThreads; link = v.Pointer(link) {
 		seen[link] = true
@@ -45,9 +45,22 @@ func (v *View) Threads() (threads []Thread) {
 		}
 		if v.Err == nil && state&(unstarted|dead) == 0 {
 			threads = append(threads, t)
+			sound = sound || v.isSound(&t)
 		}
 	}
+	if !sound {
+		v.failf("the list of threads is not laid out as sonde expects")
+		return nil
+	}
 	return threads
+}
+
+// isSound checks the layout on one thread. A thread that is starting or crashing may fail it.
+func (v *View) isSound(t *Thread) bool {
+	const mostIDs, smallestStack, largestStack, noFrame = 1 << 22, 16 << 10, 1 << 40, ^Addr(0)
+	frame := v.Pointer(t.Addr + v.l.Thread.Frame)
+	return t.ID > 0 && t.ID < mostIDs && t.OSID > 0 && v.U64(t.Addr+v.l.Thread.OSId) < mostIDs &&
+		t.Stack.Size() >= smallestStack && t.Stack.Size() < largestStack && (frame == noFrame || t.Stack.Contains(frame))
 }
 
 // handle returns the object that the handle stored at addr holds, or 0.
@@ -58,20 +71,20 @@ func (v *View) handle(addr Addr) Addr {
 	return 0
 }
 
-// ThreadName returns a thread's managed name, or "" if it has none.
-func (v *View) ThreadName(t *Thread) string {
+// ThreadName returns a thread's managed name, or "", and whether it has an object to hold one.
+func (v *View) ThreadName(t *Thread) (name string, hasObject bool) {
 	const class = "System.Threading.Thread"
 	if t.object == 0 {
-		return ""
+		return "", false
 	}
 	object := v.Pointer(t.object)
 	if object == 0 {
-		return ""
+		return "", false
 	}
 	if v.Pointer(v.member(object, class, "_DONT_USE_InternalThread")) != t.Addr {
 		v.failf("the object at %v is another thread's", object)
 	}
-	return v.textMember(object, class, "_name")
+	return v.textMember(object, class, "_name"), true
 }
 
 // Exception describes the exception that a thread is throwing or handling, with
@@ -107,16 +120,17 @@ type Monitor struct {
 
 // Entering returns the monitor that a thread is blocked in entering. Object is 0 if there is none.
 func (v *View) Entering(t *Thread) Monitor {
-	const criticalSection = 0 // the other kind is Monitor.Wait, which waits for a pulse and no owner
+	const criticalSection, monitorWait = 0, 1 // the second waits for a pulse, and no owner
 	l := &v.l.BlockingItem
 	item := v.Pointer(t.Addr + v.l.Thread.BlockingItem)
 	if item == 0 {
 		return Monitor{}
 	}
-	if !t.Stack.Contains(item) || v.Pointer(item+l.AppDomain) != v.Pointer(v.l.Global.AppDomain) {
+	kind := v.U32(item + l.Kind)
+	if !t.Stack.Contains(item) || v.Pointer(item+l.AppDomain) != v.Pointer(v.l.Global.AppDomain) || kind > monitorWait {
 		v.failf("the record of what thread %d waits for is not laid out as sonde expects", t.OSID)
 	}
-	if v.U32(item+l.Kind) != criticalSection {
+	if kind != criticalSection {
 		return Monitor{}
 	}
 	block := v.Pointer(item + l.Monitor)

@@ -1,6 +1,6 @@
 package vm
 
-import "iter"
+import "math"
 
 // A Tier says how a method was compiled.
 type Tier struct {
@@ -28,29 +28,44 @@ func (v *View) Tier(c *Code, m *Method) Tier {
 	if m.Kind >= Dynamic {
 		return Tier{Name: "untiered"}
 	}
-	v = v.Fork()
-	tier := v.versionTier(c, m)
-	if v.Err != nil {
-		return Tier{Name: UnknownTier}
+	// The records of running code are complete, but v may have read their pages before they
+	// were written, and a busy runtime may replace a table while it is being read.
+	const attempts = 8
+	try := v.Fork()
+	for range attempts {
+		if tier := try.versionTier(c, m); try.Err == nil {
+			return tier
+		}
+		if v.Target.Core != "" {
+			break
+		}
+		try = v.View(v.Target.NewSparseCache())
 	}
-	return tier
+	return Tier{Name: UnknownTier}
 }
 
 func (v *View) versionTier(c *Code, m *Method) Tier {
-	const maxVersions = 1 << 12
+	const maxVersions, largestIL = 1 << 12, 1 << 24
 	l := &v.l.NativeCodeVersionNode
 	node := v.firstVersion(m.Addr)
 	for n := 0; node != 0 && n < maxVersions; node, n = v.Pointer(node+l.Next), n+1 {
 		tier := int(v.U32(node + l.Tier))
-		if v.Pointer(node+l.MethodDesc) != m.Addr || tier >= len(tierNames) {
+		// Only IL that a profiler has replaced, which is numbered from 1, has a node for its tier 0.
+		il := v.U64(node + l.ILVersionId)
+		tierFits := tier < len(tierNames) && (tier != 0 || il != 0)
+		if v.Pointer(node+l.MethodDesc) != m.Addr || il > math.MaxUint32 || !tierFits {
 			v.notA("code version", node)
 			return Tier{}
 		}
 		if v.Pointer(node+l.NativeCode) == c.Start {
-			if tierNames[tier] == OSR {
-				return Tier{OSR, v.U32(node + l.OSREntry)}
+			found := Tier{Name: tierNames[tier]}
+			if found.Name == OSR {
+				found.OSREntry = v.U32(node + l.OSREntry)
 			}
-			return Tier{Name: tierNames[tier]}
+			if found.OSREntry > largestIL {
+				v.notA("code version", node)
+			}
+			return found
 		}
 	}
 	// A method's first code has no node, and later code gets its node only once it is complete.
@@ -83,12 +98,12 @@ func (v *View) firstCode(method Addr) Addr {
 func (v *View) firstVersion(method Addr) Addr {
 	var state Addr
 	if v.l.MethodDesc.CodeData == absent {
-		for entry := range v.probe(v.Pointer(v.l.Global.AppDomain)+v.l.AppDomain.VersioningStates, uint32(method)) {
+		v.search(v.Pointer(v.l.Global.AppDomain)+v.l.AppDomain.VersioningStates, uint32(method), func(v *View, entry Addr) bool {
 			if v.Pointer(entry) == method {
 				state = entry
-				break
 			}
-		}
+			return state != 0
+		})
 	} else if data := v.Pointer(method + v.l.MethodDesc.CodeData); data != 0 {
 		state = v.Pointer(data)
 	}
@@ -100,7 +115,7 @@ func (v *View) firstVersion(method Addr) Addr {
 
 // countingDisabled reports whether the runtime will never promote a method's first
 // code, as when the JIT chose to optimise it at once (vm/callcounting.h).
-func (v *View) countingDisabled(m *Method) bool {
+func (v *View) countingDisabled(m *Method) (isDisabled bool) {
 	const method, stage, firstVersion, disabled = 8, 26, 2, 4
 	allocator := m.Type.Module.allocator
 	for _, t := range append(m.Arguments[:len(m.Arguments):len(m.Arguments)], m.Type.Arguments...) {
@@ -109,31 +124,10 @@ func (v *View) countingDisabled(m *Method) bool {
 		}
 	}
 	manager := v.Pointer(allocator + v.l.LoaderAllocator.CallCountingManager)
-	if manager == 0 {
-		return false
-	}
-	for info := range v.probe(manager, uint32(m.Addr)) {
-		if v.U32(info) == firstVersion && v.Pointer(info+method) == m.Addr {
-			return v.U8(info+stage) == disabled
-		}
-	}
-	return false
-}
-
-// probe yields the entries of an SHash of pointers (inc/shash.h) that may have a hash.
-func (v *View) probe(table Addr, hash uint32) iter.Seq[Addr] {
-	return func(yield func(Addr) bool) {
-		const deleted = ^Addr(0)
-		entries, size := v.Pointer(table), v.U32(table+8)
-		if count, occupied := v.U32(table+12), v.U32(table+16); count > occupied || occupied > size || size == 1 {
-			v.notA("hash table", table)
-		}
-		for i := uint64(0); i < uint64(min(size, maxProbes)) && v.Err == nil; i++ {
-			index := (uint64(hash%size) + i*uint64(hash%(size-1)+1)) % uint64(size)
-			entry := v.Pointer(entries + 8*Addr(index))
-			if entry == 0 || entry != deleted && !yield(entry) {
-				return
-			}
-		}
-	}
+	v.search(manager, uint32(m.Addr), func(v *View, info Addr) bool {
+		found := v.U32(info) == firstVersion && v.Pointer(info+method) == m.Addr
+		isDisabled = found && v.U8(info+stage) == disabled
+		return found
+	})
+	return isDisabled
 }

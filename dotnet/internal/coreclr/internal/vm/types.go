@@ -188,22 +188,26 @@ func (v *View) typeList(at Addr, count uint16, depth int) (types []*Type) {
 
 // readTypeDesc reads a type that has no MethodTable.
 func (v *View) readTypeDesc(t *Type, depth int) {
-	l := &v.l.TypeDesc
+	pointee, variable, function := v.l.ParamTypeDesc.TypeArg, &v.l.TypeVarTypeDesc, &v.l.FnPtrTypeDesc
 	desc := t.Addr &^ 2
 	t.collectible = true // not worth finding out
 	switch kind := metadata.ElementType(v.U8(desc)); kind {
 	case metadata.Ptr:
-		t.Name = v.typeAt(v.Pointer(desc+l.Argument), depth+1).Name + "*"
+		t.Name = v.typeAt(v.Pointer(desc+pointee), depth+1).Name + "*"
 	case metadata.ByRef:
-		t.Name = v.typeAt(v.Pointer(desc+l.Argument), depth+1).Name + "&"
+		t.Name = v.typeAt(v.Pointer(desc+pointee), depth+1).Name + "&"
 	case metadata.ValueType:
-		t.Name = "native " + v.typeAt(v.Pointer(desc+l.Argument), depth+1).Name
+		t.Name = "native " + v.typeAt(v.Pointer(desc+pointee), depth+1).Name
 	case metadata.Var, metadata.MVar:
-		if m := v.module(v.Pointer(desc + l.Argument)); v.Err == nil {
-			t.Name = "!" + m.simpleName(metadata.Token(v.U32(desc+l.Token)))
+		m, token := v.module(v.Pointer(desc+variable.Module)), metadata.Token(v.U32(desc+variable.Token))
+		if token != metadata.GenericParam.Token(token.Row()) {
+			v.notA("type", desc)
+		}
+		if v.Err == nil {
+			t.Name = "!" + m.simpleName(token)
 		}
 	case metadata.FnPtr:
-		t.Name = "method" + argumentList(v.typeList(desc+l.Signature, v.U16(desc+l.ParameterCount)+1, depth))
+		t.Name = "method" + argumentList(v.typeList(desc+function.RetAndArgTypes, v.U16(desc+function.NumArgs)+1, depth))
 	default:
 		v.notA("type", desc)
 	}

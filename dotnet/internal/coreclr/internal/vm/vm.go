@@ -7,6 +7,7 @@ package vm
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -40,6 +41,8 @@ type VM struct {
 	// What cannot be unloaded is read once. Modules that can are checked on each use.
 	modules, types, methods sync.Map // by Addr
 	fields                  sync.Map // offsets, by fieldKey
+	shashes                 sync.Map // *shashCopy, by Addr
+	inBatch                 bool
 	files                   files
 }
 
@@ -123,36 +126,17 @@ func (vm *VM) open(version string) error {
 			return err
 		}
 	}
-	if err := vm.l.bind(major, c, func(slot uint64) uint64 { return v.U64(table + 8*Addr(slot)) }); err != nil {
-		return err
+	if v.Pointer(table) == 0 && v.Err == nil { // the runtime fills the table as it starts
+		return ErrStarting
+	}
+	if err := vm.l.bind(major, c, func(slot int) Addr { return v.Pointer(table + 8*Addr(slot)) }); err != nil {
+		return cmp.Or(v.Err, err)
 	}
 	vm.JIT, _ = codeinfo.ReadyToRunFormat(int(vm.l.Format.ReadyToRun))
 	if v.Err == nil && (vm.l.Global.JitHelpers == 0 || v.Pointer(vm.l.Global.StringMethodTable) == 0) && v.Err == nil {
 		return ErrStarting
 	}
 	return v.check()
-}
-
-// check follows the layouts to answers that are known beforehand.
-func (v *View) check() error {
-	object := v.Type(v.Pointer(v.l.Global.ObjectMethodTable))
-	switch {
-	case v.Err != nil:
-		return v.Err
-	case object.Module != nil && object.Module.Problem != nil:
-		return object.Module.Problem
-	case object.Name != "object":
-		return fmt.Errorf("its layouts are not those sonde knows: System.Object reads as %s", object.Name)
-	}
-	v.coreLib = object.Module
-	// The smallest dumps leave this one out.
-	if text := v.Type(v.Pointer(v.l.Global.StringMethodTable)); text.Name != "string" && (v.Err == nil || v.Target.Core == "") {
-		return errors.New("its layouts are not those sonde knows: System.String is not where it should be")
-	}
-	if !v.Library.Contains(v.l.Global.ExecutionManagerCodeRangeMapAddress) {
-		return errors.New("its layouts are not those sonde knows: the code map is not among its globals")
-	}
-	return nil
 }
 
 // Close releases the assemblies that were opened.

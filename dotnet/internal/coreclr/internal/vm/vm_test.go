@@ -2,7 +2,9 @@ package vm
 
 import (
 	"os/exec"
+	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,8 +35,30 @@ func TestContractLookup(t *testing.T) {
 }
 
 func TestOldestVersionNeedsNoContract(t *testing.T) {
-	if err := new(layout).bind(oldestVersion, nil, func(slot uint64) uint64 { return slot }); err != nil {
+	if err := new(layout).bind(oldestVersion, nil, func(slot int) Addr { return Addr(slot) }); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestTableHasARowForEachField(t *testing.T) {
+	var want []string
+	for group := range reflect.TypeFor[layout]().Fields() {
+		for field := range group.Type.Fields() {
+			want = append(want, group.Name+"."+field.Name)
+		}
+	}
+	slices.Sort(want)
+	for version := oldestVersion; version <= newestVersion; version++ {
+		var got []string
+		for cell := range Column(version) {
+			got = append(got, cell.Type+"."+cell.Field)
+			if !strings.HasPrefix(Layouts[cell.Offset:], cell.Text+" ") {
+				t.Errorf("%+v is not at its offset, or has no declaration after it", cell)
+			}
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			t.Errorf("version %d has rows %q, want %q", version, got, want)
+		}
 	}
 }
 
@@ -42,7 +66,7 @@ func FuzzContract(f *testing.F) {
 	f.Add([]byte(sampleContract))
 	f.Fuzz(func(_ *testing.T, text []byte) {
 		if c, err := parseContract(text, []uint64{1, 2}); err == nil {
-			_ = new(layout).bind(oldestVersion, c, func(slot uint64) uint64 { return slot })
+			_ = new(layout).bind(oldestVersion, c, func(slot int) Addr { return Addr(slot) })
 		}
 	})
 }
@@ -63,7 +87,7 @@ func FuzzMemory(f *testing.F) {
 	defer idle.Close()
 	f.Fuzz(func(t *testing.T, data []byte, start uint8) {
 		vm := &VM{Target: idle.Target, coreLib: new(Module)}
-		if err := vm.l.bind(oldestVersion, nil, func(slot uint64) uint64 { return 8 * slot }); err != nil {
+		if err := vm.l.bind(oldestVersion, nil, func(slot int) Addr { return 8 * Addr(slot) }); err != nil {
 			t.Fatal(err)
 		}
 		memory, at := process.Copy(0, append(data, make([]byte, 4096)...)), Addr(start)

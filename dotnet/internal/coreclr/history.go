@@ -8,13 +8,13 @@ import (
 	"github.com/sonde-tools/sonde/process"
 )
 
-// A witness vouches that collectible code was already in its place when a stack was
+// A codeHistory verifies that collectible code was already in its place when a stack was
 // copied. A thread that has run on since may have left a method, which was then freed.
 //
 // The runtime gives code no serial number, so the evidence is that the same bytes, of the same
 // name, were there before and are there now. An identical method could have come back after
-// another, so a place that has been seen to be reused is not vouched for again soon.
-type witness struct {
+// another, so a place that has been seen to be reused is not trusted again soon.
+type codeHistory struct {
 	heaps map[process.Addr]*heapCopy
 }
 
@@ -31,33 +31,35 @@ type heapState struct {
 }
 
 const (
-	// maxWitnessed bounds a copy. Code beyond it is named only in threads that have not run since.
-	maxWitnessed = 64 << 20
+	// maxCopied bounds a copy. Code beyond it is named only in threads that have not run since.
+	maxCopied    = 64 << 20
 	lastingDoubt = 64
 )
 
-func (w *witness) renew(runtime *vm.VM) {
+func (history *codeHistory) renew(runtime *vm.VM) {
 	if runtime.Target.Core != "" {
 		return
 	}
 	v := runtime.View(runtime.Target.NewCache())
-	first, heaps := w.heaps == nil, map[process.Addr]*heapCopy{}
+	first, heaps := history.heaps == nil, map[process.Addr]*heapCopy{}
 	var total uint64
 	for _, section := range v.Sections() {
 		if !section.Collectible || !section.IsHeap() {
 			continue
 		}
 		size := (uint64(max(v.Fork().Used(section).End, section.Start)-section.Start) + 7) &^ 7
-		if total += size; total > maxWitnessed {
+		total += size
+		if total > maxCopied {
 			break
 		}
 		now := heapState{make([]byte, size), v.DynamicNames(section)}
 		if runtime.Target.Read(now.bytes, section.Start) != nil {
 			continue
 		}
-		h := w.heaps[section.Start]
+		h := history.heaps[section.Start]
 		if h == nil {
-			if h = new(heapCopy); first { // no sample is older than the first call
+			h = new(heapCopy)
+			if first { // no sample is older than the first call
 				h.newer = now
 			}
 		}
@@ -65,12 +67,12 @@ func (w *witness) renew(runtime *vm.VM) {
 		heaps[section.Start] = h
 	}
 	// A heap that is gone may come back at the same address.
-	for start, h := range w.heaps {
+	for start, h := range history.heaps {
 		if heaps[start] == nil && h.advance(start, heapState{}) {
 			heaps[start] = h
 		}
 	}
-	w.heaps = heaps
+	history.heaps = heaps
 }
 
 // advance takes in a new copy, and reports whether any word is in doubt.
@@ -93,10 +95,10 @@ func (h *heapCopy) advance(base process.Addr, state heapState) (doubted bool) {
 	return doubted
 }
 
-// vouches reports whether a site's code was there before a stack was copied, which
+// verify reports whether a site's code was there before a stack was copied, which
 // was after the last call of Prepare or, for a sample, after the one before.
-func (w *witness) vouches(s *site, afterLast bool) bool {
-	h := w.heaps[s.code.Section.Start]
+func (history *codeHistory) verify(s *site, afterLast bool) bool {
+	h := history.heaps[s.code.Section.Start]
 	if h == nil {
 		return false
 	}

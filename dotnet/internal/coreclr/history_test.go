@@ -8,7 +8,7 @@ import (
 	"github.com/sonde-tools/sonde/process"
 )
 
-func TestWitness(t *testing.T) {
+func TestCodeHistory(t *testing.T) {
 	// Each letter is the method in a heap at one call of Prepare; the last is there now.
 	// A small letter has the bytes of its capital, and another name.
 	for history, want := range map[string]bool{
@@ -26,11 +26,11 @@ func TestWitness(t *testing.T) {
 			}
 			heap.advance(0, state)
 		}
-		w := witness{heaps: map[process.Addr]*heapCopy{0: heap}}
+		h := codeHistory{heaps: map[process.Addr]*heapCopy{0: heap}}
 		s := &site{code: &vm.Code{Range: process.Range{Start: 8, End: 24}, Section: new(vm.Section)}, stamp: heap.newer.bytes}
 		s.method = &vm.Method{Kind: vm.Dynamic, Name: "A"}
-		if got := w.vouches(s, false); got != want {
-			t.Errorf("%s: vouched %v", history, got)
+		if got := h.verify(s, false); got != want {
+			t.Errorf("%s: verified %v", history, got)
 		}
 	}
 }
