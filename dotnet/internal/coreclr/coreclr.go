@@ -31,6 +31,7 @@ func Version(target *process.Target) (version string) {
 var _ interface {
 	stack.Copier
 	stack.Finisher
+	stack.Marker
 } = (*Runtime)(nil)
 
 // A Runtime is the [stack.Runtime] for managed code. Give it to a walker before the native one.
@@ -92,6 +93,9 @@ func (r *Runtime) Ranges(thread *process.Thread) []process.Range {
 // Capture implements [stack.Copier]. Nothing needs the pause: what a collection
 // can move or free is checked when it is read.
 func (r *Runtime) Capture(snapshot *process.Snapshot) { r.captured.Store(snapshot) }
+
+// IsPlumbing implements [stack.Marker], for the runtime in a single-file application, which no name gives away.
+func (r *Runtime) IsPlumbing(f *stack.Frame) bool { return r.vm != nil && f.Module == r.vm.Library }
 
 // Stepper implements [stack.Runtime].
 func (r *Runtime) Stepper(snapshot *process.Snapshot, thread *stack.Thread) stack.Stepper {
