@@ -13,12 +13,17 @@ import (
 	"github.com/sonde-tools/sonde/native/internal/elfcode"
 )
 
-// build compiles with a command such as "gcc -O2 -shared", and returns the output's path.
-func build(t testing.TB, command string, inputs ...string) string {
+func needHost(t testing.TB) {
 	t.Helper()
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
 		testbed.Inapplicable(t, "the compilers are named as on x86-64 Linux")
 	}
+}
+
+// build compiles with a command such as "gcc -O2 -shared", and returns the output's path.
+func build(t testing.TB, command string, inputs ...string) string {
+	t.Helper()
+	needHost(t)
 	words := strings.Fields(command)
 	for _, word := range words {
 		if linker, ok := strings.CutPrefix(word, "-fuse-ld="); ok {

@@ -30,6 +30,7 @@ type builder func(t *testing.T, p generator.Program) []form
 // TestExecution runs generated programs that are one or two edits apart. Two that
 // print different things must not be the same in any form. $SONDE_SEED picks other programs.
 func TestExecution(t *testing.T) {
+	needHost(t)
 	seed, _ := strconv.ParseUint(os.Getenv("SONDE_SEED"), 10, 32)
 	hosts := &hosts{t, map[string]string{}}
 	for _, l := range []struct {

@@ -151,10 +151,11 @@ func (f *file) isLibrary() bool {
 	return f.Type == stdelf.ET_DYN
 }
 
-// isBound reports whether a call or a pointer leads straight to an export, as
-// -Bsymbolic makes it, where the loader would otherwise look the name up.
+// isBound reports whether a jump or a pointer leads straight to an export, as -Bsymbolic
+// makes it, where the loader would otherwise look the name up. plainCallee finds such calls.
 func (f *file) isBound(s *site) bool {
-	if !f.hasInterposable || s.to.form != bare || !s.use.isFlow() && s.kind != code.Absolute {
+	isJumpOrPointer := s.use == useJump || s.use == useBranch || s.kind == code.Absolute
+	if !f.hasInterposable || s.to.form != bare || !isJumpOrPointer {
 		return false
 	}
 	it := f.items.at(s.to.base)
