@@ -221,7 +221,7 @@ func TestChurn(t *testing.T) {
 						locks = append(locks, *thread.WaitingOn)
 					}
 					for _, lock := range locks {
-						native := !strings.ContainsAny(lock.Class, ".[") && !strings.HasPrefix(lock.Class, "Churn") // one of the VM's own
+						native := lock.Class == "pthread_mutex_t" // one of the VM's own
 						expect(t, lock.Addr == 0 || native || lock.Class == "java.lang.StringBuilder" || strings.Contains(lock.Class, "ReentrantLock"), "%+v in %s", lock, show(thread))
 					}
 				}

@@ -95,11 +95,11 @@ func (w *futexWaiter) lockWithoutRecord(threads []*stack.Thread, byNSTID map[int
 	switch joined := byNSTID[int(w.expected)]; {
 	case joined != nil && joined != w.Thread && (w.isIn("pthread", "join") || w.expected > 3 && w.Syscall.Args[1]&futexPrivate == 0 && !w.hasNamedTop()):
 		lock, owner = &stack.Lock{Class: "thread", Action: "to join", Thing: "thread"}, joined
-	case w.isIn("Mutex", "lock_contended"):
+	case w.isIn("std::", "Mutex", "lock_contended"):
 		lock.Class = "Mutex"
-	case w.isIn("RwLock", "read_contended"):
+	case w.isIn("std::", "RwLock", "read_contended"):
 		lock.Class = "RwLock"
-	case w.isIn("RwLock", "write_contended"): // writers sleep on its second word
+	case w.isIn("std::", "RwLock", "write_contended"): // writers sleep on its second word
 		lock.Class, lock.Addr = "RwLock", w.word-4
 	case w.isIn("pthread_once"):
 		lock.Class, owner = "pthread_once_t", w.runsOnce(threads)
@@ -111,7 +111,7 @@ func (w *futexWaiter) lockWithoutRecord(threads []*stack.Thread, byNSTID map[int
 		lock = &stack.Lock{Addr: w.word, Class: "sem_t", Counted: true}
 	case w.isIn("pthread_cond_", "wait"): // its two groups of waiters sleep on adjacent words
 		lock = &stack.Lock{Addr: w.word &^ 7, Class: conditionClass}
-	case w.isIn("Condvar", "wait"):
+	case w.isIn("std::", "Condvar", "wait"):
 		lock = &stack.Lock{Addr: w.word, Class: "Condvar"}
 	default:
 		return nil

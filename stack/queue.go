@@ -33,6 +33,9 @@ func (n *node) standsOut(links int) bool {
 	return lock.OwnerPID != 0 && (kernel.IsStopped(lock.OwnerPID) || n.owner != nil && n.owner.standsOut(links+1))
 }
 
+// hasGoneOn reports whether a wait on a thing of the kernel's has ended since it was seen, as those of a healthy pipeline do at once.
+func (n *node) hasGoneOn() bool { return n.wait != nil && n.dump.Target.Moved(&n.Thread.Thread) }
+
 // addQueues reports the threads that wait for one thing together. It returns those, their owners and the deadlocked.
 func (d *Dump) addQueues(waiters []*node) (heldUp map[*Thread]bool) {
 	heldUp = map[*Thread]bool{}
@@ -56,6 +59,9 @@ func (d *Dump) addQueues(waiters []*node) (heldUp map[*Thread]bool) {
 		first := queue[0]
 		crowded := len(queue) >= crowd && (first.WaitingOn.Counted || first.WaitingOn.Peer != "" && !first.wait.Idle)
 		if !crowded && !slices.ContainsFunc(queue, func(n *node) bool { return n.standsOut(0) }) {
+			continue
+		}
+		if !slices.ContainsFunc(queue, func(n *node) bool { return !n.hasGoneOn() }) {
 			continue
 		}
 		threads := make([]*Thread, len(queue))
@@ -132,6 +138,8 @@ func (n *node) ownerDoing() (doing string, next *node) {
 		return "", nil
 	case owner.deadlocked:
 		return "is deadlocked", owner
+	case owner.hasGoneOn():
+		return "is at work", nil
 	case n.wait != nil && len(owner.dump.Threads) > 1 && !owner.standsOut(0):
 		return "", nil // any of its threads may be the one that matters
 	case owner.WaitingOn != nil:
