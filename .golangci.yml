@@ -76,6 +76,11 @@ linters:
           files: ["${base-path}/dotnet/**", "!$test"]
           deny: [*upward]
           allow: [*internal, *process, *code, *stack, *world, *heap, github.com/sonde-tools/sonde/dotnet]
+        python:
+          list-mode: lax
+          files: ["${base-path}/python/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/python]
         zebin:
           list-mode: lax
           files: ["${base-path}/zebin/**", "!$test"]

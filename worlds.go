@@ -7,6 +7,7 @@ import (
 	"github.com/sonde-tools/sonde/hotspot"
 	"github.com/sonde-tools/sonde/native"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/python"
 	"github.com/sonde-tools/sonde/stack"
 	"github.com/sonde-tools/sonde/world"
 	"github.com/sonde-tools/sonde/zebin/zecode"
@@ -17,6 +18,7 @@ import (
 var builtIn = []*world.World{
 	&hotspot.World,
 	&dotnet.World,
+	&python.World,
 	&zecode.World,
 	&native.World,
 }

@@ -47,7 +47,7 @@ type Interpreter interface {
 	// they will precede. The frame's stack is from c.SP() up to end, which is 0 if the
 	// frame could not be stepped. machine is the frame as its stepper described it.
 	Calls(calls []Frame, c *Cursor, end process.Addr, machine []Frame) []Frame
-	// Rest appends the calls that were not placed, once the walk has ended.
+	// Rest is given all the thread's frames once the walk has ended, and adds the calls that were not placed.
 	Rest(calls []Frame) []Frame
 }
 

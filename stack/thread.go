@@ -66,6 +66,9 @@ const (
 	Working Progress = "working"
 )
 
+// Outdate is how an Interpreter says what a step says with ErrOutdated.
+func (t *Thread) Outdate() { t.outdated = true }
+
 // OwnFrame returns the innermost frame that is not plumbing, or nil.
 func (t *Thread) OwnFrame() *Frame { return ownFrame(t.Frames) }
 
