@@ -141,6 +141,7 @@ func (p *Process) collect(how StackOptions) (dump *stack.Dump, err error) {
 	err = mapfile.Guard(func() error {
 		walker := stack.NewWalker(p.Target, p.runtimes()...)
 		walker.ShareFrames = how.ShareFrames
+		walker.Vars = how.Vars
 		dump, err = walker.Collect(how.MaxPause)
 		return err
 	})

@@ -24,6 +24,8 @@ type StackOptions struct {
 	MaxPause time.Duration
 	// ShareFrames saves memory where many threads are deep in the same calls; see stack.Walker.
 	ShareFrames bool
+	// Vars, if set, asks for the arguments and locals of each frame.
+	Vars *stack.VarOptions
 }
 
 // Stacks opens a live process or a core as Open does, and dumps it. The

@@ -145,6 +145,17 @@ func (t *Thread) Late() []Range {
 	return nil
 }
 
+// Held returns the bytes from addr on that were copied at the very moment of Regs, or nil. It reads nothing.
+func (t *Thread) Held(addr Addr) []byte {
+	switch s := t.Stack.(type) {
+	case *stackMemory:
+		return chunks(s.copied[:len(s.copied)-len(s.late)]).from(addr)
+	case *sampleMemory:
+		return s.exact[0].from(addr)
+	}
+	return nil
+}
+
 // Seal makes Stack forget what it read late, and refuse to read more.
 func (t *Thread) Seal() {
 	switch s := t.Stack.(type) {

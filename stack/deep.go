@@ -94,6 +94,9 @@ func markLater(frames []Frame) {
 		if frames[i].FoundBy == "" {
 			frames[i].FoundBy = foundByLaterRead
 		}
+		for j := range frames[i].Vars() {
+			frames[i].Scope.Vars[j].doubt()
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -40,7 +41,7 @@ func (w *Walker) Glance() (*Dump, error) {
 }
 
 func (w *Walker) collect(look func() (*process.Snapshot, []*Thread, error)) (*Dump, error) {
-	dump := &Dump{Target: w.target, Looks: 1, began: time.Now()}
+	dump := &Dump{Target: w.target, Looks: 1, WantsVars: w.Vars != nil, began: time.Now()}
 	dump.ended = dump.began
 	err := mapfile.Guard(func() error {
 		w.target.ExpectCapture()
@@ -63,7 +64,13 @@ func (w *Walker) collect(look func() (*process.Snapshot, []*Thread, error)) (*Du
 		for _, task := range dump.Threads[len(threads):] {
 			w.markPlumbing(task.Frames)
 		}
-		return nil
+		if !dump.WantsVars {
+			return nil
+		}
+		return parallel.For(len(dump.Threads), func(i int) error {
+			w.inspect(snapshot, dump.Threads[i])
+			return nil
+		})
 	})
 	if err != nil {
 		return nil, err

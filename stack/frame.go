@@ -87,6 +87,8 @@ type Frame struct {
 	Point *Point
 	// Holds lists the monitors that this call has entered.
 	Holds []Lock
+	// Scope is nil unless variables were asked for, and the runtime can read them.
+	Scope *Scope
 	// FoundBy is empty if unwind rules led to this frame, and otherwise names the weaker means, such as "frame pointer".
 	FoundBy string
 	// Note says what is unknown or unusual about the frame.

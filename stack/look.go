@@ -160,7 +160,7 @@ func (l *looking) walkAll(snapshot *process.Snapshot, attemptOf func(i int) *att
 		if a.inDoubt {
 			a.history.ranges = append(a.history.ranges, from.Late()...)
 		}
-		if l.ShareFrames {
+		if l.ShareFrames && l.Vars == nil {
 			l.shared.share(a.thread)
 		}
 		return nil

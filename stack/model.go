@@ -22,6 +22,8 @@ type Dump struct {
 	Deadlocks [][]int
 	// Pause is the longest time for which any thread was stopped.
 	Pause time.Duration
+	// WantsVars is what a Finisher sets Thread.WantsVars to, in the threads that it adds.
+	WantsVars bool
 	// Looks counts this dump and those that it follows.
 	Looks    int
 	Warnings []string

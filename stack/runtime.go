@@ -64,6 +64,16 @@ type Finisher interface {
 	Finish(snapshot *process.Snapshot, dump *Dump)
 }
 
+// An Inspector reads the variables of one frame, and gives each to v.Add, arguments first.
+// Wherever a runtime makes a frame (Describe, Calls, Rest or Finish), it offers one like this:
+//
+//	if thread.WantsVars {
+//		frame.Scope = stack.NewScope(c, func(v *stack.Values) { … })
+//	}
+//
+// It is called at most once, as soon as the thread's walk or the Finishers have ended, for many threads at once.
+type Inspector func(v *Values)
+
 // A Stepper walks the frames of one runtime. For each frame the walk finds the
 // first stepper that owns it, calls Describe, and then Step.
 type Stepper interface {

@@ -36,6 +36,9 @@ type Thread struct {
 	WaitingOn *Lock
 	Holds     []Lock
 
+	// WantsVars says that runtimes are to give its frames a Scope; see Inspector.
+	WantsVars bool
+
 	// Frames run from the innermost outward.
 	Frames []Frame
 	// Truncated says why the walk did not reach the stack's bottom. It is empty if it did.

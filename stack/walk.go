@@ -22,6 +22,8 @@ type Walker struct {
 	// ShareFrames lets the threads of a Look that are in the same calls, and
 	// deep in them, have one slice of Frames. Those frames have no Thread, SP or FP.
 	ShareFrames bool
+	// Vars, if set, asks for the variables of each frame. No frames are shared then.
+	Vars *VarOptions
 
 	target   *process.Target
 	runtimes []Runtime
@@ -57,7 +59,7 @@ var scratchFrames = sync.Pool{New: func() any { return new([]Frame) }}
 
 // Walk walks one thread from its registers. It is safe for concurrent use.
 func (w *Walker) Walk(snapshot *process.Snapshot, from *process.Thread) *Thread {
-	thread := &Thread{Thread: *from, ID: ID(strconv.Itoa(from.TID))}
+	thread := &Thread{Thread: *from, ID: ID(strconv.Itoa(from.TID)), WantsVars: w.Vars != nil}
 	var steppers []Stepper
 	var interpreters []Interpreter
 	for _, runtime := range w.active {
@@ -79,6 +81,9 @@ func (w *Walker) Walk(snapshot *process.Snapshot, from *process.Thread) *Thread 
 		thread.Frames = interpreter.Rest(thread.Frames)
 	}
 	w.markPlumbing(thread.Frames)
+	if thread.WantsVars {
+		w.inspect(snapshot, thread)
+	}
 	return thread
 }
 

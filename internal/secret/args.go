@@ -46,13 +46,13 @@ func (r *reader) words(text string) string {
 	words := strings.Fields(text)
 	quoted := false // a quotation may be one password of many words, and there is no telling where it ends
 	for i, word := range words {
-		words[i] = mask
+		words[i] = Mask
 		if !quoted {
 			words[i] = r.next(word)
 		}
 		quoted = quoted || strings.ContainsAny(word, `"'\`)
 	}
-	return strings.Join(slices.CompactFunc(words, func(a, b string) bool { return a == mask && b == mask }), " ")
+	return strings.Join(slices.CompactFunc(words, func(a, b string) bool { return a == Mask && b == Mask }), " ")
 }
 
 func (r *reader) next(word string) string {
@@ -115,7 +115,7 @@ func (r *reader) afterPasswordOption(word string) string {
 	case strings.Contains(word, "/") && r.view.has(word):
 		return word
 	}
-	return mask
+	return Mask
 }
 
 func (r *reader) option(word string) string {
@@ -127,7 +127,7 @@ func (r *reader) option(word string) string {
 	switch {
 	case !strings.HasPrefix(word, "--") && len(word) > 2 && !r.isOneDashName(name): // a letter and its value, as in -j8
 		if letter, value := word[:2], word[2:]; takesPassword(letter) || !r.isHarmless(value) {
-			return letter + mask
+			return letter + Mask
 		}
 		return word
 	case rest == "":
@@ -135,7 +135,7 @@ func (r *reader) option(word string) string {
 	case rest[0] == '=' || rest[0] == ':':
 		return name + rest[:1] + r.value(name, rest[1:])
 	}
-	return name[:min(2, len(name))] + mask
+	return name[:min(2, len(name))] + Mask
 }
 
 // isOneDashName tells a name such as -verbose from an option with its value, such as -psecret.
@@ -163,12 +163,12 @@ func (r *reader) javaOption(word string) (shown string, ok bool) {
 		return word, true
 	case hasPrefix(word, "-agentlib: -agentpath: -javaagent:") && isPlain(name, ""):
 		if assigns {
-			name += "=" + mask
+			name += "=" + Mask
 		}
 		return name, true
 	case !hasPrefix(word, "-X -verbose: -Djava. -Djdk. -Dsun. -Dfile. -Duser.") || !isPlain(name, ""):
 		return "", false
-	case assigns && (isSecretName(name) || !isPlain(value, "") || strings.Contains(value, ":")):
+	case assigns && (IsName(name) || !isPlain(value, "") || strings.Contains(value, ":")):
 		return name + "=" + r.value(name, value), true
 	}
 	return word, true
@@ -179,11 +179,11 @@ func (r *reader) value(name, value string) string {
 	switch {
 	case value == "":
 		return ""
-	case takesPassword(name) || isSecretName(name):
+	case takesPassword(name) || IsName(name):
 		if strings.Contains(value, "/") && r.view.has(value) {
 			return value
 		}
-		return mask
+		return Mask
 	case r.isHarmless(value):
 		return value
 	}
@@ -205,19 +205,19 @@ func (r *reader) isHarmless(word string) bool {
 func maskURL(word string) string {
 	scheme, rest, isURL := strings.Cut(word, "://")
 	if !isURL || !consistsOf(strings.TrimPrefix(scheme, "jdbc:"), lower+digits+"+") {
-		return mask
+		return Mask
 	}
 	end := strings.IndexAny(rest+"/", "/?#;")
 	host, tail, user := rest[:end], rest[end:], ""
 	if at := strings.LastIndex(host, "@"); at >= 0 {
-		host, user = host[at+1:], mask+"@"
+		host, user = host[at+1:], Mask+"@"
 	}
 	name, port, hasPort := strings.Cut(host, ":")
 	if strings.Contains(tail, "@") || !consistsOf(name, nameCharacters) || hasPort && !isSmallNumber(port) {
-		return scheme + "://" + mask
+		return scheme + "://" + Mask
 	}
 	if len(tail) > 1 {
-		tail = tail[:1] + mask
+		tail = tail[:1] + Mask
 	}
 	return scheme + "://" + user + host + tail
 }

@@ -10,8 +10,8 @@ import (
 	"sync"
 )
 
-// mask stands in for a value.
-const mask = "****"
+// Mask stands in for a value.
+const Mask = "****"
 
 func lazy(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
@@ -41,7 +41,8 @@ type Policy struct {
 	view view
 }
 
-func isSecretName(name string) bool {
+// IsName reports whether a setting, variable or field is named like a secret.
+func IsName(name string) bool {
 	return secretName().MatchString(name) && !notSecretName().MatchString(name)
 }
 
@@ -51,8 +52,8 @@ func (p Policy) Value(name, v string) string {
 	switch {
 	case p.Show || v == "":
 		return v
-	case isSecretName(name):
-		return mask
+	case IsName(name):
+		return Mask
 	case commandName().MatchString(name):
 		return p.line(v)
 	}
@@ -67,7 +68,7 @@ func (p Policy) Text(s string) string {
 	if strings.Contains(s, "@") {
 		s = login().ReplaceAllStringFunc(s, maskLogin)
 	}
-	s = userLogin().ReplaceAllString(s, "${1}"+mask)
+	s = userLogin().ReplaceAllString(s, "${1}"+Mask)
 	var out strings.Builder
 	for {
 		at := assignment().FindStringSubmatchIndex(s)
@@ -83,8 +84,8 @@ func (p Policy) Text(s string) string {
 		before := strings.TrimRight(s[:at[0]], " ")
 		out.WriteString(s[:at[1]])
 		s = s[at[1]:]
-		if s != "" && isSecretName(name) {
-			out.WriteString(mask)
+		if s != "" && IsName(name) {
+			out.WriteString(Mask)
 			s = s[valueEnd(before, s):]
 		}
 	}
@@ -96,7 +97,7 @@ func maskLogin(text string) string {
 	if scheme := strings.Index(text, "://"); scheme >= 0 && !strings.ContainsAny(text[:scheme], "/@") {
 		keep = scheme + len("://")
 	}
-	return text[:keep] + mask + "@"
+	return text[:keep] + Mask + "@"
 }
 
 // valueEnd returns where the value at the start of s ends, given the text before its

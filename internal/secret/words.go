@@ -66,7 +66,7 @@ func takesPassword(word string) bool {
 	if len(word) == 2 && word[0] == '-' {
 		return strings.Contains(passwordLetters, word[1:])
 	}
-	return consistsOf(word, nameCharacters+":") && (isSecretName(word) || among("-passin -passout", word))
+	return consistsOf(word, nameCharacters+":") && (IsName(word) || among("-passin -passout", word))
 }
 
 // isSmallNumber matches a count, a port, a size or a time: 8, 65535, 0.5, 512m, 30s.

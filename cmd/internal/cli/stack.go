@@ -26,6 +26,7 @@ type stackCommand struct {
 	how        sonde.StackOptions
 	after      time.Duration
 	kill, full bool
+	vars       bool
 	threads    []string
 	selection  report.Selection
 }
@@ -44,6 +45,7 @@ are denied, a thread that runs its own code is stopped for a moment.
 With a COMMAND, sonde is a watchdog: it dumps the command and its descendants if it is
 still running after D, and exits as the command does (124 after --kill, 125 on its own trouble).`,
 		Example: `  sonde stack 4121
+  sonde stack --vars 4121
   sonde stack --repeat 5 --every 1s 4121
   sonde stack --sysroot ./image core.4121.zst
   sonde stack --after 10m --kill -- make test`,
@@ -57,6 +59,7 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 	flags.DurationVar(&s.after, "after", 0, "dump COMMAND if it still runs after `D`")
 	flags.BoolVar(&s.kill, "kill", false, "end COMMAND and its descendants after the dump")
 	flags.BoolVar(&s.full, "full", false, "show each thread by itself, with every frame, address and path")
+	flags.BoolVar(&s.vars, "vars", false, "show each frame's arguments and local variables")
 	flags.StringArrayVar(&s.threads, "thread", nil, "show only the threads whose name or ID matches `GLOB`")
 	flags.StringVar(&s.selection.Text, "grep", "", "show only the threads with `TEXT` in a frame's function, file or module")
 	namesOnlyFlag(cmd, s.options)
@@ -64,6 +67,9 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 		own, command := splitCommand(cmd, args)
 		watchdog := flags.Changed("after")
 		s.options.PlumbingNamesOnly = !s.full && !s.json && s.selection.Text == ""
+		if s.vars {
+			s.how.Vars = &stack.VarOptions{ShowSecrets: s.secrets.Show, SkipPlumbing: s.options.PlumbingNamesOnly}
+		}
 		var problem string
 		var err error
 		s.selection.Threads, err = pattern.Compile(s.threads)

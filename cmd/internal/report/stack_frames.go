@@ -98,16 +98,18 @@ func foldRecursion(rows []row) (runs []run) {
 func (p *stackPrinter) frames(threads []*stack.Thread) {
 	rows, single := p.appendRows(nil, threads[0]), len(threads) == 1
 	mixed := p.mixedTiers(threads, rows)
-	show := func(at, times int) {
+	all := p.groupRows(threads)
+	show := func(at, times int, in run) {
 		if r := rows[at]; r.folded > 0 {
 			p.plumbing(r, threads[0])
 		} else {
 			p.frame(r.number, r.Frame, times, single, mixed[at])
+			p.vars(callsAt(threads, all, at, in), len(threads), in.times)
 		}
 	}
 	if p.Full {
 		for at := range rows {
-			show(at, 1)
+			show(at, 1, run{at, 1, 1})
 		}
 		return
 	}
@@ -124,10 +126,10 @@ func (p *stackPrinter) frames(threads []*stack.Thread) {
 				fmt.Fprintf(p, "  %s\n", p.dim(fmt.Sprintf("… %d frames left out; --full shows them", rows[runs[hiddenEnd].start].number-rows[r.start].number)))
 			}
 		case r.period == 1:
-			show(r.start, r.times)
+			show(r.start, r.times, r)
 		default:
 			for at := r.start; at < r.start+r.period; at++ {
-				show(at, 1)
+				show(at, 1, r)
 			}
 			fmt.Fprintf(p, "  %s\n", p.yellow(fmt.Sprintf("… those %d frames %d more times", rows[r.start+r.period].number-rows[r.start].number, r.times-1)))
 		}

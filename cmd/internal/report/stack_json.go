@@ -220,6 +220,9 @@ func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
 		if len(f.Holds) > 0 {
 			dst = appendJSON(append(dst, `,"holds":`...), locksJSON(f.Holds...))
 		}
+		if f.Scope != nil {
+			dst = appendVars(dst, f.Scope)
+		}
 		const enough = 1 << 16
 		if dst = append(dst, '}'); len(dst) > enough {
 			dst = e.drain(dst)

@@ -1,0 +1,116 @@
+package stack
+
+import (
+	"strings"
+
+	"github.com/sonde-tools/sonde/internal/secret"
+	"github.com/sonde-tools/sonde/process"
+)
+
+// A Var is an argument or a local variable of a frame.
+type Var struct {
+	Name string
+	// Type is in the language's own words. It is empty if it is unknown.
+	Type string
+	// Value is text for a person. It is empty if the value is gone, and Note then says why.
+	Value    string
+	Argument bool
+	// Note may also qualify a value, as MayHaveChanged does.
+	Note string
+}
+
+// The notes that runtimes share.
+const (
+	OptimizedAway = "optimized away"
+	// MayHaveChanged marks a value that was read, in whole or in part, after its thread had run on.
+	MayHaveChanged = "may have changed since the stack was read"
+)
+
+// VarOptions ask a Walker for variables.
+type VarOptions struct {
+	// ShowSecrets leaves unmasked the values that look like passwords, tokens or keys.
+	ShowSecrets bool
+	// SkipPlumbing leaves the variables of plumbing frames unread.
+	SkipPlumbing bool
+}
+
+// A Scope holds the variables of one frame. Only a frame whose variables were asked for has one.
+type Scope struct {
+	// Vars has the arguments first, in their order.
+	Vars []Var
+	// Note says why variables are missing, such as for want of debug information.
+	Note string
+
+	// Both are dropped once the variables are read.
+	cursor  *Cursor
+	inspect Inspector
+}
+
+// NewScope keeps the cursor as it is now, with its registers, for inspect.
+// A frame that has no place on a machine's stack may pass nil.
+func NewScope(c *Cursor, inspect Inspector) *Scope {
+	s := &Scope{inspect: inspect}
+	if c != nil {
+		s.cursor = new(*c)
+	}
+	return s
+}
+
+// Vars returns the frame's variables, if they were asked for and its runtime can read them.
+func (f *Frame) Vars() []Var {
+	if f.Scope == nil {
+		return nil
+	}
+	return f.Scope.Vars
+}
+
+// inspect reads the variables of the frames that do not have them yet.
+func (w *Walker) inspect(snapshot *process.Snapshot, t *Thread) {
+	v := &Values{thread: t, secrets: secret.Policy{Show: w.Vars.ShowSecrets}}
+	v.memory = valueMemory{thread: &t.Thread, later: snapshot.Memory}
+	v.Memory = &v.memory
+	for i := range t.Frames {
+		f := &t.Frames[i]
+		if f.Scope == nil || f.Scope.inspect == nil || f.Plumbing && w.Vars.SkipPlumbing {
+			continue
+		}
+		v.Frame, v.Cursor, v.index, v.memory.readLate = f, f.Scope.cursor, i, false
+		f.Scope.inspect(v)
+	}
+	for i := range t.Frames {
+		if s := t.Frames[i].Scope; s != nil {
+			s.cursor, s.inspect = nil, nil
+		}
+	}
+	if len(v.late) > 0 && w.target.Moved(&t.Thread) {
+		for _, at := range v.late {
+			at.scope.Vars[at.index].doubt()
+		}
+	}
+}
+
+// doubt marks a value as one that may be of another moment than its frame.
+func (v *Var) doubt() {
+	switch {
+	case v.Value == "" || v.Value == secret.Mask:
+	case v.Note == "":
+		v.Note = MayHaveChanged
+	case !strings.HasSuffix(v.Note, MayHaveChanged):
+		v.Note += "; " + MayHaveChanged
+	}
+}
+
+// valueMemory serves what was copied with a thread, and notes when it has to read anything else.
+type valueMemory struct {
+	thread   *process.Thread
+	later    process.Memory
+	readLate bool
+}
+
+func (m *valueMemory) View(addr process.Addr) ([]byte, error) {
+	if view := m.thread.Held(addr); view != nil {
+		return view, nil
+	}
+	m.readLate = true
+	return m.later.View(addr)
+}
