@@ -6,6 +6,7 @@ import (
 	"math"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/process"
@@ -17,12 +18,16 @@ const MaxObjects = math.MaxUint32 - 2
 // BytesPerObject is about what reading and analysing take at their peak, for an object with up to two references.
 const BytesPerObject = 60
 
-// A Builder gathers a Graph. It is safe for concurrent use, and the zero value is ready.
+// A Builder gathers a Graph. It is safe for concurrent use, and the zero value is ready, but heeds no limit of memory.
 type Builder struct {
 	mu       sync.Mutex
 	classes  []Class
 	roots    []Root
 	segments []*Segment
+
+	request *Request
+	taken   atomic.Uint64 // bytes
+	failure atomic.Pointer[error]
 }
 
 // Class adds a class.
@@ -44,7 +49,7 @@ func (b *Builder) Root(r Root) {
 func (b *Builder) Segment() *Segment {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.segments = append(b.segments, new(Segment))
+	b.segments = append(b.segments, &Segment{builder: b})
 	return b.segments[len(b.segments)-1]
 }
 
@@ -54,6 +59,8 @@ type Segment struct {
 	full    [][]uint64
 	words   []uint64
 	objects uint64
+	builder *Builder
+	_       [64]byte // keeps two goroutines off one cache line
 }
 
 // The low bits of an address are free.
@@ -84,7 +91,12 @@ func (s *Segment) Ref(slot int, target process.Addr) {
 
 func (s *Segment) grow() {
 	const smallest, largest = 1 << 8, 1 << 17
-	s.full, s.words = append(s.full, s.words), make([]uint64, 0, min(max(2*cap(s.words), smallest), largest))
+	size := min(max(2*cap(s.words), smallest), largest)
+	if !s.builder.take(8*uint64(size)) && s.words != nil {
+		s.words = s.words[:0]
+		return
+	}
+	s.full, s.words = append(s.full, s.words), make([]uint64, 0, size)
 }
 
 // each calls fn for the objects, with their references. Those may come in several calls, of which only the first has a header.
@@ -108,6 +120,9 @@ func (s *Segment) each(fn func(addr process.Addr, header *uint64, refs []uint64)
 
 // Build returns the graph, and uses the builder up.
 func (b *Builder) Build() (*Graph, error) {
+	if !b.take(b.rest()) {
+		return nil, b.Err()
+	}
 	g := &Graph{classes: append(b.classes, Class{Holder: true})}
 	objects, err := b.number(&g.index)
 	if err != nil {
@@ -149,6 +164,18 @@ func (b *Builder) Build() (*Graph, error) {
 	*b = Builder{}
 	release(objects)
 	return g, nil
+}
+
+// rest returns what building and analysing take beyond the segments.
+func (b *Builder) rest() uint64 {
+	var objects, logged uint64
+	for _, s := range b.segments {
+		objects, logged = objects+s.objects, logged+8*uint64(len(s.words))
+		for _, words := range s.full {
+			logged += 8 * uint64(len(words))
+		}
+	}
+	return Need(objects, (logged-min(objects*loggedObject, logged))/loggedReference) - logged
 }
 
 // number gives each object its place in the index.

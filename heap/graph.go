@@ -6,6 +6,7 @@ package heap
 import (
 	"context"
 	"io"
+	"io/fs"
 	"time"
 
 	"github.com/sonde-tools/sonde/process"
@@ -22,6 +23,8 @@ type Request struct {
 	HPROF io.Writer
 	// Progress is told how many bytes have been read, from any goroutine. It is never nil.
 	Progress func(done, total uint64)
+
+	system fs.FS // stands for the root directory in tests
 }
 
 // A Class is a kind of object. Several may have one name, and are then counted as one.
@@ -35,6 +38,8 @@ type Class struct {
 	// Holder marks the runtime's own containers, such as threads, class loaders and the maps of
 	// thread-locals. They are never an owner; what they hold is.
 	Holder bool
+	// Untyped says that its references are words that may only look like one, so it is no damage if they lead nowhere.
+	Untyped bool
 }
 
 // A ClassID is a Class's number in its Builder.

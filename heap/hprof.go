@@ -17,7 +17,7 @@ import (
 // A dump is an HPROF file on its way into a graph.
 type dump struct {
 	*hprof.File
-	builder Builder
+	builder *Builder
 	// spans has the lowest and highest ID in each segment.
 	spans   [][2]hprof.ID
 	classes map[hprof.ID]*dumpClass
@@ -53,7 +53,7 @@ func ReadHPROF(data []byte, release func(), request *Request) (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &dump{File: file, spans: make([][2]hprof.ID, len(file.Segments)), classes: map[hprof.ID]*dumpClass{}}
+	d := &dump{File: file, builder: request.NewBuilder(), spans: make([][2]hprof.ID, len(file.Segments)), classes: map[hprof.ID]*dumpClass{}}
 	var read atomic.Uint64
 	// Each segment is read twice: for classes and roots, and then for objects.
 	eachSegment := func(fn func(*worker, int) error) error {
@@ -68,7 +68,7 @@ func ReadHPROF(data []byte, release func(), request *Request) (*Graph, error) {
 			if errors.Is(err, hprof.ErrShort) && d.Truncated && i == len(d.Segments)-1 {
 				err = nil
 			}
-			return errors.Join(err, request.Context.Err())
+			return errors.Join(err, request.Context.Err(), d.builder.Err())
 		})
 	}
 	var mu sync.Mutex
@@ -93,7 +93,7 @@ func ReadHPROF(data []byte, release func(), request *Request) (*Graph, error) {
 	}
 	g, err := d.builder.Build()
 	if err != nil {
-		return nil, advice.Damagedf("%w", err)
+		return nil, cmp.Or(d.builder.Err(), advice.Damagedf("%w", err))
 	}
 	if d.Truncated {
 		// HotSpot writes the roots last, and without them any owner would be a guess.

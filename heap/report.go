@@ -152,7 +152,7 @@ func (t *tree) countDangling() (count uint64) {
 	}
 	for _, o := range t.objectAt {
 		for _, target := range t.refs(o) {
-			if target == top {
+			if target == top && !t.classOf(o).Untyped {
 				count++
 			}
 		}
