@@ -77,7 +77,8 @@ func (c *Capture) modules() string {
 	defer target.Close()
 	var text []byte
 	for _, m := range target.Modules() {
-		text = fmt.Appendf(text, "%s %v %x\n", m.Path, m.Range, m.BuildID)
+		_, err := m.File() // any world may open any module, to see whether it is its own
+		text = fmt.Appendf(text, "%s %v %x %v\n", m.Path, m.Range, m.BuildID, err)
 	}
 	return string(text)
 }
