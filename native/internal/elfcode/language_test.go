@@ -101,6 +101,22 @@ func TestGoStackMap(t *testing.T) {
 	}
 }
 
+// Rust's strings have no terminator, and an object's table of offsets to them has relocations that point past them.
+func TestRustTableOfStrings(t *testing.T) {
+	const program = `#![no_std]
+#[no_mangle] pub fn name(n: u8) -> &'static str { match n & 3 { 0 => FIRST, 1 => "un", 2 => THIRD, _ => "trois" } }
+#[no_mangle] pub fn other() -> &'static str { "west" }`
+	for _, edit := range [][2]string{{`"«left|LEFT»"`, `"deux"`}, {`"left"`, `"a word whose end «is|IS» changed"`}} {
+		side := func(which string) *code.Source {
+			text := choice.ReplaceAllString(strings.NewReplacer("FIRST", edit[0], "THIRD", edit[1]).Replace(program), which)
+			return open(t, buildText(t, "rustc -Copt-level=1 --crate-type=lib --emit=obj", "x.rs", text))
+		}
+		if got := summary(compare(t, side("$1"), side("$2"), 0)); got != "changed name data" {
+			t.Errorf("%s: got %q", edit, got)
+		}
+	}
+}
+
 func TestRustHashes(t *testing.T) {
 	const program = `
 #[inline(never)] fn sum<T: Into<u64> + Copy>(v: &[T]) -> u64 { v.iter().map(|&x| x.into()).sum() }

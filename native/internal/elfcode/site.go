@@ -52,7 +52,7 @@ const (
 	hintModule                     // it asks for the module's thread-local block, not for a variable
 	hintRelative                   // a relocation that counts from its own place
 	hintCopy                       // a variable that the loader copies from a library
-	hintStart                      // memory is read or written right there, so it is no end of an array
+	hintStart                      // it is an entry of a table, or memory is accessed right there: it means no neighbour
 )
 
 // A scanner finds the sites in one function at a time, and keeps its storage

@@ -255,6 +255,9 @@ func (f *file) surveyPointers(all *findings) {
 		if p.hints&hintRelative != 0 && f.isIn(classCode, p.to.address()) { // of a jump table, most likely
 			continue
 		}
+		if f.mayBeTableEntry(p) {
+			continue
+		}
 		if f.golang != nil {
 			if it := f.named.at(p.place); it != nil && it.kind == kindIgnored {
 				continue

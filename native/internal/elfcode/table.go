@@ -41,12 +41,27 @@ func (f *file) entryOf(t *table, place uint64) (uint64, bool) {
 	return f.tableEntry(t.address, place)
 }
 
+// mayBeTableEntry reports whether an object's relocation may count from the start of a
+// table, as in ".long .rodata+12-." for the fourth entry. What it leads to is known
+// only after readTables; a mark before that would cut off content that nothing then compares.
+func (f *file) mayBeTableEntry(p *pointer) bool {
+	if p.hints&hintRelative == 0 || p.to.form != bare || !f.readsAs(code.Version2) {
+		return false
+	}
+	r := f.regionAt(p.place)
+	return r != nil && r.holdsData() && !f.isIn(classCode, p.to.address())
+}
+
 // readTables makes a pointer of each entry of the tables of offsets. A table has
 // no size; it ends at the next mark, or at an entry that leads nowhere.
 func (f *file) readTables(all *findings) {
 	slices.SortFunc(all.tables, func(a, b table) int { return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(b.owner, a.owner)) })
 	all.tables = slices.CompactFunc(all.tables, func(a, b table) bool { return a.address == b.address })
 	var targets findings
+	var entryHints hints
+	if f.readsAs(code.Version2) {
+		entryHints = hintStart
+	}
 	total := 0
 	for i, t := range all.tables {
 		limit := f.regionAt(t.address).end
@@ -83,7 +98,7 @@ func (f *file) readTables(all *findings) {
 			all.tables[i].end, total = place+4, total+1
 			switch {
 			case t.owner == 0:
-				f.note(&targets, &site{to: at(target)}, 0)
+				f.note(&targets, &site{to: at(target), hints: entryHints}, 0)
 			case !own.has(target):
 				f.note(&targets, &site{to: at(target), use: useBranch}, t.owner)
 			}
@@ -93,11 +108,16 @@ func (f *file) readTables(all *findings) {
 	for _, t := range all.tables {
 		for place := t.address; place < t.end; place += 4 {
 			if target, ok := f.entryOf(&t, place); ok {
-				entries = append(entries, pointer{place: place, to: at(target), kind: code.Relative, width: 4})
+				entries = append(entries, pointer{place: place, to: at(target), kind: code.Relative, width: 4, hints: entryHints})
 			}
 		}
 	}
 	f.addPointers(entries)
+	for i := 0; i < len(f.pointers) && f.isObject(); i++ {
+		if p := &f.pointers[i]; f.mayBeTableEntry(p) { // and was none
+			f.note(&targets, &site{to: p.to, hints: hintPassed}, 0)
+		}
+	}
 	if all.add(&targets); len(targets.marks) > 0 {
 		all.marks = sortMarks(all.marks)
 	}
