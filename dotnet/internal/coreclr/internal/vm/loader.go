@@ -90,7 +90,7 @@ func (v *View) LoadContext(m *Module) string {
 	if class == "System.Runtime.Loader.DefaultAssemblyLoadContext" {
 		return ""
 	}
-	if name := v.textMember(context, "System.Runtime.Loader.AssemblyLoadContext", "_name"); name != "" {
+	if name := v.TextMember(context, "System.Runtime.Loader.AssemblyLoadContext", "_name"); name != "" {
 		return name
 	}
 	return class

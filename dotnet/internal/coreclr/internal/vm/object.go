@@ -1,11 +1,7 @@
 package vm
 
 import (
-	"iter"
-
 	"golang.org/x/text/encoding/unicode"
-
-	"github.com/sonde-tools/sonde/dotnet/metadata"
 )
 
 // TypeOf returns the type of an object.
@@ -26,90 +22,6 @@ func (v *View) Chars(object Addr, limit int) (units []byte, length int) {
 	}
 	length = int(v.U32(object + 8))
 	return v.Bytes(object+12, 2*min(length, limit)), length
-}
-
-// A Field is what a FieldDesc stands for.
-type Field struct {
-	Token                    metadata.Token
-	Offset                   Addr
-	Static, ThreadLocal, RVA bool
-	// Element is the field's kind: Class for any reference, and an enum's underlying type.
-	Element metadata.ElementType
-}
-
-const fieldDescSize = 16
-
-// field decodes a FieldDesc (vm/field.h): its type's MethodTable and two words of bit fields.
-func (v *View) field(addr Addr) Field {
-	first, second := v.U32(addr+8), v.U32(addr+12)
-	return Field{
-		Token:  metadata.Field.Token(first & 0xffffff),
-		Static: first>>24&1 != 0, ThreadLocal: first>>25&1 != 0, RVA: first>>26&1 != 0,
-		Offset: Addr(second & (1<<27 - 1)), Element: metadata.ElementType(second >> 27),
-	}
-}
-
-// Fields yields the fields that a type itself declares.
-func (v *View) Fields(t *Type) iter.Seq[Field] {
-	return func(yield func(Field) bool) {
-		if t.Module == nil || t.Module.Metadata == nil {
-			return
-		}
-		at := v.Pointer(t.class + v.l.EEClass.FieldDescList)
-		const literal = 0x40 // such a field has no storage, and so no FieldDesc
-		for row := range t.Module.Metadata.List(metadata.TypeDefFields, t.Token.Row()) {
-			if t.Module.Metadata.Uint(metadata.FieldFlags, row)&literal != 0 {
-				continue
-			}
-			f := v.field(at)
-			if !t.Module.declares(t.Token, f.Token) {
-				v.failf("no field of %s is at %v", t.Name, at)
-			}
-			if v.Err != nil || !yield(f) {
-				return
-			}
-			at += fieldDescSize
-		}
-	}
-}
-
-type fieldKey struct {
-	definition, name string
-}
-
-// member returns the address of a field of an object, whose type must be or derive
-// from the class in the core library that has the field.
-func (v *View) member(object Addr, definition, name string) Addr {
-	t := v.ancestor(v.TypeOf(object), func(t *Type) bool { return t.Definition == definition && t.Module == v.coreLib })
-	if v.Err != nil {
-		return 0
-	}
-	key := fieldKey{definition, name}
-	if offset, ok := v.fields.Load(key); ok {
-		return object + offset.(Addr)
-	}
-	for f := range v.Fields(t) {
-		if !f.Static && t.Module.simpleName(f.Token) == name {
-			v.fields.Store(key, 8+f.Offset)
-			return object + 8 + f.Offset
-		}
-	}
-	v.failf("%s has no field %s", definition, name)
-	return 0
-}
-
-// textMember reads a string field for display. Null reads as empty.
-func (v *View) textMember(object Addr, definition, name string) string {
-	const limit = 4096
-	value := v.Pointer(v.member(object, definition, name))
-	if value == 0 {
-		return ""
-	}
-	units, length := v.Chars(value, limit)
-	if length > limit {
-		return DecodeUTF16(units) + "..."
-	}
-	return DecodeUTF16(units)
 }
 
 // InHeap reports whether addr is within the bounds of the collected heap.
@@ -153,5 +65,5 @@ func (v *View) ObjectSize(object Addr, t *Type) Addr {
 
 // Reflected returns the type that a RuntimeType object stands for.
 func (v *View) Reflected(object Addr) *Type {
-	return v.Type(v.Pointer(v.member(object, "System.RuntimeType", "m_handle")))
+	return v.Type(v.Pointer(v.Member(object, "System.RuntimeType", "m_handle")))
 }

@@ -81,10 +81,10 @@ func (v *View) ThreadName(t *Thread) (name string, hasObject bool) {
 	if object == 0 {
 		return "", false
 	}
-	if v.Pointer(v.member(object, class, "_DONT_USE_InternalThread")) != t.Addr {
+	if v.Pointer(v.Member(object, class, "_DONT_USE_InternalThread")) != t.Addr {
 		v.failf("the object at %v is another thread's", object)
 	}
-	return v.textMember(object, class, "_name"), true
+	return v.TextMember(object, class, "_name"), true
 }
 
 // Exception describes the exception that a thread is throwing or handling, with
@@ -101,10 +101,10 @@ func (v *View) Exception(t *Thread) (text string) {
 			text += " ---> "
 		}
 		text += v.TypeOf(object).Name
-		if message := v.textMember(object, class, "_message"); message != "" {
+		if message := v.TextMember(object, class, "_message"); message != "" {
 			text += ": " + message
 		}
-		object = v.Pointer(v.member(object, class, "_innerException"))
+		object = v.Pointer(v.Member(object, class, "_innerException"))
 	}
 	return text
 }

@@ -40,7 +40,7 @@ type VM struct {
 
 	// What cannot be unloaded is read once. Modules that can are checked on each use.
 	modules, types, methods sync.Map // by Addr
-	fields                  sync.Map // offsets, by fieldKey
+	fields                  sync.Map // Field, by fieldKey
 	shashes                 sync.Map // *shashCopy, by Addr
 	inBatch                 bool
 	files                   files
