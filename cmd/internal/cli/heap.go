@@ -26,10 +26,10 @@ func init() { register(newHeapCommand) }
 
 type heapCommand struct {
 	*env
-	options *sonde.Options
-	how     sonde.HeapOptions
-	top     int
-	hprof   string
+	options     *sonde.Options
+	how         sonde.HeapOptions
+	top         int
+	hprof, html string
 }
 
 func newHeapCommand(e *env) *cobra.Command {
@@ -59,6 +59,7 @@ A live process has to stand still while its heap is read, so it needs --pause.`,
 		return nil
 	})
 	flags.StringVar(&c.hprof, "hprof", "", "also write a JVM's heap to `FILE`, which VisualVM opens")
+	flags.StringVar(&c.html, "html", "", "also write a page to explore, to `FILE`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case c.top < 0:
@@ -84,6 +85,7 @@ func (c *heapCommand) run(ctx context.Context, sources []string) (err error) {
 		}
 	}
 	source := sources[len(sources)-1]
+	c.how.Tree = c.html != ""
 	if c.hprof == "" {
 		r, err = c.analyze(ctx, source, c.how)
 	} else {
@@ -101,6 +103,11 @@ func (c *heapCommand) run(ctx context.Context, sources []string) (err error) {
 		r.Compare(earlier)
 	}
 	c.warn(r.Warnings...)
+	if c.html != "" {
+		if err := atomicfile.Write(c.html, atomicfile.Private, func(w io.Writer) error { return report.HeapHTML(w, r, source) }); err != nil {
+			return err
+		}
+	}
 	return c.print(atomicfile.Private, func(w *bufio.Writer, style report.Style) error {
 		view := report.HeapView{Style: style, Top: c.top, Secrets: c.secrets}
 		if c.json {

@@ -47,12 +47,7 @@ func growth(bytes int64) string {
 
 func heapPath(steps []string) string { return Safe(strings.Join(steps, " → ")) }
 
-// HeapText writes one screen: the owners, and then the classes.
-func HeapText(w *bufio.Writer, r *heap.Report, view HeapView) {
-	if r.Object != nil {
-		heapObject(w, r.Object, view)
-		return
-	}
+func heapSummary(r *heap.Report) string {
 	summary := fmt.Sprintf("%s in %s objects is reachable", amount(r.Bytes), grouped(r.Objects))
 	if r.Compared {
 		summary += " (" + growth(r.Growth) + ")"
@@ -63,7 +58,30 @@ func HeapText(w *bufio.Writer, r *heap.Report, view HeapView) {
 	if r.Pause > 0 {
 		summary += "; the process stood still for " + shortDuration(r.Pause)
 	}
-	fmt.Fprintln(w, summary)
+	return summary
+}
+
+// heapContents says what an owner mostly retains, to follow its class.
+func heapContents(o *heap.Owner) string {
+	var contents []string
+	for _, c := range o.Contents {
+		if o.Objects > o.Count && c.Bytes >= o.Retained/10 {
+			contents = append(contents, fmt.Sprintf("%s %s (%s)", grouped(c.Instances), Safe(c.Class), amount(c.Bytes)))
+		}
+	}
+	if len(contents) == 0 {
+		return ""
+	}
+	return ": mostly " + strings.Join(contents, ", ")
+}
+
+// HeapText writes one screen: the owners, and then the classes.
+func HeapText(w *bufio.Writer, r *heap.Report, view HeapView) {
+	if r.Object != nil {
+		heapObject(w, r.Object, view)
+		return
+	}
+	fmt.Fprintln(w, heapSummary(r))
 	if r.Holdings != nil {
 		heapHoldings(w, r, view)
 	} else {
@@ -89,21 +107,12 @@ func heapOwners(w *bufio.Writer, r *heap.Report, view HeapView) {
 		if o.Count > 1 {
 			what = fmt.Sprintf("%s × %s, such as %v", grouped(o.Count), Safe(o.Class), o.Address)
 		}
-		var contents []string
-		for _, c := range o.Contents {
-			if o.Objects > o.Count && c.Bytes >= o.Retained/10 {
-				contents = append(contents, fmt.Sprintf("%s %s (%s)", grouped(c.Instances), Safe(c.Class), amount(c.Bytes)))
-			}
-		}
 		if r.Compared && o.New {
 			what += ", new"
 		} else if r.Compared {
 			what += ", now " + amount(o.Retained)
 		}
-		if len(contents) > 0 {
-			what += ": mostly " + strings.Join(contents, ", ")
-		}
-		fmt.Fprintln(w, indent+what)
+		fmt.Fprintln(w, indent+what+heapContents(&o))
 		for _, path := range o.SharedWith {
 			fmt.Fprintln(w, indent+view.dim("shared with "+heapPath(path)))
 		}

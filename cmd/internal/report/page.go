@@ -13,6 +13,8 @@ var (
 	pageFrame string
 	//go:embed page.css
 	pageStyle string
+	//go:embed page.js
+	pageScript string
 )
 
 // A page is an HTML file that needs no other, and may run no script but its own.
@@ -23,7 +25,7 @@ type page struct{ title, body, style, script string }
 // write fills each {{hole}} of the title and the body with HTML, given in pairs.
 func (p page) write(w io.Writer, holes ...string) error {
 	// A browser hashes a script after turning its line ends into LF.
-	script := strings.ReplaceAll(p.script, "\r", "")
+	script := strings.ReplaceAll(pageScript+p.script, "\r", "")
 	scriptHash := sha256.Sum256([]byte(script))
 	frame := strings.NewReplacer("{{title}}", p.title, "{{body}}", p.body).Replace(pageFrame)
 	_, err := strings.NewReplacer(append(holes,

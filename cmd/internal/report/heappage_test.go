@@ -1,0 +1,56 @@
+package report
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/sonde-tools/sonde/heap"
+	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/internal/testbed/browser"
+	"github.com/sonde-tools/sonde/process"
+)
+
+func TestHeapPage(t *testing.T) {
+	const hostile = "</script><img src=x>"
+	var b heap.Builder
+	s, list, item := b.Segment(), b.Class(heap.Class{Name: "List"}), b.Class(heap.Class{Name: hostile})
+	for at, label := range map[process.Addr]string{0x10000: "static App.cache", 0x30000: "static App.queue"} {
+		b.Root(heap.Root{Object: at, Label: label})
+		s.Object(at, list, 4000)
+		for i := range 10 {
+			s.Ref(i, at+process.Addr(8*(i+1)))
+		}
+		for i := range 10 {
+			s.Object(at+process.Addr(8*(i+1)), item, uint64(at)/4)
+		}
+	}
+	g, err := b.Build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := heap.Analyze(t.Context(), g, heap.Options{Tree: true})
+	var page strings.Builder
+	if err != nil || HeapHTML(&page, r, hostile) != nil {
+		t.Fatal(err)
+	}
+	p := browser.Open(t, testbed.Write(t, t.TempDir(), "heap.html", page.String()))
+	const boxes = `[...document.querySelectorAll("#tree button:not(.above)")].map(e => e.textContent.split("\n")[0])`
+	whole, zoomed := []string{"everything reachable", "List", "10 × " + hostile, "List", "10 × " + hostile}, []string{"List", "10 × " + hostile}
+	expectOnPage(t, p, boxes, whole)
+	expectOnPage(t, p, textsOf("#owners td button"), []string{"static App.queue", "static App.cache"})
+	p.Screenshot("heap")
+
+	p.Type("#filter", "CACHE")
+	p.Click("#owners td button")
+	p.Do(chromedp.Reload())
+	expectOnPage(t, p, boxes, zoomed)
+	expectOnPage(t, p, textsOf("#owners td button"), []string{"static App.cache"})
+	p.Type("#tree button", kb.Escape)
+	expectOnPage(t, p, boxes, whole)
+	browser.Eval[bool](p, "history.back(), true")
+	p.Wait(`location.hash.includes("zoom") && document.querySelector("#tree .above")`)
+	expectOnPage(t, p, boxes, zoomed)
+}
