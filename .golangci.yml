@@ -66,6 +66,11 @@ linters:
           files: ["${base-path}/native/**", "!$test"]
           deny: [*upward]
           allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/native]
+        golang:
+          list-mode: lax
+          files: ["${base-path}/golang/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/golang]
         hotspot:
           list-mode: lax
           files: ["${base-path}/hotspot/**", "!$test"]

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sonde-tools/sonde/golang"
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/native"
 	"github.com/sonde-tools/sonde/process"
@@ -109,7 +110,11 @@ func diagnose(dumps ...*stack.Dump) error {
 		}
 		runtime := native.New(live.Target, native.Options{NamesOnly: true})
 		others = append(others, live, runtime)
-		return stack.NewWalker(live.Target, marker(native.World.Plumbing), runtime).Glance()
+		runtimes := []stack.Runtime{marker(native.World.Plumbing), runtime}
+		if w := &golang.World; w.Detect(live.Target) { // its threads cannot be walked otherwise, but its goroutines are not wanted
+			runtimes = slices.Insert[[]stack.Runtime, stack.Runtime](runtimes, 0, struct{ stack.Runtime }{w.Runtime(live.Target, nil)}, marker(w.Plumbing))
+		}
+		return stack.NewWalker(live.Target, runtimes...).Glance()
 	}, dumps...)
 }
 

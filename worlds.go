@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/dotnet"
+	"github.com/sonde-tools/sonde/golang"
 	"github.com/sonde-tools/sonde/hotspot"
 	"github.com/sonde-tools/sonde/native"
 	"github.com/sonde-tools/sonde/process"
@@ -19,6 +20,7 @@ var builtIn = []*world.World{
 	&hotspot.World,
 	&dotnet.World,
 	&python.World,
+	&golang.World,
 	&zecode.World,
 	&native.World,
 }

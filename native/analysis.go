@@ -18,7 +18,7 @@ import (
 func (r *Runtime) ruleWithoutTables(at *site, fallback rule) rule {
 	m, addr := at.module, at.fileAddr()
 	if pushed, ok := inPLT(m.file(), addr); ok && at.pc.IsExact() {
-		return func(s *stepper, c *stack.Cursor) error { return s.stepFrameless(c, pushed) }
+		return func(s *stepper, c *stack.Cursor) error { return c.StepFrameless(pushed) }
 	}
 	start, size, named := m.names().Function(addr)
 	if named && start == m.file().Entry {
@@ -71,9 +71,9 @@ func (m *module) frameAt(start, end uint64, several bool, at *site) x86.Frame {
 }
 
 func (s *stepper) stepByFrame(c *stack.Cursor, frame *x86.Frame) bool {
-	cfa, foundBy := c.SP()+process.Addr(frame.Depth), foundByAnalysis
+	cfa, foundBy := c.SP()+process.Addr(frame.Depth), stack.FoundByAnalysis
 	if fp, known := c.FP(); known && frame.FP != 0 {
-		cfa, foundBy = fp+process.Addr(frame.FP), foundByFramePointer
+		cfa, foundBy = fp+process.Addr(frame.FP), stack.FoundByFramePointer
 	} else if frame.Depth == 0 {
 		return false
 	}
@@ -87,7 +87,7 @@ func (s *stepper) stepByFrame(c *stack.Cursor, frame *x86.Frame) bool {
 		c.Regs.Set(reg, r.U64(cfa-process.Addr(distance)))
 	}
 	c.FoundBy = foundBy
-	return r.Err == nil && s.returnTo(c, returnAddress, cfa) == nil && s.isReturnAddress(c.PC.Addr())
+	return r.Err == nil && c.ReturnTo(returnAddress, cfa) == nil && s.isReturnAddress(c.PC.Addr())
 }
 
 // recoverFP works out rbp in a frame whose callees never saved it, so that a
@@ -95,7 +95,7 @@ func (s *stepper) stepByFrame(c *stack.Cursor, frame *x86.Frame) bool {
 func (s *stepper) recoverFP(c *stack.Cursor, frame x86.Frame, entry process.Addr) bool {
 	if frame.FP != 0 && frame.Depth != 0 {
 		cfa := c.SP() + process.Addr(frame.Depth)
-		if returnAddress, err := word(c, cfa-8); err == nil && s.isReturnAddress(process.Addr(returnAddress)) {
+		if returnAddress, err := c.Word(cfa - 8); err == nil && s.isReturnAddress(process.Addr(returnAddress)) {
 			c.Regs.Set(arch.RBP, uint64(cfa)-uint64(frame.FP))
 			return true
 		}
@@ -106,7 +106,7 @@ func (s *stepper) recoverFP(c *stack.Cursor, frame x86.Frame, entry process.Addr
 		return false
 	}
 	for fp := c.SP(); fp < c.SP()+farthest; fp += 8 {
-		value, err := word(c, fp+8)
+		value, err := c.Word(fp + 8)
 		if err != nil {
 			break
 		}

@@ -53,7 +53,7 @@ func cfiRule(at *site, fde *cfi.FDE, row *cfi.Row) rule {
 			c.PC = stack.Exact(process.Addr(pc))
 			return nil
 		}
-		return s.returnTo(c, pc, c.SP())
+		return c.ReturnTo(pc, c.SP())
 	}
 }
 
@@ -66,7 +66,7 @@ func (s *stepper) findCFA(c *stack.Cursor, row *cfi.Row) (uint64, error) {
 		if saved.Kind != cfi.AtOffset {
 			return 0, fmt.Errorf("the frame at %v has no frame pointer, and its callee has no unwind rule", c.PC.Addr())
 		}
-		c.FoundBy = foundByFramePointer
+		c.FoundBy = stack.FoundByFramePointer
 		return uint64(fp) - uint64(saved.Offset), nil
 	}
 	switch row.CFA.Kind {
@@ -84,7 +84,7 @@ func recoverColumn(c *stack.Cursor, rule *cfi.Rule, cfa uint64) (uint64, error) 
 	switch rule.Kind {
 	case cfi.AtOffset:
 		slot := process.Addr(cfa + uint64(rule.Offset))
-		value, err := word(c, slot)
+		value, err := c.Word(slot)
 		if err != nil && slot < c.SP() && c.PC.IsExact() {
 			// An epilogue has popped it. gcc leaves the rule as it was, and a perf sample has nothing below SP.
 			return frameOf{c}.Register(rule.Column)
@@ -99,7 +99,7 @@ func recoverColumn(c *stack.Cursor, rule *cfi.Rule, cfa uint64) (uint64, error) 
 		if err != nil || rule.Kind == cfi.IsExpression {
 			return result, err
 		}
-		return word(c, process.Addr(result))
+		return c.Word(process.Addr(result))
 	case cfi.Undefined:
 		return 0, errUndefined
 	}
@@ -118,7 +118,7 @@ func (f frameOf) Register(column uint16) (uint64, error) {
 	case column > count:
 		return 0, fmt.Errorf("the unwind rule for %v needs register %d, which is not a general register", f.c.PC.Addr(), column)
 	}
-	return register(f.c, arch.Reg(column))
+	return f.c.Register(arch.Reg(column))
 }
 
 func (f frameOf) Load(addr uint64, size int) (uint64, error) {

@@ -7,7 +7,6 @@ import (
 	"github.com/sonde-tools/sonde/internal/format/cfi"
 	"github.com/sonde-tools/sonde/internal/format/dwarf"
 	"github.com/sonde-tools/sonde/internal/format/elf"
-	"github.com/sonde-tools/sonde/internal/format/pclntab"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -15,8 +14,7 @@ import (
 // A module holds the tables of a loaded ELF file, each read when first needed.
 type module struct {
 	*process.Module
-	names   func() *symbols.Table
-	goTable func() *pclntab.Table
+	names func() *symbols.Table
 	// frames are the sources of call frame information, the cheapest first.
 	frames []func() *cfi.Table
 	// entries are the likely starts of functions, for code that no table covers.
@@ -40,10 +38,6 @@ func (r *Runtime) module(loaded *process.Module) *module {
 			return symbols.New(f, m.Path, r.searchFor(loaded))
 		}
 		return symbols.NewByID(m.BuildID, m.Path, r.searchFor(loaded))
-	})
-	m.goTable = fromFile(m.file, func(f *elf.File) *pclntab.Table {
-		table, _ := pclntab.Open(f) // the names' table reports a fault
-		return table
 	})
 	m.frames = []func() *cfi.Table{
 		fromFile(m.file, cfi.Loaded),
@@ -69,6 +63,14 @@ func fromFile[T any](file func() *elf.File, read func(*elf.File) *T) func() *T {
 func (m *module) file() *elf.File {
 	f, _ := m.File()
 	return f
+}
+
+// extent returns the function that holds an address of the file, or no size.
+func (m *module) extent(addr uint64) (start, size uint64) {
+	if start, size, named := m.names().Function(addr); named {
+		return start, size
+	}
+	return 0, 0
 }
 
 func (m *module) close() { m.names().Close() }

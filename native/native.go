@@ -1,8 +1,8 @@
-// Package native is the stack.Runtime for machine code in ELF modules: C, C++,
-// Rust and Go. It also takes any frame that no other runtime owns.
+// Package native is the stack.Runtime for machine code in ELF modules: C, C++
+// and Rust. It also takes any frame that no other runtime owns.
 //
 // A frame is stepped by the first of these that applies: the kernel's signal
-// frame, Go's tables, call frame information, an analysis of the function's
+// frame, call frame information, an analysis of the function's
 // instructions, and the frame pointer. The last two are marked in Frame.FoundBy.
 package native
 
@@ -22,7 +22,7 @@ type Options struct {
 	DebugDirs []string
 	// Debuginfod holds the URLs of servers. If it is empty, the network is not used.
 	Debuginfod []string
-	// NamesOnly leaves DWARF unread, so that only Go's frames have lines and inlined calls.
+	// NamesOnly leaves DWARF unread, so that frames have no lines or inlined calls.
 	NamesOnly bool
 	// NamesOnlyIn, if set, picks more modules whose DWARF is left unread.
 	NamesOnlyIn func(*process.Module) bool

@@ -73,11 +73,6 @@ func (r *Runtime) findRule(s *site) rule {
 	}
 	m := r.module(s.loaded)
 	s.module = m
-	if table := m.goTable(); table != nil {
-		if fn, ok := table.Find(s.fileAddr()); ok {
-			return goRule(r.target.Arch, fn, s)
-		}
-	}
 	if !s.pc.IsExact() && len(code.before) > 0 && !s.afterCall {
 		// makecontext and its kin plant a function's start as the outermost return address.
 		at := uint64(s.pc.Addr() - m.Bias)

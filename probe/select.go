@@ -159,8 +159,8 @@ func (g *group) find(target *process.Target, search *symbols.Search, worlds []*w
 
 // forbidden says why a function must not be moved, whatever its instructions are.
 func forbidden(worlds []*world.World, module *process.Module, symbol symbols.Symbol) error {
-	if symbol.Go {
-		return errors.New("it is Go code, whose runtime moves stacks and must know every instruction that it interrupts")
+	if symbol.Runtime != "" { // which holds even if no world is given
+		return fmt.Errorf("it is %s code, whose runtime must know every instruction that it interrupts", symbol.Runtime)
 	}
 	for _, w := range worlds {
 		if w.KnowsByAddress != nil && w.KnowsByAddress(module, symbol.Name) {

@@ -87,6 +87,22 @@ func (m *Module) Lookup(name string) (Addr, bool) {
 	return Addr(symbol.Value) + m.Bias, true
 }
 
+// HasNote reports whether the module's first page has an ELF note of an owner. It opens no file.
+func (m *Module) HasNote(owner string) bool {
+	for _, s := range m.segments {
+		if s.Type != stdelf.PT_NOTE || s.Offset >= uint64(len(m.header)) {
+			continue
+		}
+		data := m.header[s.Offset:]
+		for note := range elf.Notes(data[:min(s.FileSize, uint64(len(data)))], s.Align) {
+			if note.Owner == owner {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (m *Module) close() {
 	m.once.Do(func() { m.err = fs.ErrClosed })
 	m.file.Close()

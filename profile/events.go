@@ -202,9 +202,7 @@ func (e *eventSampler) walk(s *subject, record *perf.Record, snapshots map[*subj
 	if snapshots[s] == nil {
 		snapshots[s] = &process.Snapshot{Memory: s.NewCache()}
 	}
-	thread := s.walker.Walk(snapshots[s], &from)
-	s.crossToGoroutine(snapshots[s], thread, record.Chain)
-	return thread
+	return s.walker.Walk(snapshots[s], &from)
 }
 
 // finish says how much CPU time no sample stands for, if that is much.

@@ -106,6 +106,7 @@ func (p *poller) look(s *subject, elapsed time.Duration, all bool) {
 	plan := process.Plan{Stop: p.stop, NoPerf: true}
 	unmoved := map[int]bool{}
 	if p.Wall {
+		p.countTasks(s, elapsed)
 		moved := p.countUnmoved(s, elapsed, unmoved)
 		if !all {
 			if plan.TIDs = moved; len(moved) == 0 {
@@ -254,6 +255,7 @@ func (p *poller) finish() {
 	if elapsed := p.profile.Start.Add(p.profile.Duration).Sub(p.counted); p.Wall && elapsed > 0 {
 		for _, pid := range p.pids {
 			if s := p.subjects[pid]; s != nil && !s.Exited() {
+				s.tasks.count(elapsed, p.profile.Period)
 				for _, tid := range p.countUnmoved(s, elapsed, map[int]bool{}) {
 					p.watches[tid].running += max(elapsed-p.watches[tid].ahead, 0)
 				}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sonde-tools/sonde/internal/format/cfi"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/perf"
 	"github.com/sonde-tools/sonde/process"
@@ -28,7 +29,7 @@ type Options struct {
 	Duration time.Duration
 	// Rate is the samples a second for each thread; 0 means DefaultRate.
 	Rate int
-	// Wall samples threads whether they run or wait.
+	// Wall samples threads whether they run or wait, and the tasks that wait for one, such as goroutines.
 	Wall bool
 	// Tree takes the process's descendants too, those that start later included.
 	Tree bool
@@ -110,7 +111,7 @@ func Empty(pid int, options Options) *Profile {
 }
 
 func newSubject(target Target) *subject {
-	return &subject{Target: target, tables: map[*process.Module]tables{}}
+	return &subject{Target: target, unwind: map[*process.Module]*cfi.Table{}}
 }
 
 func (r *recorder) run(ctx context.Context, target Target) error {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/format/cfi"
-	"github.com/sonde-tools/sonde/internal/format/pclntab"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -30,7 +29,8 @@ type subject struct {
 	// rest is the least time between two attempts to learn more for a sample.
 	rest     time.Duration
 	remapped bool
-	tables   map[*process.Module]tables
+	unwind   map[*process.Module]*cfi.Table
+	tasks    taskCounts
 	extender stack.Extender
 }
 
@@ -87,27 +87,14 @@ func isIncomplete(thread *stack.Thread) bool {
 	return thread.Stack != nil && (thread.Truncated != "" || slices.ContainsFunc(thread.Frames, unnamed))
 }
 
-// tables are those of a module's that a profile reads itself. Each may be nil.
-type tables struct {
-	unwind *cfi.Table
-	golang *pclntab.Table
-}
-
-func (s *subject) tablesOf(module *process.Module) tables {
-	t, known := s.tables[module]
-	if !known {
-		if file, err := module.File(); err == nil {
-			t.unwind = cfi.Loaded(file)
-			t.golang, _ = pclntab.Open(file) // the runtime reports a fault
-		}
-		s.tables[module] = t
-	}
-	return t
-}
-
 // functionStart finds where a function with no symbol starts, by its unwind entry.
 func (s *subject) functionStart(module *process.Module, pc process.Addr) (uint64, bool) {
-	fde, found, _ := s.tablesOf(module).unwind.Find(uint64(pc - module.Bias))
+	if _, known := s.unwind[module]; !known {
+		if file, err := module.File(); err == nil {
+			s.unwind[module] = cfi.Loaded(file)
+		}
+	}
+	fde, found, _ := s.unwind[module].Find(uint64(pc - module.Bias))
 	return fde.Start, found
 }
 

@@ -31,6 +31,10 @@ const (
 	Stopped FindingKind = "stopped"
 	// Queue is threads that wait for one thing.
 	Queue FindingKind = "queue"
+	// Growing is tasks that gather in one place from look to look.
+	Growing FindingKind = "growing"
+	// Leak is many tasks in one place, each waiting for a thing of its own.
+	Leak FindingKind = "leak"
 	// Uninterruptible is threads that sleep where no signal reaches them, as on a disk.
 	Uninterruptible FindingKind = "uninterruptible"
 	// Busy is threads that use a processor.
@@ -43,7 +47,7 @@ const (
 func (k FindingKind) Compare(other FindingKind) int { return k.rank() - other.rank() }
 
 func (k FindingKind) rank() int {
-	return slices.Index([]FindingKind{Crashed, Deadlock, Stopped, Queue, Uninterruptible, Busy, Pool, k}, k)
+	return slices.Index([]FindingKind{Crashed, Deadlock, Stopped, Queue, Growing, Leak, Uninterruptible, Busy, Pool, k}, k)
 }
 
 // Diagnose turns what dumps hold into findings. It says what blocked calls wait on, and
@@ -70,7 +74,8 @@ func newGraph(open func(pid int) (*Dump, error)) *graph {
 func (g *graph) diagnose(d *Dump, stillWaits func(*node) bool) {
 	var waiters []*node
 	for _, t := range d.Threads {
-		if t.WaitingOn != nil {
+		// A task whose wait leads nowhere needs no node, and there may be a million.
+		if t.WaitingOn != nil && (t.TID != 0 || t.WaitingOn.HasOwner()) {
 			n := g.node(d, t)
 			g.follow(n, n.mayHang())
 			waiters = append(waiters, n)
@@ -82,7 +87,8 @@ func (g *graph) diagnose(d *Dump, stillWaits func(*node) bool) {
 	for _, cycle := range g.deadlocks(waiters, stillWaits) {
 		d.addDeadlock(cycle)
 	}
-	heldUp := d.addQueues(waiters)
+	heldUp := g.addQueues(d)
+	d.addGrowth()
 	d.addStates()
 	d.addPools(heldUp)
 	slices.SortStableFunc(d.Findings, func(a, b Finding) int {

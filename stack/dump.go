@@ -56,6 +56,7 @@ func (w *Walker) collect(look func() (*process.Snapshot, []*Thread, error)) (*Du
 		dump.Threads, dump.Pause = threads, snapshot.Pause
 		dump.noteSleeps()
 		dump.noteCrash()
+		tasks := w.Tasks(snapshot, threads)
 		for _, runtime := range w.active {
 			if finisher, ok := runtime.(Finisher); ok {
 				finisher.Finish(snapshot, dump)
@@ -64,6 +65,7 @@ func (w *Walker) collect(look func() (*process.Snapshot, []*Thread, error)) (*Du
 		for _, task := range dump.Threads[len(threads):] {
 			w.markPlumbing(task.Frames)
 		}
+		dump.Threads = append(dump.Threads, tasks...)
 		if !dump.WantsVars {
 			return nil
 		}

@@ -67,11 +67,12 @@ type Frame struct {
 	// HasFP says whether FP is known. It is not in the innermost frames of a thread that was read without a stop.
 	HasFP bool
 
+	// Thread, SP and FP are not set in frames that several threads may share, as parked goroutines do.
 	Thread *Thread
 	PC     PC
 	SP, FP process.Addr
 
-	// Runtime is "native", "jvm" or "dotnet".
+	// Runtime is "native", or the name that a world gives its frames, such as "go" or "jvm".
 	Runtime string
 	// Function is empty if it is unknown. A managed one is the type's full name, a dot and the method's name.
 	Function  string

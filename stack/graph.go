@@ -105,7 +105,7 @@ func (g *graph) process(pid int) *Dump {
 
 // mayHang reports whether a wait is worth a search of every process for its holders.
 func (n *node) mayHang() bool {
-	return n.wait != nil && (n.wait.Blocked || n.TID == n.dump.Target.PID)
+	return n.wait != nil && (n.wait.Blocked || n.isMain(n.dump.Target.PID))
 }
 
 // follow finds a thread's owner, and that one's, and so on.

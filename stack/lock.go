@@ -36,6 +36,8 @@ type Lock struct {
 
 	// Action and Thing complete "it waits", as in "to write to" "a full pipe". By default it waits "for" its class, name and address.
 	Action, Thing string
+	// State says why the wait goes on, to follow "and", as in "none is receiving".
+	State string
 	// Detail holds what differs between threads that wait for the same thing, and says what could not be read.
 	Detail string
 
@@ -45,7 +47,12 @@ type Lock struct {
 	Exclusive bool
 	// Counted says that it is a semaphore or the like. Idle threads wait on those too, so only a crowd is a finding.
 	Counted bool
+	// Leaky says that a thread should not wait on it for long, so that many which each wait on one of their own are a finding.
+	Leaky bool
 }
+
+// HasOwner reports whether anything is recorded of who holds it.
+func (l *Lock) HasOwner() bool { return l.OwnerID != "" || l.OwnerName != "" || l.OwnerNSTID != 0 }
 
 // HeldBy records the lock's owner.
 func (l *Lock) HeldBy(owner *Thread) {
@@ -86,6 +93,6 @@ func (l *Lock) Wait(owner string) string {
 
 // Shared returns the lock without what differs between the threads that wait for it.
 func (l Lock) Shared() Lock {
-	l.FD, l.HasFD, l.Detail, l.Timed = 0, false, "", false
+	l.FD, l.HasFD, l.State, l.Detail, l.Timed = 0, false, "", "", false
 	return l
 }

@@ -10,7 +10,7 @@ import (
 type Dump struct {
 	// Target describes the process. It may be closed by now.
 	Target *process.Target
-	// Threads are in TID order, with a crashing thread first and unmounted virtual threads last.
+	// Threads are in TID order, with a crashing thread first and unmounted tasks last.
 	Threads []*Thread
 	// Findings are what stands out, worst first. A Finisher may add those that only its world can see.
 	Findings []Finding
@@ -30,4 +30,6 @@ type Dump struct {
 
 	began time.Time // of the first look
 	ended time.Time
+	// rising has, for each place whose tasks never became fewer, how many the first look found.
+	rising map[taskPlace]int
 }

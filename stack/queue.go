@@ -2,6 +2,7 @@ package stack
 
 import (
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -27,7 +28,7 @@ func (n *node) standsOut(links int) bool {
 		return true
 	case n.wait.Idle || lock.Class == "file":
 		return false
-	case n.TID == n.dump.Target.PID:
+	case n.isMain(n.dump.Target.PID):
 		return true
 	}
 	return lock.OwnerPID != 0 && (kernel.IsStopped(lock.OwnerPID) || n.owner != nil && n.owner.standsOut(links+1))
@@ -36,43 +37,72 @@ func (n *node) standsOut(links int) bool {
 // hasGoneOn reports whether a wait on a thing of the kernel's has ended since it was seen, as those of a healthy pipeline do at once.
 func (n *node) hasGoneOn() bool { return n.wait != nil && n.dump.Target.Moved(&n.Thread.Thread) }
 
-// addQueues reports the threads that wait for one thing together. It returns those, their owners and the deadlocked.
-func (d *Dump) addQueues(waiters []*node) (heldUp map[*Thread]bool) {
-	heldUp = map[*Thread]bool{}
-	var queues [][]*node
-	index := map[Lock]int{}
-	for _, n := range waiters {
-		if n.deadlocked {
-			heldUp[n.Thread] = true
+// queues groups the waiting threads by what they wait for. It leaves out the deadlocked, and the tasks that only idle.
+func (g *graph) queues(d *Dump) (queues [][]*Thread) {
+	index, seed := map[uint64]int{}, maphash.MakeSeed()
+	var last *Lock // tasks share theirs
+	var at int
+	for _, t := range d.Threads {
+		lock := t.WaitingOn
+		switch {
+		case lock == nil:
+			continue
+		case t.TID != 0 || lock.HasOwner():
+			if g.node(d, t).deadlocked {
+				continue
+			}
+		case !lock.Exclusive && !lock.Counted:
 			continue
 		}
-		key := n.WaitingOn.Shared()
-		if key.Class == "socket" && key.Peer == "" {
-			key.FD = n.WaitingOn.FD // no two are known to be the same
+		if lock != last {
+			key := lock.Shared()
+			if key.Class == "socket" && key.Peer == "" {
+				key.FD = lock.FD // no two are known to be the same
+			}
+			hash := maphash.Comparable(seed, key)
+			if _, known := index[hash]; !known {
+				index[hash], queues = len(queues), append(queues, nil)
+			}
+			last, at = lock, index[hash]
 		}
-		if _, known := index[key]; !known {
-			index[key], queues = len(queues), append(queues, nil)
-		}
-		queues[index[key]] = append(queues[index[key]], n)
+		queues[at] = append(queues[at], t)
 	}
-	for _, queue := range queues {
-		first := queue[0]
-		crowded := len(queue) >= crowd && (first.WaitingOn.Counted || first.WaitingOn.Peer != "" && !first.wait.Idle)
-		if !crowded && !slices.ContainsFunc(queue, func(n *node) bool { return n.standsOut(0) }) {
+	return queues
+}
+
+// addQueues reports the threads that wait for one thing together. It returns the
+// named threads among those, their owners and the deadlocked.
+func (g *graph) addQueues(d *Dump) (heldUp map[*Thread]bool) {
+	heldUp = map[*Thread]bool{}
+	for _, t := range slices.Concat(d.Cycles...) {
+		heldUp[t] = true
+	}
+	standsOut := func(t *Thread) bool { return t.WaitingOn.Exclusive || g.nodes[t] != nil && g.nodes[t].standsOut(0) }
+	var scattered []*Thread
+	for _, queue := range g.queues(d) {
+		lock := queue[0].WaitingOn
+		crowded := len(queue) >= crowd && (lock.Counted || lock.Peer != "" && !g.node(d, queue[0]).wait.Idle)
+		if !crowded && !slices.ContainsFunc(queue, standsOut) {
+			if lock.Leaky {
+				scattered = append(scattered, queue...)
+			}
 			continue
 		}
-		if !slices.ContainsFunc(queue, func(n *node) bool { return !n.hasGoneOn() }) {
+		if !slices.ContainsFunc(queue, func(t *Thread) bool { return g.nodes[t] == nil || !g.nodes[t].hasGoneOn() }) {
 			continue
 		}
-		threads := make([]*Thread, len(queue))
-		for i, n := range queue {
-			threads[i], heldUp[n.Thread] = n.Thread, true
+		for _, t := range queue {
+			if t.Name != "" {
+				heldUp[t] = true
+			}
 		}
+		first := g.node(d, queue[0])
 		if first.owner != nil {
 			heldUp[first.owner.Thread] = true
 		}
-		d.Findings = append(d.Findings, queueFinding(first, threads))
+		d.Findings = append(d.Findings, queueFinding(first, queue))
 	}
+	d.addLeaks(scattered)
 	return heldUp
 }
 
@@ -80,6 +110,9 @@ func queueFinding(first *node, threads []*Thread) Finding {
 	lock := first.WaitingOn
 	f := Finding{Kind: Queue, Threads: idsOf(threads), Owner: lock.OwnerID}
 	f.Text = subject(threads, "waits", "wait") + whereAll(threads) + " " + lock.Wait(first.ownerLabel())
+	if lock.State != "" {
+		f.Text += ", and " + lock.State
+	}
 	if detail := lock.Detail; detail != "" && len(threads) == 1 {
 		f.Details = append(f.Details, detail)
 	}
@@ -103,6 +136,7 @@ func queueFinding(first *node, threads []*Thread) Finding {
 		}
 		n, seen = next, append(seen, next)
 	}
+	f.Text += createdAt(threads)
 	return f
 }
 

@@ -27,6 +27,7 @@ func (d *Dump) Follow(previous *Dump) {
 		earlier[keyOf(thread)] = thread
 	}
 	d.began = previous.began
+	d.followCounts(previous)
 	d.Looks, d.Pause = previous.Looks+1, max(d.Pause, previous.Pause)
 	for _, thread := range d.Threads {
 		before := earlier[keyOf(thread)]

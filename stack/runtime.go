@@ -57,6 +57,15 @@ type Marker interface {
 	IsPlumbing(f *Frame) bool
 }
 
+// A Scheduler is a Runtime with tasks of its own, most of which no kernel thread
+// runs at any one time. Dumps list them, and a profile of wall time counts them.
+type Scheduler interface {
+	// Tasks returns the tasks that are not mounted, walked with w.Unwind. Those that are in
+	// the same calls may share one slice of Frames, and one Lock. Threads are the dump's, on
+	// which it mounts the others. They are nil in a profile, which counts what threads run by itself.
+	Tasks(w *Walker, snapshot *process.Snapshot, threads []*Thread) []*Thread
+}
+
 // A Finisher is a Runtime with work to do once all threads of a dump are walked:
 // naming the owners of locks, or adding threads that the kernel does not know.
 type Finisher interface {
@@ -118,6 +127,8 @@ type Cursor struct {
 	// FoundBy and Synthesized describe this frame. The walk clears them before each step.
 	FoundBy     string
 	Synthesized bool
+
+	pointerMask process.Addr
 }
 
 // SP returns the stack pointer.

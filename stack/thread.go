@@ -14,11 +14,20 @@ type ID string
 
 // A Task is a thread that a runtime schedules itself.
 type Task struct {
-	// Kind is "virtual" for Java's virtual threads.
+	// Kind is "goroutine", "async", or "virtual" for Java's virtual threads.
 	Kind string
 	// ID is the runtime's number for it, which stays the same as it is mounted and unmounted.
 	ID uint64
+	// Parent is the ID of the task that started it, or 0 if that is not known.
+	Parent uint64
+	// CreatedBy is the call that started it, or nil. Tasks share it.
+	CreatedBy *Frame
+	// Labels are what the program has tagged it with, sorted by key.
+	Labels []Label
 }
+
+// A Label is a tag on a task, such as one of Go's profiler labels.
+type Label struct{ Key, Value string }
 
 // A Thread is a thread with its frames.
 type Thread struct {
@@ -91,8 +100,18 @@ func (t *Thread) Label() string {
 		return fmt.Sprint(t.Task.Kind, " ", t.Task.ID)
 	case t.TID == 0:
 		return `"` + t.Name + `"`
-	case t.Name == "":
-		return strconv.Itoa(t.TID)
 	}
-	return strconv.Itoa(t.TID) + ` "` + t.Name + `"`
+	label := strconv.Itoa(t.TID)
+	if t.Name != "" {
+		label += ` "` + t.Name + `"`
+	}
+	if t.Task != nil && !t.Virtual { // a virtual thread gives its name to its carrier
+		label += fmt.Sprintf(" (%s %d)", t.Task.Kind, t.Task.ID)
+	}
+	return label
+}
+
+// isMain reports whether it is the program's first thread, and not a task that only happens to run there.
+func (t *Thread) isMain(pid int) bool {
+	return t.TID == pid && (t.Task == nil || t.Task.CreatedBy == nil)
 }

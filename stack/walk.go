@@ -75,7 +75,7 @@ func (w *Walker) Walk(snapshot *process.Snapshot, from *process.Thread) *Thread 
 	if from.Stack == nil {
 		thread.Truncated = from.Problem
 	} else {
-		setFrames(&Cursor{Arch: w.target.Arch, Thread: thread, PC: Exact(from.PC), Regs: from.Regs, Stack: from.Stack}, steppers, interpreters)
+		setFrames(&Cursor{Arch: w.target.Arch, Thread: thread, PC: Exact(from.PC), Regs: from.Regs, Stack: from.Stack, pointerMask: w.target.PointerMask}, steppers, interpreters)
 	}
 	for _, interpreter := range interpreters {
 		thread.Frames = interpreter.Rest(thread.Frames)
@@ -85,6 +85,29 @@ func (w *Walker) Walk(snapshot *process.Snapshot, from *process.Thread) *Thread 
 		w.inspect(snapshot, thread)
 	}
 	return thread
+}
+
+// Unwind sets the frames of a task from a cursor, with every runtime's stepper. It is safe for concurrent use.
+func (w *Walker) Unwind(snapshot *process.Snapshot, c *Cursor) {
+	var steppers []Stepper
+	for _, runtime := range w.active {
+		if stepper := runtime.Stepper(snapshot, c.Thread); stepper != nil {
+			steppers = append(steppers, stepper)
+		}
+	}
+	c.pointerMask = w.target.PointerMask
+	Unwind(c, steppers...)
+	w.markPlumbing(c.Thread.Frames)
+}
+
+// Tasks returns the tasks of every Scheduler.
+func (w *Walker) Tasks(snapshot *process.Snapshot, threads []*Thread) (tasks []*Thread) {
+	for _, runtime := range w.active {
+		if scheduler, ok := runtime.(Scheduler); ok {
+			tasks = append(tasks, scheduler.Tasks(w, snapshot, threads)...)
+		}
+	}
+	return tasks
 }
 
 func (w *Walker) markPlumbing(frames []Frame) {

@@ -29,7 +29,30 @@ func subject(threads []*Thread, singular, plural string) string {
 	if !slices.ContainsFunc(threads, func(t *Thread) bool { return t.Task == nil }) {
 		noun = threads[0].Task.Plural()
 	}
-	return fmt.Sprint(len(threads), " ", noun, " ", plural)
+	return count(len(threads)) + " " + noun + " " + plural
+}
+
+// count writes a number with commas, as in 5,000.
+func count(n int) string {
+	if n < 1000 {
+		return fmt.Sprint(n)
+	}
+	return fmt.Sprintf("%s,%03d", count(n/1000), n%1000)
+}
+
+// createdAt says where tasks were started, if that is one place, as in "; created at server.go:88".
+func createdAt(threads []*Thread) string {
+	if threads[0].Task == nil || threads[0].Task.CreatedBy == nil {
+		return ""
+	}
+	first := threads[0].Task.CreatedBy
+	elsewhere := func(t *Thread) bool {
+		return t.Task == nil || t.Task.CreatedBy == nil || t.Task.CreatedBy.Line != first.Line || t.Task.CreatedBy.File != first.File
+	}
+	if first.Line == 0 || slices.ContainsFunc(threads, elsewhere) {
+		return ""
+	}
+	return fmt.Sprintf("; created at %s:%d", path.Base(first.File), first.Line)
 }
 
 // Plural names several tasks of this kind.

@@ -33,7 +33,8 @@ type Symbol struct {
 	Name        string // not demangled, and without a version
 	Start, Size uint64
 	Indirect    bool // the code is an IFUNC's resolver, not the function
-	Go          bool
+	// Runtime names the runtime whose own tables describe each of its instructions, if one does.
+	Runtime string
 }
 
 // A Table names the addresses of one module. It is safe for concurrent use.
@@ -202,7 +203,7 @@ func (t *Table) Functions() iter.Seq[Symbol] {
 	return func(yield func(Symbol) bool) {
 		if table := t.goTable(); table != nil {
 			for f := range table.Funcs() {
-				if !yield(Symbol{Name: f.Name(), Start: f.Entry, Size: f.Size(), Go: true}) {
+				if !yield(Symbol{Name: f.Name(), Start: f.Entry, Size: f.Size(), Runtime: "Go"}) {
 					return
 				}
 			}

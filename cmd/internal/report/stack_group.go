@@ -17,6 +17,8 @@ type threadKind struct {
 	daemon, virtual, unmoved         bool
 	progress                         stack.Progress
 	waitsFor                         stack.Lock
+	task                             string // its kind, if it is not mounted
+	creator                          *stack.Frame
 	alone                            *stack.Thread // set for a thread that has a story of its own
 	rows                             uint64        // a hash
 }
@@ -38,7 +40,13 @@ func (p *stackPrinter) kindOf(t *stack.Thread, rows []row, seed maphash.Seed) th
 	if t.Syscall != nil {
 		kind.syscall = t.Syscall.Name
 	}
-	if l := t.WaitingOn; l != nil && (p.rank[t] != 0 || l.OwnerID != "" || l.Name != "") {
+	if t.Task != nil {
+		kind.creator = t.Task.CreatedBy
+	}
+	if isUnmounted(t) {
+		kind.task = t.Task.Kind
+	}
+	if l := t.WaitingOn; l != nil && (p.mentions[t].inQueue || l.OwnerID != "" || l.Name != "") {
 		kind.waitsFor = l.Shared()
 	} else if l != nil {
 		kind.waitsFor = kindOfWait(*l)
@@ -55,6 +63,35 @@ func (p *stackPrinter) kindOf(t *stack.Thread, rows []row, seed maphash.Seed) th
 	return kind
 }
 
+// A frameSlice tells that two threads have the very same frames, without reading them.
+type frameSlice struct {
+	first  *stack.Frame
+	length int
+}
+
+func sliceOf(frames []stack.Frame) frameSlice {
+	if len(frames) == 0 {
+		return frameSlice{}
+	}
+	return frameSlice{&frames[0], len(frames)}
+}
+
+// Twins are tasks that share all that could tell them apart, and so need no closer look.
+type twins struct {
+	frames  frameSlice
+	lock    *stack.Lock
+	creator *stack.Frame
+	managed string
+	unmoved bool
+}
+
+func (p *stackPrinter) twinsOf(t *stack.Thread) (twins, bool) {
+	if p.Full || !isUnmounted(t) || t.Truncated != "" || t.Exception != "" || len(t.Holds) > 0 {
+		return twins{}, false
+	}
+	return twins{sliceOf(t.Frames), t.WaitingOn, t.Task.CreatedBy, t.ManagedState, t.Unmoved}, len(t.Frames) > 0
+}
+
 // groupThreads puts together the threads that look the same, in the order of the findings that they are in.
 func (p *stackPrinter) groupThreads(threads []*stack.Thread) (groups [][]*stack.Thread) {
 	type group struct {
@@ -64,11 +101,21 @@ func (p *stackPrinter) groupThreads(threads []*stack.Thread) (groups [][]*stack.
 	known := map[threadKind]group{}
 	seed := maphash.MakeSeed()
 	var rows []row
+	const mostTwins = 4096 // each may have a lock of its own
+	groupOf := map[twins]int{}
 	for _, t := range threads {
+		key, hasTwins := p.twinsOf(t)
+		if i, ok := groupOf[key]; ok && hasTwins {
+			groups[i] = append(groups[i], t)
+			continue
+		}
 		rows = p.appendRows(rows[:0], t)
 		kind := p.kindOf(t, rows, seed)
 		if g, ok := known[kind]; ok && slices.EqualFunc(g.rows, rows, sameRow) && sameClasses(groups[g.index][0].Holds, t.Holds) {
 			groups[g.index] = append(groups[g.index], t)
+			if hasTwins && len(groupOf) < mostTwins {
+				groupOf[key] = g.index
+			}
 			continue
 		}
 		if kind.alone == nil {
@@ -79,9 +126,9 @@ func (p *stackPrinter) groupThreads(threads []*stack.Thread) (groups [][]*stack.
 	const last = math.MaxInt
 	rank := func(t *stack.Thread) int {
 		if t.State == process.Running {
-			return cmp.Or(p.rank[t], last-1)
+			return cmp.Or(p.mentions[t].rank, last-1)
 		}
-		return cmp.Or(p.rank[t], last)
+		return cmp.Or(p.mentions[t].rank, last)
 	}
 	slices.SortStableFunc(groups, func(a, b []*stack.Thread) int { return cmp.Compare(rank(a[0]), rank(b[0])) })
 	return groups

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"io"
@@ -34,7 +35,7 @@ type lockJSON struct {
 
 func locksJSON(locks ...stack.Lock) (out []lockJSON) {
 	for _, l := range locks {
-		lock := lockJSON{Hex(l.Addr), l.Class, l.Owner, l.OwnerName, l.OwnerID, l.OwnerPID, l.Name, nil, l.Path, l.Peer, l.Detail, l.Timed}
+		lock := lockJSON{Hex(l.Addr), l.Class, l.Owner, l.OwnerName, l.OwnerID, l.OwnerPID, l.Name, nil, l.Path, l.Peer, cmp.Or(l.Detail, l.State), l.Timed}
 		if l.HasFD {
 			lock.FD = new(l.FD)
 		}
@@ -69,9 +70,35 @@ type signalJSON struct {
 	Address *Hex   `json:"address,omitempty"`
 }
 
+type creatorJSON struct {
+	Function string `json:"function,omitempty"`
+	File     string `json:"file,omitempty"`
+	Line     int    `json:"line,omitempty"`
+}
+
 type taskJSON struct {
-	Kind string `json:"kind"`
-	ID   uint64 `json:"id"`
+	Kind      string            `json:"kind"`
+	ID        uint64            `json:"id"`
+	Parent    uint64            `json:"parent,omitempty"`
+	CreatedBy creatorJSON       `json:"created_by,omitzero"`
+	Labels    map[string]string `json:"labels,omitempty"`
+}
+
+func taskOf(task *stack.Task, secrets secret.Policy) *taskJSON {
+	if task == nil {
+		return nil
+	}
+	out := &taskJSON{Kind: task.Kind, ID: task.ID, Parent: task.Parent}
+	if f := task.CreatedBy; f != nil {
+		out.CreatedBy = creatorJSON{f.Function, f.File, f.Line}
+	}
+	if len(task.Labels) > 0 {
+		out.Labels = map[string]string{}
+	}
+	for _, label := range task.Labels {
+		out.Labels[label.Key] = labelValue(label, secrets)
+	}
+	return out
 }
 
 type threadJSON struct {
@@ -156,7 +183,9 @@ func appendOpen(dst []byte, object any) []byte {
 }
 
 type threadEncoder struct {
-	places  map[placeJSON][]byte
+	places map[placeJSON][]byte
+	// shared has the frames of tasks, many of which have the same slice.
+	shared  map[frameSlice][]byte
 	secrets secret.Policy
 	// w, if set, takes what has gathered from time to time, so that a deep stack is never there whole.
 	w   io.Writer
@@ -175,7 +204,7 @@ func (e *threadEncoder) drain(gathered []byte) []byte {
 
 func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
 	head := threadJSON{
-		ID: t.ID, Task: (*taskJSON)(t.Task), TID: t.TID, Name: t.Name, State: t.State, ManagedState: t.ManagedState, Daemon: t.Daemon, Virtual: t.Virtual,
+		ID: t.ID, Task: taskOf(t.Task, e.secrets), TID: t.TID, Name: t.Name, State: t.State, ManagedState: t.ManagedState, Daemon: t.Daemon, Virtual: t.Virtual,
 		CPU: milliseconds(t.CPU), WaitChannel: t.WaitChannel, Exception: e.secrets.Text(t.Exception), Holds: locksJSON(t.Holds...),
 		Unmoved: t.Unmoved, Progress: t.Progress, CPUSince: milliseconds(t.CPUSince), Truncated: t.Truncated,
 	}
@@ -194,10 +223,34 @@ func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
 		}
 	}
 	dst = append(appendOpen(dst, head), `"frames":[`...)
+	// Keeping all would take as much memory again as the distinct stacks do.
+	const deepest, most = 64, 4096
+	key := sliceOf(t.Frames)
+	switch encoded, known := e.shared[key]; {
+	case known:
+		dst = append(dst, encoded...)
+	case t.Task != nil && len(t.Frames) <= deepest && e.shared != nil && len(e.shared) < most:
+		e.shared[key] = (&threadEncoder{places: e.places}).appendFrames(nil, t.Frames)
+		dst = append(dst, e.shared[key]...)
+	default:
+		dst = e.appendFrames(dst, t.Frames)
+	}
+	return e.drainIfFull(append(dst, "]}"...))
+}
+
+func (e *threadEncoder) drainIfFull(gathered []byte) []byte {
+	const enough = 1 << 16
+	if len(gathered) > enough {
+		return e.drain(gathered)
+	}
+	return gathered
+}
+
+func (e *threadEncoder) appendFrames(dst []byte, frames []stack.Frame) []byte {
 	var place placeJSON
 	var encoded []byte
-	for i := range t.Frames {
-		f := &t.Frames[i]
+	for i := range frames {
+		f := &frames[i]
 		if next := placeOf(f); next != place {
 			if place, encoded = next, e.places[next]; encoded == nil {
 				encoded = bytes.TrimSuffix(appendJSON(nil, next), []byte("}"))
@@ -223,12 +276,9 @@ func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
 		if f.Scope != nil {
 			dst = appendVars(dst, f.Scope)
 		}
-		const enough = 1 << 16
-		if dst = append(dst, '}'); len(dst) > enough {
-			dst = e.drain(dst)
-		}
+		dst = e.drainIfFull(append(dst, '}'))
 	}
-	return append(dst, "]}"...)
+	return dst
 }
 
 // threadsJSON encodes threads as sonde stack does, for another document to hold.
@@ -262,7 +312,7 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, view StackView) error {
 		Deadlocks [][]int       `json:"deadlocks"`
 		Warnings  []string      `json:"warnings"`
 	}
-	encoder := threadEncoder{places: map[placeJSON][]byte{}, secrets: secrets, w: w}
+	encoder := threadEncoder{places: map[placeJSON][]byte{}, shared: map[frameSlice][]byte{}, secrets: secrets, w: w}
 	buffer := []byte(`{"schema":` + strconv.Itoa(Schema) + `,"processes":[`)
 	for i, d := range dumps {
 		head := processJSON{

@@ -26,14 +26,20 @@ type StackView struct {
 type stackPrinter struct {
 	*bufio.Writer
 	StackView
-	byTID map[int]*stack.Thread
-	// rank is the place of the first finding that a thread is in, from 1.
-	rank map[*stack.Thread]int
+	byTID    map[int]*stack.Thread
+	mentions map[*stack.Thread]mention
+}
+
+// A mention is the first finding that a thread is in.
+type mention struct {
+	rank int // its place, from 1
+	// inQueue says that what the thread waits for matters, and not just its kind.
+	inQueue bool
 }
 
 // StacksText writes dumps for a person: the findings of all, and then their threads.
 func StacksText(w io.Writer, dumps []*stack.Dump, view StackView) error {
-	p := &stackPrinter{Writer: bufio.NewWriter(w), StackView: view, byTID: map[int]*stack.Thread{}, rank: map[*stack.Thread]int{}}
+	p := &stackPrinter{Writer: bufio.NewWriter(w), StackView: view, byTID: map[int]*stack.Thread{}, mentions: map[*stack.Thread]mention{}}
 	for _, d := range dumps {
 		p.index(d)
 	}
@@ -60,19 +66,27 @@ func threadsText(w io.Writer, threads []*stack.Thread, view StackView) error {
 }
 
 func (p *stackPrinter) index(d *stack.Dump) {
-	ranks := map[stack.ID]int{}
+	count := 0
+	for _, f := range d.Findings {
+		count += len(f.Threads)
+	}
+	mentions := make(map[stack.ID]mention, count)
+	if len(p.mentions) == 0 {
+		p.mentions = make(map[*stack.Thread]mention, count)
+	}
 	for i, f := range slices.Backward(d.Findings) {
-		ranks[f.Owner] = i + 1
+		m := mention{i + 1, f.Kind != stack.Leak && f.Kind != stack.Growing}
+		mentions[f.Owner] = m
 		for _, id := range f.Threads {
-			ranks[id] = i + 1
+			mentions[id] = m
 		}
 	}
 	for _, t := range d.Threads {
 		if t.TID != 0 {
 			p.byTID[t.TID] = t
 		}
-		if rank := ranks[t.ID]; rank != 0 {
-			p.rank[t] = rank
+		if m, ok := mentions[t.ID]; ok {
+			p.mentions[t] = m
 		}
 	}
 }
@@ -107,14 +121,17 @@ func (p *stackPrinter) heading(alike []*stack.Dump) {
 	fmt.Fprintf(p, "%s %s\n", p.bold(title), commandLine(p.Secrets.In(d.Target.Dirs()).Args(d.Target.Command), widest))
 
 	var pause time.Duration
-	threads, progress := 0, map[stack.Progress]int{}
+	var threads []*stack.Thread
+	progress := map[stack.Progress]int{}
 	for _, d := range alike {
-		threads, pause = threads+len(d.Threads), max(pause, d.Pause)
+		threads, pause = append(threads, d.Threads...), max(pause, d.Pause)
 		for _, t := range d.Threads {
-			progress[t.Progress]++
+			if t.Progress != "" {
+				progress[t.Progress]++
+			}
 		}
 	}
-	summary := Plural(threads, "thread")
+	summary := census(threads)
 	switch {
 	case d.Target.Core != "":
 		summary += ", from the " + d.Target.Arch.Name + " core " + Safe(d.Target.Core)
@@ -172,6 +189,7 @@ func (p *stackPrinter) findings(dumps []*stack.Dump) {
 func (p *stackPrinter) threads(alike []*stack.Dump) {
 	var shown, idle []*stack.Thread
 	for _, d := range alike {
+		shown = slices.Grow(shown, len(d.Threads))
 		for _, t := range p.Select.of(d) {
 			if !p.Full && p.Select.isEmpty() && p.isIdlePlumbing(t) {
 				idle = append(idle, t)
@@ -183,14 +201,21 @@ func (p *stackPrinter) threads(alike []*stack.Dump) {
 	for _, group := range p.groupThreads(shown) {
 		p.group(group, alike[0].Looks)
 	}
-	if len(idle) > 0 {
-		fmt.Fprintf(p, "\n%s %s\n", p.bold(Plural(len(idle), "idle thread")+" of the runtime:"), p.dim(nameStems(idle)))
+	// Tasks follow the kernel's threads.
+	tasks := slices.DeleteFunc(slices.Clone(idle), func(t *stack.Thread) bool { return !isUnmounted(t) })
+	for _, idle := range [][]*stack.Thread{slices.DeleteFunc(idle, isUnmounted), tasks} {
+		if len(idle) > 0 {
+			fmt.Fprintf(p, "\n%s %s\n", p.bold(Plural(len(idle), "idle "+noun(idle[0]))+" of the runtime:"), p.dim(nameStems(idle)))
+		}
 	}
 }
 
 // isIdlePlumbing picks the threads that have none of the program's code, and nothing to tell.
 func (p *stackPrinter) isIdlePlumbing(t *stack.Thread) bool {
-	return len(t.Frames) > 0 && t.OwnFrame() == nil && p.rank[t] == 0 && t.State != process.Running && t.Truncated == "" && t.Exception == ""
+	if t.Task != nil && t.Task.CreatedBy != nil && !t.Task.CreatedBy.Plumbing {
+		return false
+	}
+	return len(t.Frames) > 0 && t.OwnFrame() == nil && p.mentions[t].rank == 0 && t.State != process.Running && t.Truncated == "" && t.Exception == ""
 }
 
 // nameStems lists the first few names of threads, with those that differ only in a number counted.
@@ -199,9 +224,13 @@ func nameStems(threads []*stack.Thread) string {
 	var stems []string
 	count, first := map[string]int{}, map[string]string{}
 	for _, t := range threads {
-		stem := strings.TrimRight(t.Name, "0123456789")
+		name := t.Name
+		if name == "" && isUnmounted(t) {
+			name = t.ManagedState
+		}
+		stem := strings.TrimRight(name, "0123456789")
 		if count[stem]++; count[stem] == 1 {
-			stems, first[stem] = append(stems, stem), cmp.Or(t.Name, string(t.ID))
+			stems, first[stem] = append(stems, stem), cmp.Or(name, string(t.ID))
 		}
 	}
 	var names []string

@@ -37,10 +37,11 @@ func held(l stack.Lock, single bool) string {
 
 // wait words what a group's threads wait for, as far as that is the same for all.
 func (p *stackPrinter) wait(threads []*stack.Thread) string {
-	l := *threads[0].WaitingOn
-	if slices.ContainsFunc(threads, func(t *stack.Thread) bool { return t.WaitingOn.Shared() != l.Shared() }) {
+	first := threads[0].WaitingOn
+	l := *first
+	if slices.ContainsFunc(threads, func(t *stack.Thread) bool { return t.WaitingOn != first && t.WaitingOn.Shared() != l.Shared() }) {
 		l = kindOfWait(l)
-	} else if slices.ContainsFunc(threads, func(t *stack.Thread) bool { return *t.WaitingOn != l }) {
+	} else if slices.ContainsFunc(threads, func(t *stack.Thread) bool { return t.WaitingOn != first && *t.WaitingOn != l }) {
 		l = l.Shared()
 	}
 	owner := l.OwnerName
@@ -53,8 +54,8 @@ func (p *stackPrinter) wait(threads []*stack.Thread) string {
 	if l.HasFD {
 		notes = append(notes, fmt.Sprint("fd ", l.FD))
 	}
-	if l.Detail != "" {
-		notes = append(notes, l.Detail)
+	if detail := cmp.Or(l.Detail, l.State); detail != "" {
+		notes = append(notes, detail)
 	}
 	if l.Timed {
 		notes = append(notes, "with a timeout")
@@ -109,12 +110,15 @@ func (p *stackPrinter) group(threads []*stack.Thread, looks int) {
 	}
 	title := "Thread " + threadName(t)
 	if !single {
-		title = Plural(len(threads), "thread")
+		title = Plural(len(threads), noun(t))
+	} else if isUnmounted(t) && t.Name == "" {
+		title = strings.ToUpper(t.Task.Kind[:1]) + threadName(t)[1:]
 	}
 	fmt.Fprintf(p, "\n%s\n", strings.TrimSuffix(p.bold(title)+": "+strings.Join(words, ", "), ": "))
 	if !single {
 		p.members(threads)
 	}
+	p.labels(threads)
 	if t.Exception != "" {
 		fmt.Fprintf(p, "  %s\n", p.red("throws "+Safe(p.Secrets.Text(t.Exception))))
 	}
@@ -133,12 +137,18 @@ func (p *stackPrinter) group(threads []*stack.Thread, looks int) {
 	if t.Truncated != "" {
 		fmt.Fprintf(p, "  %s\n", p.yellow("the walk stopped: "+Safe(t.Truncated)))
 	}
+	p.creator(threads)
 }
 
 // members names a group's busiest threads.
 func (p *stackPrinter) members(threads []*stack.Thread) {
 	const most = 4
-	busiest := slices.Clone(threads)
+	busiest := slices.Clone(threads[:min(len(threads), most)])
+	for _, t := range threads[len(busiest):] {
+		if t.CPU >= time.Millisecond {
+			busiest = append(busiest, t)
+		}
+	}
 	slices.SortStableFunc(busiest, func(a, b *stack.Thread) int { return cmp.Compare(b.CPU.Milliseconds(), a.CPU.Milliseconds()) })
 	var names []string
 	for _, t := range busiest[:min(len(busiest), most)] {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/elf"
@@ -24,7 +25,8 @@ const (
 	moduleFuncData120 = 40
 )
 
-func isGo(f *elf.File) bool {
+// IsGo reports whether a file has Go code.
+func IsGo(f *elf.File) bool {
 	for _, name := range []string{".gopclntab", ".data.rel.ro.gopclntab", ".go.buildinfo", ".note.go.buildid"} {
 		if s := f.Section(name); s != nil && s.Data != nil {
 			return true
@@ -41,6 +43,30 @@ func isGo(f *elf.File) bool {
 	}
 	return false
 }
+
+// Version returns the release that built a file, such as "go1.26.1", or "".
+func Version(f *elf.File) string {
+	const magic, flagsAt, inline, textAt = "\xff Go buildinf:", 15, 1 << 1, 32
+	var info []byte
+	if s := f.Section(".go.buildinfo"); s != nil {
+		info = s.Data
+	} else if len(f.Sections) == 0 {
+		for address := range search(f, stdelf.PF_W, []byte(magic)) {
+			info = f.From(address)
+			break
+		}
+	}
+	if len(info) < textAt || string(info[:len(magic)]) != magic || info[flagsAt]&inline == 0 {
+		return ""
+	}
+	r := binread.At("", info, textAt)
+	text, _, _ := strings.Cut(strings.TrimPrefix(string(r.Bytes(r.ULEB())), "devel "), " ")
+	return text
+}
+
+// ModuleFields returns the first words of the moduledata, as addresses of the
+// file. Releases add fields, so a caller tells the one that it wants by what lies there.
+func (t *Table) ModuleFields() []uint64 { return t.module[:] }
 
 // findTable returns the address of the table. Before Go 1.26 an external linker
 // merges it into .data.rel.ro in a position-independent file.

@@ -41,6 +41,7 @@ type Table struct {
 	quantum uint64 // the unit that distances between instructions count in
 	text    uint64 // the address that entries count from
 	count   int
+	module  module
 
 	names, units, files, values, funcs []byte
 
@@ -50,7 +51,7 @@ type Table struct {
 
 // Open returns the table of f, or nil and no error if f has no Go code.
 func Open(f *elf.File) (*Table, error) {
-	if !isGo(f) {
+	if !IsGo(f) {
 		return nil, nil
 	}
 	t, err := open(f)
@@ -97,7 +98,7 @@ func open(f *elf.File) (*Table, error) {
 	if !ok {
 		return nil, fmt.Errorf("cannot find the module data that goes with the %s", tableName)
 	}
-	t.text = module[moduleText]
+	t.module, t.text = module, module[moduleText]
 	if t.entry(t.count) != module[moduleMaxPC] {
 		return nil, advice.Damagedf("the %s does not end where the code does (corrupt, or split into several text sections)", tableName)
 	}

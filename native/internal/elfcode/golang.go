@@ -76,7 +76,7 @@ func isGoMarker(name string) bool {
 func (f *file) readGo() error {
 	// A list of functions needs only their table, and an old snapshot was made without these checks.
 	isStrict := !f.options.ListOnly && f.options.Version.Has(code.Version2)
-	if release := f.goVersion(); isStrict && release != "" && version.Compare(release, newestGo) > 0 {
+	if release := version.Lang(pclntab.Version(f.File)); isStrict && release != "" && version.Compare(release, newestGo) > 0 {
 		return f.refuseGo(release)
 	}
 	table, err := pclntab.Open(f.File)

@@ -1,0 +1,96 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sonde-tools/sonde/internal/secret"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// isUnmounted picks the tasks that are shown under their own kind's name. A virtual thread is a thread to its users.
+func isUnmounted(t *stack.Thread) bool { return t.TID == 0 && t.Task != nil && !t.Virtual }
+
+func noun(t *stack.Thread) string {
+	if isUnmounted(t) {
+		return strings.TrimSuffix(t.Task.Plural(), "s")
+	}
+	return "thread"
+}
+
+// census counts threads and tasks, as in "5 threads and 100 goroutines". A mounted task counts as both.
+func census(all []*stack.Thread) string {
+	threads, tasks := 0, map[string]int{}
+	for _, t := range all {
+		if !isUnmounted(t) {
+			threads++
+		}
+		if t.Task != nil && !t.Virtual {
+			tasks[t.Task.Kind]++
+		}
+	}
+	text := Plural(threads, "thread")
+	for _, kind := range slices.Sorted(maps.Keys(tasks)) {
+		text += " and " + Plural(tasks[kind], noun(&stack.Thread{Task: &stack.Task{Kind: kind}}))
+	}
+	return text
+}
+
+// labelValue masks the value of a label that is named or looks like a secret.
+func labelValue(label stack.Label, secrets secret.Policy) string {
+	prefix := label.Key + "="
+	masked := secrets.Text(prefix + label.Value)
+	return strings.TrimPrefix(masked, prefix)
+}
+
+// labels prints the commonest labels of a group's tasks.
+func (p *stackPrinter) labels(threads []*stack.Thread) {
+	const most = 6
+	counts := map[stack.Label]int{}
+	for _, t := range threads {
+		if t.Task != nil {
+			for _, label := range t.Task.Labels {
+				counts[label]++
+			}
+		}
+	}
+	labels := slices.SortedFunc(maps.Keys(counts), func(a, b stack.Label) int {
+		return cmp.Or(counts[b]-counts[a], cmp.Compare(a.Key, b.Key), cmp.Compare(a.Value, b.Value))
+	})
+	var words []string
+	for i, label := range labels {
+		if i == most && len(threads) > 1 {
+			words = append(words, fmt.Sprintf("and %d more", len(labels)-most))
+			break
+		}
+		word := Safe(label.Key + "=" + labelValue(label, p.Secrets))
+		if counts[label] < len(threads) {
+			word += fmt.Sprintf(" × %d", counts[label])
+		}
+		words = append(words, word)
+	}
+	if len(words) > 0 {
+		fmt.Fprintf(p, "  labels %s\n", strings.Join(words, ", "))
+	}
+}
+
+// creator prints the call that started a group's tasks.
+func (p *stackPrinter) creator(threads []*stack.Thread) {
+	task := threads[0].Task
+	if task == nil || task.CreatedBy == nil {
+		return
+	}
+	file := task.CreatedBy.File
+	if !p.Full {
+		file = path.Base(file)
+	}
+	text := fmt.Sprintf("created by %s  %s", Safe(task.CreatedBy.Function), p.cyan(Safe(fmt.Sprintf("%s:%d", file, task.CreatedBy.Line))))
+	if task.Parent != 0 && !slices.ContainsFunc(threads, func(t *stack.Thread) bool { return t.Task.Parent != task.Parent }) {
+		text += "  " + p.dim(fmt.Sprintf("in %s %d", task.Kind, task.Parent))
+	}
+	fmt.Fprintf(p, "  %s\n", text)
+}
