@@ -1,6 +1,7 @@
 package golang
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -35,9 +36,12 @@ func (r *runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
 		}
 	}
 	if at := frameOf("runtime.sigpanic"); at >= 0 && at+1 < len(t.Frames) {
-		if signal := r.vm.Fault(snapshot.Memory, g.Addr, t.Frames[at+1].PC.Addr()); signal != nil {
+		m, _ := r.machineOf(&t.Thread) // some releases charge a fault in C to its g0
+		pc := t.Frames[at+1].PC.Addr()
+		if signal := cmp.Or(r.vm.Fault(snapshot.Memory, g.Addr, pc), r.vm.Fault(snapshot.Memory, m.G0, pc)); signal != nil {
 			const nilReach = 4096 // the runtime's minLegalPointer
-			if crash.Signal, crash.Frame = signal, at+1; signal.Name == "SIGSEGV" && signal.Fault && signal.Addr < nilReach {
+			crash.Signal, crash.Frame = signal, at+1
+			if signal.Name == "SIGSEGV" && signal.Fault && signal.Addr < nilReach {
 				crash.Cause = "a nil pointer"
 			}
 		}

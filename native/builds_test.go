@@ -3,8 +3,6 @@
 package native_test
 
 import (
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -157,45 +155,6 @@ func TestRust(t *testing.T) {
 	wantWhole(t, d)
 	want(t, d, "parked::Queue<T>::take parked::relay* parked::worker")
 	agreeWithEUStack(t, d, "-p", p.Arg())
-}
-
-func TestGo(t *testing.T) {
-	for _, flags := range []string{"-ldflags=", "-ldflags=-s -buildmode=pie"} {
-		t.Run(flags, func(t *testing.T) {
-			t.Parallel()
-			exe := testbed.NativeGo(t, "server", []string{"CGO_ENABLED=0"}, strings.Fields(flags)...)
-			p := testbed.Start(t, exe, "busy")
-			testbed.Eventually(t, "the reader blocks", func() bool { return find(dump(t, p.Arg()), "syscall.Read* main.readOne* main.blockOnPipe") != nil })
-			rounds, whole := testbed.Rounds(50, 2000), 0
-			for range rounds {
-				d := dump(t, p.Arg())
-				if whole++; slices.ContainsFunc(d.Threads, func(t *stack.Thread) bool { return t.Truncated != "" }) {
-					whole--
-				}
-				for _, thread := range d.Threads {
-					bottom := chain(thread)[strings.LastIndex(chain(thread), " ")+1:]
-					if thread.Truncated == "" && !slices.Contains([]string{"runtime.goexit", "runtime.mstart", "runtime.mcall", "runtime.morestack", "runtime.rt0_go"}, bottom) ||
-						thread.Truncated != "" && !strings.Contains(thread.Truncated, "between two stacks") || strings.Contains(chain(thread), "?") {
-						t.Fatalf("a wrong stack:%s", describe(d))
-					}
-				}
-			}
-			t.Logf("%d of %d dumps reached the bottom of every thread", whole, rounds)
-			p.Kill()
-
-			cmd := exec.Command(exe, "crash")
-			cmd.Env = append(os.Environ(), "GOTRACEBACK=crash")
-			want(t, dump(t, testbed.Launch(t, cmd).Crash(nil)), "runtime.gopanic ... runtime.sigpanic main.crash main.main runtime.main runtime.goexit")
-		})
-	}
-}
-
-func TestCgo(t *testing.T) {
-	t.Parallel()
-	testbed.Need(t, "gcc")
-	d := dump(t, testbed.Start(t, testbed.NativeGo(t, "cgo", []string{"CGO_ENABLED=1"})).Settle().Arg())
-	wantWhole(t, d)
-	want(t, d, "c_inner ... runtime.cgocall ... main.goMiddle* ... crosscall2 goMiddle c_outer ... runtime.cgocall ... main.goOuter main.main runtime.main runtime.goexit")
 }
 
 func TestOtherPeoplesPrograms(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,16 +20,6 @@ func NativeTarget(t T, compiler string, flags ...string) string {
 func NativeCases(t T, compiler string, flags ...string) string {
 	t.Helper()
 	return Compile(t, compiler, "cases", append([]string{"-O2", "-g", "-pthread", Workload(t, "native", "cases.c")}, flags...)...)
-}
-
-// NativeGo builds one of the Go programs, with variables added to the environment.
-func NativeGo(t T, name string, env []string, flags ...string) string {
-	t.Helper()
-	out := filepath.Join(t.TempDir(), name)
-	cmd := exec.Command("go", append(append([]string{"build", "-o", out}, flags...), ".")...)
-	cmd.Dir, cmd.Env = Workload(t, "native", name), append(os.Environ(), env...)
-	Output(t, cmd)
-	return out
 }
 
 // States returns the scheduler's letter for each thread, such as "SSR", the main thread's first.
