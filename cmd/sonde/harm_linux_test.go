@@ -92,9 +92,9 @@ func (s *setting) look(t *testing.T, command string, target *testbed.Program, si
 	letGo := func() { testbed.Eventually(t, command+" lets go", func() bool { return !target.Traced() }) }
 	if signal != 0 {
 		// Half of the signals come while a thread is traced.
-		moment := time.Duration(s.random.Int64N(int64(s.longest[command]) + 1))
-		for aim := s.random.IntN(2) == 0; time.Since(began) < moment || aim && !target.Traced() && time.Since(began) < s.longest[command]; {
-			time.Sleep(100 * time.Microsecond)
+		time.Sleep(time.Duration(s.random.Int64N(int64(s.longest[command]) + 1)))
+		for aim := s.random.IntN(2) == 0; aim && !target.Traced() && time.Since(began) < s.longest[command]; {
+			time.Sleep(500 * time.Microsecond)
 		}
 		_ = syscall.Kill(-cmd.Process.Pid, signal)
 		letGo()
@@ -127,6 +127,7 @@ func TestNoCommandHarmsAnyCall(t *testing.T) {
 			}
 			if round%20 == 19 {
 				target.WantUnharmed()
+				t.Logf("no harm in %d rounds", round+1)
 			}
 		}
 		target.WantUnharmed()

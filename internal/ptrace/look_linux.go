@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -121,11 +122,13 @@ type progress struct {
 	sleeps, preemptions, nanoseconds uint64
 	stops                            uint64 // ours, which count as sleeps
 	ran                              bool
+	at                               time.Time
 }
 
 // hasRun reports whether a runnable thread has had a processor since it last
 // slept. Until then it is still in the call that it slept in, for who knows how
-// long, and a stop would turn a timeout that has just expired into EINTR.
+// long, and a stop would turn a timeout that has just expired into EINTR. A sleep
+// that began since a recent look will do too: to repeat so short a wait is no more than a delay.
 func (t *tracee) hasRun() bool {
 	schedstat := strings.Fields(string(t.read("schedstat")))
 	if len(schedstat) < 3 || schedstat[2] == "0" {
@@ -134,11 +137,13 @@ func (t *tracee) hasRun() bool {
 	status, last := t.read("status"), &t.progress
 	now := progress{
 		sleeps: number(field(status, "voluntary_ctxt_switches")), preemptions: number(field(status, "nonvoluntary_ctxt_switches")),
-		nanoseconds: number(schedstat[0]),
+		nanoseconds: number(schedstat[0]), at: time.Now(),
 	}
 	onProcessor := number(schedstat[2]) > now.sleeps+now.preemptions
 	awake := last.nanoseconds != 0 && now.sleeps <= last.sleeps+last.stops
-	now.ran = onProcessor || now.sleeps == 0 || awake && (last.ran || now.nanoseconds > last.nanoseconds)
+	const recent = 50 * time.Millisecond
+	napped := !awake && now.at.Sub(last.at) < recent
+	now.ran = onProcessor || napped || now.sleeps == 0 || awake && (last.ran || now.nanoseconds > last.nanoseconds)
 	*last = now
 	return now.ran
 }
