@@ -38,8 +38,8 @@ func newTraceCommand(e *env) *cobra.Command {
 A FUNCTION is a symbol, a demangled name or a glob, in any loaded module. x86-64 only.
 
 sonde patches a jump into each function, and puts the original bytes back when it ends:
-on Ctrl-C, after --duration, or when the process exits. If sonde is killed the process
-runs on correctly, and --clean removes what is left.
+on Ctrl-C, after --duration, or when the process exits. If sonde is suspended or killed the
+process runs on correctly, and --clean removes what is left.
 
 With a COMMAND, sonde exits as the command does (125 on its own trouble).`,
 		Example: `  sonde trace 4121 malloc 'pool::*' --duration 5s
