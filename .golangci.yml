@@ -86,6 +86,11 @@ linters:
           files: ["${base-path}/python/**", "!$test"]
           deny: [*upward]
           allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/python]
+        v8:
+          list-mode: lax
+          files: ["${base-path}/v8/**", "!$test"]
+          deny: [*upward]
+          allow: [*internal, *process, *code, *stack, *world, github.com/sonde-tools/sonde/v8]
         zebin:
           list-mode: lax
           files: ["${base-path}/zebin/**", "!$test"]

@@ -10,6 +10,7 @@ import (
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/python"
 	"github.com/sonde-tools/sonde/stack"
+	"github.com/sonde-tools/sonde/v8"
 	"github.com/sonde-tools/sonde/world"
 	"github.com/sonde-tools/sonde/zebin/zecode"
 )
@@ -21,6 +22,7 @@ var builtIn = []*world.World{
 	&dotnet.World,
 	&python.World,
 	&golang.World,
+	&v8.World,
 	&zecode.World,
 	&native.World,
 }

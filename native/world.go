@@ -21,9 +21,9 @@ var World = world.World{
 	},
 	Plumbing: isPlumbing,
 	Formats:  []world.Format{{Is: elf.Is, Open: openELF}},
-	// glibc and musl cancel a thread only if the signal finds it in these. V8 copies its builtins elsewhere.
+	// glibc and musl cancel a thread only if the signal finds it in these.
 	KnowsByAddress: func(_ *process.Module, symbol string) bool {
-		return strings.HasPrefix(symbol, "__syscall_cancel_arch") || strings.HasPrefix(symbol, "__syscall_cp_asm") || strings.HasPrefix(symbol, "Builtins_")
+		return strings.HasPrefix(symbol, "__syscall_cancel_arch") || strings.HasPrefix(symbol, "__syscall_cp_asm")
 	},
 }
 

@@ -37,6 +37,8 @@ const (
 	Leak FindingKind = "leak"
 	// Uninterruptible is threads that sleep where no signal reaches them, as on a disk.
 	Uninterruptible FindingKind = "uninterruptible"
+	// Blocked is an event loop whose thread waits in a call.
+	Blocked FindingKind = "blocked"
 	// Busy is threads that use a processor.
 	Busy FindingKind = "busy"
 	// Pool is a pool none of whose threads is free.
@@ -47,7 +49,7 @@ const (
 func (k FindingKind) Compare(other FindingKind) int { return k.rank() - other.rank() }
 
 func (k FindingKind) rank() int {
-	return slices.Index([]FindingKind{Crashed, Deadlock, Stopped, Queue, Growing, Leak, Uninterruptible, Busy, Pool, k}, k)
+	return slices.Index([]FindingKind{Crashed, Deadlock, Stopped, Queue, Growing, Leak, Uninterruptible, Blocked, Busy, Pool, k}, k)
 }
 
 // Diagnose turns what dumps hold into findings. It says what blocked calls wait on, and

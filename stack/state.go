@@ -22,6 +22,8 @@ func (d *Dump) addStates() {
 			uninterruptible = append(uninterruptible, t)
 		case d.isBusy(t):
 			busy = append(busy, t)
+		case t.HoldsEventLoop && t.Syscall != nil && d.Crash == nil && d.Target.StillWaits(&t.Thread):
+			d.Findings = append(d.Findings, Finding{Kind: Blocked, Threads: []ID{t.ID}, Text: "The event loop is blocked: " + t.Label() + " waits" + where(t)})
 		}
 	}
 	if len(stopped) > 0 && kernel.IsStopped(d.Target.PID) {
@@ -70,6 +72,9 @@ func (d *Dump) busyFinding(threads []*Thread) Finding {
 		text += fmt.Sprintf(", using %.0f%% of a processor", 100*since.Seconds()/d.ended.Sub(d.began).Seconds())
 	} else {
 		text += fmt.Sprintf(", with %v of CPU so far", total.Round(10*time.Millisecond))
+	}
+	if slices.ContainsFunc(threads, func(t *Thread) bool { return t.HoldsEventLoop }) {
+		text += "; the event loop waits for that call"
 	}
 	return Finding{Kind: Busy, Threads: idsOf(threads), Text: text}
 }

@@ -40,6 +40,8 @@ type Thread struct {
 	// ManagedState is the runtime's own word for the state, such as "BLOCKED".
 	ManagedState    string
 	Daemon, Virtual bool
+	// HoldsEventLoop says that the thread runs the program's event loop, and is in a call that must return before that goes on.
+	HoldsEventLoop bool
 	// Exception is the exception in flight: its type and message.
 	Exception string
 	WaitingOn *Lock
