@@ -99,6 +99,7 @@ func (p *Process) runtimes() []stack.Runtime {
 	if p.opened == nil {
 		p.opened, p.probes = map[*world.World]stack.Runtime{}, probe.NewRuntime(p.Target)
 	}
+	warnOfUnreadRuntimes(p.Target)
 	var all []stack.Runtime
 	if probe.Present(p.Target) {
 		all = append(all, p.probes)

@@ -2,8 +2,10 @@ package vm
 
 import (
 	"bytes"
+	"encoding/binary"
 
 	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // A Bytecode is the BytecodeArray of a function, which the interpreter and baseline code both run by.
@@ -17,7 +19,7 @@ type Bytecode struct {
 
 // Bytecode reads a frame's BytecodeArray. That does not say whose it is. The frame's closure
 // does, but closures die young and their memory is soon reused; so a function is believed only if
-// it has this very bytecode. If recall is set, earlier frames and the frame's feedback vector are asked too.
+// it has this very bytecode. If recall is set, earlier frames, the frame's feedback vector and the array's neighbours are tried too.
 func (h *Heap) Bytecode(array, closure, vector Value, recall bool) *Bytecode {
 	array = h.forwarded(array)
 	if h.typeOf(array) != h.types.bytecode {
@@ -31,6 +33,9 @@ func (h *Heap) Bytecode(array, closure, vector Value, recall bool) *Bytecode {
 	if recall && h.bytecodeOf(shared) != array {
 		shared = h.forwarded(h.field(h.forwarded(vector), vectorShared))
 	}
+	if recall && h.bytecodeOf(shared) != array {
+		shared = h.sharedNear(array)
+	}
 	if h.bytecodeOf(shared) != array {
 		return nil
 	}
@@ -41,11 +46,31 @@ func (h *Heap) Bytecode(array, closure, vector Value, recall bool) *Bytecode {
 	if b.function == nil {
 		return nil
 	}
+	h.sharedMap.Store(uint64(h.field(shared, 0)))
 	var hasPositions bool
 	if b.positions, hasPositions = h.byteArray(b.table); hasPositions && b.function.lines != nil {
 		h.bytecodes.put(array, b)
 	}
 	return b
+}
+
+// sharedNear looks for the function of some bytecode in the chunk that holds that. It is for
+// versions whose interpreted frames have no feedback vector, which also keep the two in one space.
+func (h *Heap) sharedNear(array Value) Value {
+	if h.Slots.Vector != h.Slots.Offset {
+		return 0
+	}
+	chunk, sharedMap := array&^(chunkSize-1), h.sharedMap.Load()
+	words := make([]byte, chunkSize)
+	if h.target.Read(words, process.Addr(chunk)) != nil {
+		return 0
+	}
+	for at := 0; at < chunkSize; at += wordSize {
+		if shared := chunk + Value(at) + objectTag; binary.LittleEndian.Uint64(words[at:]) == sharedMap && h.bytecodeOf(shared) == array {
+			return shared
+		}
+	}
+	return 0
 }
 
 func (h *Heap) isCurrent(b *Bytecode) bool {

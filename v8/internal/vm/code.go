@@ -31,6 +31,7 @@ type Code struct {
 	// The rest is for optimised code.
 	function *Function
 	inlined  []inlinedCall
+	calls    map[int]position // see callPositions
 }
 
 type inlinedCall struct {
@@ -91,6 +92,9 @@ func (h *Heap) readCode(id codeID) *Code {
 	if c.positions, whole = h.byteArray(id.positions); c.Kind > Baseline {
 		whole = whole && h.readInlining(c, h.forwarded(id.deoptimization))
 	}
+	if c.Kind == Maglev && len(c.positions) == 0 && h.deoptOffsetMode != 0 {
+		c.calls = h.callPositions(id)
+	}
 	if whole {
 		h.codes.put(id, c)
 	}
@@ -122,6 +126,9 @@ func (h *Heap) readInlining(c *Code, data Value) bool {
 // Calls returns the calls at an address of optimised code, the innermost first. All but the last were inlined.
 func (h *Heap) Calls(c *Code, addr process.Addr) (calls []Call) {
 	p := h.positionAt(c.positions, int(addr-c.Start))
+	if c.calls != nil {
+		p = c.calls[int(addr-c.Start)+1]
+	}
 	for limit := len(c.inlined); p.inlining() >= 0; {
 		i := p.inlining()
 		if i >= limit { // a caller is numbered before what is inlined into it

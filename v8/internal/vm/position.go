@@ -6,6 +6,8 @@ import "github.com/sonde-tools/sonde/internal/binread"
 // C++; 30 bits of offset in the source; and 16 that number the inlined call. Both count from 1, and 0 is none.
 type position uint64
 
+const offsetShift, inliningShift = 1, 31
+
 // functionEntry is the offset of a function that has not reached its first bytecode.
 const functionEntry = -1
 
@@ -14,11 +16,11 @@ func (p position) inSource() int {
 	if p&1 != 0 {
 		return -1
 	}
-	return int(p>>1&(1<<30-1)) - 1
+	return int(p>>offsetShift&(1<<30-1)) - 1
 }
 
 // inlining returns the number of the inlined call that the position is in, or -1.
-func (p position) inlining() int { return int(uint16(p>>31)) - 1 }
+func (p position) inlining() int { return int(uint16(p>>inliningShift)) - 1 }
 
 // positionAt looks an offset of bytecode or machine code up in a source position
 // table, whose entries are the differences in offset and in position from the one before.

@@ -20,6 +20,8 @@ type release struct {
 	regexpKind int
 	// flaggedPositions says that a position table's code offsets carry two flag bits, and no sign.
 	flaggedPositions bool
+	// deoptOffsetMode is RelocInfo::DEOPT_SCRIPT_OFFSET, where Maglev is in use and has no position tables.
+	deoptOffsetMode int
 }
 
 // knownReleases is for the user.
@@ -41,8 +43,10 @@ func releaseOf(major, minor int) (r release, known bool) {
 			"Code__instruction_start": 40, "Code__flags": 48, "Code__instruction_size": 56, "InstructionStream__code": 8,
 			"BytecodeArray__source_position_table": 32,
 		}}, true
-	case [2]int{12, 4}, [2]int{13, 6}: // 22 and 24
+	case [2]int{12, 4}: // 22
 		return release{bytecodeHeader: 64, builtinEntry: 12, vectorSlot: -48, regexpKind: 3, constants: trusted}, true
+	case [2]int{13, 6}: // 24
+		return release{bytecodeHeader: 64, builtinEntry: 12, vectorSlot: -48, regexpKind: 3, constants: trusted, deoptOffsetMode: 17}, true
 	case [2]int{14, 1}: // 25
 		return release{bytecodeHeader: 64, builtinEntry: 12, vectorSlot: -48, regexpKind: 3, constants: trusted, flaggedPositions: true}, true
 	case [2]int{14, 6}: // 26
@@ -59,7 +63,10 @@ const (
 	uncachedStringBit  = 1 << 4
 	debugInfoScript    = 24
 	interpreterDataRef = 8 // its bytecode
-	vectorShared       = 24
+	streamRelocations  = 16
+	// chunkSize is that of the aligned pieces which the heap is made of.
+	chunkSize    = 256 << 10
+	vectorShared = 24
 	// inlinedLocalNames is how many names a ScopeInfo needs to put them in a hash table.
 	inlinedLocalNames = 75
 	// inliningPositionSize is that of a SourcePosition and a function's index, padded.

@@ -13,6 +13,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/process"
@@ -28,6 +29,7 @@ type VM struct {
 
 	bytecodeSizes func() bytecodeSizes
 
+	sharedMap atomic.Uint64 // the map of the last SharedFunctionInfo that was read
 	scripts   memo[scriptID, *lines]
 	bytecodes memo[Value, *Bytecode]
 	codes     memo[codeID, *Code]

@@ -33,6 +33,9 @@ func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 	for i, call := range here.calls {
 		frame := s.called(c, call, here.code.Kind.String())
 		frame.Inlined = i < len(here.calls)-1
+		if call.AtStart && i == 0 {
+			frame.Note = "V8 has no record of this place: the line is the function's first, and inlined calls may be missing"
+		}
 		frames = append(frames, frame)
 	}
 	return frames
