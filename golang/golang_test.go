@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -48,6 +49,10 @@ func testOracle(t *testing.T, exe string) {
 	agree(t, d, accounts)
 	if reader := want(t, d, "main.inSyscall"); d.Pause != 0 || reader.TID == 0 || reader.WaitingOn.Class != "pipe" {
 		t.Errorf("after a pause of %v, %s waits on %+v", d.Pause, reader.Label(), reader.WaitingOn)
+	}
+	poller := want(t, d, "main.inPoller").WaitingOn
+	if link, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", p.PID, poller.FD)); poller.FD < 3 || !strings.HasPrefix(link, "pipe:") || poller.Action != "to read from" {
+		t.Errorf("the poller waits on %+v, which is %q", poller, link)
 	}
 	wantFinding(t, d, "queue: 10 goroutines wait in main.park (target.go:44) to send on chan int 0x..., and none is receiving; created at target.go:")
 	if len(d.Cycles) > 0 {
@@ -298,6 +303,27 @@ func TestThisGo(t *testing.T) {
 			t.Errorf("got%s", describe(d))
 		}
 	})
+}
+
+func TestUnoptimized(t *testing.T) {
+	testbed.Soak(t)
+	exe := testbed.GoTarget(t, testbed.ThisGo, nil, "-gcflags=all=-N -l")
+	testOracle(t, exe)
+	testWaits(t, exe)
+}
+
+func TestLibraryInACProgram(t *testing.T) {
+	testbed.Soak(t) // it compiles the runtime once more
+	library := testbed.GoTarget(t, testbed.ThisGo, []string{"CGO_ENABLED=1"}, "-buildmode=c-shared", stripped)
+	host := testbed.Write(t, t.TempDir(), "host.c", "void goMiddle(void);\nint main(void) { goMiddle(); return 0; }\n")
+	p := launch(t, testbed.Compile(t, "gcc", "host", host, library))
+	testbed.Eventually(t, "it blocks in C, under Go", func() bool { return strings.Contains(describe(dump(t, p.Arg())), "pause") })
+	d := settled(t, p)
+	wantWhole(t, d)
+	want(t, d, "runtime.bgsweep")
+	if thread := want(t, d, "runtime.cgocall ... main.goMiddle... crosscall2 goMiddle main"); thread.Task == nil {
+		t.Errorf("no goroutine is mounted:%s", describe(d))
+	}
 }
 
 // TestARM64Cores has qemu write them.

@@ -2,6 +2,7 @@ package golang
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 	"sync"
@@ -61,7 +62,9 @@ func (r *runtime) Tasks(walker *stack.Walker, snapshot *process.Snapshot, thread
 			return l.sorted()
 		}
 	}
-	if err != nil && (threads != nil || r.vm == nil && r.whyNot != rt.ErrStarting) { //nolint:errorlint // it is never wrapped
+	// A profile looks again soon, and may follow a program from its start to its end.
+	passing := r.vm != nil || errors.Is(err, rt.ErrStarting)
+	if err != nil && (threads != nil || !passing) {
 		r.target.Warnf("the goroutines of this Go program are not listed: %v", err)
 	}
 	return nil
@@ -73,7 +76,7 @@ func (l *listing) list(all []process.Addr) error {
 			l.mount(t, g)
 		}
 	}
-	// A stack is believed once it has been seen twice, so even a core takes two rounds.
+	// Those that ran are read again. After the quick rounds it is worth a wait, and new samples.
 	const quickRounds, rounds = 4, 12
 	last := rounds
 	if l.target.Core != "" || l.threads == nil {
@@ -145,7 +148,7 @@ func (l *listing) addUnsettled() {
 }
 
 func (l *listing) addAlone(g *rt.G) *stack.Thread {
-	t := l.fill(new(goroutine), g, l.labelsOf(g, l.target.NewSparseCache()))
+	t := l.fill(new(goroutine), g, l.labelsOfRunning(g))
 	l.tasks = append(l.tasks, task{g.ID, t})
 	return t
 }
@@ -175,11 +178,23 @@ func (l *listing) labelsOf(g *rt.G, memory process.Memory) []stack.Label {
 	if err == nil {
 		return labels
 	}
-	// Those of a goroutine that has gone on may have been freed.
-	if now, _ := l.vm.ReadG(l.target.NewSparseCache(), g.Addr); now.ID == g.ID && now.Labels == g.Labels {
+	if l.stillHasLabels(g) {
 		l.target.Warnf("the labels of some goroutines cannot be read, and are left out")
 	}
 	return nil
+}
+
+// labelsOfRunning gives none for a goroutine that has gone on to others, since those may have been freed.
+func (l *listing) labelsOfRunning(g *rt.G) []stack.Label {
+	if labels := l.labelsOf(g, l.target.NewSparseCache()); labels != nil && l.stillHasLabels(g) {
+		return labels
+	}
+	return nil
+}
+
+func (l *listing) stillHasLabels(g *rt.G) bool {
+	now, _ := l.vm.ReadG(l.target.NewSparseCache(), g.Addr)
+	return now.Exists() && now.ID == g.ID && now.Labels == g.Labels
 }
 
 func (l *listing) sorted() []*stack.Thread {

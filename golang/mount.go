@@ -27,7 +27,7 @@ type copyOf struct {
 }
 
 func (r *runtime) findMachines() {
-	r.machines, r.expected, r.found = map[int]rt.M{}, map[int]process.Addr{}, map[copyOf]*rt.G{}
+	r.machines = map[int]rt.M{}
 	if r.vm != nil {
 		for _, m := range r.vm.Machines(r.target.NewSparseCache()) {
 			r.machines[m.TID] = m
@@ -114,7 +114,7 @@ func (r *runtime) provenOn(t *stack.Thread) *rt.G {
 // mount makes a thread stand for a goroutine too.
 func (l *listing) mount(t *stack.Thread, g *rt.G) {
 	t.Task, t.ManagedState = new(stack.Task), l.vm.State(g)
-	l.describe(t.Task, g, l.labelsOf(g, l.target.NewSparseCache()))
+	l.describe(t.Task, g, l.labelsOfRunning(g))
 	l.mounted[g.ID] = true
 }
 

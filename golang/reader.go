@@ -25,11 +25,11 @@ type shape struct {
 // some goroutine has been seen in it before, which a torn one is not.
 type reader struct {
 	*listing
-	records, stacks, channels process.Batch
-	ranges                    []process.Range
-	gs                        []rt.G
-	found                     []parked
-	key                       []byte
+	records, stacks, things process.Batch
+	ranges                  []process.Range
+	gs                      []rt.G
+	found                   []parked
+	key                     []byte
 	// recent saves the look-up of nearly every return address.
 	recent [256]*site
 }

@@ -59,6 +59,7 @@ func (r *runtime) Prepare() error {
 		r.target.Warnf("several libraries have a Go runtime; only the goroutines of %s are listed", loaded[0].Path)
 	}
 	r.findMachines()
+	r.expected, r.found = map[int]process.Addr{}, map[copyOf]*rt.G{}
 	return nil
 }
 

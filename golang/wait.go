@@ -28,6 +28,8 @@ const (
 	onWriteLock
 	onWaitGroup
 	onCond
+	reading
+	writing
 )
 
 // A wait says how to find what the goroutines of one shape wait for.
@@ -54,7 +56,10 @@ func waitIn(a *arch.Arch, frames []stack.Frame, copyStart process.Addr) (w wait)
 		return w
 	}
 	parks := 1 + slices.IndexFunc(frames[1:], func(f stack.Frame) bool { return !f.Inlined && f.Function != "runtime.goparkunlock" })
-	if parks == 0 || parks == len(frames)-1 {
+	if parks > 0 && frames[parks].Function == "runtime.netpollblock" {
+		parks++ // its caller keeps the arguments
+	}
+	if parks == 0 || parks >= len(frames)-1 {
 		return w
 	}
 	if w.arguments = frames[parks+1].SP - copyStart; a == arch.ARM64 {
@@ -69,6 +74,8 @@ func waitIn(a *arch.Arch, frames []stack.Frame, copyStart process.Addr) (w wait)
 		w.kind = selectSending
 	case "sync.runtime_notifyListWait":
 		w.kind, w.inner = onCond, 16
+	case "internal/poll.runtime_pollWait":
+		w.kind = reading
 	case "runtime.semacquire1":
 		w.kind, w.inner = semaphoreOf(frames[parks+1:])
 	}
@@ -116,6 +123,8 @@ func (w wait) key(g *rt.G, data []byte) lockKey {
 		if channel := word(first - usedStack(g).Start); word(w.arguments+sendsAt) == 1 && channel != 0 {
 			return lockKey{w.kind, channel}
 		}
+	case w.kind == reading && word(w.arguments+8) == 'w':
+		return lockKey{writing, first}
 	case first > w.inner:
 		return lockKey{w.kind, first - w.inner}
 	}
@@ -125,6 +134,8 @@ func (w wait) key(g *rt.G, data []byte) lockKey {
 func (k lockKey) isChannel() bool {
 	return k.kind == receiving || k.kind == sending || k.kind == selectSending
 }
+
+func (k lockKey) isDescriptor() bool { return k.kind == reading || k.kind == writing }
 
 // findLocks makes a Lock for each thing that the goroutines just found are the first to wait for.
 func (r *reader) findLocks() {
@@ -139,21 +150,25 @@ func (r *reader) findLocks() {
 		if key.kind == noWait || r.locks[*key] != nil {
 			continue
 		}
-		var channel process.Range
+		var thing process.Range
 		if key.isChannel() && key.addr != 0 {
-			channel = r.vm.RangeOfChannel(key.addr)
+			thing = r.vm.RangeOfChannel(key.addr)
+		} else if key.isDescriptor() {
+			thing = rt.DescriptorOf(key.addr)
 		}
-		keys, r.ranges = append(keys, *key), append(r.ranges, channel)
+		keys, r.ranges = append(keys, *key), append(r.ranges, thing)
 	}
 	r.mu.RUnlock()
-	channels := r.channels.Read(r.target, r.ranges)
+	things := r.things.Read(r.target, r.ranges)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, key := range keys {
 		switch {
 		case r.locks[key] != nil:
 		case key.isChannel():
-			r.locks[key] = r.channelLock(key, r.vm.ParseChannel(channels[i]))
+			r.locks[key] = r.channelLock(key, r.vm.ParseChannel(things[i]))
+		case key.isDescriptor():
+			r.locks[key] = descriptorLock(key, things[i])
 		default:
 			r.locks[key] = syncLock(key)
 		}
@@ -180,6 +195,18 @@ func (l *listing) channelLock(key lockKey, c rt.Channel) *stack.Lock {
 		lock.State = "none is receiving"
 	default:
 		lock.State = fmt.Sprintf("its buffer of %d is full", c.Capacity)
+	}
+	return lock
+}
+
+// descriptorLock is never a finding: an idle connection waits to read, just as a stuck one does.
+func descriptorLock(key lockKey, fd []byte) *stack.Lock {
+	lock := &stack.Lock{Class: "descriptor", Action: "to read from", Thing: "a descriptor"}
+	if key.kind == writing {
+		lock.Action = "to write to"
+	}
+	if fd != nil {
+		lock.FD, lock.HasFD = int(int32(binary.LittleEndian.Uint32(fd))), true
 	}
 	return lock
 }
@@ -214,7 +241,7 @@ func (l *listing) nameLocks() {
 		}
 		table := symbols.New(file, m.Path, &symbols.Search{Open: l.target.Open, NoDWARF: true})
 		for key, lock := range l.locks {
-			if key.isChannel() || !m.Contains(key.addr) || budget == 0 {
+			if lock.Addr == 0 || !m.Contains(key.addr) || budget == 0 {
 				continue
 			}
 			budget--

@@ -35,13 +35,17 @@ type lockJSON struct {
 
 func locksJSON(locks ...stack.Lock) (out []lockJSON) {
 	for _, l := range locks {
-		lock := lockJSON{Hex(l.Addr), l.Class, l.Owner, l.OwnerName, l.OwnerID, l.OwnerPID, l.Name, nil, l.Path, l.Peer, cmp.Or(l.Detail, l.State), l.Timed}
-		if l.HasFD {
-			lock.FD = new(l.FD)
-		}
-		out = append(out, lock)
+		out = append(out, lockOf(&l))
 	}
 	return out
+}
+
+func lockOf(l *stack.Lock) lockJSON {
+	lock := lockJSON{Hex(l.Addr), l.Class, l.Owner, l.OwnerName, l.OwnerID, l.OwnerPID, l.Name, nil, l.Path, l.Peer, cmp.Or(l.Detail, l.State), l.Timed}
+	if l.HasFD {
+		lock.FD = new(l.FD)
+	}
+	return lock
 }
 
 type findingJSON struct {
@@ -84,11 +88,8 @@ type taskJSON struct {
 	Labels    map[string]string `json:"labels,omitempty"`
 }
 
-func taskOf(task *stack.Task, secrets secret.Policy) *taskJSON {
-	if task == nil {
-		return nil
-	}
-	out := &taskJSON{Kind: task.Kind, ID: task.ID, Parent: task.Parent}
+func taskOf(task *stack.Task, secrets secret.Policy) taskJSON {
+	out := taskJSON{Kind: task.Kind, ID: task.ID, Parent: task.Parent}
 	if f := task.CreatedBy; f != nil {
 		out.CreatedBy = creatorJSON{f.Function, f.File, f.Line}
 	}
@@ -190,6 +191,11 @@ type threadEncoder struct {
 	// w, if set, takes what has gathered from time to time, so that a deep stack is never there whole.
 	w   io.Writer
 	err error
+
+	// These are used again for each thread, or the garbage of 100,000 would outweigh them.
+	head threadJSON
+	task taskJSON
+	lock lockJSON
 }
 
 func (e *threadEncoder) drain(gathered []byte) []byte {
@@ -203,8 +209,9 @@ func (e *threadEncoder) drain(gathered []byte) []byte {
 }
 
 func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
-	head := threadJSON{
-		ID: t.ID, Task: taskOf(t.Task, e.secrets), TID: t.TID, Name: t.Name, State: t.State, ManagedState: t.ManagedState, Daemon: t.Daemon, Virtual: t.Virtual,
+	head := &e.head
+	*head = threadJSON{
+		ID: t.ID, TID: t.TID, Name: t.Name, State: t.State, ManagedState: t.ManagedState, Daemon: t.Daemon, Virtual: t.Virtual,
 		CPU: milliseconds(t.CPU), WaitChannel: t.WaitChannel, Exception: e.secrets.Text(t.Exception), Holds: locksJSON(t.Holds...),
 		Unmoved: t.Unmoved, Progress: t.Progress, CPUSince: milliseconds(t.CPUSince), Truncated: t.Truncated,
 	}
@@ -215,7 +222,10 @@ func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
 		head.Syscall = t.Syscall.Name
 	}
 	if t.WaitingOn != nil {
-		head.WaitingOn = &locksJSON(*t.WaitingOn)[0]
+		e.lock, head.WaitingOn = lockOf(t.WaitingOn), &e.lock
+	}
+	if t.Task != nil {
+		e.task, head.Task = taskOf(t.Task, e.secrets), &e.task
 	}
 	if s := t.Signal; s != nil {
 		if head.Signal = (&signalJSON{Name: s.Name, Number: s.Number, Cause: s.Cause}); s.Fault {

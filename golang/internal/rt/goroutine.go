@@ -195,3 +195,8 @@ func (r *Runtime) ParseChannel(data []byte) Channel {
 	}
 	return Channel{word(data, l.element), uint64(word(data, l.capacity)), word(data, l.senders) != 0, word(data, l.receivers) != 0}
 }
+
+// DescriptorOf returns the memory in which a pollDesc has its descriptor. No code refers to its type, but it has always been the second field.
+func DescriptorOf(pollDesc process.Addr) process.Range {
+	return process.Range{Start: pollDesc + 8, End: pollDesc + 16}
+}

@@ -1,6 +1,8 @@
 package rt
 
 import (
+	"slices"
+
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/format/pclntab"
 	"github.com/sonde-tools/sonde/internal/isa/arm64"
@@ -11,21 +13,24 @@ import (
 
 // references returns the addresses of the data that some of the runtime's functions refer to.
 func references(a *arch.Arch, module *process.Module, file *elf.File, table *pclntab.Table) map[string][]process.Addr {
-	const last = "runtime.goroutineheader" // the linker keeps the order of the source files
+	const inlined = "runtime.waitReason.String" // into goroutineheader, unless inlining is off
+	wanted := []string{"runtime.makechan", "runtime.allgadd", "runtime.mcommoninit", "runtime.malg", "runtime.goroutineheader"}
 	refs := map[string][]process.Addr{}
 	for f := range table.Funcs() {
-		switch name := f.Name(); name {
-		case "runtime.makechan", "runtime.allgadd", "runtime.mcommoninit", "runtime.malg", "runtime.waitReason.String", last:
-			code := file.From(f.Entry)
-			code, addr := code[:min(uint64(len(code)), f.End-f.Entry)], module.Bias+process.Addr(f.Entry)
-			if a == arch.ARM64 {
-				refs[name] = append(refs[name], referencesARM64(code, addr)...)
-			} else {
-				refs[name] = append(refs[name], referencesAMD64(code, addr)...)
-			}
-			if name == last && refs["runtime.malg"] != nil {
-				return refs
-			}
+		name := f.Name()
+		if name != inlined && !slices.Contains(wanted, name) {
+			continue
+		}
+		code := file.From(f.Entry)
+		code, addr := code[:min(uint64(len(code)), f.End-f.Entry)], module.Bias+process.Addr(f.Entry)
+		if a == arch.ARM64 {
+			refs[name] = referencesARM64(code, addr)
+		} else {
+			refs[name] = referencesAMD64(code, addr)
+		}
+		// The runtime comes first, so most of a large program's table is never read.
+		if wanted = slices.DeleteFunc(wanted, func(w string) bool { return w == name }); len(wanted) == 0 {
+			break
 		}
 	}
 	return refs

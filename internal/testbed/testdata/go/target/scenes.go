@@ -16,7 +16,7 @@ import (
 
 // A scene sets goroutines going, or crashes.
 var scenes = map[string]func(){
-	"waits": waits, "busy": busy, "idle": idle, "grow": grow,
+	"waits": waits, "busy": busy, "idle": idle, "grow": grow, "stored": stored,
 	"nil":      func() { dereference(nil) },
 	"repanic":  repanic,
 	"unlock":   func() { new(sync.Mutex).Unlock() },
@@ -25,6 +25,22 @@ var scenes = map[string]func(){
 
 //go:noinline
 func dereference(p *[4]int) int { return p[2] }
+
+// stored is small, and crashes at SIGUSR1.
+func stored() {
+	arrived.Add(5)
+	for i := 0; i < 4; i++ {
+		go descend(2, 1)
+	}
+	go labelled()
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGUSR1)
+	go func() {
+		<-signals
+		dereference(nil)
+	}()
+	arrived.Wait()
+}
 
 func repanic() {
 	defer func() { panic(42) }()
