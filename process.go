@@ -162,7 +162,7 @@ func (p *Process) Close() error {
 // A Listing is a process that can be inspected.
 type Listing struct {
 	process.Summary
-	// Runtime is "native", "jvm" or "dotnet". Version is that of a managed runtime.
+	// Runtime is the Name of a world, such as "native", "go" or "jvm". Version is that of a managed runtime.
 	Runtime, Version string
 }
 

@@ -2,8 +2,8 @@ package golang
 
 import (
 	"errors"
-	"slices"
 
+	"github.com/sonde-tools/sonde/internal/isa/arm64"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
@@ -18,18 +18,23 @@ import (
 
 var errChainEnds = errors.New("its callers are on a stack that the sample does not hold")
 
-// enterChain reports whether the chain has the frame at the cursor, in one place, and its caller too.
+// enterChain reports whether the kernel came by the frame pointer at the cursor, and found a Go caller there.
 func (s *stepper) enterChain(c *stack.Cursor) bool {
-	if c.Thread.Sample == nil || s.current.role == between || s.current.role == injected {
+	at := s.current
+	want, hasFP := c.FP()
+	// The innermost frame of a plain function may be half made.
+	if c.Thread.Sample == nil || !hasFP || at.role == between || at.role == injected || at.role == plain && (c.PC.IsExact() || at.size == 0) {
 		return false
 	}
-	chain := c.Thread.Sample.Chain
-	at := slices.Index(chain, uint64(c.PC.Addr()))
-	if at < 0 || slices.Contains(chain[at+1:], chain[at]) || s.current.size == 0 && c.PC.IsExact() {
-		return false
+	fp, _ := c.Thread.Regs.Get(c.Arch.FP)
+	var err error
+	for chain := c.Thread.Sample.Chain; len(chain) > 1 && err == nil; fp, err = c.Word(process.Addr(fp)) {
+		if chain = chain[1:]; process.Addr(fp) == want {
+			caller := stack.Return(c.Unsigned(chain[0]))
+			s.chain, s.byChain = chain, s.site(caller) != nil && s.mayBeCaller(caller, at)
+			break
+		}
 	}
-	s.chain = chain[at+1:]
-	s.byChain = len(s.chain) > 0 && s.site(stack.Return(c.Unsigned(s.chain[0]))) != nil
 	return s.byChain
 }
 
@@ -46,14 +51,16 @@ func (s *stepper) stepChain(c *stack.Cursor) error {
 		return errChainEnds
 	}
 	fp, hasFP := c.FP()
-	sp := c.SP() + at.size
-	if c.Arch == arch.AMD64 {
-		sp += 8
-	}
-	if hasFP && c.Arch == arch.AMD64 {
+	var sp process.Addr
+	switch {
+	case c.Arch == arch.AMD64 && hasFP:
 		sp = fp + 16
-	} else if hasFP {
+	case c.Arch == arch.AMD64:
+		sp = c.SP() + at.size + 8
+	case hasFP:
 		sp = fp + 8 + at.size
+	default:
+		sp = c.SP() + at.size
 	}
 	c.FoundBy = stack.FoundByFramePointer
 	// Before Go 1.21 a function that switches stacks has no frame on x86-64, so the chain passes over its caller.
@@ -62,7 +69,7 @@ func (s *stepper) stepChain(c *stack.Cursor) error {
 		if !ok {
 			return errChainEnds
 		}
-		c.PC, c.Synthesized = stack.Exact(caller), true
+		c.PC, c.Synthesized = caller, true
 		c.Regs.Set(c.Arch.SP, uint64(fp))
 		return nil
 	}
@@ -71,16 +78,36 @@ func (s *stepper) stepChain(c *stack.Cursor) error {
 	return nil
 }
 
-// callee returns the function that an x86-64 return address follows a direct call of.
-func (r *runtime) callee(pc stack.PC) (process.Addr, bool) {
-	const callLength = 5
-	m, call := r.site(pc).module, pc.Addr()-callLength
-	file, _ := m.File()
-	var in x86.Inst
-	code := file.From(m.FileAddr(call))
-	if r.target.Arch != arch.AMD64 || !in.Scan(code) || in.Len != callLength || in.Flow != x86.Call {
-		return 0, false
+// mayBeCaller checks a caller that a frame pointer led to. On arm64, systemstack in
+// some releases and asmcgocall in all take the frame pointer of the stack that they move to.
+func (r *runtime) mayBeCaller(caller stack.PC, at *site) bool {
+	if r.target.Arch != arch.ARM64 || at.role != systemStack && at.role != cgoCall {
+		return true
 	}
-	target, _ := in.Target(code, uint64(call))
-	return process.Addr(target), r.resumePC(process.Addr(target)).IsExact()
+	entry, ok := r.callee(caller)
+	return ok && r.site(entry).name == at.name
+}
+
+// callee returns the entry of the Go function that a return address follows a direct call of.
+func (r *runtime) callee(pc stack.PC) (stack.PC, bool) {
+	const x86Call = 5
+	at := r.site(pc)
+	if at == nil {
+		return stack.PC{}, false
+	}
+	file, _ := at.module.File()
+	var target uint64
+	if r.target.Arch == arch.ARM64 {
+		call := pc.Addr() - arm64.Len
+		if code := file.From(at.module.FileAddr(call)); len(code) >= arm64.Len && arm64.At(code).Flow() == arm64.Call {
+			_, target = arm64.At(code).Relative(uint64(call))
+		}
+	} else {
+		call := pc.Addr() - x86Call
+		if in, code := new(x86.Inst), file.From(at.module.FileAddr(call)); in.Scan(code) && in.Len == x86Call && in.Flow == x86.Call {
+			target, _ = in.Target(code, uint64(call))
+		}
+	}
+	entry := r.resumePC(process.Addr(target))
+	return entry, entry.IsExact() && r.site(entry) != nil
 }

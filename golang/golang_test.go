@@ -210,7 +210,7 @@ func record(t *testing.T, p *testbed.Program, how profile.Options) *profile.Prof
 func testProfile(t *testing.T, exe string) {
 	p := testbed.Start(t, exe, "busy")
 	samples, truncated, crossed := 0, 0, 0
-	var why []string
+	why := map[string]int{}
 	testbed.Eventually(t, "samples on the thread's own stack reach the goroutine's bottom", func() bool {
 		result := record(t, p, profile.Options{Rate: 1999, Duration: 200 * time.Millisecond})
 		for _, s := range result.Stacks {
@@ -221,6 +221,7 @@ func testProfile(t *testing.T, exe string) {
 			whole := functions[len(functions)-1] != "[truncated]"
 			if !whole {
 				functions = functions[:len(functions)-1]
+				why[strings.Join(functions[max(len(functions)-1, 0):], "")] += s.Count
 			}
 			if problem := impossible(functions, whole); problem != "" && functions[0] != "[unsampled]" && functions[0] != "[kernel or unsampled]" {
 				t.Fatalf("%s: %q", problem, functions)
@@ -229,10 +230,10 @@ func testProfile(t *testing.T, exe string) {
 				crossed++
 			}
 		}
-		samples, truncated, why = samples+result.Samples, truncated+result.Truncated, append(why, result.Warnings...)
+		samples, truncated = samples+result.Samples, truncated+result.Truncated
 		return crossed > 0 && samples >= testbed.Rounds(100, 3000)
 	})
-	t.Logf("%d of %d samples are truncated: %q", truncated, samples, why)
+	t.Logf("%d of %d samples are truncated, after %v", truncated, samples, why)
 }
 
 func TestThisGo(t *testing.T) {

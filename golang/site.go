@@ -1,9 +1,9 @@
 package golang
 
 import (
-	"slices"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/format/pclntab"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
@@ -79,7 +79,7 @@ func (r *runtime) newSite(pc stack.PC) *site {
 		prologue = 12
 	}
 	s := &site{pc: pc, module: m, name: f.Name(), size: process.Addr(size), hasSize: hasSize, inPrologue: pc.IsExact() && addr-f.Entry < prologue}
-	s.role = roleOf(s, addr == f.Entry, f.TopFrame(), f.WritesSP())
+	s.role = roleOf(s, f, addr == f.Entry)
 	for _, call := range calls {
 		s.frames = append(s.frames, stack.Frame{
 			PC: pc, Runtime: "go", Module: m.Module, Function: withoutShapes(call.Function), File: call.File, Line: call.Line, Inlined: true,
@@ -90,11 +90,10 @@ func (r *runtime) newSite(pc stack.PC) *site {
 	}
 	outer := &s.frames[len(s.frames)-1]
 	outer.Inlined, outer.Plumbing = false, outer.Plumbing || f.ID != 0 && f.ID == m.wrapperID
-	s.frames = slices.Clip(s.frames)
 	return s
 }
 
-func roleOf(s *site, atEntry, topFrame, writesSP bool) role {
+func roleOf(s *site, f pclntab.Func, atEntry bool) role {
 	switch s.name {
 	case "runtime.asyncPreempt", "runtime.sigpanic", "runtime.sigpanic0":
 		return injected
@@ -112,9 +111,9 @@ func roleOf(s *site, atEntry, topFrame, writesSP bool) role {
 		return moreStack
 	}
 	switch {
-	case topFrame:
+	case f.TopFrame():
 		return bottom
-	case !writesSP || s.inPrologue:
+	case !f.WritesSP() || s.inPrologue || s.size == 0 && hasFrame(f):
 		return plain
 	case s.name == "runtime.systemstack":
 		return systemStack
@@ -126,6 +125,15 @@ func roleOf(s *site, atEntry, topFrame, writesSP bool) role {
 		return plain
 	}
 	return otherSwitch
+}
+
+func hasFrame(f pclntab.Func) bool {
+	for run := range f.SPDeltas() {
+		if run.Value > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // withoutShapes shortens the name of a generic function as the runtime's tracebacks do.

@@ -96,7 +96,11 @@ func (s *stepper) step(c *stack.Cursor) error {
 	case at.role == cgoCallback:
 		s.callback = new(*c)
 	}
-	return at.stepSwitched(c)
+	err := at.stepSwitched(c)
+	if err == nil && !s.mayBeCaller(c.PC, at) {
+		return at.errBetween()
+	}
+	return err
 }
 
 func (at *site) errBetween() error {
@@ -144,8 +148,7 @@ func (at *site) stepInjected(c *stack.Cursor) error {
 
 // stepSwitched goes by the frame pointer, which a function that moves to another stack leaves at its frame on the first.
 func (at *site) stepSwitched(c *stack.Cursor) error {
-	// Before Go 1.21 some have no frame on x86-64. On arm64 some take the other stack's frame pointer.
-	if at.size == 0 || c.Arch == arch.ARM64 && (at.role == systemStack || at.role == cgoCall) {
+	if at.size == 0 { // before Go 1.21, some have no frame on x86-64
 		return at.errBetween()
 	}
 	fp, err := c.Register(c.Arch.FP)

@@ -24,6 +24,7 @@ var scenes = []struct {
 		"sonde", "sonde ps", "sonde stack", "sonde profile", "sonde trace", "sonde snapshot", "sonde diff", "sonde funcs", "sonde disasm",
 	}, nativeScene},
 	{"java", []string{"docs/java.md", "sonde jvm"}, javaScene},
+	{"go", []string{"docs/go.md"}, goScene},
 	{"heap", []string{"docs/heap.md", "sonde heap"}, heapScene},
 	{"running .NET", []string{"docs/dotnet-running.md"}, runningDotnetScene},
 	{"assemblies", []string{"docs/dotnet.md", "sonde dotnet"}, assemblyScene},
@@ -36,6 +37,11 @@ func script(t *testing.T, dir, text string, args ...string) {
 
 // briefly shortens a profile that names no duration, which a later flag overrides.
 var briefly = []string{"sonde profile ", "sonde profile --duration 100ms ", "--duration 30s", "--duration 100ms"}
+
+func goScene(t *testing.T, _ string) []string {
+	exe := testbed.GoTarget(t, testbed.ThisGo, nil, "-ldflags=-s -w")
+	return []string{"4121", testbed.Start(t, exe, "5000", "10").Settle().Arg(), " 1s ", " 50ms "}
+}
 
 func nativeScene(t *testing.T, dir string) []string {
 	for _, program := range []string{"git", "jq", "zstd"} {

@@ -42,9 +42,10 @@ func census(all []*stack.Thread) string {
 
 // labelValue masks the value of a label that is named or looks like a secret.
 func labelValue(label stack.Label, secrets secret.Policy) string {
-	prefix := label.Key + "="
-	masked := secrets.Text(prefix + label.Value)
-	return strings.TrimPrefix(masked, prefix)
+	if !secrets.Show && secret.IsName(label.Key) {
+		return secret.Mask
+	}
+	return secrets.Text(label.Value)
 }
 
 // labels prints the commonest labels of a group's tasks.

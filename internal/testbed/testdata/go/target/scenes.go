@@ -105,7 +105,7 @@ func waits() {
 	}
 	many := []string{"password", "hunter2"}
 	for i := 10; i < 37; i++ {
-		many = append(many, fmt.Sprint("key", i), fmt.Sprint("value", i))
+		many = append(many, fmt.Sprint("tag", i), fmt.Sprint("value", i))
 	}
 	go pprof.Do(context.Background(), pprof.Labels(many...), func(context.Context) { select {} })
 }
