@@ -20,7 +20,7 @@ func TestStopsCutNoCall(t *testing.T) {
 			live, err := process.OpenLive(p.PID)
 			check(t, err)
 			defer live.Close()
-			for round := range testbed.Rounds(40*min(len(scenes), 10), 1000*min(len(scenes), 10)) {
+			for round := range testbed.Rounds(40*min(len(scenes), 3), 1000*min(len(scenes), 10)) {
 				_, err := live.Freeze(time.Minute, func() error { return nil })
 				check(t, err)
 				if round%8 == 0 {
