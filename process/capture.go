@@ -28,6 +28,9 @@ type Plan struct {
 	// SampleAt, if not 0, is an instruction at which each thread is to be sampled, when it
 	// next gets there. It takes a debug register, on x86-64, and goes with SampleOnly.
 	SampleAt Addr
+	// Beside samples each running thread from the thread's own processor, and calls During there.
+	// The thread has then usually not run since its sample. It takes one processor at a time.
+	Beside bool
 	// NoPerf does without perf events, as where the kernel denies them.
 	NoPerf bool
 	// MaxPause bounds the wait for a running thread to be sampled or to stop. The others are not held meanwhile.

@@ -31,6 +31,8 @@ type look struct {
 	// running marks a thread that is yet to be read, by a sample or a stop.
 	running bool
 	gone    bool
+	// processor is as in its stat.
+	processor int
 }
 
 func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
@@ -74,7 +76,11 @@ func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
 		plan.During(snapshot)
 	}
 	noPerf := errors.New("perf events were not to be used")
-	if !plan.NoPerf {
+	switch {
+	case plan.NoPerf:
+	case plan.Beside:
+		running, noPerf = p.sampleBeside(running, plan, during)
+	default:
 		running, noPerf = p.sample(running, plan, during)
 	}
 	if plan.Stop == SampleOnly {
@@ -121,7 +127,7 @@ func (p *proc) outsideLayout(t *Thread) bool {
 func (p *proc) lookAt(tid int, plan *Plan, buffer []byte) look {
 	text, _ := p.readFile(tid, "stat", buffer)
 	s, ok := parseStat(text)
-	l := look{Thread: &Thread{TID: tid, NSTID: tid, Name: s.name, State: s.state, CPU: s.cpu}}
+	l := look{Thread: &Thread{TID: tid, NSTID: tid, Name: s.name, State: s.state, CPU: s.cpu}, processor: s.processor}
 	if p.namespaced {
 		status, _ := p.readFile(tid, "status", buffer)
 		l.NSTID = statusNumber(status, "NSpid")

@@ -91,6 +91,8 @@ type stat struct {
 	ioWorker        bool // PF_IO_WORKER: a thread of the process that only the kernel runs on
 	cpu             time.Duration
 	ticks           ticks
+	// processor is the one that it last ran on, or -1 for a real-time thread, which gives way to none.
+	processor int
 }
 
 func parseStat(text []byte) (s stat, ok bool) {
@@ -118,12 +120,18 @@ func parseStat(text []byte) (s stat, ok bool) {
 			s.ticks.system = number
 			s.cpu = time.Duration(s.ticks.sum()) * tick
 		case 20:
-			s.threads = number
+			s.threads, ok = number, true
+		case 39:
+			s.processor = number
+		case 40: // its real-time priority
+			if number != 0 {
+				s.processor = -1
+			}
 			return s, true
 		}
 		field++
 	}
-	return s, false
+	return s, ok
 }
 
 func parseState(letter byte) State {

@@ -77,6 +77,22 @@ func (p *proc) sample(queue []*look, plan *Plan, during func([]*look)) (denied [
 	return denied, why
 }
 
+// sampleBeside is sample for a plan with Beside.
+func (p *proc) sampleBeside(queue []*look, plan *Plan, during func([]*look)) (denied []*look, why error) {
+	byProcessor := map[int][]*look{}
+	for _, l := range queue {
+		byProcessor[l.processor] = append(byProcessor[l.processor], l)
+	}
+	for processor, looks := range byProcessor {
+		perf.Beside(processor, func() {
+			if left, err := p.sample(looks, plan, during); err != nil {
+				denied, why = append(denied, left...), err
+			}
+		})
+	}
+	return denied, why
+}
+
 // collect reports whether the wait for a thread is over.
 func (p *proc) collect(r request, plan *Plan, buffer []byte) bool {
 	// The time is read first, so that it never counts a stretch that ended in a sample.

@@ -32,6 +32,7 @@ type eventSampler struct {
 	// samples say where those are that it found running.
 	poller *poller
 	taken  int
+	prompt prompter
 
 	queued atomic.Int64
 }
@@ -42,7 +43,7 @@ type knownThread struct {
 }
 
 func (r *recorder) sampleByPerf(ctx context.Context, session *perf.Session) error {
-	e := &eventSampler{recorder: r, threads: map[int]*knownThread{}}
+	e := &eventSampler{recorder: r, threads: map[int]*knownThread{}, prompt: prompter{session: session}}
 	ctx, end := r.begin(ctx)
 	ctx, cancel := context.WithCancel(ctx)
 	var used time.Duration
@@ -61,7 +62,8 @@ func (r *recorder) sampleByPerf(ctx context.Context, session *perf.Session) erro
 	}()
 
 	var nextLook <-chan time.Time
-	if r.subject(r.profile.PID); r.Wall {
+	e.prompt.follow(r.subject(r.profile.PID))
+	if r.Wall {
 		e.poller = newPoller(r, process.StopNone)
 		e.poller.counted, nextLook = r.profile.Start, time.After(0)
 	}
@@ -141,11 +143,13 @@ func (e *eventSampler) handle(batch []perf.Record) {
 			}
 		case perf.Replaced:
 			e.drop(record.PID)
+			e.prompt.forget(record.PID)
 			fallthrough
 		case perf.Named:
 			e.thread(record.TID).Name = record.Name
 		case perf.Exited:
 			delete(e.threads, record.TID)
+			e.prompt.forget(record.TID)
 		}
 	}
 }
@@ -177,6 +181,7 @@ func (e *eventSampler) count(record *perf.Record, outdated bool, snapshots map[*
 		thread = e.walk(s, record, snapshots)
 	}
 	if s != nil && !outdated && s.walker != nil {
+		e.prompt.follow(s)
 		s.extender.Extend(s.walker, thread)
 	}
 	if s != nil && thread.Truncated != "" && (outdated || s.Exited()) {

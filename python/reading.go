@@ -127,7 +127,7 @@ func (rt *runtime) readMoving(thread *process.Thread) *reading {
 	}
 	r := once()
 	if (r.err != nil || l.statesOf(thread) == nil) && time.Now().After(l.fresh) {
-		l, _ = rt.list()
+		l = rt.list()
 		r = once()
 	}
 	if second := once(); r.err != nil || second.err != nil || !slices.Equal(r.frames, second.frames) {

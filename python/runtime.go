@@ -18,6 +18,7 @@ type runtime struct {
 	py        *cpython.Python
 	evaluator *evaluator
 
+	checked  atomic.Bool // py has passed its check
 	listing  atomic.Pointer[listing]
 	view     atomic.Pointer[cpython.View] // of the latest snapshot
 	readings readings
@@ -38,6 +39,8 @@ type listing struct {
 	names    func() map[uint64]cpython.Named
 	// fresh is until when a thread that it lacks is no reason to make another.
 	fresh time.Time
+	// err says why it may lack some.
+	err error
 }
 
 // Prepare implements stack.Runtime.
@@ -45,28 +48,36 @@ func (rt *runtime) Prepare() error {
 	if rt.py == nil {
 		py, err := cpython.Find(rt.target)
 		if err != nil {
-			return fmt.Errorf("Python frames are missing: %w", err) //nolint:staticcheck // It is a name.
+			return fmt.Errorf("%s: %w", missing, err)
 		}
 		rt.py, rt.evaluator = py, findEvaluator(py.Module)
 	}
-	if _, err := rt.list(); err != nil {
-		rt.target.Warnf("some threads may lack their Python frames: %v", err)
-	}
+	rt.list()
 	return nil
 }
 
+const missing = "Python frames are missing"
+
+// Finish implements stack.Finisher.
+func (rt *runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
+	if err := rt.listing.Load().err; err != nil {
+		rt.target.Warnf("%s: %v", missing, err)
+	}
+}
+
 // list makes a new listing. Threads start and end meanwhile, so it may take several tries.
-func (rt *runtime) list() (*listing, error) {
+func (rt *runtime) list() *listing {
 	const tries, share = 5, 100 // of the time that may go to listing, as one in so many
 	began := time.Now()
 	l := &listing{byTID: map[int][]cpython.Thread{}}
-	var err error
-	for range tries {
+	if !rt.checked.Load() {
+		l.err = rt.py.Check()
+		rt.checked.Store(l.err == nil)
+	}
+	for try := 0; try < tries && rt.checked.Load() && (try == 0 || l.err != nil); try++ {
 		r := rt.py.NewView(rt.target.NewSparseCache()).Reader()
-		if l.threads, err = r.Threads(), nil; r.Err == nil {
-			break
-		}
-		err = r.Err
+		l.threads = r.Threads()
+		l.err = r.Err
 	}
 	for _, t := range l.threads {
 		if t.MayBeLent {
@@ -92,7 +103,7 @@ func (rt *runtime) list() (*listing, error) {
 	})
 	l.fresh = time.Now().Add(share * time.Since(began))
 	rt.listing.Store(l)
-	return l, err
+	return l
 }
 
 // statesOf returns the states that are surely a kernel thread's.

@@ -64,8 +64,13 @@ func (w *walk) Rest(native []stack.Frame) []stack.Frame {
 	case err != nil && w.exact:
 		w.thread.Truncated = cmp.Or(w.thread.Truncated, "some Python frames are unreadable: "+err.Error())
 	case len(calls) == 0 && len(w.frames) == 0 && slices.ContainsFunc(w.machine[min(1, len(w.machine)):], func(m machineFrame) bool { return m.isEvaluator }):
-		w.thread.Truncated = cmp.Or(w.thread.Truncated, noPython)
-		w.thread.Outdate()
+		if w.listing.Load().err == nil || w.thread.Sample != nil { // a dump says it once for all
+			w.thread.Truncated = cmp.Or(w.thread.Truncated, noPython)
+		}
+		if w.listing.Load().err == nil && w.target.Core == "" { // it is newer than the listing
+			w.list()
+			w.thread.Outdate()
+		}
 	}
 	if len(calls) == 0 && (err == nil || w.exact) {
 		return native

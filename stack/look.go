@@ -10,11 +10,11 @@ import (
 )
 
 // Look captures and walks the threads that a plan picks, and takes another look
-// at those whose walk needed more than was captured. It sets the plan's Extra and
-// During itself. The snapshot is the first, with the longest pause of all.
+// at those whose walk needed more than was captured. It sets the plan's Extra,
+// During and Beside itself. The snapshot is the first, with the longest pause of all.
 func (w *Walker) Look(plan process.Plan) (*process.Snapshot, []*Thread, error) {
 	l := &looking{Walker: w, plan: plan}
-	l.plan.Extra, l.plan.During = l.extra, l.during
+	l.plan.Extra, l.plan.During, l.plan.Beside = l.extra, l.during, w.ReadsAtSample()
 	first, err := w.target.Capture(l.plan)
 	if err != nil {
 		return nil, nil, err

@@ -35,7 +35,8 @@ type Copier interface {
 }
 
 // A Host is a Runtime whose calls have no machine frames of their own: they
-// run inside the frames of an evaluator, which another runtime steps.
+// run inside the frames of an evaluator, which another runtime steps. If it is
+// a Copier too, Capture is also called at each of a profile's samples, for many at once.
 type Host interface {
 	// Interpreter is called as Runtime.Stepper is. It returns nil for a thread with no interpreted call.
 	Interpreter(snapshot *process.Snapshot, thread *Thread) Interpreter

@@ -55,6 +55,23 @@ func (w *Walker) Prepare() {
 	}
 }
 
+// ReadsAtSample reports whether a runtime keeps its calls outside the stack, and must read them as soon as a sample is taken.
+func (w *Walker) ReadsAtSample() bool { return slices.ContainsFunc(w.copiers, isHost) }
+
+// Sampled lets such runtimes do so, for a sample that Look did not take. It is safe for concurrent use.
+func (w *Walker) Sampled(thread *process.Thread) {
+	for _, copier := range w.copiers {
+		if isHost(copier) {
+			copier.Capture(&process.Snapshot{Threads: []*process.Thread{thread}, Memory: w.target.NewCache()})
+		}
+	}
+}
+
+func isHost(c Copier) bool {
+	_, ok := c.(Host)
+	return ok
+}
+
 var scratchFrames = sync.Pool{New: func() any { return new([]Frame) }}
 
 // Walk walks one thread from its registers. It is safe for concurrent use.

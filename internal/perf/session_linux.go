@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -37,7 +38,10 @@ type Session struct {
 	rings      []*ring // one for each processor; nil until it has an event
 	pages      int     // of data in the next ring
 	// doubled says that a thread was found to have inherited events and been given its own too.
-	doubled bool
+	doubled atomic.Bool
+
+	watchers sync.WaitGroup
+	closing  atomic.Bool
 }
 
 // A ring is one processor's buffer, which all its events write to.
@@ -47,6 +51,11 @@ type ring struct {
 	// source is the one event whose samples count for each thread.
 	source  map[int]uint64
 	scratch []byte
+	events  []int // all that write to it
+
+	mu       sync.Mutex // for reading it, and for source and what follows
+	gathered []Record
+	watcher  func(*Record)
 }
 
 // Open starts sampling. An error says why the kernel does not allow it.
@@ -62,6 +71,7 @@ func Open(config Config) (*Session, error) {
 	const inheritThread = 1 << 35
 	s := &Session{config: config, processors: processors, rings: make([]*ring, len(processors)), pages: ringPages(config.Period, len(processors))}
 	s.attr = sampling(config.Arch, config.Period)
+	s.attr.Wakeup = 1 // for Watch
 	s.attr.Bits |= unix.PerfBitInherit | unix.PerfBitMmap | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask
 	if !config.Children {
 		s.attr.Bits |= inheritThread
@@ -175,6 +185,7 @@ func (s *Session) attachThread(tid int) error {
 			if err := unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_OUTPUT, r.fd); err != nil {
 				return os.NewSyscallError("PERF_EVENT_IOC_SET_OUTPUT", err)
 			}
+			r.events = append(r.events, fd)
 			continue
 		}
 		memory, err := unix.Mmap(fd, 0, (1+s.pages)*os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
@@ -183,7 +194,7 @@ func (s *Session) attachThread(tid int) error {
 		} else if err != nil {
 			return errNoRing
 		}
-		s.rings[i] = &ring{fd: fd, memory: memory, source: map[int]uint64{}}
+		s.rings[i] = &ring{fd: fd, memory: memory, source: map[int]uint64{}, events: []int{fd}}
 	}
 	// When a child has inherited all of a thread's events, the kernel saves work by
 	// swapping theirs at a switch between the two. A child that exits then takes away the
@@ -202,24 +213,19 @@ func (s *Session) Interval() time.Duration {
 
 // Drain returns the records written since the last call, in the order of their times.
 func (s *Session) Drain() (records []Record) {
-	layout, _ := Registers(s.config.Arch)
-	for _, r := range s.rings {
-		r.drain(func(data []byte) {
-			record, ok := parse(data, layout.Words)
-			if ok && record.Kind == Sampled {
-				r.source[record.TID] = cmp.Or(r.source[record.TID], record.event)
-				ok = r.source[record.TID] == record.event
-				s.doubled = s.doubled || !ok
-			}
-			if ok {
-				records = append(records, record)
-			}
-		})
+	rings := slices.DeleteFunc(slices.Clone(s.rings), func(r *ring) bool { return r == nil })
+	for _, r := range rings {
+		r.mu.Lock()
+		s.gather(r)
+		records, r.gathered = append(records, r.gathered...), nil
+		r.mu.Unlock()
 	}
 	for _, record := range records {
-		for _, r := range s.rings {
-			if record.Kind == Exited && r != nil {
+		for _, r := range rings {
+			if record.Kind == Exited {
+				r.mu.Lock()
 				delete(r.source, record.TID)
+				r.mu.Unlock()
 			}
 		}
 	}
@@ -227,10 +233,26 @@ func (s *Session) Drain() (records []Record) {
 	return records
 }
 
+// gather empties a ring, whose lock the caller holds.
+func (s *Session) gather(r *ring) {
+	layout, _ := Registers(s.config.Arch)
+	r.drain(func(data []byte) {
+		record, ok := parse(data, layout.Words)
+		if ok && record.Kind == Sampled {
+			r.source[record.TID] = cmp.Or(r.source[record.TID], record.event)
+			if ok = r.source[record.TID] == record.event; !ok {
+				s.doubled.Store(true)
+			} else if r.watcher != nil {
+				r.watcher(&record)
+			}
+		}
+		if ok {
+			r.gathered = append(r.gathered, record)
+		}
+	})
+}
+
 func (r *ring) drain(visit func(record []byte)) {
-	if r == nil {
-		return
-	}
 	control, data := (*unix.PerfEventMmapPage)(unsafe.Pointer(&r.memory[0])), r.memory[os.Getpagesize():]
 	head, tail := atomic.LoadUint64(&control.Data_head), control.Data_tail
 	for tail < head {
@@ -255,7 +277,7 @@ func (r *ring) drain(visit func(record []byte)) {
 func (s *Session) Stop() (used time.Duration) {
 	for _, fd := range s.events {
 		_ = unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_DISABLE, 0)
-		if !s.doubled {
+		if !s.doubled.Load() {
 			used += counted(fd)
 		}
 	}
@@ -264,6 +286,9 @@ func (s *Session) Stop() (used time.Duration) {
 
 // Close releases the events.
 func (s *Session) Close() {
+	s.closing.Store(true)
+	s.watchers.Wait()
+	s.closing.Store(false)
 	for _, r := range s.rings {
 		if r != nil {
 			_ = unix.Munmap(r.memory)
@@ -276,10 +301,18 @@ func (s *Session) Close() {
 	clear(s.rings)
 }
 
-// When returns a record's time by Go's clock, or a moment before.
-func (r *Record) When() time.Time {
-	now := time.Now()
-	var clock unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &clock) // this clock always exists
-	return now.Add(time.Duration(int64(r.Time) - clock.Nano()))
-}
+// When returns a record's time by Go's clock, or a moment before. It is the same at each call.
+func (r *Record) When() time.Time { return clockZero().Add(time.Duration(r.Time)) }
+
+var clockZero = sync.OnceValue(func() (zero time.Time) {
+	const tries = 3 // the scheduler may come between the two clocks
+	for try := range tries {
+		now := time.Now()
+		var clock unix.Timespec
+		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &clock) // this clock always exists
+		if this := now.Add(-time.Duration(clock.Nano())); try == 0 || this.After(zero) {
+			zero = this
+		}
+	}
+	return zero
+})

@@ -19,6 +19,9 @@ func (s *Session) Interval() time.Duration { return 0 }
 // Drain is never reached.
 func (s *Session) Drain() []Record { return nil }
 
+// Watch is never reached.
+func (s *Session) Watch(func(*Record)) {}
+
 // Stop is never reached.
 func (s *Session) Stop() time.Duration { return 0 }
 

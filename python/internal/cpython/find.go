@@ -49,22 +49,22 @@ func Modules(target *process.Target) (found []*process.Module) {
 	return found
 }
 
-// ErrNotRunning is the error for a runtime that has no interpreter at present.
-var ErrNotRunning = errors.New("the Python runtime has not started yet, or has shut down")
-
-// Find returns the runtime that is in use. ctypes can load a second, which never starts.
+// Find returns the runtime that is in use, which may not have started yet. ctypes can load a second, which never does.
 func Find(target *process.Target) (*Python, error) {
-	err := ErrNotRunning
+	var found *Python
+	err := errors.New("its library has been unloaded")
 	for _, m := range Modules(target) {
 		p, problem := open(target, m)
-		if problem == nil {
-			return p, nil
-		}
-		if !errors.Is(problem, ErrNotRunning) {
+		if problem != nil {
 			err = problem
+		} else if found == nil || found.Check() != nil {
+			found = p
 		}
 	}
-	return nil, err
+	if found == nil {
+		return nil, err
+	}
+	return found, nil
 }
 
 const debugCookie = "xdebugpy"
@@ -80,18 +80,15 @@ func open(target *process.Target, m *process.Module) (*Python, error) {
 	r := process.Reader{Memory: target.NewCache()}
 	if p.state != 0 && string(r.Bytes(p.state, len(debugCookie))) == debugCookie {
 		p.Version, p.FreeThreaded = Version(r.U32(p.state+debugVersionAt)), r.U64(p.state+debugFreeThreadedAt) != 0
-	} else if p.Version = versionBySymbols(m, &r); p.Version.Minor() >= 13 && r.Err == nil {
-		return nil, ErrNotRunning
+	} else {
+		p.Version = versionBySymbols(m, &r)
 	}
-	name := fmt.Sprintf("%d.%d", p.Version>>24, p.Version.Minor())
-	if p.FreeThreaded {
-		name += "t"
-	}
+	name := p.name()
 	p.Layout = layout.Of(name, func(at layout.Offset) layout.Offset { return r.Pointer(p.state + at) })
 	const releaseCandidate = 0xc0
 	switch {
 	case r.Err != nil:
-		return nil, fmt.Errorf("the Python runtime is unreadable: %w", r.Err)
+		return nil, fmt.Errorf("the runtime is unreadable: %w", r.Err)
 	case p.Version == 0 || p.state == 0:
 		return nil, fmt.Errorf("the Python in %s is older than 3.8, or does not tell its version", m.Path)
 	case p.Layout == nil:
@@ -99,7 +96,16 @@ func open(target *process.Target, m *process.Module) (*Python, error) {
 	case p.Version.Minor() >= 11 && p.Version&0xff < releaseCandidate:
 		return nil, fmt.Errorf("sonde does not know the alpha and beta releases of Python %s", name)
 	}
-	return p, p.check(r.Memory, name)
+	return p, nil
+}
+
+// name returns the name of the layout, such as "3.13t".
+func (p *Python) name() string {
+	name := fmt.Sprintf("%d.%d", p.Version>>24, p.Version.Minor())
+	if p.FreeThreaded {
+		name += "t"
+	}
+	return name
 }
 
 func sectionAddr(m *process.Module, name string) process.Addr {
@@ -124,23 +130,21 @@ func versionBySymbols(m *process.Module, r *process.Reader) Version {
 	return 0
 }
 
-// check follows the layout to things that are known, which a build with other structures does not pass.
-func (p *Python) check(memory process.Memory, name string) error {
-	r := p.NewView(memory).Reader()
-	interpreters := r.Interpreters()
-	if r.Err == nil && len(interpreters) == 0 {
-		return ErrNotRunning
+// Check follows the layout to things that are known, which a build with other structures does not pass.
+// Use the runtime only once it has.
+func (p *Python) Check() error {
+	r := p.NewView(p.Target.NewCache()).Reader()
+	var modules Object
+	for _, interpreter := range r.Interpreters() {
+		modules = r.Pointer(interpreter + p.Interpreter.Modules)
 	}
-	if r.Err == nil {
-		modules := r.Pointer(interpreters[len(interpreters)-1] + p.Interpreter.Modules)
-		if modules == 0 && r.Err == nil {
-			return ErrNotRunning
-		}
-		if r.TypeOf(modules).Is(Dict) && r.TypeOf(r.Item(modules, "sys")).Name == "module" {
-			return nil
-		}
+	switch {
+	case r.Err == nil && modules == 0:
+		return errors.New("the runtime has not started yet, or has shut down")
+	case r.TypeOf(r.Item(modules, "sys")).Name != "module":
+		return fmt.Errorf("the structures of Python %s are not as sonde knows them: it is starting or ending, is damaged, or is a special build", p.name())
 	}
-	return fmt.Errorf("the structures of Python %s are not as sonde knows them: it is starting or ending, is damaged, or is a special build", name)
+	return nil
 }
 
 // FullVersion returns a version such as "3.13.1", with "t" after that of a free-threaded build.
@@ -152,7 +156,10 @@ func (p *Python) FullVersion() string {
 			version = max(version, Version(r.Uint(r.Attr(r.Item(r.Pointer(interpreter+p.Interpreter.Modules), "sys"), "hexversion"))))
 		}
 	}
-	if p.FreeThreaded {
+	switch {
+	case version.Minor() < 11 && version == p.Version:
+		return p.name()
+	case p.FreeThreaded:
 		return version.String() + "t"
 	}
 	return version.String()
