@@ -175,12 +175,6 @@ func Processes() (listings []Listing, others int, err error) {
 	listings = make([]Listing, len(all))
 	err = parallel.For(len(all), func(i int) error {
 		l := &listings[i]
-		if all[i].Threads == 1 { // most are, and a managed runtime has threads of its own
-			if all[i].MayRead() {
-				l.Summary, l.Runtime = all[i], "native"
-			}
-			return nil
-		}
 		live, refused := process.OpenLive(all[i].PID)
 		if refused != nil {
 			return nil

@@ -22,12 +22,6 @@ type Summary struct {
 	Command     []string
 }
 
-// MayRead reports whether the process is still there, and the kernel lets the caller read its memory.
-func (s Summary) MayRead() bool {
-	_, err := os.ReadFile("/proc/" + strconv.Itoa(s.PID) + "/syscall")
-	return err == nil
-}
-
 // Gone reports whether there is no longer a process with a number.
 func Gone(pid int) bool {
 	_, err := os.Stat("/proc/" + strconv.Itoa(pid))

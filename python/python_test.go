@@ -3,6 +3,7 @@ package python_test
 import (
 	"encoding/json"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -81,7 +82,7 @@ func askView(t *testing.T, program *testbed.Program) (view ownView) {
 
 func (view ownView) check(t *testing.T, dump *stack.Dump) {
 	t.Helper()
-	for _, want := range slices.Concat(view.Threads) {
+	for _, want := range slices.Concat(view.Threads, view.Tasks) {
 		thread := named(t, dump, want.Name)
 		if want.Name == "MainThread" {
 			continue // it was busy answering
@@ -102,12 +103,36 @@ func TestFramesEqualPythonsOwn(t *testing.T) {
 		for _, source := range []string{program.Arg(), program.Gcore()} {
 			dump := dumpOf(t, source)
 			view.check(t, dump)
+			checkTargetsWaits(t, dump)
 			rest := functions(named(t, dump, "sandwich"))
 			for _, next := range []string{"sandwich_key _PyEval_", "sandwich_compare _PyEval_", "qsort", "sandwich_outer ", "_bootstrap _PyEval_", "start_thread"} {
 				var found bool
 				if _, rest, found = strings.Cut(rest, next); !found {
 					t.Fatalf("%q is out of place in %s", next, functions(named(t, dump, "sandwich")))
 				}
+			}
+		}
+	})
+}
+
+func pythonCommand(t *testing.T, build, script string, args ...string) *exec.Cmd {
+	return exec.Command(testbed.Python(t, build), append([]string{"-B", testbed.Workload(t, "python", script)}, args...)...)
+}
+
+func TestNamesInAnyScriptAndDistantLines(t *testing.T) {
+	onEachBuild(t, func(t *testing.T, build string) {
+		if got := pythonStack(named(t, staged(t, build, "text"), "wätcher 🐍")); len(got) < 2 || got[0] != "中 🐍.py:1303" || got[1] != "café 🐍.py:1" {
+			t.Errorf("it is in %q", got)
+		}
+	})
+}
+
+func TestASubinterpretersFramesAreInsideItsCallers(t *testing.T) {
+	onEachBuild(t, func(t *testing.T, build string) {
+		dump := staged(t, build, "subinterpreter")
+		for name, want := range map[string]string{"guest": "inside <module> outside run _bootstrap_inner _bootstrap", "MainThread": "<module>"} {
+			if got := shortNames(named(t, dump, name)); got != want {
+				t.Errorf("%s is in %q, want %q", name, got, want)
 			}
 		}
 	})

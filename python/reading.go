@@ -17,7 +17,7 @@ import (
 type reading struct {
 	// frames run from the innermost outward. lent has those of each state that may be any thread's.
 	frames []cpython.Frame
-	lent   [][]cpython.Frame
+	lent   []lentFrames
 	err    error
 	// exact says that the thread did not run between its capture and the reading.
 	exact bool
@@ -25,6 +25,11 @@ type reading struct {
 	partial bool
 	// gil is the lock that it held, or 0.
 	gil process.Addr
+}
+
+type lentFrames struct {
+	state  cpython.Thread
+	frames []cpython.Frame
 }
 
 // readings keeps what Capture read until the threads are walked.
@@ -98,7 +103,7 @@ func readOnce(view *cpython.View, states, lent []cpython.Thread) *reading {
 	for _, state := range lent {
 		in := view.Reader()
 		if frames := in.Frames(nil, state); in.Err == nil && len(frames) > 0 {
-			r.lent = append(r.lent, frames)
+			r.lent = append(r.lent, lentFrames{state, frames})
 		}
 	}
 	return r
@@ -155,7 +160,7 @@ func (r *reading) agree(other *reading) {
 		return
 	}
 	i, j := len(r.frames), len(other.frames)
-	for i > 0 && j > 0 && r.frames[i-1].IsSameCall(other.frames[j-1]) {
+	for i > 0 && j > 0 && r.frames[i-1].IsSameFrame(other.frames[j-1]) {
 		if i, j = i-1, j-1; r.frames[i] != other.frames[j] {
 			break
 		}

@@ -2,6 +2,7 @@ package python
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,11 +23,13 @@ type runtime struct {
 	listing  atomic.Pointer[listing]
 	view     atomic.Pointer[cpython.View] // of the latest snapshot
 	readings readings
+	walks    sync.Map // the latest *walk of each thread, by TID, for Finish
 }
 
 var (
-	_ stack.Host   = (*runtime)(nil)
-	_ stack.Copier = (*runtime)(nil)
+	_ stack.Host     = (*runtime)(nil)
+	_ stack.Finisher = (*runtime)(nil)
+	_ stack.Copier   = (*runtime)(nil)
 )
 
 // A listing is the runtime's threads at one time.
@@ -52,18 +55,12 @@ func (rt *runtime) Prepare() error {
 		}
 		rt.py, rt.evaluator = py, findEvaluator(py.Module)
 	}
+	rt.walks.Clear()
 	rt.list()
 	return nil
 }
 
 const missing = "Python frames are missing"
-
-// Finish implements stack.Finisher.
-func (rt *runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
-	if err := rt.listing.Load().err; err != nil {
-		rt.target.Warnf("%s: %v", missing, err)
-	}
-}
 
 // list makes a new listing. Threads start and end meanwhile, so it may take several tries.
 func (rt *runtime) list() *listing {
@@ -136,8 +133,8 @@ func (rt *runtime) Interpreter(snapshot *process.Snapshot, thread *stack.Thread)
 	w := &walk{runtime: rt, view: rt.viewOf(snapshot), thread: thread}
 	w.reading = rt.read(w.view, &thread.Thread)
 	l := rt.listing.Load()
-	if states := l.statesOf(&thread.Thread); len(states) > 0 {
-		if named := l.names()[states[0].Ident]; named.Name != "" {
+	if w.states = slices.Clip(l.statesOf(&thread.Thread)); len(w.states) > 0 {
+		if named := l.names()[w.states[0].Ident]; named.Name != "" {
 			thread.Name, thread.Daemon = named.Name, named.Daemon
 		}
 	}

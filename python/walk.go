@@ -20,6 +20,14 @@ type walk struct {
 	// machine has the frames that the walk stepped through, innermost first.
 	machine []machineFrame
 	walked  int
+	// states are those that the thread has, and calls what was found in them.
+	states []cpython.Thread
+	calls  []call
+}
+
+// runs reports whether a state is the thread's.
+func (w *walk) runs(state process.Addr) bool {
+	return slices.ContainsFunc(w.states, func(t cpython.Thread) bool { return t.Addr == state })
 }
 
 type machineFrame struct {
@@ -60,6 +68,9 @@ const (
 // Rest implements stack.Interpreter.
 func (w *walk) Rest(native []stack.Frame) []stack.Frame {
 	calls, err := w.describe(w.ownFrames())
+	if w.calls = calls; len(w.states) > 0 {
+		w.walks.Store(w.thread.TID, w)
+	}
 	switch {
 	case err != nil && w.exact:
 		w.thread.Truncated = cmp.Or(w.thread.Truncated, "some Python frames are unreadable: "+err.Error())
@@ -85,6 +96,9 @@ func (w *walk) Rest(native []stack.Frame) []stack.Frame {
 			w.thread.Outdate()
 		}
 	}
+	for i := range native {
+		native[i].Relay = native[i].Module == w.py.Module && isRelay(native[i].Function)
+	}
 	frames := make([]stack.Frame, 0, len(native)-from+len(calls))
 	var machinery bool
 	for i := range calls {
@@ -97,6 +111,9 @@ func (w *walk) Rest(native []stack.Frame) []stack.Frame {
 		frame := frameOf(c.Call, machinery)
 		if frame.Thread = w.thread; c.host < len(w.machine) {
 			frame.SP = w.machine[c.host].Start
+		}
+		if w.thread.WantsVars {
+			frame.Scope = scopeOf(w.view, c, nil)
 		}
 		frames = append(frames, frame)
 	}
@@ -123,8 +140,8 @@ func (w *walk) ownFrames() []cpython.Frame {
 			break
 		}
 		used := process.Range{Start: w.machine[0].Start, End: w.machine[last].Start}
-		if top := lent[0]; used.Contains(top.Marker) || top.Marker == 0 && w.pointsInto(used.End, process.Range{Start: top.Addr, End: top.Addr + 1}) {
-			frames = slices.Concat(lent, frames)
+		if top := lent.frames[0]; used.Contains(top.Marker) || top.Marker == 0 && w.pointsInto(used.End, process.Range{Start: top.Addr, End: top.Addr + 1}) {
+			frames, w.states = slices.Concat(lent.frames, frames), append(w.states, lent.state)
 			sortByMarker(frames)
 		}
 	}
@@ -159,9 +176,8 @@ func (w *walk) findHosts(calls []call) (fits bool) {
 	for i := range calls {
 		c := &calls[i]
 		for host < len(w.machine) && !w.reaches(host, c.Marker) {
-			// The innermost evaluator may be on its way in or out.
-			isUsed := i > 0 && calls[i-1].host == host
-			fits = fits && (isUsed || i == 0 && w.isInnermostEvaluator(host) || !w.machine[host].isEvaluator)
+			// An evaluator that is the innermost frame may be on its way in or out.
+			fits = fits && (!w.machine[host].isEvaluator || host == 0 || i > 0 && calls[i-1].host == host)
 			host++
 		}
 		c.host = host
@@ -170,10 +186,6 @@ func (w *walk) findHosts(calls []call) (fits bool) {
 		}
 	}
 	return fits
-}
-
-func (w *walk) isInnermostEvaluator(i int) bool {
-	return !slices.ContainsFunc(w.machine[:i], func(m machineFrame) bool { return m.isEvaluator })
 }
 
 // reaches reports whether a machine frame, or one inside it, has a marker. A signal handler may be on another stack.
@@ -192,7 +204,7 @@ func (w *walk) countHosts(calls []call) (fits bool) {
 		}
 	}
 	whole := w.thread.Truncated == ""
-	if whole && len(hosts) == len(calls)+1 { // the innermost is on its way in or out
+	if whole && len(hosts) == len(calls)+1 && hosts[0] == 0 { // the innermost is on its way in or out
 		hosts = hosts[1:]
 	}
 	for i := range calls {

@@ -43,6 +43,16 @@ func isPlumbing(f *stack.Frame) bool {
 	return isPythonAndVersion(file) || strings.HasSuffix(dir, "/lib-dynload/") || machinery.Has(f)
 }
 
+// isRelay knows the functions by which the interpreter makes any call.
+func isRelay(function string) bool {
+	for _, prefix := range []string{"_PyEval_Eval", "_PyEval_Vector", "PyObject_Call", "_PyObject_Call", "_PyObject_MakeTp", "cfunction_", "call_function", "do_call", "function_code_"} {
+		if strings.HasPrefix(function, prefix) {
+			return true
+		}
+	}
+	return strings.Contains(function, "ectorcall") || strings.Contains(function, "_StackRef")
+}
+
 // isPythonAndVersion knows the names of the interpreter and its library's folder, such as "python3.13t".
 func isPythonAndVersion(name string) bool {
 	return strings.TrimRight(strings.TrimPrefix(name, "platform-"), "0123456789.td") == "python"

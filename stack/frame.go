@@ -64,6 +64,8 @@ type Frame struct {
 	Synthesized bool
 	// Plumbing marks the machinery of a runtime or the C library, as against the program's own code.
 	Plumbing bool
+	// Relay marks plumbing that only passes a call on, and so is no name for what was called.
+	Relay bool
 	// HasFP says whether FP is known. It is not in the innermost frames of a thread that was read without a stop.
 	HasFP bool
 

@@ -121,7 +121,7 @@ func (g *graph) follow(n *node, everywhere bool) {
 			n.owner = g.find(n.dump, lock.OwnerID)
 		}
 		// Whatever a held-up thread waits for may explain a hang. A joined thread holds nobody up.
-		everywhere = everywhere || n.wait == nil && n.WaitingOn.Class != "thread" || n.owner != nil && n.owner.mayHang()
+		everywhere = everywhere || n.wait == nil && !n.WaitingOn.IsJoin() || n.owner != nil && n.owner.mayHang()
 		n = n.owner
 	}
 }

@@ -10,8 +10,8 @@ import (
 type Lock struct {
 	// Addr is 0 for a thing of the kernel's.
 	Addr process.Addr
-	// Class is its type, such as "pthread_mutex_t" or "java.lang.Object"; "thread" for a
-	// thread that is joined; or one of "flock", "fcntl", "pipe", "socket", "file" and "child".
+	// Class is its type, such as "pthread_mutex_t" or "java.lang.Object"; "thread" or "task" for
+	// one that is joined or awaited; or one of "flock", "fcntl", "pipe", "socket", "file" and "child".
 	Class string
 	// Name is the global variable that it is, or is in.
 	Name string
@@ -62,6 +62,9 @@ func (l *Lock) HeldBy(owner *Thread) {
 	}
 }
 
+// IsJoin reports whether the wait is for its owner to end.
+func (l *Lock) IsJoin() bool { return l.Class == "thread" || l.Class == "task" }
+
 // What words the thing itself, in the target's text.
 func (l *Lock) What() string {
 	if l.Thing != "" {
@@ -83,7 +86,7 @@ func (l *Lock) Wait(owner string) string {
 	switch {
 	case owner == "":
 		return text
-	case l.Class == "child" || l.Class == "thread":
+	case l.Class == "child" || l.IsJoin():
 		return text + " " + owner
 	case l.Class == "pipe" || l.Class == "socket":
 		return text + ", whose other end is in " + owner

@@ -20,7 +20,7 @@ const longestChain = 6
 func (n *node) standsOut(links int) bool {
 	lock := n.WaitingOn
 	switch {
-	case lock == nil || lock.Class == "thread" || links == longestChain:
+	case lock == nil || lock.IsJoin() || links == longestChain:
 		return false
 	case n.wait == nil:
 		return lock.Exclusive || lock.OwnerID != "" || lock.OwnerName != ""

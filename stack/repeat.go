@@ -23,24 +23,24 @@ func (d *Dump) Follow(previous *Dump) {
 		return key{thread: t.ID}
 	}
 	earlier := make(map[key]*Thread, len(previous.Threads))
+	byTID := map[int]*Thread{} // processor time is a kernel thread's, whichever task it runs
 	for _, thread := range previous.Threads {
-		earlier[keyOf(thread)] = thread
+		earlier[keyOf(thread)], byTID[thread.TID] = thread, thread
 	}
 	d.began = previous.began
 	d.followCounts(previous)
 	d.Looks, d.Pause = previous.Looks+1, max(d.Pause, previous.Pause)
 	for _, thread := range d.Threads {
-		before := earlier[keyOf(thread)]
-		if before == nil {
-			thread.CPUSince = thread.CPU
-			if thread.TID != 0 {
-				thread.Progress = Working
-			}
-			continue
+		switch before := byTID[thread.TID]; {
+		case thread.TID == 0:
+		case before == nil:
+			thread.CPUSince, thread.Progress = thread.CPU, Working
+		default:
+			thread.CPUSince = before.CPUSince + max(thread.CPU-before.CPU, 0)
+			thread.Progress = progress(before, thread, d.Pause > 0)
 		}
-		thread.CPUSince = before.CPUSince + max(thread.CPU-before.CPU, 0)
-		thread.Progress = progress(before, thread, d.Pause > 0)
-		thread.Unmoved = (before.Unmoved || previous.Looks == 1) && len(thread.Frames) > 0 &&
+		before := earlier[keyOf(thread)]
+		thread.Unmoved = before != nil && (before.Unmoved || previous.Looks == 1) && len(thread.Frames) > 0 &&
 			slices.EqualFunc(before.Frames, thread.Frames, func(a, b Frame) bool {
 				return a.PC == b.PC && a.SP == b.SP && a.Line == b.Line
 			})
@@ -58,9 +58,6 @@ func (d *Dump) noteSleeps() {
 
 // progress goes by the scheduler's counters, since a thread that serves requests is in the same place at nearly every look.
 func progress(before, now *Thread, paused bool) Progress {
-	if now.TID == 0 || before.TID != now.TID {
-		return ""
-	}
 	ownSleeps := uint64(0)
 	if paused {
 		ownSleeps = 4 // each of sonde's stops counts as one

@@ -24,6 +24,8 @@ type Task struct {
 	CreatedBy *Frame
 	// Labels are what the program has tagged it with, sorted by key.
 	Labels []Label
+	// AwaitedBy lists the tasks that wait for it to end.
+	AwaitedBy []ID
 }
 
 // A Label is a tag on a task, such as one of Go's profiler labels.
@@ -107,7 +109,7 @@ func (t *Thread) Label() string {
 	if t.Name != "" {
 		label += ` "` + t.Name + `"`
 	}
-	if t.Task != nil && !t.Virtual { // a virtual thread gives its name to its carrier
+	if t.Task != nil && t.Task.Kind == "goroutine" { // other tasks go by their names
 		label += fmt.Sprintf(" (%s %d)", t.Task.Kind, t.Task.ID)
 	}
 	return label

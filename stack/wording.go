@@ -104,7 +104,9 @@ func activity(t *Thread) string {
 		called = t.Syscall.Name
 	}
 	for i := 0; i < len(t.Frames) && t.Frames[i].Plumbing; i++ {
-		called = cmp.Or(t.Frames[i].Function, called)
+		if !t.Frames[i].Relay {
+			called = cmp.Or(t.Frames[i].Function, called)
+		}
 	}
 	switch {
 	case t.State == process.Running || called == "":

@@ -40,7 +40,7 @@ func (p *stackPrinter) appendRows(rows []row, t *stack.Thread) []row {
 		if end == len(frames) {
 			named, step = at, 1
 		}
-		for frames[named].Function == "" && at <= named+step && named+step < end {
+		for (frames[named].Function == "" || frames[named].Relay) && at <= named+step && named+step < end {
 			named += step
 		}
 		rows, at = append(rows, row{&frames[named], at, end - at}), end

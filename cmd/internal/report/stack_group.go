@@ -46,7 +46,7 @@ func (p *stackPrinter) kindOf(t *stack.Thread, rows []row, seed maphash.Seed) th
 	if isUnmounted(t) {
 		kind.task = t.Task.Kind
 	}
-	if l := t.WaitingOn; l != nil && (p.mentions[t].inQueue || l.OwnerID != "" || l.Name != "") {
+	if l := t.WaitingOn; l != nil && (p.mentions[t].inQueue || l.OwnerID != "" && l.Class != "task" || l.Name != "") {
 		kind.waitsFor = l.Shared()
 	} else if l != nil {
 		kind.waitsFor = kindOfWait(*l)

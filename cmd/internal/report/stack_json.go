@@ -86,10 +86,11 @@ type taskJSON struct {
 	Parent    uint64            `json:"parent,omitempty"`
 	CreatedBy creatorJSON       `json:"created_by,omitzero"`
 	Labels    map[string]string `json:"labels,omitempty"`
+	AwaitedBy []stack.ID        `json:"awaited_by,omitempty"`
 }
 
 func taskOf(task *stack.Task, secrets secret.Policy) taskJSON {
-	out := taskJSON{Kind: task.Kind, ID: task.ID, Parent: task.Parent}
+	out := taskJSON{Kind: task.Kind, ID: task.ID, Parent: task.Parent, AwaitedBy: task.AwaitedBy}
 	if f := task.CreatedBy; f != nil {
 		out.CreatedBy = creatorJSON{f.Function, f.File, f.Line}
 	}

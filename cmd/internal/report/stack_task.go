@@ -95,3 +95,47 @@ func (p *stackPrinter) creator(threads []*stack.Thread) {
 	}
 	fmt.Fprintf(p, "  %s\n", text)
 }
+
+func (p *stackPrinter) indexAwaiters(d *stack.Dump) {
+	var byID map[stack.ID]*stack.Thread
+	for _, t := range d.Threads {
+		if t.Task == nil || len(t.Task.AwaitedBy) == 0 {
+			continue
+		}
+		if byID == nil {
+			byID = make(map[stack.ID]*stack.Thread, len(d.Threads))
+			for _, t := range d.Threads {
+				byID[t.ID] = t
+			}
+		}
+		if p.awaitedBy == nil {
+			p.awaitedBy = map[*stack.Thread]*stack.Thread{}
+		}
+		p.awaitedBy[t] = byID[t.Task.AwaitedBy[0]]
+	}
+}
+
+// awaiters prints who awaits a group's tasks.
+func (p *stackPrinter) awaiters(threads []*stack.Thread) {
+	var first *stack.Thread
+	all, awaited := map[stack.ID]bool{}, 0
+	for _, t := range threads {
+		if by := p.awaitedBy[t]; by != nil {
+			first, awaited = cmp.Or(first, by), awaited+1
+			for _, id := range t.Task.AwaitedBy {
+				all[id] = true
+			}
+		}
+	}
+	if first == nil {
+		return
+	}
+	text := "awaited by " + threadName(first)
+	if len(all) > 1 {
+		text += fmt.Sprintf(" and %d more", len(all)-1)
+	}
+	if awaited < len(threads) {
+		text = fmt.Sprint(awaited, " of them ", text)
+	}
+	fmt.Fprintf(p, "  %s\n", text)
+}

@@ -26,8 +26,10 @@ type StackView struct {
 type stackPrinter struct {
 	*bufio.Writer
 	StackView
-	byTID    map[int]*stack.Thread
-	mentions map[*stack.Thread]mention
+	byTID map[int]*stack.Thread
+	// awaitedBy has the first task that awaits each.
+	awaitedBy map[*stack.Thread]*stack.Thread
+	mentions  map[*stack.Thread]mention
 }
 
 // A mention is the first finding that a thread is in.
@@ -66,6 +68,7 @@ func threadsText(w io.Writer, threads []*stack.Thread, view StackView) error {
 }
 
 func (p *stackPrinter) index(d *stack.Dump) {
+	p.indexAwaiters(d)
 	count := 0
 	for _, f := range d.Findings {
 		count += len(f.Threads)

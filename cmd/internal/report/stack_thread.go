@@ -113,6 +113,8 @@ func (p *stackPrinter) group(threads []*stack.Thread, looks int) {
 		title = Plural(len(threads), noun(t))
 	} else if isUnmounted(t) && t.Name == "" {
 		title = strings.ToUpper(t.Task.Kind[:1]) + threadName(t)[1:]
+	} else if isUnmounted(t) {
+		title = "Task " + threadName(t)
 	}
 	fmt.Fprintf(p, "\n%s\n", strings.TrimSuffix(p.bold(title)+": "+strings.Join(words, ", "), ": "))
 	if !single {
@@ -138,6 +140,7 @@ func (p *stackPrinter) group(threads []*stack.Thread, looks int) {
 		fmt.Fprintf(p, "  %s\n", p.yellow("the walk stopped: "+Safe(t.Truncated)))
 	}
 	p.creator(threads)
+	p.awaiters(threads)
 }
 
 // members names a group's busiest threads.

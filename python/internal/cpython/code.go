@@ -20,10 +20,9 @@ type Code struct {
 
 // Some of co_flags.
 const (
-	isOptimized       = 0x1
-	hasVarArgs        = 0x4
-	hasVarKeywords    = 0x8
-	iterableCoroutine = 0x100
+	isOptimized    = 0x1
+	hasVarArgs     = 0x4
+	hasVarKeywords = 0x8
 )
 
 // unit is the size of an instruction.

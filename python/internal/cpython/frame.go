@@ -16,10 +16,8 @@ type Frame struct {
 	inGenerator bool
 }
 
-// IsSameCall reports whether two readings are of one call, which may have moved on.
-func (f Frame) IsSameCall(other Frame) bool {
-	return f.Addr == other.Addr && f.code == other.code && f.Marker == other.Marker
-}
+// IsSameFrame reports whether two readings are of one frame, which may have moved on.
+func (f Frame) IsSameFrame(other Frame) bool { return f.Addr == other.Addr && f.code == other.code }
 
 // mostFrames bounds one thread's Python frames.
 const mostFrames = 1 << 19

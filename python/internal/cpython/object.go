@@ -15,7 +15,7 @@ import (
 type Object = process.Addr
 
 // mostItems bounds every list and table that is read.
-const mostItems = 1 << 22
+const mostItems = 1 << 26
 
 // A View is a runtime's memory at about one time, with what has been decoded
 // of it. Objects are freed and their addresses used again, so keep none for long. It is safe for concurrent use.
@@ -23,9 +23,10 @@ type View struct {
 	*Python
 	Memory process.Memory
 
-	types memo[Object, *Type]
-	codes memo[Object, *Code]
-	calls memo[[2]process.Addr, *Call]
+	types  memo[Object, *Type]
+	codes  memo[Object, *Code]
+	calls  memo[[2]process.Addr, *Call]
+	locals memo[Object, []Local]
 }
 
 // NewView returns a view of memory.
@@ -256,3 +257,8 @@ func (r *Reader) Elements(o Object) iter.Seq[Object] {
 
 // referent returns the first field of an object: what a weak reference, a cell or a wrapper refers to.
 func (r *Reader) referent(o Object) Object { return r.Pointer(o + r.Object.Size) }
+
+// With returns a cursor that reads through other memory, and shares what the view has decoded.
+func (v *View) With(memory process.Memory) *Reader {
+	return &Reader{process.Reader{Memory: memory}, v.Python, v}
+}

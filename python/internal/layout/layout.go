@@ -7,7 +7,7 @@ package layout
 
 import "github.com/sonde-tools/sonde/process"
 
-//go:generate go run ./gen
+//go:generate go run -tags gen ./gen
 
 // An Offset is a field's place in its structure, or a size.
 type Offset = process.Addr
@@ -26,7 +26,6 @@ type Layout struct {
 	}
 	Interpreter struct {
 		Next    Offset `c:"_is.next" ask:"interpreter_state.next"`
-		ID      Offset `c:"_is.id" ask:"interpreter_state.id"`
 		Threads Offset `c:"_is.threads.head _is.tstate_head" ask:"interpreter_state.threads_head"`
 		Modules Offset `c:"_is.imports.modules _is.modules" ask:"interpreter_state.imports_modules"`
 		GIL     Offset `c:"_is.ceval.gil" ask:"interpreter_state.ceval_gil"` // a pointer, from 3.12
@@ -94,8 +93,9 @@ type Layout struct {
 	Generator struct {
 		Frame Offset `c:"PyGenObject.gi_iframe PyGenObject.gi_frame"` // a pointer before 3.11
 		State Offset `c:"PyGenObject.gi_frame_state"`
-		// Executing is the State of one that runs. Those of one that is new or suspended are lower.
-		Executing Offset `c:"enum:FRAME_EXECUTING"`
+		// A State rises from new to suspended, to suspended in an await (from 3.13), to running, to ended.
+		Delegating Offset `c:"enum:FRAME_SUSPENDED_YIELD_FROM"`
+		Executing  Offset `c:"enum:FRAME_EXECUTING"`
 	}
 	Object struct {
 		Size   Offset `c:"_object"`
