@@ -22,7 +22,7 @@ func benchProfile(b *bench) {
 	compile := func(name string) string {
 		return testbed.Compile(b, "gcc", name, "-O2", "-g", "-pthread", testbed.Workload(b, "profile", name+".c"))
 	}
-	b.part(func(b *bench) { benchSlowdown(b, testbed.Start(b, compile("awkward"), "stalls")) })
+	b.part(func(b *bench) { benchSlowdown(b, "target", testbed.Start(b, compile("awkward"), "stalls")) })
 	b.part(func(b *bench) { benchResult(b, "C", testbed.Start(b, compile("split"))) })
 	b.part(func(b *bench) {
 		benchResult(b, "2,000 sleeping threads and a busy one", testbed.Start(b, testbed.NativeTarget(b, "g++"), "2000", "30", "heartbeat"))
@@ -96,7 +96,7 @@ func benchResult(b *bench, name string, target *testbed.Program) {
 
 // benchSlowdown has the target itself add up the moments in which it does not
 // run, since a difference of 1% between two timings is lost in their noise.
-func benchSlowdown(b *bench, target *testbed.Program) {
+func benchSlowdown(b *bench, what string, target *testbed.Program) {
 	stalled := func() time.Duration {
 		var microseconds int
 		for _, wait := range []time.Duration{0, sampled} {
@@ -117,7 +117,7 @@ func benchSlowdown(b *bench, target *testbed.Program) {
 	// These get no ratio, since either side may be below the noise.
 	show := func(name string, p profiler) {
 		lost := measure(p)
-		b.row(fmt.Sprintf("%s at 99 Hz: time that a busy target loses each second (%+.2f%%; the goal is under 1%%)", name, 100*lost.wall.Seconds()), lost, "", result{}, 0)
+		b.row(fmt.Sprintf("%s at 99 Hz: time that a busy %s loses each second (%+.2f%%; the goal is under 1%%)", name, what, 100*lost.wall.Seconds()), lost, "", result{}, 0)
 	}
 	show("profile", b.sondeProfiler(target, "perf"))
 	show("profile --method pause", b.sondeProfiler(target, "pause"))

@@ -26,11 +26,14 @@ func eachVersion(t *testing.T, test func(t *testing.T, node string)) {
 	}
 }
 
+// targetArgs turn on the baseline compiler, which some builds have off.
+func targetArgs(t *testing.T) []string {
+	return []string{"--allow-natives-syntax", "--sparkplug", testbed.Workload(t, "node", "target.js")}
+}
+
 // startTarget returns target.js once its workers have arrived, and their stacks as JSON.
 func startTarget(t *testing.T, node string, args ...string) (*testbed.Program, string) {
-	// Node.js 18 has the baseline compiler off.
-	args = append([]string{"--allow-natives-syntax", "--sparkplug", testbed.Workload(t, "node", "target.js")}, args...)
-	p := testbed.Launch(t, exec.Command(node, args...))
+	p := testbed.Launch(t, exec.Command(node, append(targetArgs(t), args...)...))
 	oracle := p.Await("stacks")
 	p.Await("ready")
 	return p, oracle
@@ -131,6 +134,7 @@ func checkTarget(t *testing.T, d *stack.Dump, oracle string) {
 	has("descend", "its tier", func(f stack.Frame) bool { return f.Function == "descend" && f.Tier == "interpreted" && !f.Plumbing })
 	has("turbofan", "an inlined call", func(f stack.Frame) bool { return f.Function == "inner" && f.Inlined })
 	has("sandwich", "the builtin", func(f stack.Frame) bool { return f.Function == "Builtins_ArrayPrototypeSort" })
+	has("descend", "the builtin", func(f stack.Frame) bool { return f.Function == "Builtins_AtomicsWait" })
 	has("wasm", "WebAssembly", func(f stack.Frame) bool { return f.Function == "[WebAssembly]" })
 }
 

@@ -25,6 +25,7 @@ var scenes = []struct {
 	}, nativeScene},
 	{"java", []string{"docs/java.md", "sonde jvm"}, javaScene},
 	{"go", []string{"docs/go.md"}, goScene},
+	{"node", []string{"docs/node.md"}, nodeScene},
 	{"heap", []string{"docs/heap.md", "sonde heap"}, heapScene},
 	{"running .NET", []string{"docs/dotnet-running.md"}, runningDotnetScene},
 	{"assemblies", []string{"docs/dotnet.md", "sonde dotnet"}, assemblyScene},
@@ -41,6 +42,11 @@ var briefly = []string{"sonde profile ", "sonde profile --duration 100ms ", "--d
 func goScene(t *testing.T, _ string) []string {
 	exe := testbed.GoTarget(t, testbed.ThisGo, nil, "-ldflags=-s -w")
 	return []string{"4121", testbed.Start(t, exe, "5000", "10").Settle().Arg(), " 1s ", " 50ms "}
+}
+
+func nodeScene(t *testing.T, _ string) []string {
+	p := testbed.Start(t, testbed.Node(t, "system"), testbed.Workload(t, "node", "busy.js"), "split")
+	return []string{"4121", p.Arg(), " 1s ", " 50ms "}
 }
 
 func nativeScene(t *testing.T, dir string) []string {

@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -28,5 +27,5 @@ func Node(t T, version string) string {
 	case "other":
 		return os.Getenv("SONDE_NODE")
 	}
-	return filepath.Join(Toolchain(t, fmt.Sprint("node", version)), "bin", "node")
+	return filepath.Join(Toolchain(t, "node"+version), "bin", "node")
 }

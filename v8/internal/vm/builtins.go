@@ -44,6 +44,10 @@ func (h *Heap) BuiltinAt(addr process.Addr) (Builtin, bool) {
 	if i == len(spans) || uint64(spans[i].start) > offset {
 		return Builtin{}, false
 	}
+	return Builtin{process.Range{Start: base + process.Addr(spans[i].start), End: base + process.Addr(spans[i].end)}, h.builtinName(i)}, true
+}
+
+func (h *Heap) builtinName(i int) string {
 	name := h.builtins.names.get(i)
 	if name == "" {
 		r := process.Reader{Memory: h.memory}
@@ -52,7 +56,17 @@ func (h *Heap) BuiltinAt(addr process.Addr) (Builtin, bool) {
 			h.builtins.names.put(i, name)
 		}
 	}
-	return Builtin{process.Range{Start: base + process.Addr(spans[i].start), End: base + process.Addr(spans[i].end)}, name}, true
+	return name
+}
+
+// BuiltinOf names the builtin that a function such as JSON.parse is, or returns "".
+func (h *Heap) BuiltinOf(closure Value) string {
+	shared := h.sharedOf(closure)
+	// Its number is the function's data, or from V8 13 the untrusted half of that: the field before the name.
+	if i, ok := h.field(shared, h.shared.nameOrScope-wordSize).Smi(); ok && i > 0 && i < len(h.builtins.spans) && h.typeOf(shared) == h.types.shared {
+		return h.builtinName(i)
+	}
+	return ""
 }
 
 // blobAround returns where the blob would start if addr were in it. To be within reach of

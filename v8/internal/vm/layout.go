@@ -5,6 +5,7 @@ import (
 	stdelf "debug/elf"
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/sonde-tools/sonde/internal/format/elf"
@@ -14,11 +15,11 @@ import (
 type Layout struct {
 	release
 	// Slots are a frame's, from its frame pointer.
-	Slots struct{ Marker, Function, Bytecode, Offset, Vector int }
+	Slots struct{ Marker, Function, Bytecode, Offset, Vector, Target int }
 	// Registers are those of the interpreter, or absent.
 	Registers struct{ Bytecode, Offset int }
-	// WasmFrame is the marker of a WebAssembly function's frame.
-	WasmFrame int
+	// Markers are in the frames of WebAssembly's functions, and of calls to builtins that are written in C++.
+	Markers struct{ Wasm, BuiltinExit Value }
 
 	types struct {
 		firstNonString, shared, sharedWrapper, scopeInfo, script, debugInfo int
@@ -50,15 +51,22 @@ const constantPrefix = "v8dbg_"
 // names without the parts that change: class_Script__name__Object is "Script__name".
 type constants map[string]int
 
+// exportedInts yields names and addresses. Testing the size first saves reading megabytes of other names.
+func exportedInts(file *elf.File) iter.Seq2[[]byte, uint64] {
+	return func(yield func([]byte, uint64) bool) {
+		exports := file.DynamicSymbols()
+		for i := range exports.Len() {
+			if s := exports.At(i); s.Size == 4 && s.Type() == stdelf.STT_OBJECT && s.Defined() && !yield(exports.Name(s), s.Value) {
+				return
+			}
+		}
+	}
+}
+
 func readConstants(file *elf.File) constants {
 	all := constants{}
-	exports := file.DynamicSymbols()
-	for i := range exports.Len() {
-		symbol := exports.At(i)
-		if symbol.Size != 4 || symbol.Type() != stdelf.STT_OBJECT || !symbol.Defined() {
-			continue
-		}
-		name, found := bytes.CutPrefix(exports.Name(symbol), []byte(constantPrefix))
+	for symbol, addr := range exportedInts(file) {
+		name, found := bytes.CutPrefix(symbol, []byte(constantPrefix))
 		if !found {
 			name, found = bytes.CutPrefix(name, []byte("_ZN2v88internal7Version6"))
 		}
@@ -66,7 +74,7 @@ func readConstants(file *elf.File) constants {
 			continue
 		}
 		value := 0 // which is in .bss
-		if data := file.From(symbol.Value); len(data) >= 4 {
+		if data := file.From(addr); len(data) >= 4 {
 			value = int(int32(binary.LittleEndian.Uint32(data)))
 		}
 		all[stableName(string(name))] = value
@@ -118,8 +126,9 @@ func (l *Layout) bind(given constants) error {
 
 	l.Slots.Marker, l.Slots.Function = need("off_fp_context"), need("off_fp_function")
 	l.Slots.Bytecode, l.Slots.Offset, l.Slots.Vector = need("off_fp_bytecode_array"), need("off_fp_bytecode_offset"), l.vectorSlot
+	l.Slots.Target = builtinExitTarget
 	l.Registers.Bytecode, l.Registers.Offset = optional("InterpreterBytecodeArrayRegister"), optional("InterpreterBytecodeOffsetRegister")
-	l.WasmFrame = optional("frametype_WasmFrame")
+	l.Markers.Wasm, l.Markers.BuiltinExit = Value(optional("frametype_WasmFrame")<<1), Value(optional("frametype_BuiltinExitFrame")<<1)
 
 	t := &l.types
 	t.firstNonString, t.shared, t.sharedWrapper = need("FirstNonstringType"), need("type_SharedFunctionInfo"), optional("type_SharedFunctionInfoWrapper")

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/sonde-tools/sonde/process"
@@ -36,29 +37,40 @@ func (h *Heap) linesOf(script Value) *lines {
 	if !ok {
 		return nil
 	}
+	var ends []int32
+	if len(runs) == 1 && h.Module.Contains(runs[0].addr) {
+		if ends = h.embedded.get(runs[0]); ends == nil {
+			ends, ok = h.lineEnds(runs)
+			h.embedded.put(runs[0], ends)
+		}
+	} else if ends, ok = h.lineEnds(runs); ok {
+		// Had the collector moved the source meanwhile, other things would have been counted.
+		now, _ := h.Heap(h.target.NewSparseCache()).runs(source, longest)
+		ok = slices.Equal(now, runs)
+	}
+	if !ok {
+		return nil
+	}
+	offset, _ := h.field(script, scriptLineOffset).Smi()
+	l := &lines{1 + offset, ends}
+	h.scripts.put(id, l)
+	return l
+}
+
+// lineEnds reads past the cache, since a bundle can have tens of megabytes.
+func (h *Heap) lineEnds(runs []run) ([]int32, bool) {
 	var count lineCounter
-	var units []uint16
 	for _, r := range runs {
-		// A bundle can have tens of megabytes, which the cache need not keep.
 		buffer := make([]byte, min(r.size(), 64<<10))
 		for done := 0; done < r.size(); done += len(buffer) {
 			buffer = buffer[:min(len(buffer), r.size()-done)]
 			if h.target.Read(buffer, r.addr+process.Addr(done)) != nil {
-				return nil
+				return nil, false
 			}
-			units = appendUnits(units[:0], buffer, r.narrow)
-			count.add(units)
+			count.add(buffer, r.narrow)
 		}
 	}
-	if h.target.Core == "" { // had the collector moved the source meanwhile, other things would have been counted
-		if now, _ := h.Heap(h.target.NewSparseCache()).runs(source, longest); !slices.Equal(now, runs) {
-			return nil
-		}
-	}
-	offset, _ := h.field(script, scriptLineOffset).Smi()
-	l := &lines{1 + offset, count.ends}
-	h.scripts.put(id, l)
-	return l
+	return count.ends, true
 }
 
 // A lineCounter finds the ends of lines, as ECMAScript defines them.
@@ -68,8 +80,16 @@ type lineCounter struct {
 	previous uint16
 }
 
-func (c *lineCounter) add(units []uint16) {
-	for _, unit := range units {
+func (c *lineCounter) add(text []byte, narrow bool) {
+	if narrow && c.previous != '\r' && bytes.IndexByte(text, '\r') < 0 { // as nearly all sources are
+		for line := range bytes.Lines(text) {
+			if c.position += int32(len(line)); line[len(line)-1] == '\n' {
+				c.ends = append(c.ends, c.position-1)
+			}
+		}
+		return
+	}
+	for _, unit := range appendUnits(nil, text, narrow) {
 		switch {
 		case unit == '\n' && c.previous == '\r':
 			c.ends[len(c.ends)-1] = c.position

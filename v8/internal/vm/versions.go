@@ -62,7 +62,8 @@ const (
 	externalStringData = 24
 	uncachedStringBit  = 1 << 4
 	debugInfoScript    = 24
-	interpreterDataRef = 8 // its bytecode
+	interpreterDataRef = 8  // its bytecode
+	builtinExitTarget  = 24 // the slot of the function that was called
 	streamRelocations  = 16
 	// chunkSize is that of the aligned pieces which the heap is made of.
 	chunkSize    = 256 << 10

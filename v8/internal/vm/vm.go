@@ -8,6 +8,7 @@
 package vm
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"path"
@@ -31,6 +32,7 @@ type VM struct {
 
 	sharedMap atomic.Uint64 // the map of the last SharedFunctionInfo that was read
 	scripts   memo[scriptID, *lines]
+	embedded  memo[run, []int32] // the line ends of Node's own scripts, which its isolates share
 	bytecodes memo[Value, *Bytecode]
 	codes     memo[codeID, *Code]
 }
@@ -52,9 +54,10 @@ func Find(target *process.Target) *process.Module {
 	}
 	// The name tells nothing: forks and single executable applications have their own.
 	if file, err := program.File(); err == nil {
-		exports := file.DynamicSymbols()
-		if _, found := exports.Find(constantPrefix + "SmiTag"); found {
-			return program
+		for name := range exportedInts(file) {
+			if bytes.HasPrefix(name, []byte(constantPrefix)) {
+				return program
+			}
 		}
 	}
 	return nil

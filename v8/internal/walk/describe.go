@@ -70,6 +70,11 @@ func (s *stepper) describeBuiltin(c *stack.Cursor, frames []stack.Frame) []stack
 	name := s.here.builtin
 	builtin := machinery(c, name)
 	builtin.Module = s.target.ModuleAt(c.PC.Lookup())
+	if name := s.calledInCPP(c); name != "" {
+		function := machinery(c, name)
+		function.Synthesized = true
+		return append(frames, builtin, function)
+	}
 	// Any other builtin's frame may have some earlier frame's bytecode left in it.
 	runsFunctions := strings.HasPrefix(name, "Builtins_Interpreter") || strings.HasPrefix(name, "Builtins_Baseline")
 	call := s.interpreted(c, runsFunctions)
@@ -82,6 +87,15 @@ func (s *stepper) describeBuiltin(c *stack.Cursor, frames []stack.Frame) []stack
 		return append(frames, builtin, s.called(c, call, vm.Baseline.String()))
 	}
 	return append(frames, builtin, s.called(c, call, "interpreted"))
+}
+
+// calledInCPP names the builtin that the program called, if that has jumped to CEntry and so left no frame of its own.
+func (s *stepper) calledInCPP(c *stack.Cursor) string {
+	if marker, _ := slot(c, s.heap.Slots.Marker); marker != s.heap.Markers.BuiltinExit || s.here.frameless != nil {
+		return ""
+	}
+	target, _ := slot(c, s.heap.Slots.Target)
+	return s.heap.BuiltinOf(target)
 }
 
 // isStubFrame reports whether a frame has the number of its type where a function's has its context.

@@ -82,7 +82,7 @@ func (s *stepper) findSite(c *stack.Cursor) *site {
 	if mapping != nil && mapping.Module != nil {
 		return nil
 	}
-	if marker, known := slot(c, s.heap.Slots.Marker); known && marker == vm.Value(s.heap.WasmFrame<<1) && mapping.MayHoldCode() {
+	if marker, known := slot(c, s.heap.Slots.Marker); known && marker == s.heap.Markers.Wasm && mapping.MayHoldCode() {
 		return &site{Range: mapping.Range}
 	}
 	code := s.heap.CodeAt(addr)

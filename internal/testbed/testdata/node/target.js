@@ -1,9 +1,9 @@
 // @ts-check
 // Workers that block with known stacks, beside an idle main thread.
 //
-// usage: node --allow-natives-syntax target.js [WORKERS [DEPTH]]
+// usage: node --allow-natives-syntax target.js [JOB,... [DEPTH]]
 //
-// With WORKERS, that many descend DEPTH calls. Without, there is one for each of `jobs`.
+// There is a worker for each JOB, or else for each of `jobs`. The job "descend" goes DEPTH calls deep.
 // Once all have arrived it prints "stacks", with what V8 says of each as JSON, and then "ready".
 'use strict';
 const { Worker, isMainThread, parentPort, workerData } = require('worker_threads');
@@ -113,14 +113,14 @@ const jobs = {
 };
 
 function main() {
-  const [workers, depth = 5] = process.argv.slice(2).map(Number);
+  const [named, depth = 5] = process.argv.slice(2);
   const hasMaglev = Boolean(/** @type {any} */ (process.config.variables).v8_enable_maglev);
-  const chosen = workers ? Array(workers).fill('descend') : Object.keys(jobs).filter((job) => job !== 'maglev' || hasMaglev);
+  const chosen = named ? named.split(',') : Object.keys(jobs).filter((job) => job !== 'maglev' || hasMaglev);
   /** @type {Record<string, Call[]>} */
   const stacks = {};
   let arrived = 0;
   for (const job of chosen) {
-    new Worker(__filename, { workerData: { job, depth } }).on('message', (m) => {
+    new Worker(__filename, { workerData: { job, depth: Number(depth) } }).on('message', (m) => {
       stacks[m.job] = m.calls;
       if (++arrived === chosen.length) console.log(`stacks ${JSON.stringify(stacks)}\nready`);
     });
