@@ -1,8 +1,6 @@
 package hotspot
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +8,6 @@ import (
 
 	"github.com/sonde-tools/sonde/hotspot/internal/heap"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/process"
 )
 
 // Info is a summary of a JVM. What could not be read is zero, and has a line in Unknown.
@@ -156,71 +153,4 @@ func (j *JVM) Properties() (map[string]string, error) {
 		return nil, fmt.Errorf("cannot read the system properties: %w", err)
 	}
 	return properties, nil
-}
-
-// A Histogram counts the objects in a heap by class, garbage included.
-type Histogram struct {
-	// Classes are ordered by Bytes, the largest first.
-	Classes []ClassCount
-	// Skipped is the number of bytes in use that held no readable object.
-	Skipped uint64
-	// Pause is for how long a live JVM was stopped.
-	Pause time.Duration
-}
-
-// A ClassCount is the objects of one class. Classes of one name from several
-// loaders are counted apart.
-type ClassCount struct {
-	Name             string
-	Instances, Bytes uint64
-}
-
-// Histogram walks the heap. For a core, live is nil. Otherwise it is the process
-// that the JVM was opened in, all of whose threads are stopped meanwhile.
-func (j *JVM) Histogram(live *process.Live) (*Histogram, error) {
-	r, err := j.reader(vm.Classes, vm.Objects, vm.Threads)
-	if err != nil {
-		return nil, err
-	}
-	if err := heap.Walkable(r); err != nil {
-		return nil, err
-	}
-	var counted *heap.Histogram
-	walk := func() (err error) {
-		r.Forget()
-		r.Still = true
-		counted, err = heap.Walk(r, j.target.Read)
-		return err
-	}
-	h := &Histogram{}
-	switch {
-	case j.target.Core != "":
-		err = walk()
-	case live == nil:
-		err = errors.New("a live heap has to stand still to be counted")
-	default:
-		const patience, nap = 5 * time.Second, 5 * time.Millisecond
-		for began := time.Now(); ; time.Sleep(nap) {
-			collecting := false
-			if err = r.Try(func() { collecting = r.Collections().Active }); collecting {
-				err = heap.ErrCollecting
-			} else if err == nil {
-				h.Pause, err = live.Freeze(0, walk)
-			}
-			if !errors.Is(err, heap.ErrCollecting) || time.Since(began) > patience {
-				break
-			}
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	h.Skipped = counted.Skipped
-	for _, c := range counted.Counts {
-		h.Classes = append(h.Classes, ClassCount{c.Class.Name, c.Instances, c.Bytes})
-	}
-	slices.SortFunc(h.Classes, func(a, b ClassCount) int {
-		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Name, b.Name), cmp.Compare(b.Instances, a.Instances))
-	})
-	return h, nil
 }

@@ -63,11 +63,8 @@ func checkInfo(t *testing.T, jvm *hotspot.JVM, release int, collector string) {
 // checkHistogram requires the workload's objects to be counted exactly, with no byte unexplained.
 func checkHistogram(t *testing.T, jvm *hotspot.JVM, live *process.Live, collector string) {
 	h, err := jvm.Histogram(live)
-	if collector == "ZGC" || collector == "Shenandoah" {
-		expect(t, err != nil && strings.Contains(err.Error(), collector), "the histogram of %s: %v", collector, err)
-		return
-	}
 	check(t, err)
+	expect(t, h.WithoutGarbage == (collector == "ZGC" || collector == "Shenandoah"), "%s: without garbage: %v", collector, h.WithoutGarbage)
 	counts := map[string]uint64{}
 	for _, c := range h.Classes {
 		counts[c.Name] += c.Instances

@@ -10,7 +10,7 @@ import (
 	"github.com/sonde-tools/sonde/world"
 )
 
-// World is the HotSpot JVM: its Java frames, threads and locks, and its compiled code.
+// World is the HotSpot JVM: its Java frames, threads and locks, its heap, and its compiled code.
 var World = world.World{
 	Name:   "jvm",
 	Detect: loaded,
@@ -23,6 +23,7 @@ var World = world.World{
 	},
 	Runtime:  func(target *process.Target, _ *world.Options) stack.Runtime { return newRuntime(target) },
 	Plumbing: isPlumbing,
+	Heap:     readHeap,
 	JIT: func(target *process.Target) (*code.Source, error) {
 		jvm, err := Open(target)
 		if err != nil {

@@ -111,6 +111,9 @@ func newJVMHisto(e *env) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if h.WithoutGarbage {
+			e.warn("garbage is not counted: with this collector, objects can only be found from the roots")
+		}
 		if h.Skipped > 0 {
 			e.warn(fmt.Sprintf("%d bytes of the heap are not counted: they hold objects that were half made, or whose class is unloaded", h.Skipped))
 		}

@@ -1,9 +1,10 @@
-// Package heap measures a JVM's heap and walks the objects in it.
+// Package heap measures a JVM's heap and visits the objects in it: to count them, for
+// package heap's graph, or for an HPROF file. It walks a heap from end to end where the
+// collector allows that, and otherwise traces it from the roots.
 package heap
 
 import (
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -57,15 +58,6 @@ func bind[Layout any](r *vm.Reader) *Layout {
 	return l
 }
 
-// Walkable refuses a collector that leaves holes between objects, or that moves
-// them while the program runs.
-func Walkable(r *vm.Reader) error {
-	if r.Heap.MovesConcurrently() || r.Heap.Collector == "CMS" {
-		return advice.Errorf("the heap of %s cannot be walked from outside; a histogram needs the Serial, Parallel or G1 collector, or else jcmd GC.class_histogram", r.Heap.Collector)
-	}
-	return nil
-}
-
 // spaces lists the parts of a heap whose objects lie end to end.
 func spaces(r *vm.Reader) (all []space) {
 	heap := r.Heap.Addr
@@ -103,7 +95,7 @@ func spaces(r *vm.Reader) (all []space) {
 			}
 		}
 	default:
-		r.Fail(Walkable(r))
+		r.Failf("the heap of %s has no spaces", r.Heap.Collector)
 	}
 	return all
 }

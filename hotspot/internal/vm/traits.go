@@ -77,6 +77,6 @@ func (v *VM) flagDevelop() uint64 {
 // flagTypes names JVMFlag::FlagType, which replaced a string in 16.
 var flagTypes = [...]string{"bool", "int", "uint", "intx", "uintx", "uint64_t", "size_t", "double", "ccstr", "ccstrlist"}
 
-// chunkHasBitmap is FLAG_HAS_BITMAP in stackChunkOop.hpp. Such a chunk's frames
+// ChunkHasBitmap is FLAG_HAS_BITMAP in stackChunkOop.hpp. Such a chunk's frames
 // hold their references as the heap does, compressed if those are.
-const chunkHasBitmap = 1 << 4
+const ChunkHasBitmap = 1 << 4

@@ -10,6 +10,7 @@ import (
 const (
 	virtualThread = "java.lang.VirtualThread"
 	continuation  = "jdk.internal.vm.Continuation"
+	stackChunk    = "jdk.internal.vm.StackChunk"
 )
 
 // virtualStates maps VirtualThread's own states, whose numbers are read from the
@@ -145,26 +146,34 @@ func (r *Reader) Continuation(thread Object) (cont Object, mounted bool) {
 // Chunks copies the frames of a continuation that are not on a thread's stack,
 // from the youngest chunk to the oldest.
 func (r *Reader) Chunks(cont Object) []Chunk {
-	const class = "jdk.internal.vm.StackChunk"
 	var chunks []Chunk
-	parent := func(chunk process.Addr) process.Addr { return process.Addr(r.Must(Object(chunk), class).Ref("parent")) }
+	parent := func(chunk process.Addr) process.Addr {
+		return process.Addr(r.Must(Object(chunk), stackChunk).Ref("parent"))
+	}
 	for addr := range r.chain("list of stack chunks", process.Addr(r.Must(cont, continuation).Ref("tail")), parent) {
-		chunk := r.Must(Object(addr), class)
-		stack, size, sp := addr+chunk.class.Layout.InstanceSize(), process.Addr(chunk.Uint("size", 4)), process.Addr(chunk.Uint("sp", 4))
-		var bottom process.Addr
-		if chunk.Has("bottom") {
-			bottom = process.Addr(chunk.Uint("bottom", 4))
-		} else {
-			bottom = size - process.Addr(chunk.Uint("argsize", 4))
+		if chunk, hasFrames := r.Chunk(Object(addr)); hasFrames {
+			chunks = append(chunks, chunk)
 		}
-		if sp >= bottom {
-			continue // all its frames have been thawed
-		}
-		start := stack + (sp-2)*Word
-		data := r.Read(process.Range{Start: start, End: stack + size*Word})
-		chunks = append(chunks, Chunk{start, data, stack + bottom*Word, chunk.Uint("flags", 1)&chunkHasBitmap != 0})
 	}
 	return chunks
+}
+
+// Chunk copies the frames of one StackChunk, unless all have been thawed.
+func (r *Reader) Chunk(o Object) (_ Chunk, hasFrames bool) {
+	chunk := r.Must(o, stackChunk)
+	stack, size, sp := process.Addr(o)+chunk.class.Layout.InstanceSize(), process.Addr(chunk.Uint("size", 4)), process.Addr(chunk.Uint("sp", 4))
+	var bottom process.Addr
+	if chunk.Has("bottom") {
+		bottom = process.Addr(chunk.Uint("bottom", 4))
+	} else {
+		bottom = size - process.Addr(chunk.Uint("argsize", 4))
+	}
+	if sp >= bottom {
+		return Chunk{}, false
+	}
+	start := stack + (sp-2)*Word
+	data := r.Read(process.Range{Start: start, End: stack + size*Word})
+	return Chunk{start, data, stack + bottom*Word, chunk.Uint("flags", 1)&ChunkHasBitmap != 0}, true
 }
 
 // Equal reports whether two copies of a chunk are the same.

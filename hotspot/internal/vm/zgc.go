@@ -72,6 +72,7 @@ type zgc struct {
 	r *Reader
 	zLayout
 	first               *z11Layout
+	pages               *zPagesLayout
 	globals, heap, mask process.Addr
 	// young and old are the granule maps of forwardings. Without generations,
 	// old is the only one.
@@ -147,13 +148,43 @@ const (
 	zRememberedMask = 3 << 4
 )
 
-func (z *zgc) load(ref process.Addr) Object {
+// zColours say which references are up to date. They change with each phase of a collection.
+type zColours struct{ good, weakBad, loadGood process.Addr }
+
+func (z *zgc) colours() zColours {
+	if z.LoadGood.OK {
+		return zColours{loadGood: z.global(z.LoadGood)}
+	}
+	return zColours{good: z.global(z.Good), weakBad: z.global(z.WeakBad)}
+}
+
+// ZResolver returns a quicker Wide for ZGC, which is good while the VM stands still.
+// A reference that cannot be followed comes back as it is.
+func (r *Reader) ZResolver() func(process.Addr) process.Addr {
+	z := r.zgc()
+	colours := z.colours()
+	return func(ref process.Addr) process.Addr {
+		if ref == 0 {
+			return 0
+		}
+		o := z.loadWith(colours, ref)
+		if !r.OK() {
+			r.cursor.Err = nil
+			return ref
+		}
+		return process.Addr(o)
+	}
+}
+
+func (z *zgc) load(ref process.Addr) Object { return z.loadWith(z.colours(), ref) }
+
+func (z *zgc) loadWith(now zColours, ref process.Addr) Object {
 	if !z.LoadGood.OK {
 		offset := ref & z.mask
-		if ref&z.global(z.WeakBad) != 0 {
+		if ref&now.weakBad != 0 {
 			offset = z.forward(z.old, offset)
 		}
-		return Object(offset | z.global(z.Good))
+		return Object(offset | now.good)
 	}
 	colour := bits.TrailingZeros64(uint64(ref & zRemappedMask))
 	addr := ref >> (colour + 1)
@@ -161,7 +192,7 @@ func (z *zgc) load(ref process.Addr) Object {
 		return 0
 	}
 	offset := addr & z.mask
-	switch stale := colour ^ bits.TrailingZeros64(uint64(z.global(z.LoadGood))); {
+	switch stale := colour ^ bits.TrailingZeros64(uint64(now.loadGood)); {
 	case stale == 0:
 	case stale == 1, stale == 3 && ref&zRememberedMask != zRememberedMask && z.forwarding(z.young, offset) != 0:
 		offset = z.forward(z.young, offset)

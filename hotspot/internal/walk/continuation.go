@@ -133,6 +133,7 @@ func (s *Stepper) walkChunk(thread *stack.Thread, chunk *vm.Chunk, frames []stac
 		nextSP := next
 		switch {
 		case a.blob.Kind == vm.InterpreterBlob:
+			a.form = interpreted
 			a.sp, a.fp.n = rawSP, rawSP-2*word+a.fp.n*word
 			relative := func(slot int64) process.Addr { return a.fp.n + a.slot(slot)*word }
 			frames = s.interpreted(&a, frame, frames)
@@ -141,15 +142,18 @@ func (s *Stepper) walkChunk(thread *stack.Thread, chunk *vm.Chunk, frames []stac
 				next = chunk.Bottom
 			}
 		case a.blob.NMethod != nil:
-			frames = s.compiled(&a, frame, frames)
+			a.form, frames = atSafepoint, s.compiled(&a, frame, frames)
 		default:
-			frames = append(frames, stubFrame(frame, a.blob.Name))
+			a.form, frames = wholeStub, append(frames, stubFrame(frame, a.blob.Name))
 		}
 		if next <= rawSP {
 			a.fail(fmt.Errorf("corrupt stack chunk at %v", chunk.Start))
 		}
 		if err := a.fault(); err != nil {
 			return frames, top, err
+		}
+		if s.scan != nil {
+			s.scanFrame(&a, len(frames)-1, next)
 		}
 		top = cmp.Or(top, a.call)
 		a.from = a.arrivalAt(caller{}, true)

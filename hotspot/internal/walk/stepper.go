@@ -34,6 +34,7 @@ type Stepper struct {
 	copied  time.Time
 	arrival arrival    // at the cursor, unless another stepper has moved it since
 	current activation // what Describe found, for Step
+	scan    *Scan      // takes the frames' references, if it is set
 }
 
 // An arrival is what the frame before says of its caller.

@@ -1,0 +1,203 @@
+package heap
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sonde-tools/sonde/heap"
+	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/process"
+)
+
+// A Source is a JVM in a process or a core.
+type Source struct {
+	Target  *process.Target
+	Library *process.Module
+	VM      *vm.VM
+}
+
+// A Count is the objects of one class.
+type Count struct {
+	Class            *vm.Class
+	Instances, Bytes uint64
+}
+
+// A Histogram counts the objects in a heap.
+type Histogram struct {
+	Counts []Count // in no order
+	// Skipped is the number of bytes that held no readable object.
+	Skipped uint64
+	// Traced says that objects were found from the roots, and so garbage was not.
+	Traced bool
+	Pause  time.Duration
+}
+
+// Count visits every object. Of the request, it takes no Object and no HPROF.
+func (s Source) Count(request *heap.Request) (*Histogram, error) {
+	c, err := newCensus(s, request, traced(s.VM.NewReader()))
+	if err != nil {
+		return nil, err
+	}
+	if c.roots != nil {
+		c.learnClasses()
+		if err := request.Afford(c.used()); err != nil {
+			return nil, err
+		}
+	}
+	pause, err := c.whileStill(c.take)
+	if err != nil {
+		return nil, err
+	}
+	h := c.histogram()
+	h.Pause = pause
+	return h, nil
+}
+
+func (c *census) histogram() *Histogram {
+	h, index := &Histogram{Traced: traced(c.r)}, map[*vm.Class]int{}
+	for _, w := range c.workers {
+		h.Skipped += w.skipped
+		for _, t := range w.tallies {
+			if t.instances == 0 {
+				continue
+			}
+			if _, seen := index[t.class]; !seen {
+				index[t.class], h.Counts = len(h.Counts), append(h.Counts, Count{Class: t.class})
+			}
+			sum := &h.Counts[index[t.class]]
+			sum.Instances, sum.Bytes = sum.Instances+t.instances, sum.Bytes+t.bytes
+		}
+	}
+	return h
+}
+
+// Graph lists the objects, references and roots.
+func (s Source) Graph(request *heap.Request) (*heap.Graph, error) {
+	c, err := newCensus(s, request, true)
+	if err != nil {
+		return nil, err
+	}
+	c.builder = request.NewBuilder()
+	c.learnClasses()
+	need := c.estimate()
+	if err := request.Afford(need); err != nil {
+		return nil, err
+	}
+	if request.HPROF != nil {
+		c.dump = &dump{spool: newSpool(request, need)}
+		defer c.dump.abandon()
+	}
+	var fields []heap.Field
+	pause, err := c.whileStill(func() error {
+		err := c.take()
+		if err == nil && request.Object != 0 {
+			fields = c.inspect(request.Object)
+		}
+		return err
+	})
+	if err == nil && c.dump != nil {
+		err = c.dump.end(c)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, root := range c.held {
+		c.builder.Root(heap.Root{Object: root.object, Label: c.label(root), Weak: root.isWeak()})
+	}
+	h := c.histogram()
+	g, err := c.builder.Build()
+	if err != nil {
+		return nil, err
+	}
+	g.Pause, g.Fields, g.Warnings = pause, fields, append(c.warnings, c.doubts(h)...)
+	if h.Traced {
+		g.UnlistedBytes = c.total - min(c.done.Load(), c.total)
+	}
+	return g, nil
+}
+
+func (c *census) doubts(h *Histogram) (warnings []string) {
+	guessed := 0
+	for _, t := range c.threads {
+		if t.guessed {
+			guessed++
+		}
+	}
+	if guessed > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d of the threads were not at a safepoint, so their stacks were scanned conservatively: a path says so where that matters", guessed))
+	}
+	if c.unread > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d classes cannot be read, so their objects are missing", c.unread))
+	}
+	if h.Skipped > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d bytes of the heap are not counted: they hold objects that were half made, or damaged, or whose class is unloaded", h.Skipped))
+	}
+	return warnings
+}
+
+// whileStill runs fn on a core, or on a live JVM that it holds between two collections.
+func (c *census) whileStill(fn func() error) (pause time.Duration, err error) {
+	switch {
+	case c.Target.Core != "":
+		if err = fn(); errors.Is(err, errCollecting) {
+			err = advice.Errorf("%w; take another core", err)
+		}
+		return 0, err
+	case c.request.Live == nil:
+		return 0, errors.New("a live heap has to stand still to be read")
+	}
+	// A JVM that is out of memory does little else than collect.
+	const patience, nap = 30 * time.Second, time.Millisecond
+	for began := time.Now(); c.request.Context.Err() == nil; time.Sleep(nap) {
+		err = c.r.Try(func() {
+			if c.r.Collections().Active {
+				c.r.Fail(errCollecting)
+			}
+		})
+		if err == nil {
+			pause, err = c.request.Live.Freeze(0, fn)
+		}
+		if !errors.Is(err, errCollecting) {
+			return pause, err
+		} else if time.Since(began) > patience {
+			return 0, advice.Errorf("%w; that has lasted for %v, so try again later", err, patience)
+		}
+	}
+	return 0, c.request.Context.Err()
+}
+
+// used returns the bytes in use, or 0 if the collector does not say.
+func (c *census) used() uint64 {
+	_ = c.r.Try(func() { c.total, _ = Usage(c.r) })
+	return c.total
+}
+
+// estimate returns about how much memory the graph will take, by looking at a little of the heap as it runs.
+func (c *census) estimate() uint64 {
+	const samples, sampleSize, usualObject = 64, 8 << 10, 64
+	used := c.used()
+	if traced(c.r) { // which keeps a copy
+		return used + heap.Need(used/usualObject, used/usualObject)/2
+	}
+	var all []space
+	_ = c.r.Try(func() { all = spaces(c.r) })
+	w := &worker{census: &census{Source: c.Source, request: &heap.Request{Context: c.request.Context, Progress: func(_, _ uint64) {}}, format: c.format, shapes: c.shapes}, known: true}
+	stride := max(process.Addr(used/samples)&^(sampleSize-1), sampleSize)
+	var next process.Addr
+	for _, s := range all {
+		for ; next < s.top-s.bottom && s.top > s.bottom; next += stride {
+			_ = w.walk(process.Range{Start: s.bottom + next, End: min(s.bottom+next+sampleSize, s.top)}, true) // it may be given back meanwhile
+		}
+		next -= min(s.top-s.bottom, next)
+	}
+	var objects, references uint64
+	for _, t := range w.tallies {
+		if objects, references = objects+t.instances, references+t.instances*uint64(len(t.strong)); t.kind == objectArray {
+			references += t.bytes >> t.shift
+		}
+	}
+	scale := uint64(stride / sampleSize)
+	return heap.Need(objects*scale, references*scale*2/3) // the others are null
+}

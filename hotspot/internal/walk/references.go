@@ -1,0 +1,203 @@
+package walk
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
+	"github.com/sonde-tools/sonde/stack"
+)
+
+// A Certainty says how well it is known that a word is a reference.
+type Certainty uint8
+
+const (
+	// Typed is a word that an oop map or a table of variables names.
+	Typed Certainty = iota
+	// Untyped is a local or an operand of the interpreter, which records no types.
+	Untyped
+	// Guessed is any word of a frame that is not at a safepoint, or of a stack that cannot be walked.
+	Guessed
+)
+
+// A Reference is a word of a stack that may keep an object alive.
+type Reference struct {
+	Word      process.Addr
+	Narrow    bool
+	Certainty Certainty
+	// Frame is an index into the frames, or -1. Variable is the name that it has there, if that is known.
+	Frame    int
+	Variable string
+}
+
+// A Scan is the references of one stack, in a VM that stands still.
+type Scan struct {
+	Frames     []stack.Frame
+	References []Reference
+	// Classes are those whose methods run.
+	Classes []process.Addr
+
+	// done is where the slots of the latest interpreter frame end. Its parameters are its caller's operands.
+	done process.Addr
+}
+
+// ScanThread goes from a thread's anchor, or from its registers if it is given as running.
+// A nil Code knows no frame, and takes every word.
+func (c *Code) ScanThread(memory process.Memory, bounds process.Range, anchor vm.Anchor, running *process.Thread) *Scan {
+	scan, at := new(Scan), stack.Cursor{Arch: arch.AMD64, Thread: new(stack.Thread), Stack: memory}
+	rest := anchor.SP // where the part that is not yet scanned starts
+	if running != nil {
+		at.PC, at.Regs = stack.Exact(running.PC), running.Regs
+		for reg := range arch.Reg(arch.NumRegs) {
+			word, _ := running.Regs.Get(reg)
+			scan.guess(process.Addr(word), -1)
+			// It is the lowest that points into the stack, unless a signal handler has another.
+			if bounds.Contains(process.Addr(word)) && (rest == 0 || process.Addr(word) < rest) {
+				rest = process.Addr(word)
+			}
+		}
+		rest = cmp.Or(rest, bounds.Start)
+	}
+	if c != nil {
+		rest = c.stillStepper(scan).scanFrames(&at, anchor, running != nil, rest, bounds)
+	}
+	if bounds.Contains(rest) {
+		scan.guessAll(memory, rest, bounds.End, -1)
+	}
+	return scan
+}
+
+func (c *Code) stillStepper(scan *Scan) *Stepper {
+	s := c.NewStepper(time.Now())
+	s.Moved, s.scan = func() bool { return false }, scan
+	return s
+}
+
+// scanFrames returns where it could go no further, or zero at the end of the Java frames.
+func (s *Stepper) scanFrames(at *stack.Cursor, anchor vm.Anchor, running bool, rest process.Addr, bounds process.Range) process.Addr {
+	s.Anchor = anchor
+	if running && !s.Owns(at) {
+		return rest // in a leaf call, or a signal handler
+	}
+	for range stack.MaxFrames {
+		if !s.Owns(at) {
+			if rest = s.Anchor.SP; !s.Resume(at) {
+				return rest
+			}
+		}
+		s.scan.Frames = s.Describe(at, s.scan.Frames)
+		a := &s.current
+		if s.Step(at) != nil || !bounds.Contains(at.SP()) {
+			return a.sp
+		}
+		s.scanFrame(a, len(s.scan.Frames)-1, at.SP())
+		rest = at.SP()
+	}
+	return rest
+}
+
+// ScanChunk finds the references in a virtual thread's frames in the heap.
+func (c *Code) ScanChunk(chunk vm.Chunk) *Scan {
+	scan := new(Scan)
+	if c != nil {
+		if _, _, err := c.stillStepper(scan).walkChunk(nil, &chunk, nil); err == nil {
+			return scan
+		}
+	}
+	scan.guessAll(process.Copy(chunk.Start, chunk.Data), chunk.Start, chunk.Start+process.Addr(len(chunk.Data)), -1)
+	return scan
+}
+
+// scanFrame is for a frame that has been described, and ends at end.
+func (s *Stepper) scanFrame(a *activation, frame int, end process.Addr) {
+	if m := cmp.Or(a.outermost, a.root); m != nil {
+		s.scan.Classes = append(s.scan.Classes, m.Class.Addr)
+	}
+	switch a.form {
+	case interpreted:
+		s.scanInterpreted(a, frame)
+	case atSafepoint:
+		if !s.scanCompiled(a, frame) && a.blob.Kind == vm.CompiledBlob {
+			s.scan.guess(a.fp.n, frame)
+			s.scan.guessAll(a.stack.Memory, a.sp, end, frame)
+		}
+	case anywhere, halfBuilt, frameless:
+		s.scan.guessAll(a.stack.Memory, a.sp, end, frame)
+	}
+}
+
+func (s *Stepper) scanInterpreted(a *activation, frame int) {
+	const mostSlots = 1 << 18
+	scan, l := s.scan, &s.code.layout
+	locals := a.slot(l.Locals)
+	if locals < mostSlots { // in words from the frame pointer
+		locals = a.fp.n + locals*word
+	}
+	add := func(start, end process.Addr) {
+		for at := start; at < end && end-start < mostSlots*word; at += word {
+			if value := a.word(at); value != 0 {
+				scan.References = append(scan.References, Reference{Word: value, Certainty: Untyped, Frame: frame})
+			}
+		}
+	}
+	add(a.fp.n+2*word, locals+word)
+	add(max(a.sp, scan.done), a.fp.n+process.Addr(l.MonitorTop))
+	scan.done = locals + word
+}
+
+// scanCompiled reports whether the frame has an oop map.
+func (s *Stepper) scanCompiled(a *activation, frame int) bool {
+	pc := a.pc
+	if a.deoptimizes(pc) {
+		pc = a.word(a.sp + a.blob.OriginalPC)
+	}
+	values, ok := s.code.oopMap(a.blob, pc)
+	for _, v := range values {
+		if v.Kind != vm.WideOop && v.Kind != vm.NarrowOop {
+			continue
+		}
+		ref := Reference{Narrow: v.Kind == vm.NarrowOop, Frame: frame}
+		switch callee := a.from.callee; {
+		case v.Place.OnStack:
+			ref.Word = a.word(a.sp + process.Addr(v.Place.Index))
+		case v.Place.Index == 2*uint32(x86.RBP):
+			ref.Word = a.fp.n
+		case callee.blob != nil:
+			if offset, saved := s.code.savedRegister(callee.blob, callee.pc, v.Place.Index); saved {
+				ref.Word = a.word(callee.sp + offset)
+			}
+		}
+		s.scan.References = append(s.scan.References, ref)
+	}
+	return ok
+}
+
+func (c *Code) oopMap(b *vm.Blob, pc process.Addr) (values []vm.OopMapValue, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := c.r.Try(func() {
+		var m vm.OopMap
+		m, ok = c.r.OopMapAt(b, pc)
+		values = c.r.Values(m)
+	})
+	return values, ok && err == nil
+}
+
+// guess takes a word for a reference, and each of its halves for a compressed one.
+func (scan *Scan) guess(value process.Addr, frame int) {
+	if value != 0 {
+		scan.References = append(scan.References, Reference{Word: value, Certainty: Guessed, Frame: frame},
+			Reference{Word: value, Narrow: true, Certainty: Guessed, Frame: frame}, Reference{Word: value >> 32, Narrow: true, Certainty: Guessed, Frame: frame})
+	}
+}
+
+func (scan *Scan) guessAll(memory process.Memory, start, end process.Addr, frame int) {
+	const mostBytes = 64 << 20
+	for at := start &^ (word - 1); at < min(end, start+mostBytes); at += word {
+		r := process.Reader{Memory: memory} // a guard page is passed over
+		scan.guess(r.Pointer(at), frame)
+	}
+}
