@@ -26,23 +26,26 @@ func (l javaLayout) arraySize(e *hprof.Entry, idSize int) uint64 {
 // chooseLayout takes the layout by which most objects end just where the next begins, since an ID is an address.
 func (d *dump) chooseLayout() {
 	const enough, mostSegments = 20_000, 64
-	votes, pairs := make([]int, len(javaLayouts)), 0
-	for i := 0; i < len(d.Segments) && pairs < enough; i += 1 + len(d.Segments)/mostSegments {
-		var previous hprof.Entry
+	// A collector that dumps by tracing writes neighbours near each other, but in any order.
+	var sample []hprof.Entry
+	starts := map[hprof.ID]bool{}
+	for i := 0; i < len(d.Segments); i += 1 + len(d.Segments)/mostSegments {
 		const mostBytes = 16 << 20 // an old dump is one segment
-		_ = d.Entries(d.Segments[i][:min(len(d.Segments[i]), mostBytes)], func(e *hprof.Entry) {
-			class := d.classes[previous.Class]
-			if previous.Kind == hprof.InstanceDump && class != nil || previous.Element != 0 {
-				pairs++
-				for v, layout := range javaLayouts {
-					if previous.Element != 0 && previous.ID+layout.arraySize(&previous, d.IDSize) == e.ID ||
-						previous.Element == 0 && previous.ID+layout.instanceSize(class, d.IDSize) == e.ID {
-						votes[v]++
-					}
-				}
+		share := enough / min(len(d.Segments), mostSegments)
+		end := len(sample) + share
+		_ = d.Entries(d.Segments[i][:min(len(d.Segments[i]), mostBytes, 1000*share)], func(e *hprof.Entry) {
+			if len(sample) < end && (e.Kind == hprof.InstanceDump && d.classes[e.Class] != nil || e.Element != 0) {
+				sample, starts[e.ID] = append(sample, *e), true
 			}
-			previous = *e
 		})
+	}
+	votes := make([]int, len(javaLayouts))
+	for _, e := range sample {
+		for v, layout := range javaLayouts {
+			if e.Element != 0 && starts[e.ID+layout.arraySize(&e, d.IDSize)] || e.Element == 0 && starts[e.ID+layout.instanceSize(d.classes[e.Class], d.IDSize)] {
+				votes[v]++
+			}
+		}
 	}
 	best := 0
 	for v := range votes {
@@ -50,8 +53,7 @@ func (d *dump) chooseLayout() {
 			best = v
 		}
 	}
-	// A collector that dumps by tracing leaves few neighbours together, but those few agree.
-	if d.layout = javaLayouts[best]; votes[best] <= pairs/20 {
+	if d.layout = javaLayouts[best]; votes[best] <= len(sample)/20 {
 		d.layout = javaLayouts[0]
 		d.warnings = append(d.warnings, "the dump does not show how objects were laid out, so sizes assume compressed references")
 	}

@@ -5,9 +5,15 @@ import "path/filepath"
 // StartLeak runs Leak.java, whose owners are known, with so many sessions.
 func (j JDK) StartLeak(sessions string, options ...string) *Program {
 	j.t.Helper()
+	return j.Start(j.CompileHeap("Leak"), append(append([]string{"-Xmx256m"}, options...), "Leak", sessions)...)
+}
+
+// CompileHeap compiles one of the workloads for heaps, and returns the class path.
+func (j JDK) CompileHeap(class string, options ...string) string {
+	j.t.Helper()
 	classes := j.t.TempDir()
-	j.Run("javac", "-g", "-d", classes, Workload(j.t, "heap", "Leak.java"))
-	return j.Start(classes, append(append([]string{"-Xmx256m"}, options...), "Leak", sessions)...)
+	j.Run("javac", append(options, "-g", "-d", classes, Workload(j.t, "heap", class+".java"))...)
+	return classes
 }
 
 // DumpHeap has a JVM write its heap, garbage included, and returns the file's path.

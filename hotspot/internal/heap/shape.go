@@ -3,7 +3,6 @@ package heap
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/sonde-tools/sonde/heap"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
@@ -69,9 +68,9 @@ func (c *census) shapeAt(addr process.Addr) (s *shape) {
 		switch {
 		case class.Layout.IsArray():
 			s.fixed, s.lengthAt, s.shift = class.Layout.ArrayHeader(), c.format.LengthOffset, class.Layout.ElementShift()
-			s.element, s.kind = elementType(class.Name), primitiveArray
-			if s.element == hprof.Object {
-				s.kind = objectArray
+			s.element, s.kind = hprof.Type(class.Layout.ElementType()), primitiveArray // the format has the VM's numbers
+			if s.element > hprof.Long {
+				s.element, s.kind = hprof.Object, objectArray
 			}
 		case class.Name == "java.lang.Class":
 			s.fixed, s.lengthAt, s.shift, s.kind = 0, c.mirrorSize, 3, mirror
@@ -93,15 +92,6 @@ func (c *census) shapeAt(addr process.Addr) (s *shape) {
 		c.register(s)
 	}
 	return s
-}
-
-func elementType(array string) hprof.Type {
-	for t := hprof.Boolean; t <= hprof.Long; t++ {
-		if strings.TrimSuffix(array, "[]") == t.String() {
-			return t
-		}
-	}
-	return hprof.Object
 }
 
 // describe reads a class's fields.

@@ -28,6 +28,7 @@ func (v *VM) checkConstants(part Part) error {
 	}{
 		{Classes, "Klass::_lh_header_size_shift", 16},
 		{Classes, "Klass::_lh_header_size_mask", 0xff},
+		{Classes, "Klass::_lh_element_type_shift", 8},
 		{Classes, "Klass::_lh_log2_element_size_shift", 0},
 		{Classes, "Klass::_lh_log2_element_size_mask", 0x3f},
 		{Objects, "markOopDesc::lock_mask_in_place", markMask},

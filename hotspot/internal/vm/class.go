@@ -92,6 +92,9 @@ func (h LayoutHelper) InstanceSize() process.Addr { return process.Addr(h) &^ (W
 // ArrayHeader is the offset of an array's first element.
 func (h LayoutHelper) ArrayHeader() process.Addr { return process.Addr(h>>16) & 0xff }
 
+// ElementType is the BasicType of an array's elements.
+func (h LayoutHelper) ElementType() uint8 { return uint8(h >> 8) }
+
 // ElementShift is the logarithm of an array element's size.
 func (h LayoutHelper) ElementShift() uint64 { return uint64(h) & 0x3f }
 
