@@ -152,7 +152,8 @@ func (p *proc) lookAt(tid int, plan *Plan, buffer []byte) look {
 	case plan.SampleAt != 0:
 		l.running = true
 	case p.catchBlocked(&l, buffer):
-		l.stop = l.Stack != nil && plan.Stop == StopHarmless && l.NoStop == ""
+		// Within a freeze its registers are at hand, and the tracer that holds it is sonde.
+		l.stop = l.Stack != nil && (plan.Stop == StopHarmless && l.NoStop == "" || p.frozen.Load() != nil)
 	case p.hidesCalls && l.State == Stopped:
 		l.stop = plan.Stop != StopNone && plan.Stop != SampleOnly
 	case p.hidesCalls && l.State != Running:

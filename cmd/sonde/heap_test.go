@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sonde-tools/sonde/internal/testbed"
@@ -14,8 +15,8 @@ import (
 
 func heapScene(t *testing.T, dir string) []string {
 	jdk := testbed.Java(t, 21)
-	dump := jdk.DumpHeap(jdk.StartLeak("200000"))
-	return []string{"4121 --pause", dump, "core.4121", dump, "java_pid4121.hprof", dump}
+	live := jdk.StartLeak("200000")
+	return []string{"core.4121", jdk.StartLeak("200000").Crash(syscall.SIGABRT), "java_pid4121.hprof", jdk.DumpHeap(live), "4121", live.Arg()}
 }
 
 // wantHeap runs sonde heap, whose output must have each pattern, and returns it.

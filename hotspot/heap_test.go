@@ -1,0 +1,173 @@
+//go:build linux
+
+package hotspot_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sonde-tools/sonde"
+	"github.com/sonde-tools/sonde/heap"
+	"github.com/sonde-tools/sonde/internal/testbed"
+)
+
+func readHeap(t *testing.T, source string, how sonde.HeapOptions) *heap.Report {
+	t.Helper()
+	how.Pause = true
+	r, err := sonde.Heap(t.Context(), source, sonde.Options{}, how)
+	check(t, err)
+	return r
+}
+
+// readAndDump returns the report of a heap, and that of the HPROF file which is written meanwhile.
+func readAndDump(t *testing.T, source string) (direct, dumped *heap.Report) {
+	t.Helper()
+	f, err := os.Create(filepath.Join(t.TempDir(), "heap.hprof"))
+	check(t, err)
+	direct = readHeap(t, source, sonde.HeapOptions{HPROF: f})
+	check(t, f.Close())
+	return direct, readHeap(t, f.Name(), sonde.HeapOptions{})
+}
+
+// owner returns the one whose path, with spaces between the steps, matches.
+func owner(t *testing.T, r *heap.Report, path string) heap.Owner {
+	t.Helper()
+	for _, o := range r.Owners {
+		if regexp.MustCompile("^(" + path + ")$").MatchString(strings.Join(o.Path, " ")) {
+			return o
+		}
+	}
+	t.Fatalf("no owner is at %s: %+v\n%q", path, r.Owners, r.Warnings)
+	return heap.Owner{}
+}
+
+func classTotal(r *heap.Report, name string) heap.ClassTotal {
+	if i := slices.IndexFunc(r.Classes, func(c heap.ClassTotal) bool { return c.Name == name }); i >= 0 {
+		return r.Classes[i]
+	}
+	return heap.ClassTotal{}
+}
+
+var plantedOwners = []string{
+	`static Leak.sessions`, `static Leak.chain`, `static Leak.(left|right) shared`,
+	`thread "holder", .*Leak.hold.*`, `thread "holder" threadLocals table \[\] value`,
+}
+
+// TestHeapEqualsTheJVMsOwn has the JVM's dump and its histogram as oracles.
+func TestHeapEqualsTheJVMsOwn(t *testing.T) {
+	classes := testbed.AnyJava(t, 8).CompileHeap("Leak")
+	cases := []struct {
+		release int
+		options string
+	}{
+		{8, "+UseParallelGC"}, {11, "+UseG1GC -UseCompressedOops"}, {17, "+UseZGC"}, {21, "+UseShenandoahGC"}, {25, "+UseZGC"}, {25, "+UseSerialGC +UseCompactObjectHeaders"},
+		{8, "+UseG1GC"}, {8, "+UseSerialGC -UseCompressedOops"}, {8, "+UseConcMarkSweepGC"}, {11, "+UseZGC"}, {11, "+UseParallelGC"}, {17, "+UseG1GC"},
+		{17, "+UseShenandoahGC -UseCompressedOops"}, {17, "+UseEpsilonGC"}, {21, "+UseZGC"}, {21, "+UseZGC +ZGenerational"}, {21, "+UseG1GC -UseCompressedClassPointers"},
+		{25, "+UseG1GC +UseCompactObjectHeaders"}, {25, "+UseZGC +UseCompactObjectHeaders"}, {25, "+UseShenandoahGC +UseCompactObjectHeaders"},
+		{25, "+UseShenandoahGC ShenandoahGCMode=generational"}, {25, "+UseParallelGC"},
+	}
+	for i, c := range cases[:testbed.Rounds(6, len(cases))] {
+		t.Run(fmt.Sprint(c.release, c.options), func(t *testing.T) {
+			jdk := testbed.Java(t, c.release)
+			options := strings.Fields(strings.ReplaceAll(" +UnlockExperimentalVMOptions "+c.options, " ", " -XX:"))
+			p := jdk.Start(classes, append(options, "-Xmx256m", "Leak", "20000")...)
+			theirs := readHeap(t, jdk.DumpHeap(p), sonde.HeapOptions{})
+			histogram := jdk.Run("jcmd", p.Arg(), "GC.class_histogram")
+			jdk.Run("jcmd", p.Arg(), "GC.run") // which leaves ZGC's references stale
+			source := p.Arg()
+			if i%3 == 1 {
+				source = p.Crash(syscall.SIGABRT)
+			}
+			ours, dumped := readAndDump(t, source)
+			expect(t, len(ours.Warnings)+len(dumped.Warnings) == 0, "%q %q", ours.Warnings, dumped.Warnings)
+			for _, path := range plantedOwners {
+				got, again, want := owner(t, ours, path), owner(t, dumped, path), owner(t, theirs, path)
+				// A dump has no sizes, and does not always show how an array's elements are aligned.
+				expect(t, got.Objects == want.Objects && (got.Retained == want.Retained || c.release == 11) && again.Objects == want.Objects && again.Retained == want.Retained,
+					"got %+v\nand in the dump %+v\nwant %+v", got, again, want)
+			}
+			expect(t, len(owner(t, ours, plantedOwners[2]).SharedWith) == 1, "the array is not shared")
+			for _, name := range []string{"Leak$Session", "Leak$Link", "Leak$Owner"} {
+				class := classTotal(ours, name)
+				row := fmt.Sprintf(` %d +%d +%s\n`, class.Instances, class.Bytes, regexp.QuoteMeta(name))
+				expect(t, regexp.MustCompile(row).MatchString(histogram), "the JVM does not count %+v", class)
+			}
+
+			r := readHeap(t, source, sonde.HeapOptions{Options: heap.Options{Classes: []string{"Leak$Session"}}})
+			session := readHeap(t, source, sonde.HeapOptions{Options: heap.Options{Object: r.Holdings[0].Example}}).Object
+			expect(t, len(session.Fields) == 2 && session.Fields[0].Name == "user" && strings.HasPrefix(session.Fields[0].Value, `"user-`) &&
+				session.Fields[1].Target != 0 && session.Paths[0][0] == "static Leak.sessions", "%+v", session)
+		})
+	}
+}
+
+// TestHeapOfABusyJVM looks while a thread runs and the collector moves objects.
+func TestHeapOfABusyJVM(t *testing.T) {
+	classes := testbed.Java(t, 21).CompileHeap("Hidden")
+	for _, c := range []struct {
+		release int
+		options []string
+	}{
+		{21, []string{"-XX:+UseG1GC", "Hidden"}}, {25, []string{"-XX:+UseSerialGC", "Hidden", "busy"}}, {25, []string{"-XX:+UseZGC", "Hidden", "busy"}},
+		{21, []string{"-XX:+UseShenandoahGC", "Hidden", "busy"}}, {21, []string{"-XX:+UseZGC", "Hidden", "busy"}}, {25, []string{"-XX:+UseG1GC", "-Xint", "Hidden", "busy"}},
+	}[:testbed.Rounds(4, 6)] {
+		t.Run(fmt.Sprint(c.release, c.options), func(t *testing.T) {
+			p := testbed.Java(t, c.release).Start(classes, append([]string{"-Xmx256m"}, c.options...)...)
+			for range testbed.Rounds(3, 40) {
+				direct, dumped := readAndDump(t, p.Arg())
+				for _, r := range []*heap.Report{direct, dumped} {
+					want := map[string]uint64{`static Hidden\$Plugin.table`: 5}
+					if slices.Contains(c.options, "busy") {
+						want[`thread "spinner".*`] = 6
+					}
+					for path, megabytes := range want {
+						o := owner(t, r, path)
+						expect(t, o.Retained>>20 == megabytes, "%+v", o)
+					}
+					arrays := classTotal(r, "byte[]").Bytes>>20 - want[`thread "spinner".*`]
+					expect(t, arrays == 3+4+5, "%d MB of bytes are alive: %+v %q", arrays, r.Owners, r.Warnings)
+					expect(t, classTotal(r, "Hidden$Cell").Instances >= 20000, "%+v %q", classTotal(r, "Hidden$Cell"), r.Warnings)
+				}
+			}
+		})
+	}
+}
+
+// A stalled writer takes nothing until its JVM has been let go, and then ends the context.
+type stalled struct {
+	t      *testing.T
+	jvm    *testbed.Program
+	cancel func()
+}
+
+func (s stalled) Write([]byte) (int, error) {
+	testbed.Eventually(s.t, "the JVM is let go", func() bool { return !s.jvm.Traced() })
+	s.cancel()
+	return 0, io.ErrClosedPipe
+}
+
+func TestHeapLetsTheJVMGo(t *testing.T) {
+	p := testbed.AnyJava(t, 21).StartLeak("1000")
+	ctx, cancel := context.WithCancel(t.Context())
+	_, err := sonde.Heap(ctx, p.Arg(), sonde.Options{}, sonde.HeapOptions{Pause: true, HPROF: stalled{t, p, cancel}})
+	expect(t, errors.Is(err, context.Canceled) || errors.Is(err, io.ErrClosedPipe), "with a writer that stalls: %v", err)
+
+	ctx, cancel = context.WithCancel(t.Context())
+	var most uint64
+	_, err = sonde.Heap(ctx, p.Arg(), sonde.Options{}, sonde.HeapOptions{Pause: true, Progress: func(done, total uint64) {
+		if cancel(); done > total/2 {
+			most = done
+		}
+	}})
+	expect(t, errors.Is(err, context.Canceled) && most == 0, "after %d bytes: %v", most, err)
+	testbed.Eventually(t, "the JVM is let go", func() bool { return !p.Traced() })
+}
