@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -206,4 +207,27 @@ func TestHungServer(t *testing.T) {
 			p.Kill()
 		}
 	})
+}
+
+// Flags that change what a frame is made of.
+func TestFlags(t *testing.T) {
+	eachVersion(t, func(t *testing.T, node string) {
+		for _, flag := range []string{"--interpreted-frames-native-stack", "--always-sparkplug"} {
+			p := testbed.Launch(t, exec.Command(node, slices.Concat([]string{flag}, targetArgs(t), []string{"names,sandwich"})...))
+			oracle := p.Await("stacks")
+			checkOracle(t, settled(t, p), oracle)
+			p.Kill()
+		}
+	})
+}
+
+// Node.js reads its OpenSSL configuration before it starts V8, and a FIFO holds it there.
+func TestStarting(t *testing.T) {
+	fifo := filepath.Join(t.TempDir(), "openssl.cnf")
+	testbed.Run(t, "mkfifo", fifo)
+	p := testbed.Launch(t, exec.Command(testbed.Node(t, "system"), "--openssl-config="+fifo, "-e", "0")).Settle()
+	d := dump(t, p.Arg(), sonde.Options{})
+	if len(d.Warnings) != 1 || !strings.Contains(d.Warnings[0], "V8 has not started") || len(d.Threads[0].Frames) == 0 {
+		t.Errorf("warnings %q, with:\n%s", d.Warnings, text(d.Threads[0]))
+	}
 }

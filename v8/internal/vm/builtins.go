@@ -103,7 +103,7 @@ func (vm *VM) findBuiltins() error {
 		}
 	}
 	if b.spans == nil {
-		return errors.New("V8 has not started yet, or has shut down")
+		return ErrNotRunning
 	}
 	var found bool
 	if b.metadata, found = vm.findBuiltinNames(variables); !found {

@@ -21,6 +21,18 @@ type Bytecode struct {
 // does, but closures die young and their memory is soon reused; so a function is believed only if
 // it has this very bytecode. If recall is set, earlier frames, the frame's feedback vector and the array's neighbours are tried too.
 func (h *Heap) Bytecode(array, closure, vector Value, recall bool) *Bytecode {
+	if !recall {
+		return h.readBytecode(array, closure, vector, false)
+	}
+	b, known := h.recalled[array]
+	if !known {
+		b = h.readBytecode(array, closure, vector, true)
+		h.recalled[array] = b
+	}
+	return b
+}
+
+func (h *Heap) readBytecode(array, closure, vector Value, recall bool) *Bytecode {
 	array = h.forwarded(array)
 	if h.typeOf(array) != h.types.bytecode {
 		return nil

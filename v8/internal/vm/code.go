@@ -9,9 +9,11 @@ import (
 // A Kind says what made some machine code.
 type Kind uint8
 
-// The kinds. A Stub is a wrapper, or a copy of the interpreter's entry.
+// The kinds. A Stub is a wrapper. A Trampoline is the copy of the interpreter's
+// entry that each function gets under --interpreted-frames-native-stack.
 const (
 	Stub Kind = iota
+	Trampoline
 	RegExp
 	Baseline
 	Maglev
@@ -19,7 +21,7 @@ const (
 )
 
 func (k Kind) String() string {
-	return [...]string{"stub", "regexp", "baseline", "maglev", "turbofan"}[k]
+	return [...]string{"stub", "trampoline", "regexp", "baseline", "maglev", "turbofan"}[k]
 }
 
 // A Code is machine code that V8 has compiled on its heap.
@@ -83,6 +85,8 @@ func (h *Heap) readCode(id codeID) *Code {
 	}
 	c := &Code{Range: id.Range}
 	switch kind := h.int32(id.object, h.code.flags) & h.code.kindMask >> h.code.kindShift; {
+	case kind == h.regexpKind-1: // BUILTIN
+		c.Kind = Trampoline
 	case kind == h.regexpKind:
 		c.Kind = RegExp
 	case kind >= h.code.baselineKind: // the tiers are the last kinds

@@ -25,13 +25,16 @@ func (v Value) IsObject() bool { return v%wordSize == objectTag && v>>48 == 0 }
 func (v Value) at(offset int) process.Addr { return process.Addr(v) - objectTag + process.Addr(offset) }
 
 // A Heap is the VM's objects as of about one moment. What cannot be read is zero, which no check of a type lets pass.
+// It is not safe for concurrent use.
 type Heap struct {
 	*VM
 	memory process.Memory
+	// recalled saves a deep recursion from reading its bytecode for each frame, or from failing to.
+	recalled map[Value]*Bytecode
 }
 
 // Heap reads objects from memory.
-func (vm *VM) Heap(memory process.Memory) *Heap { return &Heap{vm, memory} }
+func (vm *VM) Heap(memory process.Memory) *Heap { return &Heap{vm, memory, map[Value]*Bytecode{}} }
 
 // Bytes returns nil if the memory cannot be read.
 func (h *Heap) Bytes(addr process.Addr, n int) []byte {

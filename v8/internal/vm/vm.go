@@ -77,7 +77,10 @@ func NodeVersion(target *process.Target) string {
 	return r.CString(r.Pointer(metadata), 32)
 }
 
-// Open reads what the module says of its V8. It fails until V8 has started.
+// ErrNotRunning is the error of Open before V8 has made its first isolate.
+var ErrNotRunning = errors.New("V8 has not started yet, or has shut down")
+
+// Open reads what the module says of its V8.
 func Open(target *process.Target, module *process.Module) (*VM, error) {
 	if module == nil {
 		return nil, errors.New("V8 is no longer loaded")

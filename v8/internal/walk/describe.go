@@ -23,9 +23,6 @@ func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 	case here.code.Kind == vm.RegExp:
 		return append(frames, machinery(c, "[regular expression]"))
 	case here.code.Kind == vm.Stub:
-		if call := s.interpreted(c, false); call.Function != nil {
-			return append(frames, s.called(c, call, "interpreted"))
-		}
 		return append(frames, machinery(c, "[stub]"))
 	case here.code.Kind == vm.Baseline:
 		return append(frames, s.describeBaseline(c))

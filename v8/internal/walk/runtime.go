@@ -4,8 +4,10 @@
 package walk
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
@@ -16,26 +18,43 @@ import (
 // A Runtime is the V8 of one target.
 type Runtime struct {
 	target *process.Target
-	vm     *vm.VM
+
+	mu sync.Mutex
+	vm *vm.VM // nil until V8 runs
+	// tried is the last snapshot for which V8 was found not to run.
+	tried *process.Snapshot
 }
 
 // New returns the runtime of a target in which vm.Find finds V8.
 func New(target *process.Target) *Runtime { return &Runtime{target: target} }
 
-// Prepare implements stack.Runtime.
+const unnamed = "JavaScript frames are not named"
+
+// Prepare implements stack.Runtime. That V8 has not started is no error, since a profile of a command begins so.
 func (r *Runtime) Prepare() (err error) {
 	if r.vm != nil && slices.Contains(r.target.Modules(), r.vm.Module) {
 		return nil
 	}
-	if r.vm, err = vm.Open(r.target, vm.Find(r.target)); err != nil {
-		return fmt.Errorf("JavaScript frames are not named: %w", err)
+	if r.vm, err = vm.Open(r.target, vm.Find(r.target)); err != nil && !errors.Is(err, vm.ErrNotRunning) {
+		return fmt.Errorf("%s: %w", unnamed, err)
 	}
 	return nil
 }
 
 // Stepper implements stack.Runtime.
 func (r *Runtime) Stepper(snapshot *process.Snapshot, _ *stack.Thread) stack.Stepper {
-	return &stepper{target: r.target, heap: r.vm.Heap(snapshot.Memory)}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.vm == nil && r.tried != snapshot {
+		r.tried = snapshot
+		if err := r.Prepare(); err != nil {
+			r.target.Warnf("%v", err)
+		}
+	}
+	if r.vm == nil {
+		return nil
+	}
+	return &stepper{target: r.target, heap: r.vm.Heap(snapshot.Memory), sites: map[stack.PC]*site{}}
 }
 
 // dependencies are linked into Node.js by its own builds, and loaded beside it by those of distributions.
@@ -48,6 +67,9 @@ func (r *Runtime) IsPlumbing(f *stack.Frame) bool { return dependencies.Has(f) }
 
 // Finish implements stack.Finisher. Workers are left out, since blocking is what they are for.
 func (r *Runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
+	if r.vm == nil {
+		r.target.Warnf("%s: %v", unnamed, vm.ErrNotRunning)
+	}
 	for _, t := range dump.Threads {
 		if t.TID == r.target.PID {
 			t.HoldsEventLoop = slices.ContainsFunc(t.Frames, func(f stack.Frame) bool { return f.Runtime == javaScript })

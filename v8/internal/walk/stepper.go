@@ -16,7 +16,7 @@ import (
 type stepper struct {
 	target *process.Target
 	heap   *vm.Heap
-	sites  map[stack.PC]*site
+	sites  map[stack.PC]*site // nil for what is not V8's
 
 	here frame // that of the last call of Owns
 	// callee is the frame that was stepped from last.
@@ -50,13 +50,11 @@ type caller struct {
 func (s *stepper) Owns(c *stack.Cursor) bool {
 	at, known := s.sites[c.PC]
 	if !known {
-		if at = s.findSite(c); at == nil {
-			return false
-		}
-		if s.sites == nil {
-			s.sites = map[stack.PC]*site{}
-		}
+		at = s.findSite(c)
 		s.sites[c.PC] = at
+	}
+	if at == nil {
+		return false
 	}
 	s.here = frame{site: at}
 	if c.PC.IsExact() {
@@ -88,6 +86,9 @@ func (s *stepper) findSite(c *stack.Cursor) *site {
 	code := s.heap.CodeAt(addr)
 	if code == nil {
 		return nil
+	}
+	if code.Kind == vm.Trampoline {
+		return &site{Range: code.Range, builtin: interpreterEntry}
 	}
 	found := &site{Range: code.Range, code: code}
 	if code.Kind > vm.Baseline {
