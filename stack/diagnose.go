@@ -105,7 +105,7 @@ func (d *Dump) addDeadlock(cycle []*node) {
 	for _, n := range cycle {
 		n.deadlocked = true
 		threads, finding.Threads = append(threads, n.Thread), append(finding.Threads, n.idIn(d))
-		finding.Details = append(finding.Details, n.Label()+" waits"+where(n.Thread)+" "+n.WaitingOn.Wait(n.ownerLabel())+n.sharers())
+		finding.Details = append(finding.Details, n.Label()+" waits"+n.Where()+" "+n.WaitingOn.Wait(n.ownerLabel())+n.sharers())
 		if n.TID != 0 && n.dump == d {
 			tids = append(tids, n.TID)
 		}

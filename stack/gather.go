@@ -44,7 +44,7 @@ func (d *Dump) addLeaks(scattered []*Thread) {
 		if tasks := groups[place]; len(tasks) >= leakCrowd {
 			lock := *tasks[0].WaitingOn
 			lock.Thing = "a separate " + lock.Class
-			text := subject(tasks, "", "each wait") + where(tasks[0]) + " " + lock.Wait("") + createdAt(tasks)
+			text := subject(tasks, "", "each wait") + tasks[0].Where() + " " + lock.Wait("") + createdAt(tasks)
 			d.Findings = append(d.Findings, Finding{Kind: Leak, Threads: idsOf(tasks), Text: text})
 		}
 	}
@@ -74,7 +74,7 @@ func (d *Dump) addGrowth() {
 	for _, place := range inOrder(groups) {
 		tasks := groups[place]
 		if first, rising := d.rising[place]; rising && len(tasks)-first >= crowd {
-			text := fmt.Sprintf("The %s%s grew from %s to %s in %d looks", tasks[0].Task.Plural(), where(tasks[0]), count(first), count(len(tasks)), d.Looks)
+			text := fmt.Sprintf("The %s%s grew from %s to %s in %d looks", tasks[0].Task.Plural(), tasks[0].Where(), count(first), count(len(tasks)), d.Looks)
 			d.Findings = append(d.Findings, Finding{Kind: Growing, Threads: idsOf(tasks), Text: text + createdAt(tasks)})
 		}
 	}

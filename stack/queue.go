@@ -177,9 +177,9 @@ func (n *node) ownerDoing() (doing string, next *node) {
 	case n.wait != nil && len(owner.dump.Threads) > 1 && !owner.standsOut(0):
 		return "", nil // any of its threads may be the one that matters
 	case owner.WaitingOn != nil:
-		return "waits" + where(owner.Thread) + " " + owner.WaitingOn.Wait(owner.ownerLabel()), owner
+		return "waits" + owner.Where() + " " + owner.WaitingOn.Wait(owner.ownerLabel()), owner
 	}
-	return "is " + activity(owner.Thread) + where(owner.Thread), nil
+	return "is " + activity(owner.Thread) + owner.Where(), nil
 }
 
 // sharers says who else could have ended a wait that is part of a deadlock.

@@ -23,7 +23,7 @@ func (d *Dump) addStates() {
 		case d.isBusy(t):
 			busy = append(busy, t)
 		case t.HoldsEventLoop && t.Syscall != nil && d.Crash == nil && d.Target.StillWaits(&t.Thread):
-			d.Findings = append(d.Findings, Finding{Kind: Blocked, Threads: []ID{t.ID}, Text: "The event loop is blocked: " + t.Label() + " waits" + where(t)})
+			d.Findings = append(d.Findings, Finding{Kind: Blocked, Threads: []ID{t.ID}, Text: "The event loop is blocked: " + t.Label() + " waits" + t.Where()})
 		}
 	}
 	if len(stopped) > 0 && kernel.IsStopped(d.Target.PID) {
@@ -33,11 +33,11 @@ func (d *Dump) addStates() {
 		}
 		d.Findings = append(d.Findings, Finding{Kind: Stopped, Threads: idsOf(stopped), Text: text})
 	}
-	for _, threads := range groupBy(uninterruptible, func(t *Thread) string { return t.WaitChannel + where(t) }) {
+	for _, threads := range groupBy(uninterruptible, func(t *Thread) string { return t.WaitChannel + t.Where() }) {
 		d.Findings = append(d.Findings, uninterruptibleFinding(threads))
 	}
 	slices.SortStableFunc(busy, func(a, b *Thread) int { return cmp.Or(cmp.Compare(b.CPUSince, a.CPUSince), cmp.Compare(b.CPU, a.CPU)) })
-	for _, threads := range groupBy(busy, func(t *Thread) string { return string(t.Progress) + where(t) }) {
+	for _, threads := range groupBy(busy, func(t *Thread) string { return string(t.Progress) + t.Where() }) {
 		d.Findings = append(d.Findings, d.busyFinding(threads))
 	}
 }
@@ -67,7 +67,7 @@ func (d *Dump) busyFinding(threads []*Thread) Finding {
 	case d.Looks > 1:
 		text = subject(threads, "is busy, last", "are busy, last")
 	}
-	text += where(threads[0])
+	text += threads[0].Where()
 	if d.Looks > 1 {
 		text += fmt.Sprintf(", using %.0f%% of a processor", 100*since.Seconds()/d.ended.Sub(d.began).Seconds())
 	} else {
@@ -81,7 +81,7 @@ func (d *Dump) busyFinding(threads []*Thread) Finding {
 
 func uninterruptibleFinding(threads []*Thread) Finding {
 	t := threads[0]
-	f := Finding{Kind: Uninterruptible, Threads: idsOf(threads), Text: subject(threads, "is", "are") + " " + activity(t) + where(t)}
+	f := Finding{Kind: Uninterruptible, Threads: idsOf(threads), Text: subject(threads, "is", "are") + " " + activity(t) + t.Where()}
 	if t.WaitingOn != nil && len(threads) == 1 {
 		f.Text += ", waiting " + t.WaitingOn.Wait("")
 	}

@@ -66,8 +66,8 @@ func (t *Task) Plural() string {
 	return t.Kind + " tasks"
 }
 
-// where says where in the program's own code a thread is, as in " in take (queue.c:41)". It may be empty.
-func where(t *Thread) string { return whereFrame(t.OwnFrame()) }
+// Where says where in the program's own code a thread is, as in " in take (queue.c:41)". It may be empty.
+func (t *Thread) Where() string { return whereFrame(t.OwnFrame()) }
 
 func whereFrame(f *Frame) string {
 	switch {

@@ -93,14 +93,9 @@ func (d DebugInfo) Bounds() ([]Bound, error) {
 // rules of the runtime's own stack traces: a prolog is the method's start and an
 // epilog its last IL. It reports false for code that came from no IL.
 func ILOffset(bounds []Bound, native uint32) (uint32, bool) {
-	found, last := int32(NoMapping), int32(0)
-	at := uint32(math.MaxUint32)
+	found, last := ILMark(bounds, native), int32(0)
 	for _, b := range bounds {
 		last = max(last, b.IL)
-		// Of the entries for one offset, a real IL offset wins over a marker.
-		if b.Native <= native && (b.Native != at || b.IL >= 0 || found < 0) {
-			found, at = b.IL, b.Native
-		}
 	}
 	switch found {
 	case NoMapping:
@@ -113,15 +108,26 @@ func ILOffset(bounds []Bound, native uint32) (uint32, bool) {
 	return uint32(found), found >= 0
 }
 
+// ILMark returns what the bounds say of a native offset: an IL offset, NoMapping, Prolog or Epilog.
+func ILMark(bounds []Bound, native uint32) int32 {
+	found, at := int32(NoMapping), uint32(math.MaxUint32)
+	for _, b := range bounds {
+		// Of the entries for one offset, a real IL offset wins over a marker.
+		if b.Native <= native && (b.Native != at || b.IL >= 0 || found < 0) {
+			found, at = b.IL, b.Native
+		}
+	}
+	return found
+}
+
 // A Var says where a variable lives over a range of machine code.
 type Var struct {
 	Start, End uint32
 	// Number counts the arguments and then the locals. Hidden arguments are negative.
-	Number   int32
+	Number int32
+	Place
+	// Location words the place, whatever its kind.
 	Location string
-	// InFrame says that the location is the slot at Offset from the frame pointer.
-	InFrame bool
-	Offset  int32
 }
 
 // GenericContext is the number of the hidden argument that says what shared generic code is working on.
@@ -154,24 +160,28 @@ func (d DebugInfo) Vars() ([]Var, error) {
 func (v *Var) readLocation(r *bitReader) string {
 	const ambientSP = 17 // the stack pointer as the prolog leaves it
 	register := func() string { return registerName(r.nibbles()) }
-	base := func() string {
+	baseNumber := func() uint32 {
 		if n := r.nibbles(); n != ambientSP {
-			return registerName(n)
+			return n
 		}
-		return "rsp"
+		return uint32(x86.RSP)
 	}
+	base := func() string { return registerName(baseNumber()) }
 	slot := func() string { return fmt.Sprintf("[%s%+#x]", base(), r.signedNibbles()) }
 	switch kind := r.nibbles(); kind {
 	case 0: // VLT_REG
-		return register()
+		n := r.nibbles()
+		v.Place = generalPlace(InRegister, n, 0)
+		return registerName(n)
 	case 1: // VLT_REG_BYREF
 		return "[" + register() + "]"
 	case 2: // VLT_REG_FP
+		v.Kind = InVector
 		return fmt.Sprintf("float register %d", r.nibbles())
 	case 3: // VLT_STK
-		from := base()
-		v.InFrame, v.Offset = from == x86.RBP.Name(), r.signedNibbles()
-		return fmt.Sprintf("[%s%+#x]", from, v.Offset)
+		from, offset := baseNumber(), r.signedNibbles()
+		v.Place = generalPlace(FromRegister, from, offset)
+		return fmt.Sprintf("[%s%+#x]", registerName(from), offset)
 	case 4: // VLT_STK_BYREF
 		return "[" + slot() + "]"
 	case 5: // VLT_REG_REG

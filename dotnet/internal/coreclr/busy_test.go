@@ -329,7 +329,7 @@ func takeSamples(t *testing.T, live *process.Live, count int) (samples []*proces
 			if sp, ok := thread.Regs.Get(arch.RSP); ok && thread.Stack != nil {
 				thread.Seal()
 				data, _ := thread.Stack.View(process.Addr(sp))
-				samples = append(samples, &process.Thread{TID: thread.TID, NSTID: thread.NSTID, PC: thread.PC, Regs: thread.Regs, Stack: process.Copy(process.Addr(sp), slices.Clone(data))})
+				samples = append(samples, &process.Thread{TID: thread.TID, NSTID: thread.NSTID, Copied: thread.Copied, PC: thread.PC, Regs: thread.Regs, Stack: process.Copy(process.Addr(sp), slices.Clone(data))})
 			}
 		}
 		time.Sleep(time.Millisecond)

@@ -9,7 +9,6 @@ package coreclr
 import (
 	"errors"
 	"sync"
-	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
 	"github.com/sonde-tools/sonde/internal/advice"
@@ -45,8 +44,6 @@ type Runtime struct {
 	native  sync.Map // *nativeSite by address
 	threads threadList
 	history codeHistory
-	// captured is the snapshot that was taken last, after Prepare.
-	captured atomic.Pointer[process.Snapshot]
 }
 
 // NewRuntime returns the runtime for a target. The target may load .NET later, or never.
@@ -92,7 +89,7 @@ func (r *Runtime) Ranges(thread *process.Thread) []process.Range {
 
 // Capture implements [stack.Copier]. Nothing needs the pause: what a collection
 // can move or free is checked when it is read.
-func (r *Runtime) Capture(snapshot *process.Snapshot) { r.captured.Store(snapshot) }
+func (r *Runtime) Capture(*process.Snapshot) {}
 
 // IsPlumbing implements [stack.Marker], for the runtime in a single-file application, which no name gives away.
 func (r *Runtime) IsPlumbing(f *stack.Frame) bool { return r.vm != nil && f.Module == r.vm.Library }

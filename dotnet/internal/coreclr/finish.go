@@ -2,6 +2,7 @@ package coreclr
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
 	"github.com/sonde-tools/sonde/process"
@@ -9,23 +10,30 @@ import (
 )
 
 // Finish implements [stack.Finisher]. It adds what a sample has no time for:
-// exceptions, monitors, and the true arguments of generic code that is shared.
+// exceptions, locks, the thread pool, and the true arguments of generic code that is shared.
 func (r *Runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
 	if r.vm == nil {
 		return
 	}
-	f := finisher{Runtime: r, snapshot: snapshot, byOSID: map[int]pair{}}
+	f := finisher{Runtime: r, snapshot: snapshot, byOSID: map[int]pair{}, byID: map[int]pair{}}
 	for _, thread := range dump.Threads {
+		// This one is blocked on a FIFO all its life, which would otherwise stand out.
+		if thread.Name == ".NET DebugPipe" && thread.WaitingOn == nil && thread.Syscall != nil && strings.HasPrefix(thread.Syscall.Name, "open") {
+			thread.WaitingOn = &stack.Lock{Thing: "a debugger to attach"}
+		}
 		if managed := r.threads.find(&thread.Thread); managed != nil && thread.TID != 0 {
-			f.pairs = append(f.pairs, pair{thread, &managed.Thread})
-			f.byOSID[managed.OSID] = pair{thread, &managed.Thread}
+			p := pair{thread, &managed.Thread}
+			f.pairs, f.byOSID[managed.OSID], f.byID[managed.ID] = append(f.pairs, p), p, p
 		}
 	}
 	if len(f.pairs) == 0 && slices.ContainsFunc(dump.Threads, hasManagedFrame) {
 		r.target.Warnf("cannot read .NET's list of threads, so their names, locks and exceptions are missing")
 	}
+	f.checkCallRecords()
 	f.addWaits()
 	f.addHolds()
+	f.nameLocks()
+	f.addPool(dump)
 	f.addInstantiations()
 }
 
@@ -42,8 +50,9 @@ type pair struct {
 type finisher struct {
 	*Runtime
 	snapshot *process.Snapshot
-	pairs    []pair
-	byOSID   map[int]pair
+	// waiters are those of the pairs that wait for a managed lock.
+	pairs, waiters []pair
+	byOSID, byID   map[int]pair
 }
 
 // still reports whether what was just read of a thread belongs with its frames.
@@ -54,42 +63,68 @@ func (f *finisher) still(p pair) bool {
 func (f *finisher) addWaits() {
 	type wait struct {
 		exception string
-		monitor   vm.Monitor
-		unread    bool // it may be entering a monitor
+		lock      vm.Lock
+		inLibrary bool // the lock is no monitor
+		unread    bool // it may be waiting for a lock
 		misread   bool // it may have an exception
 	}
+	library := make([]libraryWait, len(f.pairs))
+	for i, p := range f.pairs {
+		library[i] = f.libraryWaitOf(p)
+	}
 	waits, settled := vm.Steady(f.vm, len(f.pairs), func(v *vm.View, i int) (w wait) {
-		thrown, entering := v.Fork(), v.Fork()
-		if text := thrown.Exception(f.pairs[i].managed); thrown.Err == nil {
+		thread, thrown, entering := f.pairs[i].managed, v.Fork(), v.Fork()
+		if text := thrown.Exception(thread); thrown.Err == nil {
 			w.exception = text
 		}
-		if m := entering.Entering(f.pairs[i].managed); entering.Err == nil {
-			w.monitor = m
+		lock := entering.Entering(thread)
+		if w.inLibrary = lock.Object == 0 && library[i].class != nil && entering.IsWaiting(thread); w.inLibrary {
+			lock = library[i].read(entering, thread)
 		}
-		w.unread, w.misread = entering.Err != nil, thrown.Err != nil && !thrown.LeftOut()
+		if entering.Err == nil {
+			w.lock = lock
+		}
+		w.unread, w.misread = entering.Err != nil || w.inLibrary && lock.Object == 0, thrown.Err != nil && !thrown.LeftOut()
 		return w
 	})
+	unread := false
 	for i, p := range f.pairs {
 		w := waits[i]
 		if w == (wait{}) || !f.still(p) {
 			continue
 		}
-		if (w.unread || !settled[i]) && p.managed.Waiting {
-			f.target.Warnf("cannot tell whether some threads wait for a monitor, so a deadlock may be missed")
-		}
+		unread = unread || (w.unread || !settled[i]) && p.managed.Waiting
 		if w.misread && settled[i] {
 			f.target.Warnf("cannot read the exception that some threads are throwing or handling")
 		}
 		if settled[i] {
 			p.Exception = w.exception
 		}
-		if m := w.monitor; settled[i] && m.Object != 0 {
-			p.WaitingOn = &stack.Lock{Addr: m.Object, Class: m.Class, Timed: p.Syscall.IsTimedFutex()}
-			if owner, ok := f.byOSID[m.OwnerOSID]; ok {
-				p.WaitingOn.HeldBy(owner.Thread)
-				owner.hold(m)
-			}
+		if settled[i] && w.lock.Object != 0 {
+			f.addWait(p, w.lock, w.inLibrary)
 		}
+	}
+	if unread || f.missesWaitRecords() {
+		f.target.Warnf("cannot tell whether some threads wait for a lock, so a deadlock may be missed")
+	}
+}
+
+func (f *finisher) addWait(p pair, lock vm.Lock, inLibrary bool) {
+	// A lock may spin for a while, yielding or sleeping, before it truly waits.
+	timed := p.Syscall == nil || p.Syscall.Name != "futex" || p.Syscall.IsTimedFutex()
+	p.WaitingOn, f.waiters = &stack.Lock{Addr: lock.Object, Class: lock.Class, Timed: timed}, append(f.waiters, p)
+	owner, known := f.byOSID[lock.OwnerOSID]
+	if lock.OwnerID != 0 {
+		owner, known = f.byID[lock.OwnerID]
+	}
+	switch {
+	case known:
+		p.WaitingOn.HeldBy(owner.Thread)
+		owner.hold(lock)
+	case inLibrary && lock.Class == semaphore:
+		p.WaitingOn.Counted = true
+	case inLibrary || lock.OwnerOSID != 0: // readers hold it, or a thread that has ended
+		p.WaitingOn.Exclusive = true
 	}
 }
 
@@ -99,8 +134,11 @@ func (f *finisher) siteOf(frame *stack.Frame) *site {
 		return nil
 	}
 	found, _ := f.sites.Load(frame.PC)
-	s, _ := found.(*site)
-	return s
+	// The walk of another thread may have found other code there since.
+	if s, _ := found.(*site); s != nil && s.method != nil && s.function == frame.Function {
+		return s
+	}
+	return nil
 }
 
 // addHolds finds the monitors that each thread holds. An uncontended one is known
@@ -130,13 +168,13 @@ func (f *finisher) addHolds() {
 			}
 		}
 	}
-	monitors, settled := vm.Steady(f.vm, len(candidates), func(v *vm.View, i int) vm.Monitor {
+	monitors, settled := vm.Steady(f.vm, len(candidates), func(v *vm.View, i int) vm.Lock {
 		v = v.Fork() // a word that is no object is simply no monitor
 		owner := candidates[i].managed
 		if m := v.Monitor(candidates[i].object); v.Err == nil && (m.OwnerOSID == owner.OSID || m.OwnerID == owner.ID) {
 			return m
 		}
-		return vm.Monitor{}
+		return vm.Lock{}
 	})
 	for i, c := range candidates {
 		if settled[i] && monitors[i].Object != 0 && f.still(c.pair) {
@@ -145,7 +183,7 @@ func (f *finisher) addHolds() {
 	}
 }
 
-func (p pair) hold(m vm.Monitor) {
+func (p pair) hold(m vm.Lock) {
 	if !slices.ContainsFunc(p.Holds, func(l stack.Lock) bool { return l.Addr == m.Object }) {
 		p.Holds = append(p.Holds, stack.Lock{Addr: m.Object, Class: m.Class, Owner: p.TID, OwnerID: p.ID})
 	}

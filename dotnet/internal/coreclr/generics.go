@@ -5,6 +5,7 @@ import (
 
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
+	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -31,7 +32,8 @@ func contextSlotAt(v *vm.View, s *site, pc stack.PC) contextSlot {
 	}
 	vars, _ := v.DebugInfo(s.code).Vars()
 	for _, variable := range vars {
-		if variable.Number == number && variable.InFrame && variable.Start <= at && at < variable.End {
+		inFrame := variable.Kind == codeinfo.FromRegister && variable.Register == x86.RBP
+		if variable.Number == number && inFrame && variable.Start <= at && at < variable.End {
 			return contextSlot{kind, process.Addr(variable.Offset), true}
 		}
 	}

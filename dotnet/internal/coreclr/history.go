@@ -3,6 +3,7 @@ package coreclr
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
 	"github.com/sonde-tools/sonde/process"
@@ -28,6 +29,8 @@ type heapCopy struct {
 type heapState struct {
 	bytes []byte
 	names map[process.Addr]string // of dynamic methods, many of which compile to the same bytes
+	// read is when all that had been read.
+	read time.Time
 }
 
 const (
@@ -41,7 +44,7 @@ func (history *codeHistory) renew(runtime *vm.VM) {
 		return
 	}
 	v := runtime.View(runtime.Target.NewCache())
-	first, heaps := history.heaps == nil, map[process.Addr]*heapCopy{}
+	heaps := map[process.Addr]*heapCopy{}
 	var total uint64
 	for _, section := range v.Sections() {
 		if !section.Collectible || !section.IsHeap() {
@@ -52,16 +55,14 @@ func (history *codeHistory) renew(runtime *vm.VM) {
 		if total > maxCopied {
 			break
 		}
-		now := heapState{make([]byte, size), v.DynamicNames(section)}
+		now := heapState{bytes: make([]byte, size), names: v.DynamicNames(section)}
 		if runtime.Target.Read(now.bytes, section.Start) != nil {
 			continue
 		}
+		now.read = time.Now()
 		h := history.heaps[section.Start]
 		if h == nil {
 			h = new(heapCopy)
-			if first { // no sample is older than the first call
-				h.newer = now
-			}
 		}
 		h.advance(section.Start, now)
 		heaps[section.Start] = h
@@ -95,16 +96,19 @@ func (h *heapCopy) advance(base process.Addr, state heapState) (doubted bool) {
 	return doubted
 }
 
-// verify reports whether a site's code was there before a stack was copied, which
-// was after the last call of Prepare or, for a sample, after the one before.
-func (history *codeHistory) verify(s *site, afterLast bool) bool {
+// verify reports whether a site's code was there before a stack was copied. A sample
+// may have waited for its walk through any number of calls of Prepare.
+func (history *codeHistory) verify(s *site, copied time.Time) bool {
 	h := history.heaps[s.code.Section.Start]
 	if h == nil {
 		return false
 	}
-	before := h.older
-	if afterLast {
-		before = h.newer
+	before := h.newer
+	if !before.read.Before(copied) {
+		before = h.older
+	}
+	if !before.read.Before(copied) {
+		return false
 	}
 	start, end := int(s.code.Start-s.code.Section.Start), int(s.code.End-s.code.Section.Start)
 	if end > len(before.bytes) || !bytes.HasSuffix(before.bytes[:end], s.stamp) {

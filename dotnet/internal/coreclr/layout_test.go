@@ -119,12 +119,6 @@ func otherValue(field string, n int64) (wrong int64, isPlace bool) {
 	return n - 8, true
 }
 
-// onlyOmits picks the values that lead to records which a thread may or may not have. What is
-// found there is checked, so a wrong value states nothing false; but finding nothing is no fault.
-func onlyOmits(cell vm.Cell) bool {
-	return cell.Type == "Frame" || cell.Type == "InlinedCallFrame" || cell.Type == "Thread" && (cell.Field == "BlockingItem" || strings.HasPrefix(cell.Field, "Hijacked"))
-}
-
 // TestEachLayoutValue is the evidence for vm/layouts.txt. Other tests show that the table reads
 // the runtime rightly. This one makes each number wrong in turn, as a servicing release might:
 // sonde must then say that something is amiss. With -v it lists what came of each.
@@ -168,14 +162,16 @@ func TestEachLayoutValue(t *testing.T) {
 			if _, _, ok := number(cell); !ok {
 				continue
 			}
-			vm.Layouts = misplace(table, cells, cell)
-			got := outcome()
-			counts[got]++
-			report := t.Logf
-			if got == silent && !onlyOmits(cell) {
-				report = t.Errorf
-			}
-			report("a wrong %s.%s %s", cell.Type, cell.Field, got)
+			t.Run(cell.Type+"."+cell.Field, func(t *testing.T) {
+				vm.Layouts = misplace(table, cells, cell)
+				got := outcome()
+				counts[got]++
+				report := t.Logf
+				if got == silent {
+					report = t.Errorf
+				}
+				report("a wrong %s.%s %s", cell.Type, cell.Field, got)
+			})
 		}
 		t.Log(counts)
 	})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
@@ -31,6 +32,27 @@ type site struct {
 	stamp []byte
 	// problem is why the site has no frame.
 	problem error
+
+	// These are read when first wanted.
+	roots atomic.Pointer[siteRoots]
+}
+
+// siteRoots are the references that a frame has at a site. If they are not whole, more may be live.
+type siteRoots struct {
+	roots []codeinfo.Root
+	whole bool
+}
+
+func (s *site) liveRoots(v *vm.View, pc stack.PC) *siteRoots {
+	if known := s.roots.Load(); known != nil {
+		return known
+	}
+	found := new(siteRoots)
+	if info := v.GCInfo(s.code); v.Err == nil {
+		found.roots, found.whole = info.Roots(uint32(pc.Addr()-s.code.Start), pc.IsExact())
+		s.roots.Store(found)
+	}
+	return found
 }
 
 // newSite returns the site of a PC in a section, or nil if no method holds it.

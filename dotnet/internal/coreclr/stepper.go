@@ -47,6 +47,7 @@ func (s *stepper) Owns(c *stack.Cursor) bool {
 		return false
 	case s.site.stamp != nil && !s.verified(c):
 		s.site = replaced
+		c.Thread.Outdate()
 	}
 	return true
 }
@@ -90,11 +91,7 @@ func (s *stepper) lookUp(memory process.Memory, pc stack.PC) *site {
 
 // verified reports whether the collectible code of the current site was there when the stack was copied.
 func (s *stepper) verified(c *stack.Cursor) bool {
-	if s.target.Core != "" {
-		return true
-	}
-	captured := s.captured.Load() == s.snapshot
-	return s.history.verify(s.site, captured) || captured && !s.target.Moved(&c.Thread.Thread)
+	return s.history.verify(s.site, c.Thread.Copied) || !s.target.Moved(&c.Thread.Thread)
 }
 
 func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame {
@@ -118,9 +115,7 @@ func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 // nativeCalls returns the thread's notes of its calls into native code, if they were copied with its stack.
 func (s *stepper) nativeCalls(c *stack.Cursor) []vm.NativeCall {
 	if !s.callsRead && s.thread != nil {
-		for call := range s.vm.View(c.Stack).NativeCalls(s.thread) {
-			s.calls = append(s.calls, call)
-		}
+		s.calls = s.vm.View(c.Stack).NativeCalls(s.thread)
 	}
 	s.callsRead = true
 	return s.calls

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"iter"
+	"strings"
 
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 )
@@ -109,7 +110,7 @@ func (vm *VM) IsCore(t *Type, definition string) bool {
 	return t.Definition == definition && t.Module == vm.coreLib
 }
 
-// CoreType returns a top-level type of the core library, or nil if the process has not loaded it.
+// CoreType returns a type of the core library, or nil if the process has not loaded it. A nested one has no namespace.
 func (v *View) CoreType(namespace, name string) *Type {
 	r := v.coreLib.Metadata
 	for row := uint32(1); row <= r.Rows(metadata.TypeDef); row++ {
@@ -140,6 +141,17 @@ func (v *View) DefinedType(m *Module, token metadata.Token) *Type {
 	}
 	return t
 }
+
+// sourceName returns the name of a field, or of the property that the compiler made it for.
+func sourceName(field string) string {
+	if property, ok := strings.CutSuffix(field, ">k__BackingField"); ok {
+		return strings.TrimPrefix(property, "<")
+	}
+	return field
+}
+
+// elements yields the objects in an array of references.
+func (v *View) elements(array Addr) iter.Seq[Addr] { return v.pointers(array+16, v.U32(array+8)) }
 
 // TextMember reads a string field for display. Null reads as empty.
 func (v *View) TextMember(object Addr, definition, name string) string {

@@ -1,10 +1,6 @@
 package vm
 
-import (
-	"iter"
-
-	"github.com/sonde-tools/sonde/process"
-)
+import "github.com/sonde-tools/sonde/process"
 
 // A Thread is the runtime's record of a thread.
 type Thread struct {
@@ -57,7 +53,7 @@ func (v *View) Threads() (threads []Thread) {
 
 // isSound checks the layout on one thread. A thread that is starting or crashing may fail it.
 func (v *View) isSound(t *Thread) bool {
-	const mostIDs, smallestStack, largestStack, noFrame = 1 << 22, 16 << 10, 1 << 40, ^Addr(0)
+	const mostIDs, smallestStack, largestStack = 1 << 22, 16 << 10, 1 << 40
 	frame := v.Pointer(t.Addr + v.l.Thread.Frame)
 	return t.ID > 0 && t.ID < mostIDs && t.OSID > 0 && v.U64(t.Addr+v.l.Thread.OSId) < mostIDs &&
 		t.Stack.Size() >= smallestStack && t.Stack.Size() < largestStack && (frame == noFrame || t.Stack.Contains(frame))
@@ -109,62 +105,8 @@ func (v *View) Exception(t *Thread) (text string) {
 	return text
 }
 
-// A Monitor is the lock of an object.
-type Monitor struct {
-	Object Addr
-	Class  string
-	// OwnerOSID is set for a monitor that has a sync block, and OwnerID for a thin
-	// lock. Both are zero if nobody holds it.
-	OwnerOSID, OwnerID int
-}
-
-// Entering returns the monitor that a thread is blocked in entering. Object is 0 if there is none.
-func (v *View) Entering(t *Thread) Monitor {
-	const criticalSection, monitorWait = 0, 1 // the second waits for a pulse, and no owner
-	l := &v.l.BlockingItem
-	item := v.Pointer(t.Addr + v.l.Thread.BlockingItem)
-	if item == 0 {
-		return Monitor{}
-	}
-	kind := v.U32(item + l.Kind)
-	if !t.Stack.Contains(item) || v.Pointer(item+l.AppDomain) != v.Pointer(v.l.Global.AppDomain) || kind > monitorWait {
-		v.failf("the record of what thread %d waits for is not laid out as sonde expects", t.OSID)
-	}
-	if kind != criticalSection {
-		return Monitor{}
-	}
-	block := v.Pointer(item + l.Monitor)
-	entry := v.syncEntry(v.U32(block + v.l.SyncBlock.SyncIndex))
-	if v.Pointer(entry) != block {
-		v.notA("sync block", block)
-	}
-	return v.Monitor(v.Pointer(entry + 8))
-}
-
-// syncEntry returns a SyncTableEntry, which is a sync block and its object.
-func (v *View) syncEntry(index uint32) Addr {
-	const indexMask = 1<<26 - 1
-	return v.Pointer(v.l.Global.SyncTableEntries) + 16*Addr(index&indexMask)
-}
-
-// Monitor reads the lock of an object from its header (vm/syncblk.h).
-func (v *View) Monitor(object Addr) Monitor {
-	const hashOrIndex, isHash, ownerMask, locked = 1 << 27, 1 << 26, 0xffff, 1
-	m := Monitor{Object: object, Class: v.TypeOf(object).Name}
-	switch header := v.U32(object - 4); {
-	case header&hashOrIndex == 0:
-		m.OwnerID = int(header & ownerMask)
-	case header&isHash == 0:
-		entry := v.syncEntry(header)
-		if v.Pointer(entry+8) != object {
-			v.notA("object", object)
-		}
-		if block := v.Pointer(entry); v.U32(block+v.l.SyncBlock.LockState)&locked != 0 {
-			m.OwnerOSID = int(v.U32(block + v.l.SyncBlock.HoldingOSId))
-		}
-	}
-	return m
-}
+// IsWaiting reads anew whether a thread sleeps, waits or joins.
+func (v *View) IsWaiting(t *Thread) bool { return v.U32(t.Addr+v.l.Thread.State)&interruptible != 0 }
 
 // MovingParts returns the part of a thread's record that changes as it runs, which
 // NativeCalls and Hijacked read. It must be copied together with the stack.
@@ -189,20 +131,38 @@ type NativeCall struct {
 	Method Addr
 }
 
-// NativeCalls yields each of a thread's Frames, the innermost first, read as if it
-// were a NativeCall. Only .NET 10 labels them, so the caller picks by PC and SP.
-func (v *View) NativeCalls(t *Thread) iter.Seq[NativeCall] {
-	return func(yield func(NativeCall) bool) {
-		l := &v.l.InlinedCallFrame
-		var last Addr
-		for at := v.Pointer(t.Addr + v.l.Thread.Frame); at > last && t.Stack.Contains(at); last, at = at, v.Pointer(at+v.l.Frame.Next) {
-			call := NativeCall{
-				PC: v.Pointer(at + l.CallerReturnAddress), SP: v.Pointer(at + l.CallSiteSP),
-				FP: v.Pointer(at + l.CalleeSavedFP), Method: v.Pointer(at+l.Datum) &^ 7,
-			}
-			if v.Err != nil || call.PC != 0 && call.SP <= at && at < call.FP && t.Stack.Contains(call.FP) && !yield(call) {
-				return
-			}
+// noFrame ends a thread's list of Frames.
+const noFrame = ^Addr(0)
+
+// FrameRecords lists a thread's Frames, the innermost first, and reports whether the list has its proper end.
+func (v *View) FrameRecords(t *Thread) (records []Addr, whole bool) {
+	at := v.Pointer(t.Addr + v.l.Thread.Frame)
+	for last := Addr(0); at > last && t.Stack.Contains(at); last, at = at, v.Pointer(at+v.l.Frame.Next) {
+		records = append(records, at)
+	}
+	return records, at == noFrame
+}
+
+// IsLink reports whether a word is what one of a thread's Frames has for the next, whatever its low bits.
+func (t *Thread) IsLink(word Addr) bool { return word|7 == noFrame || t.Stack.Contains(word) }
+
+// NativeCallAt reads a Frame as if it were a NativeCall. Its PC is 0 between calls.
+func (v *View) NativeCallAt(record Addr) NativeCall {
+	l := &v.l.InlinedCallFrame
+	return NativeCall{
+		PC: v.Pointer(record + l.CallerReturnAddress), SP: v.Pointer(record + l.CallSiteSP),
+		FP: v.Pointer(record + l.CalleeSavedFP), Method: v.Pointer(record+l.Datum) &^ 7,
+	}
+}
+
+// NativeCalls lists those of a thread's Frames that can be NativeCalls, the innermost
+// first. Only .NET 10 labels them, so the caller picks by PC and SP.
+func (v *View) NativeCalls(t *Thread) (calls []NativeCall) {
+	records, _ := v.Fork().FrameRecords(t)
+	for _, at := range records {
+		if call := v.NativeCallAt(at); v.Err == nil && call.PC != 0 && call.SP <= at && at < call.FP && t.Stack.Contains(call.FP) {
+			calls = append(calls, call)
 		}
 	}
+	return calls
 }
