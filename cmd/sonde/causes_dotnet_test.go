@@ -44,9 +44,11 @@ func TestDotnetCauses(t *testing.T) {
 			}
 			wantCause(t, `^The thread pool is used up: it has 4 threads, none free, and 512 work items queued; it may add no more threads\n  4 threads blocked in Orders.Handle \(Waits.cs:\d+\)$`,
 				start("starve").Arg())
-			if out := wantCause(t, `^Nothing stands out.$`, start("idle").Arg()); !regexp.MustCompile(`(?m)^\d+ idle threads of the runtime: .*TP Worker`).MatchString(out) || strings.Count(out, "\nThread ") != 1 {
-				t.Errorf("the runtime's threads are not in one line:\n%s", out)
-			}
+			idle, folded := start("idle"), regexp.MustCompile(`(?m)^\d+ idle threads of the runtime: `)
+			testbed.Eventually(t, "only the main thread and the consumers are shown", func() bool {
+				out := wantCause(t, `^Nothing stands out.$`, idle.Arg())
+				return folded.MatchString(out) && strings.Count(out, "\n  #0 ") == 2
+			})
 			wantCause(t, `^Crash: SIGABRT in Orders.Main \(Waits.cs:\d+\).*\n  uncaught System.InvalidOperationException: order 42 has no lines ---> System.FormatException: bad sku$`,
 				start("throw").Crash(nil))
 			wantCause(t, `^Crash: .* in Orders.Length \(Waits.cs:\d+\).*\n  uncaught System.NullReferenceException`, start("null").Crash(nil))

@@ -85,7 +85,7 @@ func (u UnwindInfo) AddFacts(f *code.Function, block int) {
 		}
 		f.AddFact(code.EH, "unwind", step, code.At(block, int64(c.end)))
 	}
-	f.AddFact(code.EH, "prolog ends", "", code.At(block, int64(u.Raw[1])))
+	f.AddFact(code.EH, "prolog ends", "", code.At(block, int64(u.PrologSize())))
 }
 
 func (d *Describer) slotName(s gcSlot) string {

@@ -147,3 +147,11 @@ func leaves(in *x86.Placed, size uint32) bool {
 	}
 	return in.Flow == x86.Return
 }
+
+// PrologSize returns the length of the instructions that build the frame.
+func (u UnwindInfo) PrologSize() int {
+	if len(u.Raw) < 2 {
+		return 0
+	}
+	return int(u.Raw[1])
+}

@@ -4,9 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -137,24 +135,4 @@ func (f *finisher) nameLocks() {
 			}
 		}
 	}
-}
-
-// frameBase is what the places in a frame count from.
-type frameBase struct {
-	sp, fp, callerSP process.Addr
-	hasFP            bool
-}
-
-// slot returns the address of a place on the stack.
-func (b frameBase) slot(p codeinfo.Place) (process.Addr, bool) {
-	offset := process.Addr(p.Offset)
-	switch {
-	case p.Kind == codeinfo.FromCaller:
-		return b.callerSP + offset, b.callerSP != 0
-	case p.Kind == codeinfo.FromRegister && p.Register == x86.RSP:
-		return b.sp + offset, b.sp != 0
-	case p.Kind == codeinfo.FromRegister && p.Register == x86.RBP:
-		return b.fp + offset, b.hasFP
-	}
-	return 0, false
 }

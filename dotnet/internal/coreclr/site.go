@@ -35,24 +35,7 @@ type site struct {
 
 	// These are read when first wanted.
 	roots atomic.Pointer[siteRoots]
-}
-
-// siteRoots are the references that a frame has at a site. If they are not whole, more may be live.
-type siteRoots struct {
-	roots []codeinfo.Root
-	whole bool
-}
-
-func (s *site) liveRoots(v *vm.View, pc stack.PC) *siteRoots {
-	if known := s.roots.Load(); known != nil {
-		return known
-	}
-	found := new(siteRoots)
-	if info := v.GCInfo(s.code); v.Err == nil {
-		found.roots, found.whole = info.Roots(uint32(pc.Addr()-s.code.Start), pc.IsExact())
-		s.roots.Store(found)
-	}
-	return found
+	vars  atomic.Pointer[siteVars]
 }
 
 // newSite returns the site of a PC in a section, or nil if no method holds it.

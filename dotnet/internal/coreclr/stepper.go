@@ -25,6 +25,8 @@ type stepper struct {
 
 	calls     []vm.NativeCall
 	callsRead bool
+
+	trail trail
 }
 
 // stub is the site of any code that the runtime wrote and that is no method:
@@ -109,6 +111,9 @@ func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 	site := s.site
 	f.Function, f.Signature, f.Tier, f.Note = site.function, site.signature, site.tier, site.note
 	f.File, f.Line = site.file, site.line
+	if c.Thread.WantsVars {
+		f.Scope = s.scope(c)
+	}
 	return append(frames, f)
 }
 
@@ -170,7 +175,9 @@ func (s *stepper) apply(c *stack.Cursor, frame *x86.Frame, keep uint32) error {
 	c.Regs.Keep(keep)
 	for register, distance := range frame.CalleeSaved() {
 		c.Regs.Set(register, r.U64(sp-process.Addr(distance)))
+		s.trail.savedAt[register] = sp - process.Addr(distance)
 	}
+	s.trail.sp = sp
 	caller := r.Pointer(sp - 8)
 	if r.Err != nil {
 		return r.Err

@@ -1,7 +1,7 @@
 package vm
 
 // layout holds all that differs between versions of CoreCLR on x86-64: mostly the
-// offsets of fields. Types and fields have the names of the runtime's data contracts.
+// offsets of fields. layouts.txt says where its names and values come from.
 //
 // To read one more field, add it here and give it a row in layouts.txt. A value from
 // there is checked before it is trusted: by [View.check], or by the reader that uses

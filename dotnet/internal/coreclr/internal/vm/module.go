@@ -39,6 +39,8 @@ type Module struct {
 	stamp   []byte
 	stampAt Addr
 	symbols func() pdb.Symbols
+	// references has the *Type of each TypeRef that has been looked up.
+	references sync.Map
 }
 
 // module reads a Module.

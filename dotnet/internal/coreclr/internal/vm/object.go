@@ -29,8 +29,8 @@ func (v *View) InHeap(addr Addr) bool {
 	return addr >= v.Pointer(v.l.Global.LowestHeapAddress) && addr < v.Pointer(v.l.Global.HighestHeapAddress)
 }
 
-// collecting reports whether managed threads are suspended, so that objects may be on the move.
-func (v *View) collecting() bool { return v.Pointer(v.l.Global.GCThread) != 0 }
+// Collecting reports whether managed threads are suspended, so that objects may be on the move.
+func (v *View) Collecting() bool { return v.Pointer(v.l.Global.GCThread) != 0 }
 
 // ObjectAround returns the object that holds addr, and its type, by looking for the
 // nearest type pointer before it. It suits only heaps whose objects never move.

@@ -13,7 +13,7 @@ func Steady[T comparable](vm *VM, count int, read func(v *View, i int) T) (facts
 	var nothing T
 	for attempt := 0; attempt < attempts && slices.Contains(settled, false); attempt++ {
 		memory := vm.Target.NewCache()
-		if !core && attempt < attempts-2 && vm.View(memory).collecting() {
+		if !core && attempt < attempts-2 && vm.View(memory).Collecting() {
 			continue
 		}
 		for i := range count {

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/process"
@@ -28,6 +29,8 @@ type Type struct {
 	class       Addr // the EEClass, which instantiations that share code have in common
 	flags       uint32
 	collectible bool // or for another reason not to be remembered
+
+	instanceFields atomic.Pointer[[]Variable] // what InstanceFields returned
 }
 
 // Bits of MethodTable.MTFlags.
