@@ -7,6 +7,8 @@ import (
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/diff"
 	"github.com/sonde-tools/sonde/internal/format/ar"
+	"github.com/sonde-tools/sonde/internal/format/compressed"
+	"github.com/sonde-tools/sonde/internal/format/container"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/snapshot"
@@ -16,13 +18,14 @@ import (
 // An input is the bytes of a file or an archive's member. They stay valid until
 // the source that is opened from them is closed.
 type input struct {
-	name     string // for the user
-	path     string // on disk, for finding its siblings; empty inside an archive
-	data     []byte
-	isMember bool // of a directory or archive
-	depth    int  // of archives around it
-	view     code.View
-	options  *Options
+	name      string // for the user
+	path      string // on disk, for finding its siblings; empty inside an archive
+	data      []byte
+	isMember  bool                 // of a directory or archive
+	depth     int                  // of archives around it
+	allowance *container.Allowance // set once something around it has been unpacked
+	view      code.View
+	options   *Options
 }
 
 // file gives an input to a world.
@@ -36,7 +39,7 @@ func (in input) file() world.File {
 }
 
 // OpenSource opens the code of a process ("4121" or "pid:4121"), a core, an ELF
-// file or archive, a .NET assembly, a zebin, a snapshot, or a directory of such
+// file or archive, a .NET assembly, a zebin, a snapshot, or a directory or package of such
 // files. "SOURCE:MEMBER" is one file inside another. Files are told apart by
 // content. Close the source when done.
 func OpenSource(name string, options Options) (*code.Source, error) {
@@ -87,6 +90,10 @@ func openCode(in input) (s *code.Source, err error) {
 		s, err = snapshot.OpenWith(in.name, in.data, func(name string, image []byte, view code.View) (*code.Source, error) {
 			return openCode(input{name: name, data: image, view: view, options: in.options})
 		})
+	case container.Is(in.data):
+		s, err = openPackage(in)
+	case compressed.Is(in.data):
+		s, err = openCompressed(in)
 	case ar.Is(in.data):
 		s, err = openArchive(in)
 	default:
@@ -95,7 +102,9 @@ func openCode(in input) (s *code.Source, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Name = in.name
+	if s.Name = in.name; !snapshot.Is(in.data) || in.isMember {
+		s.Bytes = in.data
+	}
 	return s, nil
 }
 
@@ -117,10 +126,13 @@ func Diff(nameA, nameB string, sourceOptions Options, options diff.Options) (*Co
 	if err := cmp.Or(errA, errB); err != nil {
 		return nil, err
 	}
-	c := new(Comparison)
+	release, err := sourceOptions.unpackDebugPackages() // once for both sides
+	if err != nil {
+		return nil, err
+	}
+	c := &Comparison{release: release}
 	openA := func() error { c.a, errA = a.open(sourceOptions); return nil }
 	openB := func() error { c.b, errB = b.open(sourceOptions); return nil }
-	var err error
 	if b.kind == fromProcess { // which cannot be paused twice at once
 		c.a, errA = a.open(sourceOptions)
 		if errA == nil {
@@ -142,7 +154,8 @@ func Diff(nameA, nameB string, sourceOptions Options, options diff.Options) (*Co
 // A Comparison is a result together with the sources that its details are read from.
 type Comparison struct {
 	*diff.Result
-	a, b *code.Source
+	a, b    *code.Source
+	release func() error
 }
 
 // FromMemory reports whether either side is [code.Source.FromMemory].
@@ -158,5 +171,5 @@ func (c *Comparison) Close() (err error) {
 			err = errors.Join(err, s.Close())
 		}
 	}
-	return err
+	return errors.Join(err, c.release())
 }

@@ -45,11 +45,10 @@ func openArchive(in input) (*code.Source, error) {
 
 // openArchived opens a member of an archive, or of a world's own container.
 func openArchived(archive input, m ar.Member) (*code.Source, error) {
-	const deepest = 4
 	open := func(in input) (*code.Source, error) {
-		in.depth = archive.depth + 1
-		if in.depth >= deepest && ar.Is(in.data) { // a thin one can even name itself
-			return code.NewFile(in.name, in.data, &code.Unread{Reason: "archives nest too deeply", Container: true}), nil
+		in.depth, in.allowance = archive.depth+1, archive.allowance
+		if in.depth >= deepest && ar.Is(in.data) {
+			return code.NewFile(in.name, in.data, &code.Unread{Reason: errTooDeep.Error(), Container: true}), nil
 		}
 		return openMember(in)
 	}

@@ -84,10 +84,20 @@ func ParsePID(name string) (pid int, ok bool, err error) {
 	return int(n), true, nil
 }
 
-func (o origin) open(options Options) (s *code.Source, err error) {
-	if err := options.check(); err != nil {
+func (o origin) open(options Options) (*code.Source, error) {
+	release, err := options.unpackDebugPackages()
+	if err != nil {
 		return nil, err
 	}
+	s, err := o.openWith(options)
+	if err != nil {
+		return nil, errors.Join(err, release())
+	}
+	closeAfter(s, release)
+	return s, nil
+}
+
+func (o origin) openWith(options Options) (s *code.Source, err error) {
 	switch o.kind {
 	case fromNothing:
 		s = &code.Source{Name: o.name}

@@ -1,17 +1,13 @@
 package sonde
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
 	"unicode/utf8"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/advice"
-	"github.com/sonde-tools/sonde/internal/format/compressed"
 	"github.com/sonde-tools/sonde/world"
 )
 
@@ -28,9 +24,7 @@ type foreignKind struct {
 
 const bitcode = "LLVM bitcode"
 
-// foreignKinds has ELF files and archives for the sake of compressed ones.
 var foreignKinds = []foreignKind{
-	{what: "an ELF file", magics: []string{"\x7fELF"}},
 	{what: "a Windows program or library", magics: []string{"MZ"}},
 	{what: "a Mach-O file", magics: []string{"\xcf\xfa\xed\xfe", "\xce\xfa\xed\xfe", "\xfe\xed\xfa\xcf", "\xfe\xed\xfa\xce", "\xca\xfe\xba\xbf"}},
 	{what: "a Java class or a universal Mach-O file", magics: []string{"\xca\xfe\xba\xbe"}},
@@ -42,18 +36,16 @@ var foreignKinds = []foreignKind{
 	{what: "Python bytecode", offset: 3, magics: []string{"\n\x00\x00\x00\x00", "\n\x01\x00\x00\x00", "\n\x03\x00\x00\x00"}},
 	{what: "a COFF object", magics: []string{"\x00\x00\xff\xff\x00\x00", "\x00\x00\xff\xff\x01\x00", "\x00\x00\xff\xff\x02\x00"}},
 	{what: "a kernel image", offset: 56, magics: []string{"ARM\x64"}},
-	{what: "a zip file", container: true, magics: []string{"PK\x03\x04", "JM\x01\x00PK"}},
-	{what: "a tar file", container: true, offset: 257, magics: []string{"ustar"}},
-	{what: "a package", container: true, magics: []string{"\xed\xab\xee\xdb", "xar!", "MSCF", "\xd0\xcf\x11\xe0", "\xda\xda\xfe\xca", "hsqs"}},
-	{what: "an archive", container: true, magics: []string{"!<arch>\n", "<bigaf>\n", "070701", "070702", "070707", "\xc7\x71", "7z\xbc\xaf", "Rar!\x1a"}},
+	{what: "a package", container: true, magics: []string{"xar!", "MSCF", "\xd0\xcf\x11\xe0", "\xda\xda\xfe\xca", "hsqs"}},
+	{what: "an archive", container: true, magics: []string{"<bigaf>\n", "070707", "\xc7\x71", "7z\xbc\xaf", "Rar!\x1a"}},
 	{what: "compressed", container: true, magics: []string{
-		"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd7zXZ", "BZh", "\x04\x22\x4d\x18", "\x02\x21\x4c\x18", "LZIP", "\x5d\x00\x00", "\x89LZO", "\x1f\x9d",
+		"\x04\x22\x4d\x18", "\x02\x21\x4c\x18", "LZIP", "\x5d\x00\x00", "\x89LZO", "\x1f\x9d",
 	}},
 }
 
 // foreignKindOf tells a kind by the start of a file, or returns nil.
 func foreignKindOf(head []byte) *foreignKind {
-	if isText(head) && !bytes.HasPrefix(head, []byte("!<arch>\n")) && !bytes.HasPrefix(head, []byte("<bigaf>\n")) {
+	if isText(head) && !bytes.HasPrefix(head, []byte("<bigaf>\n")) {
 		return nil
 	}
 	for i := range foreignKinds {
@@ -89,7 +81,7 @@ func isCOFFObject(head []byte) bool {
 }
 
 // unreadKind says why a file that no world reads may hold code all the same. It
-// returns nil for plain data, compressed or not.
+// returns nil for plain data.
 func unreadKind(data []byte) *code.Unread {
 	kind := foreignKindOf(data[:min(len(data), headSize)])
 	if kind == nil && bytes.HasPrefix(data, []byte("#!")) && bytes.Contains(data, []byte{0}) {
@@ -98,24 +90,7 @@ func unreadKind(data []byte) *code.Unread {
 	if kind == nil {
 		return nil
 	}
-	what := kind.what
-	if head, ok := unpackedHead(data); ok {
-		if kind = foreignKindOf(head); kind == nil {
-			return nil
-		}
-		what = kind.what + ", compressed"
-	}
-	return &code.Unread{Reason: "it is " + what, Container: kind.container}
-}
-
-// unpackedHead returns the start of what a compressed file holds.
-func unpackedHead(data []byte) (head []byte, ok bool) {
-	content, err := compressed.NewReader(bufio.NewReader(bytes.NewReader(data)))
-	if err != nil || content == nil {
-		return nil, false
-	}
-	head, err = io.ReadAll(io.LimitReader(content, headSize))
-	return head, errors.Join(err, content.Close()) == nil
+	return &code.Unread{Reason: "it is " + kind.what, Container: kind.container}
 }
 
 // unrecognised says what a file is instead.

@@ -1,6 +1,9 @@
 package code
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // A Source is the code of one file or process, or a container of such sources,
 // or both. It lists its symbols up front and builds each function on demand, so
@@ -47,9 +50,9 @@ type Source struct {
 	// If those differ, no choice of facets or names shows that the code does not.
 	Unread *Unread
 
-	// Bytes, if set, are the whole of a member that was read as code. An older
-	// snapshot may hold no more than those.
-	Bytes []byte
+	// Bytes, if set, are the whole of the file, as it is on disk or in its container. An older
+	// snapshot may hold no more than those. Unpacked is what they hold, if they are compressed.
+	Bytes, Unpacked []byte
 
 	// Stripped marks a file whose names were taken out and cannot be found. Names
 	// decide where data is cut, so its counterpart is read without them too.
@@ -153,11 +156,23 @@ type Member struct {
 	// Mode is the file's permissions as chmod takes them, such as "4755". It is
 	// compared if both sides have one.
 	Mode string
+	// Owner is its user and group, as "root:adm", and is compared likewise.
+	Owner string
+	// Link is the text of a symbolic link.
+	Link string
+	// Stored, if set, is the file as its package has it. Two members whose Stored are equal are the same, and need not be opened.
+	Stored []byte
 
 	// Open may be called more than once, and beside other members' Open. The
 	// caller closes the result. After an error the member is listed as skipped.
 	Open func() (*Source, error)
 }
+
+// ErrUnreadable is wrapped by the error of opening a member that is cut short, damaged or encrypted. Its verdict is unknown.
+var ErrUnreadable = errors.New("it cannot be read")
+
+// Contents is the name of the one datum of a file that is not code.
+const Contents = "contents"
 
 // A Skip names something that could not be compared, and why.
 type Skip struct {
@@ -189,7 +204,7 @@ func NewSource(name, arch string, functions ...*Function) *Source {
 
 // NewFile returns a source that holds a file's bytes, as one datum. unread is nil for plain data.
 func NewFile(name string, data []byte, unread *Unread) *Source {
-	s := NewSource(name, "", &Function{Name: "contents", Blocks: []Block{{Bytes: data}}})
+	s := NewSource(name, "", &Function{Name: Contents, Blocks: []Block{{Bytes: data}}})
 	s.Unread = unread
 	return s
 }

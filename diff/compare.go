@@ -11,6 +11,7 @@ import (
 type outcome struct {
 	done      bool
 	changed   code.Facets
+	onlyLines bool
 	doubt     string
 	headlines []string
 	links     []link

@@ -92,6 +92,9 @@ func (d *detailer) detail(a, b int32) *Detail {
 		p.writer = listing.Writer{Names: d.names[i], Function: p.function, Assembler: d.assembler}
 	}
 
+	if detail := textDetail(&v.fa, &v.fb); detail != nil {
+		return detail
+	}
 	own, shown := ownFacet(&v.fa), d.facets&(code.Code.Set()|code.Data.Set())
 	switch {
 	case a == none:

@@ -31,6 +31,9 @@ type Options struct {
 	// grow in all. [Result.Passes] then allows any other change.
 	MaxGrowth *float64
 
+	// IgnoreLineNumbers lets the changes pass that are [Change.OnlyLines]. They are still listed.
+	IgnoreLineNumbers bool
+
 	// Details keeps what [Change.Detail] needs until the result is closed.
 	Details bool
 
@@ -52,10 +55,11 @@ func Sources(a, b *code.Source, options Options) (*Result, error) {
 	options.Facets = cmp.Or(options.Facets, code.Behaviour)
 	j := &job{facets: options.Facets, filter: filter, details: options.Details, assembler: options.Assembler}
 	r := &Result{NameA: a.Name, NameB: b.Name, Options: options}
+	j.readsAll = options.MaxGrowth != nil || len(options.Only) > 0
 	j.isOld = commonVersion(a, b) != code.Latest
 	err = j.compare(r, "", a, b)
 	j.reportUnread(r)
-	if err == nil && r.Same+r.SameData+len(r.Functions)+len(r.Data) == 0 {
+	if err == nil && r.Same+r.SameData+r.SameFiles+len(r.Functions)+len(r.Data) == 0 {
 		err = nothingCompared(r, filter)
 	}
 	if err != nil {
@@ -72,6 +76,7 @@ type job struct {
 	facets    code.Facets
 	filter    *filter
 	details   bool
+	readsAll  bool // even files whose bytes are equal, for their sizes or names
 	isOld     bool // one side is an old snapshot, so that its members need no warning of their own
 }
 
@@ -96,6 +101,12 @@ func (j *job) compare(r *Result, file string, a, b *code.Source) error {
 	}
 	if err := j.compareSymbols(r, file, a, b); err != nil {
 		return err
+	}
+	if len(a.Members) > 0 && len(b.Members) > 0 && len(a.Symbols)+len(b.Symbols) == 0 {
+		var err error
+		if a, b, err = level(r, a, b); err != nil {
+			return err
+		}
 	}
 	return j.compareMembers(r, file, a.Members, b.Members)
 }
@@ -142,6 +153,9 @@ func sortChanges(changes []Change) {
 	keys := make([]key, len(changes))
 	for i := range changes {
 		keys[i] = key{max(changes[i].Growth(), -changes[i].Growth()), i}
+		if changes[i].OnlyLines {
+			keys[i].size = -1
+		}
 	}
 	slices.SortFunc(keys, func(a, b key) int {
 		x, y := &changes[a.index], &changes[b.index]

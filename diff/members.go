@@ -1,29 +1,22 @@
 package diff
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/parallel"
 )
 
-// compareMembers pairs the files of two containers by path, and compares each pair.
+// compareMembers pairs the files of two containers, and compares each pair.
 func (j *job) compareMembers(r *Result, file string, a, b []code.Member) error {
-	byPath := map[string][2]*code.Member{}
-	for side, members := range [2][]code.Member{a, b} {
-		for i := range members {
-			pair := byPath[members[i].Path]
-			pair[side] = &members[i]
-			byPath[members[i].Path] = pair
-		}
-	}
-	paths := slices.Sorted(maps.Keys(byPath))
-	results := make([]Result, len(paths))
-	err := parallel.For(len(paths), func(i int) error {
-		return j.compareMember(&results[i], joinPath(file, paths[i]), byPath[paths[i]])
+	pairs := pairMembers(a, b)
+	j.reportPaths(r, file, pairs)
+	results := make([]Result, len(pairs))
+	err := parallel.For(len(pairs), func(i int) error {
+		return j.compareMember(&results[i], joinPath(file, pairs[i].path()), pairs[i].members)
 	})
 	var functions, data int
 	for i := range results {
@@ -45,6 +38,10 @@ func (j *job) compareMember(r *Result, file string, members [2]*code.Member) (er
 	if err := j.compareModes(r, file, members[0], members[1]); err != nil {
 		return err
 	}
+	if a, b := members[0], members[1]; !j.readsAll && a != nil && b != nil && len(a.Stored) > 0 && bytes.Equal(a.Stored, b.Stored) {
+		r.SameFiles++
+		return nil
+	}
 	defer func() {
 		if !j.details || len(r.Functions)+len(r.Data)+len(r.unread) == 0 {
 			err = errors.Join(err, r.Close())
@@ -62,12 +59,17 @@ func (j *job) compareMember(r *Result, file string, members [2]*code.Member) (er
 			r.open = append(r.open, s)
 		}
 	}
-	if failure := cmp.Or(err, failures[0], failures[1]); failure != nil {
+	if failure := cmp.Or(err, failures[0], failures[1]); errors.Is(failure, code.ErrUnreadable) {
+		r.unread = append(r.unread, unreadFile{Change{File: file, Name: code.Contents, Status: Unknown, Unread: true, Reason: failure.Error(), detail: noDetail}, true})
+		return nil
+	} else if failure != nil {
 		j.skip(r, code.Skip{File: file, Reason: failure.Error()})
 		return nil
 	}
 	return j.compareOpened(r, file, sources)
 }
+
+func noDetail() (*Detail, error) { return &Detail{}, nil }
 
 // compareOpened compares the two sides of a file, if they were read alike.
 func (j *job) compareOpened(r *Result, file string, sources [2]*code.Source) error {
@@ -75,6 +77,8 @@ func (j *job) compareOpened(r *Result, file string, sources [2]*code.Source) err
 		other := sources[1-side]
 		isBytes, isRead := s.Arch == "" && len(s.Symbols) > 0, other.Arch != "" || len(other.Members) > 0
 		switch {
+		case isBytes && !isRead && !s.Version.Has(code.Version2) && other.Unpacked != nil: // an earlier release did not unpack it
+			sources[1-side] = code.NewFile(other.Name, other.Bytes, other.Unread)
 		case !isBytes || !isRead:
 		case !s.Version.Has(code.Latest) && other.Bytes != nil: // an earlier release could not read it
 			unread := &code.Unread{Reason: "the snapshot has only its bytes", Container: len(other.Members) > 0}
@@ -93,20 +97,27 @@ func (j *job) compareOpened(r *Result, file string, sources [2]*code.Source) err
 	return j.compare(r, file, sources[0], sources[1])
 }
 
-// compareModes reports a change of a file's mode as that of a datum.
+// compareModes reports a change of a file's mode or owner as that of a datum.
 func (j *job) compareModes(r *Result, file string, a, b *code.Member) error {
-	if a == nil || b == nil || a.Mode == b.Mode || a.Mode == "" || b.Mode == "" || !j.facets.Has(code.Data) {
+	if a == nil || b == nil || !j.facets.Has(code.Data) {
 		return nil
 	}
-	describe := func(m *code.Member) *code.Source {
-		return code.NewSource(file, "", &code.Function{Name: "(mode)", Facts: []code.Fact{{Facet: code.Data, Name: "mode", Value: m.Mode, Headline: true}}})
+	compare := func(name, before, after string) error {
+		if before == after || before == "" || after == "" {
+			return nil
+		}
+		describe := func(value string) *code.Source {
+			return code.NewSource(file, "", &code.Function{Name: "(" + name + ")", Facts: []code.Fact{{Facet: code.Data, Name: name, Value: value, Headline: true}}})
+		}
+		return j.compareSymbols(r, file, describe(before), describe(after))
 	}
-	return j.compareSymbols(r, file, describe(a), describe(b))
+	return errors.Join(compare("mode", a.Mode, b.Mode), compare("owner", a.Owner, b.Owner))
 }
 
 func (r *Result) add(part *Result) {
 	r.Same += part.Same
 	r.SameData += part.SameData
+	r.SameFiles += part.SameFiles
 	r.SizeA += part.SizeA
 	r.SizeB += part.SizeB
 	r.Functions = append(r.Functions, part.Functions...)

@@ -79,6 +79,9 @@ func (j *job) report(r *Result, file string, p *pairing, outcomes []outcome) err
 				changes[i].detail = details.of(entries[i].a, entries[i].b)
 			}
 		})
+		if err == nil {
+			err = addHandles(p, entries, changes)
+		}
 		*list = (*list)[:first+len(foldAliases(p, entries, changes))]
 		return err
 	}
@@ -143,7 +146,7 @@ func (e entry) describe(p *pairing, outcomes []outcome) Change {
 	case Unknown:
 		c.Reason = outcomes[e.a].doubt
 	default:
-		c.Facets, c.Headlines = outcomes[e.a].changed, outcomes[e.a].headlines
+		c.Facets, c.Headlines, c.OnlyLines = outcomes[e.a].changed, outcomes[e.a].headlines, outcomes[e.a].onlyLines
 	}
 	return c
 }

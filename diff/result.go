@@ -29,12 +29,14 @@ type Result struct {
 
 	// Same and SameData count the functions and data that did not change.
 	Same, SameData int
+	// SameFiles counts the files of packages whose bytes are equal. What is in them is not read, or counted.
+	SameFiles int
 
 	// SizeA and SizeB total the functions that were compared, changed or not.
 	SizeA, SizeB uint64
 
 	// Functions and Data list everything else, the largest change in size
-	// first, then by file and name.
+	// first, then by file and name; and last those that are only line numbers.
 	Functions, Data []Change
 
 	Skipped  []code.Skip
@@ -57,7 +59,10 @@ func (r *Result) warn(warning string) {
 }
 
 // Differs reports whether anything changed, or could not be shown to be the same.
-func (r *Result) Differs() bool { return len(r.Functions)+len(r.Data) > 0 || r.Incomplete }
+func (r *Result) Differs() bool {
+	counts := func(c Change) bool { return !c.OnlyLines || !r.Options.IgnoreLineNumbers }
+	return slices.ContainsFunc(r.Functions, counts) || slices.ContainsFunc(r.Data, counts) || r.Incomplete
+}
 
 // Passes is the verdict of a gate: nothing differs, or with [Options.MaxGrowth],
 // all was read and the code grew by no more than that.
@@ -104,6 +109,11 @@ type Change struct {
 	Reason string      // why Status is Unknown, or why an added or removed file was not read
 
 	SizeA, SizeB uint64
+
+	// OnlyLines says that nothing differs but source line numbers that are built into the program.
+	OnlyLines bool
+	// Handle may be set for a function that has no name.
+	Handle *Handle
 
 	// Headlines are the changes to headline facts, such as "simd 16 -> 32".
 	Headlines []string
@@ -161,6 +171,7 @@ const (
 // addresses and labels in place of branch offsets.
 type Line struct {
 	Address uint64 // of an instruction or of data; zero for a fact
+	Number  int    // of a line of a text file, from 1
 	Label   string // "L3", if something refers here; aligned rows share their label
 	Text    string
 	Source  string // "parse.c:88", on the first instruction of a source line

@@ -34,6 +34,9 @@ func (j *job) compareSymbols(r *Result, file string, a, b *code.Source) error {
 		doubtSlides(p, outcomes)
 		doubtConstants(outcomes)
 	}
+	if err := j.markLineNumbers(p, outcomes); err != nil {
+		return err
+	}
 	return j.report(r, file, p, outcomes)
 }
 

@@ -228,7 +228,7 @@ func (r *reader) readChunk(d decoder) {
 }
 
 func (r *reader) readMember(d decoder) {
-	var path, mode, failure string
+	var path, mode, owner, link, failure string
 	var data []byte
 	for d.next() {
 		switch d.field {
@@ -238,13 +238,17 @@ func (r *reader) readMember(d decoder) {
 			data = r.body.Bytes(d.number)
 		case memberMode:
 			mode = d.text()
+		case memberOwner:
+			owner = d.text()
+		case memberLink:
+			link = d.text()
 		case memberError:
 			failure = d.text()
 		default:
 			d.unknown("member")
 		}
 	}
-	r.source.Members = append(r.source.Members, code.Member{Path: path, Mode: mode, Open: func() (*code.Source, error) {
+	r.source.Members = append(r.source.Members, code.Member{Path: path, Mode: mode, Owner: owner, Link: link, Open: func() (*code.Source, error) {
 		if failure != "" {
 			return nil, errors.New(failure)
 		}

@@ -74,6 +74,8 @@ const (
 	memberSize
 	memberError
 	memberMode
+	memberOwner
+	memberLink
 )
 
 const (

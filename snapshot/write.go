@@ -196,6 +196,8 @@ func (s *Snapshot) addMembers(index *encoder, members []code.Member, depth int) 
 		index.number(memberSize, member.size)
 		index.text(memberError, failures[i])
 		index.text(memberMode, members[i].Mode)
+		index.text(memberOwner, members[i].Owner)
+		index.text(memberLink, members[i].Link)
 		index.end(start)
 
 		s.add(member.pieces...)

@@ -83,4 +83,4 @@ type File struct {
 }
 
 // ErrNotCode is wrapped by the error for a file that is sound, but not of a kind that sonde reads.
-var ErrNotCode = errors.New("sonde reads ELF files, archives, cores, .NET assemblies, zebins and its own snapshots")
+var ErrNotCode = errors.New("sonde reads ELF files, archives, packages, cores, .NET assemblies, zebins and its own snapshots")

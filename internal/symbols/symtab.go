@@ -12,7 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ulikunitz/xz"
+	"github.com/mikelolasagasti/xz"
 
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/interval"
@@ -96,7 +96,7 @@ func hasLocalFunctions(entries *elf.SymbolTable) bool {
 func readMiniDebugInfo(compressed []byte) (*elf.File, error) {
 	const maxRatio = 200 // real ones stay below 20
 	limit := 1<<20 + maxRatio*int64(len(compressed))
-	stream, err := xz.NewReader(bytes.NewReader(compressed))
+	stream, err := xz.NewReader(bytes.NewReader(compressed), xz.DefaultDictMax)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,8 @@ func init() {
 }
 
 const sourceHelp = `A SOURCE is a PID, a core, an ELF file or archive, a .NET assembly, a zebin, a
-snapshot, or a directory of such files. SOURCE:MEMBER is one file inside another.`
+snapshot, or a directory or package (deb, rpm, tar, zip, saved image) of such files.
+SOURCE:MEMBER is one file inside another.`
 
 // facetsFlag is a flag.Value for a list of facets.
 type facetsFlag struct{ code.Facets }
@@ -56,11 +57,11 @@ func (p *percentFlag) Set(text string) (err error) {
 
 func newDiffCommand(e *env) *cobra.Command {
 	var (
-		options   diff.Options
-		facets    = facetsFlag{code.Behaviour}
-		maxGrowth percentFlag
-		stat      bool
-		html      string
+		options        diff.Options
+		facets         = facetsFlag{code.Behaviour}
+		maxGrowth      percentFlag
+		stat           bool
+		html, markdown string
 	)
 	cmd := &cobra.Command{
 		Use:   "diff SOURCE SOURCE",
@@ -86,13 +87,15 @@ hold code differs and was not read.`,
 	flags.StringArrayVar(&options.Only, "only", nil, "compare only names or files that match `GLOB`")
 	flags.StringArrayVar(&options.Ignore, "ignore", nil, "leave out names or files that match `GLOB`")
 	flags.Var(&maxGrowth, "max-growth", "exit 1 only if the total size of functions grew by more than this")
+	flags.BoolVar(&options.IgnoreLineNumbers, "ignore-line-numbers", false, "let changes pass that are only source line numbers built into the program")
+	flags.StringVar(&markdown, "markdown", "", "write a summary for a pull request to `FILE`, and print the summary")
 	flags.BoolVar(&stat, "stat", false, "print the summary alone")
 	flags.StringVar(&html, "html", "", "write a self-contained page to `FILE`, and print the summary")
 
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		keepHeapTight(args[0])
-		listings := !stat && !e.json && html == ""
-		options.Facets, options.Details = facets.Facets, listings || html != ""
+		listings := !stat && !e.json && html == "" && markdown == ""
+		options.Facets, options.Details = facets.Facets, listings || html != "" || markdown != ""
 		if maxGrowth.text != "" {
 			options.MaxGrowth = &maxGrowth.value
 		}
@@ -105,6 +108,11 @@ hold code differs and was not read.`,
 		mode := modeFor(c.FromMemory())
 		if html != "" {
 			if err := atomicfile.Write(html, mode, func(w io.Writer) error { return report.DiffHTML(w, c.Result) }); err != nil {
+				return err
+			}
+		}
+		if markdown != "" {
+			if err := atomicfile.Write(markdown, mode, func(w io.Writer) error { return report.DiffMarkdown(w, c.Result) }); err != nil {
 				return err
 			}
 		}

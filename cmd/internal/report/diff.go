@@ -12,72 +12,32 @@ import (
 	"github.com/sonde-tools/sonde/diff"
 )
 
-// DiffJSON writes a comparison as the document that the manual describes.
-func DiffJSON(w io.Writer, r *diff.Result) error {
-	type change struct {
-		Name      string      `json:"name"`
-		NameB     string      `json:"name_b,omitempty"`
-		Symbol    string      `json:"symbol,omitempty"`
-		Aliases   []string    `json:"aliases,omitempty"`
-		File      string      `json:"file,omitempty"`
-		Status    diff.Status `json:"status"`
-		Facets    []string    `json:"facets,omitempty"`
-		Reason    string      `json:"reason,omitempty"`
-		SizeA     uint64      `json:"size_a,omitempty"`
-		SizeB     uint64      `json:"size_b,omitempty"`
-		Headlines []string    `json:"headlines,omitempty"`
-	}
-	type skip struct {
-		Name   string `json:"name,omitempty"`
-		File   string `json:"file,omitempty"`
-		Reason string `json:"reason"`
-	}
-	type filters struct {
-		Facets    []string `json:"facets"`
-		Only      []string `json:"only,omitempty"`
-		Ignore    []string `json:"ignore,omitempty"`
-		MaxGrowth *float64 `json:"max_growth,omitempty"`
-	}
-	changes := func(list []diff.Change) []change {
-		out := make([]change, len(list))
-		for i, c := range list {
-			out[i] = change{c.Name, c.NameB, c.Symbol, c.Aliases, c.File, c.Status, c.Facets.Names(), c.Reason, c.SizeA, c.SizeB, c.Headlines}
+// listedChanges returns so many functions, then the data, and last what is only line numbers, unless that is ignored.
+func listedChanges(r *diff.Result) (changes []*diff.Change, functions int) {
+	var onlyLines []*diff.Change
+	for _, list := range [2][]diff.Change{r.Functions, r.Data} {
+		functions = len(changes)
+		for i := range list {
+			if !list[i].OnlyLines {
+				changes = append(changes, &list[i])
+			} else if !r.Options.IgnoreLineNumbers {
+				onlyLines = append(onlyLines, &list[i])
+			}
 		}
-		return out
 	}
-	skips := make([]skip, len(r.Skipped))
-	for i, s := range r.Skipped {
-		skips[i] = skip{s.Name, s.File, s.Reason}
-	}
-	return JSON(w, struct {
-		Schema    int      `json:"schema"`
-		Same      int      `json:"same"`
-		SameData  int      `json:"same_data"`
-		SizeA     uint64   `json:"size_a"`
-		SizeB     uint64   `json:"size_b"`
-		Functions []change `json:"functions"`
-		Data      []change `json:"data"`
-		Skipped   []skip   `json:"skipped"`
-		Warnings  []string `json:"warnings"`
-		Filters   filters  `json:"filters"`
-	}{
-		Schema, r.Same, r.SameData, r.SizeA, r.SizeB, changes(r.Functions), changes(r.Data), skips, append([]string{}, r.Warnings...),
-		filters{r.Options.Facets.Names(), r.Options.Only, r.Options.Ignore, r.Options.MaxGrowth},
-	})
+	return append(changes, onlyLines...), functions
 }
 
 // DiffText writes the summary of a comparison and, if details is set, the
 // aligned listing of everything that changed.
 func DiffText(w io.Writer, r *diff.Result, style Style, details bool) error {
-	count := len(r.Functions) + len(r.Data)
-	change := func(i int) *diff.Change {
-		if i < len(r.Functions) {
-			return &r.Functions[i]
-		}
-		return &r.Data[i-len(r.Functions)]
-	}
+	changes, functions := listedChanges(r)
+	count, change := len(changes), func(i int) *diff.Change { return changes[i] }
 	err := writeInOrder(w, count, func(dst []byte, _ *struct{}, i int) ([]byte, error) {
-		if i == len(r.Functions) {
+		switch c := change(i); {
+		case c.OnlyLines && (i == 0 || !change(i-1).OnlyLines):
+			dst = append(dst, style.bold("only line numbers:")+"\n"...)
+		case !c.OnlyLines && i == functions:
 			dst = append(dst, style.bold("data:")+"\n"...)
 		}
 		return appendSummaryLine(dst, change(i), style), nil
@@ -96,7 +56,7 @@ func DiffText(w io.Writer, r *diff.Result, style Style, details bool) error {
 		return err
 	}
 	return writeInOrder(w, count, func(dst []byte, _ *struct{}, i int) ([]byte, error) {
-		if c := change(i); c.Status == diff.Changed || c.Status == diff.Unknown && !c.Unread {
+		if c := change(i); hasListing(c) {
 			detail, err := c.Detail()
 			if err != nil {
 				return dst, err
@@ -105,6 +65,27 @@ func DiffText(w io.Writer, r *diff.Result, style Style, details bool) error {
 		}
 		return dst, nil
 	})
+}
+
+func hasListing(c *diff.Change) bool {
+	return c.Status == diff.Changed && !c.OnlyLines || c.Status == diff.Unknown && !c.Unread
+}
+
+// noteOf says what more is known of a change: why it is unknown, its headlines, or what a nameless function can be recognised by.
+func noteOf(c *diff.Change) string {
+	notes := []string{cmp.Or(c.Reason, strings.Join(c.Headlines, ", "))}
+	if h := c.Handle; h != nil {
+		if len(h.ReachedFrom) > 0 {
+			notes = append(notes, "from "+strings.Join(h.ReachedFrom, ", "))
+		}
+		if len(h.Strings) > 0 {
+			notes = append(notes, "uses "+strings.Trim(fmt.Sprintf("%q", h.Strings), "[]"))
+		}
+		if len(h.Calls) > 0 {
+			notes = append(notes, "refers to "+strings.Join(h.Calls, ", "))
+		}
+	}
+	return Safe(strings.TrimPrefix(strings.Join(notes, "; "), "; "))
 }
 
 func appendSummaryLine(dst []byte, c *diff.Change, style Style) []byte {
@@ -127,8 +108,8 @@ func appendSummaryLine(dst []byte, c *diff.Change, style Style) []byte {
 	if c.Facets != 0 {
 		dst = append(dst, style.dim("  ["+c.Facets.String()+"]")...)
 	}
-	if note := cmp.Or(c.Reason, strings.Join(c.Headlines, ", ")); note != "" {
-		dst = append(dst, "  "+style.yellow(Safe(note))...)
+	if note := noteOf(c); note != "" {
+		dst = append(dst, "  "+style.yellow(note)...)
 	}
 	return append(dst, '\n')
 }
@@ -182,6 +163,9 @@ func filtersText(o *diff.Options) string {
 	for _, glob := range o.Ignore {
 		flags = append(flags, "--ignore '"+Safe(glob)+"'")
 	}
+	if o.IgnoreLineNumbers {
+		flags = append(flags, "--ignore-line-numbers")
+	}
 	if o.MaxGrowth != nil {
 		flags = append(flags, fmt.Sprintf("--max-growth %g%%", *o.MaxGrowth))
 	}
@@ -191,11 +175,16 @@ func filtersText(o *diff.Options) string {
 func appendTotals(dst []byte, r *diff.Result, style Style) []byte {
 	tally := func(changes []diff.Change, same int) string {
 		counts := map[diff.Status]int{}
+		const onlyLines = "only in line numbers"
 		for i := range changes {
-			counts[changes[i].Status]++
+			if changes[i].OnlyLines {
+				counts[onlyLines]++
+			} else {
+				counts[changes[i].Status]++
+			}
 		}
 		var text string
-		for _, status := range []diff.Status{diff.Changed, diff.Added, diff.Removed, diff.Renamed, diff.Unknown} {
+		for _, status := range []diff.Status{diff.Changed, diff.Added, diff.Removed, diff.Renamed, diff.Unknown, onlyLines} {
 			if counts[status] > 0 {
 				text += fmt.Sprintf("%d %s, ", counts[status], status)
 			}
@@ -205,6 +194,9 @@ func appendTotals(dst []byte, r *diff.Result, style Style) []byte {
 	dst = fmt.Appendf(dst, "%s %s", style.bold("functions:"), tally(r.Functions, r.Same))
 	if r.SameData+len(r.Data) > 0 {
 		dst = fmt.Appendf(dst, "; %s %s", style.bold("data:"), tally(r.Data, r.SameData))
+	}
+	if r.SameFiles > 0 {
+		dst = fmt.Appendf(dst, "; %s with equal bytes", Plural(r.SameFiles, "file"))
 	}
 	if r.SizeA != r.SizeB {
 		dst = fmt.Appendf(dst, "; %s %d -> %d bytes", style.bold("code:"), r.SizeA, r.SizeB)
@@ -250,6 +242,9 @@ func nextHunk(rows []diff.Row, from int) (start, end int) {
 
 // hunkPlace gives the addresses at which a hunk starts, and the source line that it starts in.
 func hunkPlace(rows []diff.Row, start int) string {
+	if first := rows[start]; first.A.Number+first.B.Number > 0 {
+		return fmt.Sprintf("  line %d", cmp.Or(first.B.Number, first.A.Number))
+	}
 	var a, b uint64
 	for i := start; i < min(len(rows), start+2*contextRows); i++ {
 		a, b = cmp.Or(a, rows[i].A.Address), cmp.Or(b, rows[i].B.Address)

@@ -3,10 +3,13 @@ package compressed
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/mikelolasagasti/xz"
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/mapfile"
@@ -75,35 +78,43 @@ func Open(path string, wanted func(head []byte) bool) (*File, error) {
 	} else if !wanted(head) {
 		return nil, ErrOtherContent
 	}
-	temp, err := os.CreateTemp("", "sonde-unpacked")
-	if err == nil {
-		_ = os.Remove(temp.Name())
-		unpacked := &File{temp, true}
-		if err = copySparse(temp, r); err == nil {
-			return unpacked, nil
-		}
+	unpacked, err := Spool(r)
+	if unpacked != nil && (err == nil || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, xz.ErrBuf)) {
+		return unpacked, nil // a stream that is cut short gives a truncated file
+	} else if unpacked != nil {
 		_ = unpacked.Close()
 	}
-	return nil, fmt.Errorf("cannot unpack %s into $TMPDIR: %w", path, err)
+	return nil, fmt.Errorf("cannot unpack %s: %w", path, err)
 }
 
-// copySparse leaves holes for blocks of zeros, which are most of a typical
-// core. A stream that is cut short gives a truncated file.
-func copySparse(dst *os.File, src io.Reader) error {
-	block, zero := make([]byte, 64<<10), make([]byte, 64<<10)
-	for offset := int64(0); ; {
-		n, readErr := io.ReadFull(src, block)
-		if !bytes.Equal(block[:n], zero[:n]) {
-			if _, err := dst.WriteAt(block[:n], offset); err != nil {
-				return err
-			}
-		}
-		offset += int64(n)
-		switch {
-		case errors.Is(readErr, io.EOF) || errors.Is(readErr, io.ErrUnexpectedEOF):
-			return dst.Truncate(offset)
-		case readErr != nil:
-			return readErr
-		}
+// Spool copies a stream into a temporary file, with holes for blocks of zeros, which are most of a
+// typical core. If the stream fails, it returns what came before together with the error.
+func Spool(r io.Reader) (*File, error) {
+	temp, err := os.CreateTemp("", "sonde-unpacked")
+	if err != nil {
+		return nil, fmt.Errorf("no room in $TMPDIR: %w", err)
 	}
+	_ = os.Remove(temp.Name())
+	f, w := &File{temp, true}, &sparseWriter{file: temp}
+	_, readErr := io.CopyBuffer(w, struct{ io.Reader }{r}, make([]byte, len(zeros)))
+	if err := cmp.Or(w.err, temp.Truncate(w.size)); err != nil {
+		return nil, errors.Join(fmt.Errorf("no room in $TMPDIR: %w", err), f.Close())
+	}
+	return f, readErr
+}
+
+var zeros [64 << 10]byte
+
+type sparseWriter struct {
+	file *os.File
+	size int64
+	err  error
+}
+
+func (w *sparseWriter) Write(block []byte) (int, error) {
+	if !bytes.Equal(block, zeros[:len(block)]) {
+		_, w.err = w.file.WriteAt(block, w.size)
+	}
+	w.size += int64(len(block))
+	return len(block), w.err
 }

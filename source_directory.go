@@ -11,6 +11,8 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/format/ar"
+	"github.com/sonde-tools/sonde/internal/format/compressed"
+	"github.com/sonde-tools/sonde/internal/format/container"
 	"github.com/sonde-tools/sonde/internal/inputs"
 	"github.com/sonde-tools/sonde/world"
 )
@@ -21,13 +23,13 @@ func openMember(in input) (*code.Source, error) {
 	s, err := openCode(in)
 	switch {
 	case err == nil:
-		s.Bytes = in.data
 	case errors.Is(err, world.ErrNotCode):
 		s = code.NewFile(in.name, in.data, unreadKind(in.data))
 	default:
-		s = code.NewFile(in.name, in.data, &code.Unread{Reason: err.Error(), Container: ar.Is(in.data)})
+		s = code.NewFile(in.name, in.data, &code.Unread{Reason: err.Error(), Container: ar.Is(in.data) || container.Is(in.data) || compressed.Is(in.data)})
 		s.Warnings = []string{fmt.Sprintf("%v; it is compared as bytes", err)}
 	}
+	s.Bytes = in.data
 	return s, nil
 }
 
@@ -51,6 +53,7 @@ func openDirectory(dir string, above []fs.FileInfo, options *Options) (*code.Sou
 			case kind.IsRegular():
 				member.Open = func() (*code.Source, error) { return openFile(path, options, openMember) }
 			case kind&fs.ModeSymlink != 0:
+				member.Link, _ = os.Readlink(path)
 				member.Mode, member.Open = followLink(path, inner, above, options)
 			default:
 				s.Skipped = append(s.Skipped, code.Skip{File: member.Path, Reason: "not a regular file", Harmless: true})
@@ -102,7 +105,5 @@ func followLink(path, inner string, above []fs.FileInfo, options *Options) (mode
 			return openDirectory(dir, append(slices.Clip(above), info), options)
 		}
 	}
-	return "", func() (*code.Source, error) {
-		return code.NewSource(path, "", &code.Function{Name: "link", Blocks: []code.Block{{Bytes: []byte(text)}}}), nil
-	}
+	return "", func() (*code.Source, error) { return linkSource(path, text), nil }
 }
