@@ -121,9 +121,9 @@ func (h *Handle) addUses(s *code.Source, f *code.Function) {
 			case t.Kind == code.Defined && !s.Symbols[t.Index].Anonymous && !s.Symbols[t.Index].Datum:
 				h.Calls = addName(h.Calls, symbols.Demangle(s.Symbols[t.Index].Name))
 			case t.Kind == code.Constant && len(f.Constants[t.Index].Refs) == 0:
-				text, _, ended := bytes.Cut(stringAt(f, t), []byte{0})
+				text, _, _ := bytes.Cut(stringAt(f, t), []byte{0})
 				isText := !bytes.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsPrint(r) && !unicode.IsSpace(r) })
-				if ended && isText && len(text) >= shortest {
+				if isText && len(text) >= shortest {
 					h.Strings = addName(h.Strings, string(text[:min(len(text), longest)]))
 				}
 			}

@@ -67,16 +67,17 @@ func lineSites(f *code.Function) (sites []lineSite) {
 
 // appendLocations finds Rust's core::panic::Location: a file's name and its length, a line and a column.
 func appendLocations(sites []lineSite, f *code.Function, b *code.Block) []lineSite {
-	const size = 24
+	const size, toColumn = 24, 20
 	for _, r := range b.Refs {
-		if int(r.Offset)+size > len(b.Bytes) || r.Width != 8 {
+		if int(r.Offset)+toColumn >= len(b.Bytes) || r.Width != 8 {
 			continue
 		}
-		location, name := b.Bytes[r.Offset:][:size], stringAt(f, &r.Target)
+		var location [size]byte // a constant's last zeros are not among its bytes
+		stored, name := b.Bytes[r.Offset:][:copy(location[:], b.Bytes[r.Offset:])], stringAt(f, &r.Target)
 		length, line := binary.LittleEndian.Uint64(location[8:]), binary.LittleEndian.Uint32(location[16:])
 		column := binary.LittleEndian.Uint32(location[20:])
 		if length <= uint64(len(name)) && bytes.HasSuffix(bytes.TrimSuffix(name[:length], []byte{0}), []byte(".rs")) && line-1 < highestLine && column-1 < highestLine {
-			sites = append(sites, lineSite{field: location[16:], line: line, proven: true})
+			sites = append(sites, lineSite{field: stored[16:], line: line, proven: true})
 		}
 	}
 	return sites

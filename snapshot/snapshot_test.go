@@ -135,7 +135,7 @@ func everything() *code.Source {
 		return load(i, want, f)
 	}
 	member := func(path string, s *code.Source, err error) code.Member {
-		return code.Member{Path: path, Mode: "4755", Open: func() (*code.Source, error) { return s, err }}
+		return code.Member{Path: path, Mode: "4755", Owner: "7:7", Link: "elsewhere", Open: func() (*code.Source, error) { return s, err }}
 	}
 	archive := &code.Source{Members: []code.Member{member("main.o", object, nil)}}
 	return &code.Source{
@@ -146,6 +146,9 @@ func everything() *code.Source {
 }
 
 func TestEveryFieldIsSaved(t *testing.T) {
+	if m := open(t, encode(t, everything())).Members[0]; m.Mode != "4755" || m.Owner != "7:7" || m.Link != "elsewhere" {
+		t.Errorf("a member reads back as %+v", m)
+	}
 	want := content(everything())
 	for _, model := range []any{code.Source{}, code.Symbol{}, code.Member{}, code.Skip{}, code.Function{}, code.Block{}, code.Ref{}, code.Target{}, code.Fact{}, code.Unread{}, code.Image{}} {
 		if n, known := reflect.TypeOf(model).NumField(), fieldCounts[reflect.TypeOf(model).Name()]; n != known {
@@ -161,7 +164,7 @@ func TestEveryFieldIsSaved(t *testing.T) {
 	}
 }
 
-var fieldCounts = map[string]int{"Source": 16, "Symbol": 10, "Member": 3, "Unread": 2, "Image": 2, "Skip": 4, "Function": 6, "Block": 6, "Ref": 6, "Target": 4, "Fact": 6}
+var fieldCounts = map[string]int{"Source": 17, "Symbol": 10, "Member": 6, "Unread": 2, "Image": 2, "Skip": 4, "Function": 6, "Block": 6, "Ref": 6, "Target": 4, "Fact": 6}
 
 // Each version has a file, never rewritten, and beside it all that it holds.
 func TestStoredVersions(t *testing.T) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -55,6 +56,7 @@ func runScripts(t *testing.T, dir string, commands scriptCommands, setup func(*t
 		Setup: func(env *testscript.Env) error {
 			env.Values["T"] = env.T()
 			env.Setenv("WORKLOADS", testbed.Workload(t))
+			env.Setenv("RUSTUP_HOME", cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(os.Getenv("HOME"), ".rustup"))) // a script has no home
 			if setup == nil {
 				return nil
 			}

@@ -20,8 +20,8 @@ var scenes = []struct {
 	prepare func(t *testing.T, dir string) []string
 }{
 	{"native", []string{
-		"README.md", "docs/stack.md", "docs/symbols.md", "docs/profile.md", "docs/trace.md", "docs/diff.md", "docs/snapshot.md",
-		"sonde", "sonde ps", "sonde stack", "sonde profile", "sonde trace", "sonde snapshot", "sonde diff", "sonde funcs", "sonde disasm",
+		"README.md", "docs/stack.md", "docs/symbols.md", "docs/profile.md", "docs/trace.md", "docs/diff.md", "docs/size.md", "docs/snapshot.md",
+		"sonde", "sonde ps", "sonde stack", "sonde profile", "sonde trace", "sonde snapshot", "sonde diff", "sonde funcs", "sonde disasm", "sonde size",
 	}, nativeScene},
 	{"java", []string{"docs/java.md", "sonde jvm"}, javaScene},
 	{"go", []string{"docs/go.md"}, goScene},

@@ -88,7 +88,12 @@ func manifestOffset(data []byte) uint64 {
 	if at < 8 {
 		return 0
 	}
-	return binary.LittleEndian.Uint64(data[at-8:])
+	// A program that reads bundles holds the signature too, after whatever string came before.
+	const beyondAnyFile = 1 << 40
+	if offset := binary.LittleEndian.Uint64(data[at-8:]); offset > uint64(at) && offset < beyondAnyFile {
+		return offset
+	}
+	return 0
 }
 
 // couldBeBundle spares most files the search for the signature.

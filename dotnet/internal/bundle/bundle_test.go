@@ -27,6 +27,9 @@ func TestParse(t *testing.T) {
 	if _, err := Parse(Host(data, files)); !errors.Is(err, ErrNotBundle) {
 		t.Errorf("for the bare host: got %v", err)
 	}
+	if Is([]byte("\xcf\xfa\xed\xfeother strings" + signature)) {
+		t.Error("a program that only holds the signature is taken for a bundle")
+	}
 	if _, err := Parse(sample("../outside")); err == nil || !strings.Contains(err.Error(), "bad path") {
 		t.Errorf("for a path that leaves the bundle: got %v", err)
 	}
