@@ -85,12 +85,15 @@ func appendLocations(sites []lineSite, f *code.Function, b *code.Block) []lineSi
 
 // appendBugs reads the kernel's struct bug_entry: the distances to the trap and to the file's name, a line and flags.
 func appendBugs(sites []lineSite, b *code.Block) []lineSite {
-	const size = 12
-	if len(b.Bytes)%size != 0 || len(b.Refs) != 2*len(b.Bytes)/size {
+	const size, toLine = 12, 8
+	if len(b.Refs) != 2*((len(b.Bytes)+size-1)/size) {
 		return sites
 	}
-	for entry := range slices.Chunk(b.Bytes, size) {
-		sites = append(sites, lineSite{field: entry[8:10], line: uint32(binary.LittleEndian.Uint16(entry[8:])), proven: true})
+	for entry := range slices.Chunk(b.Bytes, size) { // the last may lack its last zeros
+		field := entry[min(toLine, len(entry)):min(toLine+2, len(entry))]
+		var line [2]byte
+		copy(line[:], field)
+		sites = append(sites, lineSite{field: field, line: uint32(binary.LittleEndian.Uint16(line[:])), proven: true})
 	}
 	return sites
 }
