@@ -288,6 +288,27 @@ func TestThisGo(t *testing.T) {
 			t.Errorf("%d threads have %d copies of their frames", len(d.Threads), len(distinct))
 		}
 	})
+	t.Run("a core that is cut short", func(t *testing.T) {
+		p := launch(t, exe, "4000", "3")
+		p.Await("ready")
+		core := p.Crash(syscall.SIGABRT)
+		whole := dump(t, core)
+		// The heap is most of it, so halving cuts through records and stacks.
+		for size := int64(len(testbed.Read(t, core))) / 2; size > 1<<20; size /= 2 {
+			if err := os.Truncate(core, size); err != nil {
+				t.Fatal(err)
+			}
+			d := dump(t, core)
+			if len(d.Threads) < len(whole.Threads) && !slices.ContainsFunc(d.Warnings, like("goroutines").MatchString) {
+				t.Errorf("at %d bytes goroutines are missing in silence: %q", size, d.Warnings)
+			}
+			for _, thread := range d.Threads {
+				if thread.TID == 0 && thread.Truncated == "" && !strings.HasSuffix(chain(thread), "runtime.goexit") {
+					t.Fatalf("at %d bytes %s has the unmarked stack %s", size, thread.Label(), chain(thread))
+				}
+			}
+		}
+	})
 	t.Run("an unknown release", func(t *testing.T) {
 		version := []byte(runtime.Version())
 		later := append([]byte("go1.99"), version[len("go1.99"):]...)
