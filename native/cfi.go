@@ -7,6 +7,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/format/dwarf"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
@@ -24,6 +25,7 @@ func cfiRule(at *site, fde *cfi.FDE, row *cfi.Row) rule {
 		cfa, err := s.findCFA(c, row)
 		if _, hasFP := c.FP(); errors.Is(err, stack.ErrNoRegister) && !hasFP && c.Arch == arch.AMD64 {
 			if s.recoverFP(c, frame(), at.module.Bias+process.Addr(fde.Start)) {
+				s.call.Learn(c)
 				cfa, err = s.findCFA(c, row)
 			}
 		}
@@ -74,7 +76,7 @@ func (s *stepper) findCFA(c *stack.Cursor, row *cfi.Row) (uint64, error) {
 		base, err := frameOf{c}.Register(row.CFA.From)
 		return base + uint64(row.CFA.Offset), err
 	case cfi.IsExpression:
-		return cfi.Evaluate(row.CFA.Expression, frameOf{c})
+		return dwarf.Evaluate(row.CFA.Expression, frameOf{c})
 	}
 	return 0, fmt.Errorf("the unwind rule for %v defines no frame address", c.PC.Addr())
 }
@@ -95,7 +97,7 @@ func recoverColumn(c *stack.Cursor, rule *cfi.Rule, cfa uint64) (uint64, error) 
 	case cfi.InRegister:
 		return frameOf{c}.Register(rule.From)
 	case cfi.IsExpression, cfi.AtExpression:
-		result, err := cfi.Evaluate(rule.Expression, frameOf{c}, cfa)
+		result, err := dwarf.Evaluate(rule.Expression, frameOf{c}, cfa)
 		if err != nil || rule.Kind == cfi.IsExpression {
 			return result, err
 		}

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/symbols"
+	"github.com/sonde-tools/sonde/internal/wiring/dwarfvars"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -34,6 +35,8 @@ type Runtime struct {
 	search, namesSearch symbols.Search
 	namesOnlyIn         func(*process.Module) bool
 
+	vars *dwarfvars.Reader
+
 	mu      sync.RWMutex
 	modules map[*process.Module]*module
 	sites   map[stack.PC]*site
@@ -53,6 +56,7 @@ func New(target *process.Target, options Options) *Runtime {
 		sites:       map[stack.PC]*site{},
 	}
 	r.namesSearch = symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod, NoDWARF: true}
+	r.vars = dwarfvars.New(target, func(m *process.Module) *symbols.Table { return r.module(m).names() })
 	// Nearly every stack starts in the C library, and inflating its debug file is
 	// most of a small dump's time. So that begins now, beside the other runtimes' preparations.
 	for _, loaded := range target.Modules() {

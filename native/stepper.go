@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/wiring/dwarfvars"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
@@ -19,6 +20,8 @@ type stepper struct {
 	current *site
 	// roughSP is an SP that is only a lower bound: arm64's frame record does not give the caller's.
 	roughSP process.Addr
+	// call is the latest frame, if its variables are wanted.
+	call *dwarfvars.Call
 }
 
 func (s *stepper) Owns(c *stack.Cursor) bool {
@@ -42,7 +45,17 @@ func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 		frame.Function, frame.File, frame.Line, frame.Inlined = name.Function, name.File, name.Line, i < len(names)-1
 		frames = append(frames, frame)
 	}
+	if c.Thread.WantsVars {
+		s.offerVars(c, frames[len(frames)-len(names):])
+	}
 	return frames
+}
+
+func (s *stepper) offerVars(c *stack.Cursor, frames []stack.Frame) {
+	callee := s.call
+	if s.call = nil; s.current.module != nil && s.current.kind == stack.Normal && !c.Synthesized && c.SP() != s.roughSP {
+		s.call = s.vars.Enter(c, s.current.loaded, frames, callee)
+	}
 }
 
 func (s *stepper) Step(c *stack.Cursor) error {
@@ -50,6 +63,9 @@ func (s *stepper) Step(c *stack.Cursor) error {
 	if m := s.current.module; errors.Is(err, stack.ErrNoRegister) && m != nil && c.RecoverLink(m.Module, m.extent) {
 		err = s.current.rule(s, c)
 		c.FoundBy = stack.FoundByAnalysis
+	}
+	if err == nil && c.SP() != s.roughSP {
+		s.call.Leave(c)
 	}
 	return err
 }

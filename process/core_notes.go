@@ -15,6 +15,7 @@ import (
 // Note types and auxiliary vector keys, from the kernel's elf.h and auxvec.h.
 const (
 	ntPRStatus   = 1
+	ntFPRegs     = 2
 	ntPRPSInfo   = 3
 	ntAuxv       = 6
 	ntARMTLS     = 0x401
@@ -50,6 +51,8 @@ func (n *coreNotes) parse(t *Target, data []byte) {
 			if thread = parsePRStatus(&r, t.Arch, len(n.threads) == 0); r.Err() == nil {
 				n.threads = append(n.threads, thread)
 			}
+		case note.Type == ntFPRegs && thread != nil:
+			thread.Vectors = parseVectors(note.Data, t.Arch)
 		case note.Type == ntPRPSInfo:
 			r.Seek(24)
 			t.PID = int(int32(r.U32()))
@@ -117,6 +120,16 @@ func parsePRStatus(r *binread.Reader, a *arch.Arch, first bool) *Thread {
 	r.Seek(112)
 	thread.loadPRStatus(a, r.Bytes(8*uint64(a.PRStatus.Words)))
 	return thread
+}
+
+// parseVectors reads x86's FXSAVE area, or arm64's struct user_fpsimd_state. It gives nil for a short one.
+func parseVectors(note []byte, a *arch.Arch) []byte {
+	offset, count := uint64(160), uint64(16)
+	if a == arch.ARM64 {
+		offset, count = 0, 32
+	}
+	vectors, _ := binread.Slice(note, offset, 16*count)
+	return slices.Clone(vectors)
 }
 
 // parseFiles reads NT_FILE: a table of ranges, and then their paths.

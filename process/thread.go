@@ -28,6 +28,8 @@ type Thread struct {
 	PC Addr
 	// Regs is partly known for a thread that was read without stopping it.
 	Regs Regs
+	// Vectors has 16 bytes for each vector register. Only a core has them.
+	Vectors []byte
 	// TLS is the thread pointer, or 0 if that is not known.
 	TLS Addr
 	// Stack holds the stack and the Plan's extra ranges, as they were at the

@@ -193,6 +193,17 @@ func (t *Table) Function(address uint64) (start, size uint64, ok bool) {
 	return symbol.Start, symbol.Size, ok
 }
 
+// NameAt returns the name of the function that starts at an address, or "". It reads no DWARF.
+func (t *Table) NameAt(address uint64) string {
+	if function, ok := t.findGo(address); ok && function.Entry == address {
+		return function.Name()
+	}
+	if symbol, ok := t.findSymbol(address); ok && symbol.Start == address {
+		return demangleFunction(symbol.Name)
+	}
+	return ""
+}
+
 // Functions yields each name of each function once, in no particular order. The
 // size is 0 if the symbol states none.
 func (t *Table) Functions() iter.Seq[Symbol] {

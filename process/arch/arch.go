@@ -50,6 +50,8 @@ type Arch struct {
 	RegNames []string
 	// CalleeSaved has a bit for each register that a call preserves.
 	CalleeSaved uint32
+	// FirstVector is the DWARF number of the first vector register.
+	FirstVector uint16
 	// SyscallArgs are the registers that hold a system call's arguments.
 	SyscallArgs [6]Reg
 	// RedZone is the number of bytes below SP that a function may use.
@@ -70,7 +72,7 @@ type Layout struct {
 // The supported architectures.
 var (
 	AMD64 = &Arch{
-		Name: "x86-64", SP: RSP, FP: RBP, RedZone: 128,
+		Name: "x86-64", SP: RSP, FP: RBP, RedZone: 128, FirstVector: 17,
 		RegNames:    []string{"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"},
 		CalleeSaved: 1<<RBX | 1<<RBP | 1<<R12 | 1<<R13 | 1<<R14 | 1<<R15,
 		SyscallArgs: [6]Reg{RDI, RSI, RDX, R10, R8, R9},
@@ -79,7 +81,7 @@ var (
 		syscalls:    &syscallsAMD64,
 	}
 	ARM64 = &Arch{
-		Name: "arm64", SP: XSP, FP: X29,
+		Name: "arm64", SP: XSP, FP: X29, FirstVector: 64,
 		RegNames: []string{
 			"x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", "x15",
 			"x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",

@@ -1,7 +1,6 @@
 package cfi
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -84,37 +83,6 @@ func TestRowsAgreeWithReadelf(t *testing.T) {
 	}
 }
 
-// flatFrame has each register hold 0x1000 times its number, and each address hold itself plus one.
-type flatFrame struct{}
-
-func (flatFrame) Register(column uint16) (uint64, error) { return uint64(column) << 12, nil }
-
-func (flatFrame) Load(addr uint64, _ int) (uint64, error) {
-	if addr == 0 {
-		return 0, errors.New("unreadable")
-	}
-	return addr + 1, nil
-}
-
-func TestEvaluate(t *testing.T) {
-	for expression, want := range map[string]string{
-		"\x77\x08\x80\x0b\x3f\x1a\x3b\x2a\x33\x24\x22": "0x7010", // a PLT entry after its push
-		"\x77\x08\x80\x06\x3f\x1a\x3b\x2a\x33\x24\x22": "0x7008", // and before it
-		"\x76\x78\x06":         "0x5ff9", // a realigned frame
-		"\x31\x32\x16\x1c":     "0x1",    // swap
-		"\x31\x32\x33\x17\x1c": "0xffffffffffffffff",
-		"\x30\x06":             "unreadable",
-		"\x31\x30\x1b":         "division by zero",
-		"\x22":                 "stack is empty",
-		"\x2f\xfd\xff":         "more than 1000 steps",
-	} {
-		value, err := Evaluate([]byte(expression), flatFrame{})
-		if got := fmt.Sprintf("%#x", value); err == nil && got != want || err != nil && !strings.Contains(err.Error(), want) {
-			t.Errorf("%x: got %s, %v; want %s", expression, got, err, want)
-		}
-	}
-}
-
 func FuzzTable(f *testing.F) {
 	f.Add([]byte("\x14\x00\x00\x00\x00\x00\x00\x00\x01zR\x00\x01\x78\x10\x01\x1b\x0c\x07\x08\x90\x01\x00\x00" +
 		"\x1c\x00\x00\x00\x1c\x00\x00\x00\x10\x00\x00\x00\x20\x00\x00\x00\x00\x41\x0e\x10\x86\x02\x0a\x43\x0f\x02\x77\x08\x41\x0b\x00\x00"))
@@ -132,7 +100,6 @@ func FuzzTable(f *testing.F) {
 						t.Fatalf("the row %#x-%#x does not follow %#x in %+v", row.Start, row.End, next, fde)
 					}
 					next = row.End
-					_, _ = Evaluate(row.CFA.Expression, flatFrame{})
 					return true
 				})
 			}

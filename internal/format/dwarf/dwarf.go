@@ -1,5 +1,5 @@
 // Package dwarf reads DWARF 2 to 5 for what describes code: functions, inlined
-// calls, lines and variable locations. Section numbers in comments are those
+// calls, lines, variables and types. Section numbers in comments are those
 // of the DWARF 5 standard.
 //
 // Nothing is parsed or inflated until it is asked for, and strings point into
@@ -44,6 +44,9 @@ type Data struct {
 	supplement func() (*Data, error)
 	byAranges  func() *arangeIndex
 	byRanges   func() (*unitIndex, error)
+	typeIndex  func() *typeIndex
+
+	types, definitions sync.Map // of entryID to *Type
 
 	mu      sync.Mutex
 	units   map[uint64]*Unit // by offset
@@ -69,6 +72,7 @@ func New(config Config) *Data {
 	d.supplement = sync.OnceValues(d.openSupplement)
 	d.byAranges = sync.OnceValue(d.readAranges)
 	d.byRanges = sync.OnceValues(d.readUnitRanges)
+	d.typeIndex = sync.OnceValue(d.indexTypes)
 	return d
 }
 

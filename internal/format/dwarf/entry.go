@@ -2,6 +2,7 @@ package dwarf
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/sonde-tools/sonde/internal/binread"
@@ -122,4 +123,40 @@ func (u *Unit) entryAt(offset uint64) (entry, error) {
 		return entry{}, err
 	}
 	return entry{}, u.wrap(fmt.Errorf("no entry at +%#x", offset))
+}
+
+// An entryID tells an entry from all others.
+type entryID struct {
+	data   *Data
+	offset uint64
+}
+
+func (e entry) id() entryID { return entryID{e.unit.data, e.unit.offset + e.offset} }
+
+// children yields the entry's own children. A fault goes into *failure, unless that is nil or has one.
+func (e entry) children(failure *error) iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		c := e.unit.walk(e.offset)
+		c.next()
+		for more := c.next(); more; more = c.nextSibling() {
+			if !yield(c.entry) {
+				return
+			}
+		}
+		if failure != nil && *failure == nil {
+			*failure = c.err()
+		}
+	}
+}
+
+// nextSibling is nextOutside, by the short cut that gcc gives.
+func (c *cursor) nextSibling() bool {
+	if c.hasChildren {
+		if sibling := c.get(atSibling); sibling.form == formRef4 && sibling.number >= c.r.Offset() {
+			c.r.Seek(sibling.number)
+			c.abbrev = nil // so that next does not descend
+			return c.next()
+		}
+	}
+	return c.nextOutside()
 }

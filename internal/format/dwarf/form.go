@@ -1,6 +1,7 @@
 package dwarf
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/sonde-tools/sonde/internal/binread"
@@ -94,6 +95,14 @@ func (v value) isAddress() bool {
 	return false
 }
 
+func (v value) isConstant() bool {
+	switch v.form {
+	case formData1, formData2, formData4, formData8, formSdata, formUdata:
+		return true
+	}
+	return false
+}
+
 func (v value) isBlock() bool {
 	switch v.form {
 	case formBlock, formBlock1, formBlock2, formBlock4, formExprloc:
@@ -140,10 +149,14 @@ func (u *Unit) indexedAddress(index uint64) (uint64, error) {
 	return linked.data.addr.element(linked.addrBase, index, u.addressSize)
 }
 
+var errNoReference = errors.New("an entry lacks a reference")
+
 // follow resolves a value of the reference class.
 func (u *Unit) follow(v value) (entry, error) {
 	data := u.data
 	switch v.form {
+	case 0:
+		return entry{}, errNoReference
 	case formRef1, formRef2, formRef4, formRef8, formRefUdata:
 		return u.entryAt(v.number)
 	case formRefAddr:

@@ -76,6 +76,9 @@ type subprogram struct {
 	once  mapfile.Once
 	calls interval.Index[*inlinedCall]
 	err   error
+
+	jumpsOnce   mapfile.Once
+	mayJumpBack bool
 }
 
 type inlinedCall struct {
