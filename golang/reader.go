@@ -40,6 +40,8 @@ type parked struct {
 	shape  *shape
 	labels []stack.Label
 	lock   lockKey
+	// frames are its shape's, or its own if they have variables.
+	frames []stack.Frame
 }
 
 // The limits on what is copied of stacks: at a time, and of one.
@@ -104,7 +106,13 @@ func (r *reader) readParked(gs []rt.G, moved []rt.G) []rt.G {
 		if _, known := labels[g.Labels]; !known {
 			labels[g.Labels] = r.labelsOf(g, heap)
 		}
-		r.found = append(r.found, parked{g, s, labels[g.Labels], s.wait.key(g, data)})
+		frames := s.frames
+		if r.walker.Vars != nil { // the record's second reading verifies the values too
+			t := r.walk(g, data, heap, true)
+			r.walker.Inspect(t, overlay{usedStack(g).Start, data, heap})
+			frames = t.Frames
+		}
+		r.found = append(r.found, parked{g, s, labels[g.Labels], s.wait.key(g, data), frames})
 	}
 	r.findLocks()
 	if r.target.Core == "" {
@@ -127,7 +135,7 @@ func (r *reader) readParked(gs []rt.G, moved []rt.G) []rt.G {
 	goroutines := make([]goroutine, len(r.found))
 	for i, p := range r.found {
 		t := r.fill(&goroutines[i], p.g, p.labels)
-		t.Frames, t.Truncated = p.shape.frames, p.shape.truncated
+		t.Frames, t.Truncated = p.frames, p.shape.truncated
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -144,7 +152,7 @@ func (r *reader) readParked(gs []rt.G, moved []rt.G) []rt.G {
 func (r *reader) shapeOf(g *rt.G, data []byte, heap process.Memory) *shape {
 	var walked *stack.Thread
 	if !r.followPlain(g, data) {
-		walked, r.key = r.walk(g, data, heap), append(r.key[:0], 0)
+		walked, r.key = r.walk(g, data, heap, false), append(r.key[:0], 0)
 		for _, f := range walked.Frames {
 			r.key = binary.LittleEndian.AppendUint64(r.key, uint64(f.PC.Addr()))
 		}
@@ -158,7 +166,7 @@ func (r *reader) shapeOf(g *rt.G, data []byte, heap process.Memory) *shape {
 	}
 	if seen || r.target.Core != "" {
 		if walked == nil {
-			walked = r.walk(g, data, heap)
+			walked = r.walk(g, data, heap, false)
 		}
 		s = &shape{frames: walked.Frames, truncated: walked.Truncated, wait: waitIn(r.target.Arch, walked.Frames, usedStack(g).Start)}
 		for i := range s.frames {
@@ -206,8 +214,8 @@ func (r *reader) followPlain(g *rt.G, data []byte) bool {
 }
 
 // walk gives a parked goroutine's frames, with their stack pointers. The heap has the C frames under a callback.
-func (l *listing) walk(g *rt.G, data []byte, heap process.Memory) *stack.Thread {
-	c := &stack.Cursor{Arch: l.target.Arch, Thread: new(stack.Thread), Stack: overlay{usedStack(g).Start, data, heap}}
+func (l *listing) walk(g *rt.G, data []byte, heap process.Memory, vars bool) *stack.Thread {
+	c := &stack.Cursor{Arch: l.target.Arch, Thread: &stack.Thread{WantsVars: vars}, Stack: overlay{usedStack(g).Start, data, heap}}
 	l.moveTo(c, g.Parked())
 	l.walker.Unwind(l.snapshot, c)
 	return c.Thread

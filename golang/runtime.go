@@ -6,8 +6,11 @@ import (
 
 	"github.com/sonde-tools/sonde/golang/internal/rt"
 	"github.com/sonde-tools/sonde/internal/format/pclntab"
+	"github.com/sonde-tools/sonde/internal/symbols"
+	"github.com/sonde-tools/sonde/internal/wiring/dwarfvars"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
+	"github.com/sonde-tools/sonde/world"
 )
 
 // A runtime is the Go code of one target.
@@ -20,6 +23,9 @@ type runtime struct {
 
 	sites sync.Map // of stack.PC to *site
 	mounts
+
+	search symbols.Search
+	vars   *dwarfvars.Reader
 }
 
 var _ interface {
@@ -34,10 +40,30 @@ type module struct {
 	table *pclntab.Table
 	// wrapperID is the Func.ID of the functions that the compiler writes to adapt a call, or 0.
 	wrapperID uint8
+	// names is there for its DWARF, and reads nothing until variables are wanted.
+	names *symbols.Table
 }
 
-func newRuntime(target *process.Target) *runtime {
-	return &runtime{target: target, modules: map[*process.Module]*module{}}
+func newRuntime(target *process.Target, o *world.Options) *runtime {
+	r := &runtime{target: target, modules: map[*process.Module]*module{}}
+	r.search = symbols.Search{Open: target.Open, Dirs: o.DebugDirs, Debuginfod: o.Debuginfod, NoDWARF: o.NamesOnly}
+	r.vars = dwarfvars.New(target, func(loaded *process.Module) *symbols.Table {
+		if m := r.modules[loaded]; m != nil {
+			return m.names
+		}
+		return nil
+	})
+	return r
+}
+
+// Close releases the debug files.
+func (r *runtime) Close() error {
+	for _, m := range r.modules {
+		if m != nil {
+			m.names.Close()
+		}
+	}
+	return nil
 }
 
 // Prepare implements stack.Runtime. Frames can be stepped even if goroutines cannot be read, so it never fails.
@@ -75,7 +101,7 @@ func (r *runtime) openModule(loaded *process.Module) *module {
 		}
 		return nil
 	}
-	m := &module{Module: loaded, table: table}
+	m := &module{Module: loaded, table: table, names: symbols.New(file, loaded.Path, &r.search)}
 	for f := range table.Funcs() {
 		if f.ID != 0 && f.Name() == "runtime.deferreturn" { // which tracebacks hide as one
 			m.wrapperID = f.ID

@@ -2,6 +2,7 @@ package golang
 
 import (
 	"strings"
+	"sync"
 
 	"github.com/sonde-tools/sonde/internal/format/pclntab"
 	"github.com/sonde-tools/sonde/process"
@@ -41,7 +42,8 @@ type site struct {
 	// inPrologue says that the frame pointer is still the caller's.
 	inPrologue bool
 	// frames are the calls at the PC, innermost first, without what a cursor knows.
-	frames []stack.Frame
+	frames       []stack.Frame
+	livePointers func() []int64
 }
 
 // site returns nil for a PC that is not in Go code.
@@ -79,6 +81,7 @@ func (r *runtime) newSite(pc stack.PC) *site {
 		prologue = 12
 	}
 	s := &site{pc: pc, module: m, name: f.Name(), size: process.Addr(size), hasSize: hasSize, inPrologue: pc.IsExact() && addr-f.Entry < prologue}
+	s.livePointers = sync.OnceValue(func() []int64 { return s.findLivePointers(r.target.Arch) })
 	s.role = roleOf(s, f, addr == f.Entry)
 	for _, call := range calls {
 		s.frames = append(s.frames, stack.Frame{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/sonde-tools/sonde/golang/internal/rt"
+	"github.com/sonde-tools/sonde/internal/wiring/dwarfvars"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
@@ -24,6 +25,8 @@ type stepper struct {
 	// chain is the return addresses that are left of a sample's, once the walk goes by them.
 	chain   []uint64
 	byChain bool
+	// call is the latest frame, if its variables are wanted.
+	call *dwarfvars.Call
 }
 
 func (s *stepper) Owns(c *stack.Cursor) bool {
@@ -45,6 +48,9 @@ func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 		}
 		frames = append(frames, f)
 	}
+	if c.Thread.WantsVars {
+		s.offerVars(c, frames[len(frames)-len(calls):])
+	}
 	return frames
 }
 
@@ -62,6 +68,9 @@ func (s *stepper) Step(c *stack.Cursor) error {
 	if err != nil && !errors.Is(err, stack.ErrBottom) && s.enterChain(&before) {
 		*c = before
 		return s.stepChain(c)
+	}
+	if err == nil && s.current.role == plain {
+		s.call.Leave(c)
 	}
 	return err
 }

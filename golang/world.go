@@ -1,5 +1,5 @@
 // Package golang is the world of Go programs: their frames, their goroutines,
-// what those wait for, and their panics. It needs neither symbols nor DWARF.
+// what those wait for, and their panics. Only their variables need DWARF.
 //
 // Frames are stepped by Go's own tables, from Go 1.18 on. Goroutines are read
 // without a stop, so each is read twice, and is believed only if it did not run between.
@@ -27,7 +27,7 @@ var World = world.World{
 		}
 		return ""
 	},
-	Runtime:  func(target *process.Target, _ *world.Options) stack.Runtime { return newRuntime(target) },
+	Runtime:  func(target *process.Target, o *world.Options) stack.Runtime { return newRuntime(target, o) },
 	Plumbing: isPlumbing,
 }
 

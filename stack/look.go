@@ -83,6 +83,7 @@ type attempt struct {
 	looks      int  // after the first
 	unreadable bool // at the last of them
 	history    history
+	valuePages []process.Range // what the variables of any look so far have needed
 }
 
 func (a *attempt) wantsAnother() bool {
@@ -91,7 +92,7 @@ func (a *attempt) wantsAnother() bool {
 	case a.unreadable:
 		return false
 	case t.Sample == nil:
-		return (a.inDoubt || a.lacksRegisters() || t.outdated) && a.looks < mostLooks
+		return (a.inDoubt || a.wantsStop() || t.outdated || t.valuesInDoubt && t.Asleep()) && a.looks < mostLooks
 	case a.inDoubt || t.Truncated != "" && len(a.history.ranges) > 0:
 		return a.looks < mostSamples
 	}
@@ -99,16 +100,20 @@ func (a *attempt) wantsAnother() bool {
 	return (t.Truncated != "" || len(t.Late()) > 0) && a.looks < mostLooks
 }
 
-// lacksRegisters reports whether a harmless stop would give a blocked thread's walk what it needs.
-func (a *attempt) lacksRegisters() bool {
+// wantsStop reports whether a harmless stop would give a blocked thread's walk what it needs: its registers,
+// or after a stop for those, the memory that they led its variables to, as of the same moment.
+func (a *attempt) wantsStop() bool {
 	t := a.thread
-	return t.wantsRegisters && t.NoStop == "" && t.Asleep()
+	if t.Asleep() {
+		return t.wantsRegisters && t.NoStop == ""
+	}
+	return t.valuesInDoubt && t.Sample == nil && t.State != process.Running
 }
 
 func (l *looking) extra(thread *process.Thread) (ranges []process.Range) {
 	// The very last sample goes without, so that what it gives needs no other's support.
 	if a := l.again[thread.TID]; a != nil && a.looks < mostSamples {
-		ranges = slices.Clone(a.history.ranges)
+		ranges = slices.Concat(a.history.ranges, a.valuePages)
 	}
 	for _, copier := range l.copiers {
 		ranges = append(ranges, copier.Ranges(thread)...)
@@ -130,7 +135,7 @@ func (l *looking) retry(group []*attempt, stop bool) error {
 		plan.Stop = process.StopHarmless
 	}
 	for _, a := range group {
-		if a.wantsAnother() && a.lacksRegisters() == stop {
+		if a.wantsAnother() && a.wantsStop() == stop {
 			plan.TIDs, l.again[a.thread.TID] = append(plan.TIDs, a.thread.TID), a
 			a.looks, a.unreadable = a.looks+1, true
 		}
@@ -156,6 +161,7 @@ func (l *looking) walkAll(snapshot *process.Snapshot, attemptOf func(i int) *att
 			a.inDoubt = !a.history.verify(a.thread)
 			return nil
 		}
+		a.valuePages = append(a.valuePages, a.thread.valuePages...)
 		a.inDoubt = len(from.Late()) > 0 && l.target.Moved(from)
 		if a.inDoubt {
 			a.history.ranges = append(a.history.ranges, from.Late()...)

@@ -67,7 +67,9 @@ type Thread struct {
 
 	sleeps         uint64 // how often it had blocked when it was seen running
 	wantsRegisters bool
-	outdated       bool // a step failed with ErrOutdated
+	valuesInDoubt  bool            // some were marked MayHaveChanged
+	valuePages     []process.Range // what they needed besides the thread's copy
+	outdated       bool            // a step failed with ErrOutdated
 }
 
 // A Progress tells a hung thread from a slow one, over several looks.

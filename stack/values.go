@@ -37,7 +37,7 @@ type Values struct {
 	thread  *Thread
 	index   int // of Frame
 	secrets secret.Policy
-	memory  valueMemory
+	memory  *valueMemory
 	depth   int
 	late    []varPlace // those that needed memory which was not copied with the thread
 }
@@ -99,18 +99,22 @@ var secretNames sync.Map
 // Masked returns a value, or a mask if its name looks like a secret's. Use it
 // for what has a name within a variable: a field, or the value of a dictionary's key.
 func (v *Values) Masked(name, value string) string {
-	if v.secrets.Show || value == "" {
-		return value
+	if value != "" && v.isSecret(name) {
+		return secret.Mask
+	}
+	return value
+}
+
+func (v *Values) isSecret(name string) bool {
+	if v.secrets.Show {
+		return false
 	}
 	isSecret, known := secretNames.Load(name)
 	if !known {
 		isSecret = secret.IsName(name)
 		secretNames.Store(name, isSecret)
 	}
-	if isSecret == true {
-		return secret.Mask
-	}
-	return value
+	return isSecret.(bool)
 }
 
 // Field words one field of a structure for List, as in `port = 80`.
@@ -142,6 +146,7 @@ func (v *Values) List(opening, closing string, n int, element func(i int) string
 	v.depth++
 	defer func() { v.depth-- }()
 	var text strings.Builder
+	var previous string
 	text.WriteString(opening)
 	for i := range n {
 		if i > 0 {
@@ -151,7 +156,12 @@ func (v *Values) List(opening, closing string, n int, element func(i int) string
 			text.WriteString("… " + strconv.Itoa(n-i) + " more")
 			break
 		}
-		text.WriteString(element(i))
+		next := element(i)
+		if isOption := strings.HasPrefix(previous, `"-`) && !strings.Contains(previous, "="); isOption && v.isSecret(previous) {
+			next = secret.Mask // a command line's "--password", "hunter2"
+		}
+		text.WriteString(next)
+		previous = next
 	}
 	return text.String() + closing
 }

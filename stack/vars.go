@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/sonde-tools/sonde/internal/secret"
@@ -64,29 +65,41 @@ func (f *Frame) Vars() []Var {
 	return f.Scope.Vars
 }
 
-// inspect reads the variables of the frames that do not have them yet.
+// inspect reads the variables of the frames that do not have them yet, and marks those that may have changed.
 func (w *Walker) inspect(snapshot *process.Snapshot, t *Thread) {
-	v := &Values{thread: t, secrets: secret.Policy{Show: w.Vars.ShowSecrets}}
-	v.memory = valueMemory{thread: &t.Thread, later: snapshot.Memory}
-	v.Memory = &v.memory
+	memory := &valueMemory{target: w.target, thread: &t.Thread, later: snapshot.Memory}
+	late := w.readVars(t, memory, memory)
+	t.valuePages = memory.pages
+	if t.valuesInDoubt = len(late) > 0 && w.target.Moved(&t.Thread); t.valuesInDoubt {
+		for _, at := range late {
+			at.scope.Vars[at.index].doubt()
+		}
+	}
+}
+
+// Inspect reads the variables of a task's frames at once, and marks none. It is for a
+// Scheduler that checks afterwards that the task has not run. It is safe for concurrent use.
+func (w *Walker) Inspect(task *Thread, memory process.Memory) {
+	w.readVars(task, memory, new(valueMemory))
+}
+
+// readVars returns the variables that tracker had to read late.
+func (w *Walker) readVars(t *Thread, memory process.Memory, tracker *valueMemory) (late []varPlace) {
+	v := &Values{Memory: memory, thread: t, secrets: secret.Policy{Show: w.Vars.ShowSecrets}, memory: tracker}
 	for i := range t.Frames {
 		f := &t.Frames[i]
 		if f.Scope == nil || f.Scope.inspect == nil || f.Plumbing && w.Vars.SkipPlumbing {
 			continue
 		}
-		v.Frame, v.Cursor, v.index, v.memory.readLate = f, f.Scope.cursor, i, false
+		v.Frame, v.Cursor, v.index, tracker.readLate = f, f.Scope.cursor, i, false
 		f.Scope.inspect(v)
 	}
 	for i := range t.Frames {
-		if s := t.Frames[i].Scope; s != nil {
+		if s := t.Frames[i].Scope; s != nil && s.inspect != nil {
 			s.cursor, s.inspect = nil, nil
 		}
 	}
-	if len(v.late) > 0 && w.target.Moved(&t.Thread) {
-		for _, at := range v.late {
-			at.scope.Vars[at.index].doubt()
-		}
-	}
+	return v.late
 }
 
 // doubt marks a value as one that may be of another moment than its frame.
@@ -100,17 +113,32 @@ func (v *Var) doubt() {
 	}
 }
 
-// valueMemory serves what was copied with a thread, and notes when it has to read anything else.
+// valueMemory serves what was copied with a thread, and notes when it has to read anything else that can change.
 type valueMemory struct {
+	target   *process.Target
 	thread   *process.Thread
 	later    process.Memory
 	readLate bool
+	// pages are the first of those that were read late.
+	pages []process.Range
 }
 
 func (m *valueMemory) View(addr process.Addr) ([]byte, error) {
+	const pageSize, mostPages = 4096, 256
 	if view := m.thread.Held(addr); view != nil {
 		return view, nil
 	}
-	m.readLate = true
-	return m.later.View(addr)
+	view, err := m.later.View(addr)
+	if m.target.Core != "" {
+		return view, err
+	}
+	// A mapping may be newer than the list, and one that is listed may be gone.
+	if mapping := m.target.MappingAt(addr); mapping != nil && mapping.Writable || mapping == nil && err == nil {
+		m.readLate = true
+		page := process.Range{Start: addr &^ (pageSize - 1), End: addr&^(pageSize-1) + pageSize}
+		if len(m.pages) < mostPages && !slices.Contains(m.pages, page) {
+			m.pages = append(m.pages, page)
+		}
+	}
+	return view, err
 }

@@ -78,6 +78,8 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 			problem = err.Error()
 		case s.how.Repeat < 1 || s.how.Every < 0 || s.how.MaxPause <= 0 || s.after < 0:
 			problem = "--repeat and --max-pause must be positive, and no time negative"
+		case s.vars && s.options.NamesOnly:
+			problem = "--vars needs the debug information that --names-only leaves unread"
 		case flags.Changed("every") && !flags.Changed("repeat"):
 			problem = "--every needs --repeat"
 		case watchdog && (len(command) == 0 || len(own) > 0):

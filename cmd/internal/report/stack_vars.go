@@ -39,7 +39,7 @@ type call struct {
 
 // groupRows returns the rows of each of a group's threads, or nil if there are no variables to show.
 func (p *stackPrinter) groupRows(threads []*stack.Thread) (all [][]row) {
-	if !threads[0].WantsVars {
+	if !slices.ContainsFunc(threads[0].Frames, func(f stack.Frame) bool { return f.Scope != nil }) {
 		return nil
 	}
 	for _, t := range threads {
@@ -103,6 +103,7 @@ func variantsOf(calls []call) (vars [][]*variant) {
 func (p *stackPrinter) vars(calls []call, threads, times int) {
 	const indent, most = "         ", 4
 	for _, variants := range variantsOf(calls) {
+		p.varsNote = ""
 		label := "var "
 		if variants[0].Argument {
 			label = "arg "
@@ -133,8 +134,9 @@ func (p *stackPrinter) vars(calls []call, threads, times int) {
 			lead = under
 		}
 	}
-	if i := slices.IndexFunc(calls, func(c call) bool { return c.Scope.Note != "" }); i >= 0 {
-		fmt.Fprintf(p, "%s%s\n", indent, p.dim("("+Safe(calls[i].Scope.Note)+")"))
+	if i := slices.IndexFunc(calls, func(c call) bool { return c.Scope.Note != "" }); i >= 0 && calls[i].Scope.Note != p.varsNote {
+		p.varsNote = calls[i].Scope.Note
+		fmt.Fprintf(p, "%s%s\n", indent, p.dim("("+Safe(p.varsNote)+")"))
 	}
 }
 

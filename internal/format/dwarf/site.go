@@ -57,6 +57,7 @@ type Local struct {
 	location Location
 	constant []byte
 	err      error
+	absent   bool // only the function's origin has it
 }
 
 func (d *Data) functionAt(pc uint64) (*subprogram, error) {
@@ -90,6 +91,12 @@ func (d *Data) Site(pc uint64) (*Site, error) {
 	}
 	for _, call := range calls {
 		locals := call.appendLocals(nil, pc, 0, &err)
+		// gcc moves the variables of an inlined call into a block of their own.
+		present := map[string]bool{}
+		for _, l := range locals {
+			present[l.Name] = present[l.Name] || !l.absent
+		}
+		locals = slices.DeleteFunc(locals, func(l Local) bool { return l.absent && present[l.Name] })
 		slices.SortStableFunc(locals, func(a, b Local) int { return cmp.Compare(a.rank(), b.rank()) })
 		s.Calls = append(s.Calls, locals)
 	}
@@ -136,8 +143,13 @@ func (e entry) appendLocals(locals []Local, pc uint64, depth int, failure *error
 			own = slices.AppendSeq(own, child.children(failure))
 		}
 	}
+	isOwn := map[entryID]bool{}
+	for _, variable := range own {
+		isOwn[variable.id()] = true
+	}
 	for _, variable := range e.withOrigins(own) {
 		if local, ok := variable.local(pc); ok {
+			local.absent = !local.Argument && !isOwn[variable.id()]
 			locals = append(locals, local)
 		}
 	}

@@ -3,6 +3,7 @@ package dwarfvars
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/dwarf"
@@ -13,6 +14,10 @@ import (
 
 // A Call is a machine frame, with the registers that were recovered for it. Its methods do nothing if it is nil.
 type Call struct {
+	// LivePointers, in a language with a collector, lists the words of the frame that keep
+	// what they point to, as offsets from the CFA. A pointer that is elsewhere may dangle.
+	LivePointers func() []int64
+
 	reader  *Reader
 	module  *process.Module
 	pc      stack.PC
@@ -44,6 +49,8 @@ type activation struct {
 	call   *Call
 	values *stack.Values
 	site   *dwarf.Site
+	// For a Call with LivePointers: whether a variable has had one of them, and has led out of the frame.
+	live, followed bool
 }
 
 var (
@@ -82,7 +89,21 @@ func (a *activation) Vector(number uint16) []byte {
 func (a *activation) Bytes(addr uint64, n int) ([]byte, error) {
 	r := process.Reader{Memory: a.values.Memory}
 	data := r.Bytes(process.Addr(addr), n)
+	if a.call.LivePointers != nil && n > 0 {
+		a.noteLiveness(process.Addr(addr))
+	}
 	return data, r.Err
+}
+
+func (a *activation) noteLiveness(addr process.Addr) {
+	const arguments = 1 << 10 // they lie above the CFA
+	c := a.call
+	sp, _ := c.regs.Get(c.reader.target.Arch.SP)
+	if addr >= process.Addr(sp) && addr < c.cfa+arguments {
+		a.live = a.live || slices.Contains(c.LivePointers(), int64(addr-c.cfa))
+	} else if m := c.reader.target.MappingAt(addr); m != nil && m.Writable {
+		a.followed = true
+	}
 }
 
 func (a *activation) Load(addr uint64, size int) (uint64, error) {
@@ -134,7 +155,7 @@ func (a *activation) Caller() (dwarf.Activation, *dwarf.Site) {
 		return nil, nil
 	}
 	site := caller.reader.place(caller.module, caller.pc).site
-	return &activation{caller, a.values, site}, site
+	return &activation{call: caller, values: a.values, site: site}, site
 }
 
 func (a *activation) Functions(name string) []uint64 {

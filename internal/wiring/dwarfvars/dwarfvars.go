@@ -24,6 +24,7 @@ type Reader struct {
 }
 
 // New returns a reader that finds each module's debug information through table.
+// That may give nil for a module that is never entered.
 func New(target *process.Target, table func(*process.Module) *symbols.Table) *Reader {
 	return &Reader{target: target, table: table}
 }
@@ -82,7 +83,7 @@ func (r *Reader) functionAt(addr process.Addr) string {
 	known, ok := r.names.Load(addr)
 	if !ok {
 		known = ""
-		if m := r.target.ModuleAt(addr); m != nil {
+		if m := r.target.ModuleAt(addr); m != nil && r.table(m) != nil {
 			known = r.table(m).NameAt(uint64(addr - m.Bias))
 		}
 		r.names.Store(addr, known)
@@ -123,7 +124,7 @@ func (c *Call) inspect(v *stack.Values, outward, count int) {
 		scope.Note = "no debug information for this inlined call"
 		return
 	}
-	in := &activation{c, v, p.site}
+	in := &activation{call: c, values: v, site: p.site}
 	w := &writer{activation: in, Values: v}
 	locals := p.site.Calls[len(p.site.Calls)-1-outward]
 	for i := range locals {
@@ -132,7 +133,11 @@ func (c *Call) inspect(v *stack.Values, outward, count int) {
 		if p.site.Language == dwarf.Go && (declaredLater && local.Line > v.Frame.Line || strings.ContainsAny(local.Name[:1], "~.#")) {
 			continue // it is not in scope yet, or is the compiler's own
 		}
+		in.followed, in.live = false, false
 		variable := w.variable(local)
+		if c.LivePointers != nil && in.followed && !in.live && variable.Value != "" {
+			variable.Note = "no longer in use, so what it points to may have been reused"
+		}
 		if local.InFrame && (declaredLater || p.inPrologue) && variable.Value != "" {
 			variable.Note = "may not be set yet"
 		}
