@@ -99,56 +99,109 @@ func asRegx(expression []byte) []byte {
 	return expression
 }
 
-// enteredBy reports whether the arguments of a call are surely those that the site's function was
-// entered with. They are not if the call was of another function, which then jumped here.
-func (s *Site) enteredBy(call *callSite, caller, callee Activation) bool {
-	switch entry := s.Entry + callee.Bias(); {
+// entered returns the call whose arguments the site's function was entered with, and where to evaluate them.
+// That is the caller's call, or a tail call that its callee made. It is nil unless it surely is the one.
+func (s *Site) entered(callee Activation) (*callSite, *Site, Activation) {
+	caller, from := callee.Caller()
+	if from == nil || s.mayReach(s.function, callee) {
+		return nil, nil, nil
+	}
+	call := from.call()
+	var targets []uint64 // in the callee's file
+	switch {
 	case call.address != 0:
-		if call.address+caller.Bias() != entry {
-			return false
-		}
+		targets = []uint64{call.address + caller.Bias() - callee.Bias()}
 	case call.name != "":
-		if !slices.Contains(callee.Functions(call.name), s.Entry) {
-			return false
-		}
+		targets = callee.Functions(call.name)
 	default:
-		_, at := callee.Caller()
-		if target, err := at.locator(call.target, caller, new(2)).value(); err != nil || target.bits != entry {
-			return false
+		if target, err := from.locator(call.target, caller, new(2)).value(); err == nil {
+			targets = []uint64{target.bits - callee.Bias()}
 		}
 	}
-	s.function.jumpsOnce.Do(func() { s.function.mayJumpBack = s.mayJumpBack(callee) })
-	return !s.function.mayJumpBack
+	if slices.Contains(targets, s.Entry) {
+		return call, from, caller
+	}
+	if len(targets) != 1 {
+		return nil, nil, nil
+	}
+	between, _ := s.data.functionAt(targets[0])
+	if between == nil {
+		return nil, nil, nil
+	}
+	return s.onlyJump(between, callee), &Site{Entry: targets[0], data: s.data, function: between}, jumpedFrom{callee}
 }
 
-// mayJumpBack reports whether tail calls may lead from the function to itself, with other arguments.
-func (s *Site) mayJumpBack(in Activation) bool {
-	const mostFunctions = 64
-	reached := []uint64{s.Entry}
-	for i := 0; i < len(reached); i++ {
-		function, _ := s.data.functionAt(reached[i])
-		if function == nil || i == mostFunctions || !function.get(atCallAllCalls, atCallAllTailCalls, atGNUAllCalls, atGNUAllTailCalls).present() {
-			return true
+// onlyJump returns a function's tail call of the site's function, if that is the only way from one to the other.
+func (s *Site) onlyJump(from *subprogram, in Activation) (only *callSite) {
+	jumps, complete := from.tailCalls()
+	for _, jump := range jumps {
+		if only == nil && slices.Contains(jump.targets(in), s.Entry) {
+			only = jump
+		} else if s.mayReachBy([]*callSite{jump}, in) {
+			return nil
 		}
-		unknown := false
-		err := function.callSites(func(e entry) {
-			if !e.isTailCall() {
-				return
-			}
-			call := e.callSite()
-			targets := []uint64{call.address}
-			if call.address == 0 {
-				targets = in.Functions(call.name)
-			}
-			unknown = unknown || len(targets) == 0 && !neverCallsBack(call.name) || slices.Contains(targets, s.Entry)
-			for _, target := range targets {
-				if !slices.Contains(reached, target) {
-					reached = append(reached, target)
-				}
+	}
+	if !complete {
+		return nil
+	}
+	return only
+}
+
+// jumpedFrom is a call that has ended in a tail call. Its frame and registers are gone, and its caller is its callee's.
+type jumpedFrom struct{ Activation }
+
+func (jumpedFrom) Register(uint16) (uint64, error)  { return 0, ErrOptimizedAway }
+func (jumpedFrom) Load(uint64, int) (uint64, error) { return 0, ErrOptimizedAway }
+func (jumpedFrom) CFA() (uint64, error)             { return 0, ErrOptimizedAway }
+
+// tailCalls returns those of the function, and whether the compiler says that they are all.
+func (s *subprogram) tailCalls() ([]*callSite, bool) {
+	s.jumpsOnce.Do(func() {
+		err := s.callSites(func(e entry) {
+			if e.isTailCall() {
+				s.jumps = append(s.jumps, new(e.callSite()))
 			}
 		})
-		if unknown || err != nil {
+		s.allJumps = err == nil && s.get(atCallAllCalls, atCallAllTailCalls, atGNUAllCalls, atGNUAllTailCalls).present()
+	})
+	return s.jumps, s.allJumps
+}
+
+// targets returns where in its own module a call may go. There are none if it is indirect.
+func (c *callSite) targets(in Activation) []uint64 {
+	if c.address != 0 {
+		return []uint64{c.address}
+	}
+	return in.Functions(c.name)
+}
+
+// mayReach reports whether tail calls may lead from a function to the site's.
+func (s *Site) mayReach(from *subprogram, in Activation) bool {
+	jumps, complete := from.tailCalls()
+	return !complete || s.mayReachBy(slices.Clip(jumps), in)
+}
+
+func (s *Site) mayReachBy(jumps []*callSite, in Activation) bool {
+	const mostJumps = 256
+	var reached []uint64
+	for i := 0; i < len(jumps); i++ {
+		targets := jumps[i].targets(in)
+		if len(targets) == 0 && !neverCallsBack(jumps[i].name) || slices.Contains(targets, s.Entry) || i == mostJumps {
 			return true
+		}
+		for _, target := range targets {
+			if slices.Contains(reached, target) {
+				continue
+			}
+			function, _ := s.data.functionAt(target)
+			if function == nil {
+				return true
+			}
+			more, complete := function.tailCalls()
+			if !complete {
+				return true
+			}
+			reached, jumps = append(reached, target), append(jumps, more...)
 		}
 	}
 	return false

@@ -77,8 +77,9 @@ type subprogram struct {
 	calls interval.Index[*inlinedCall]
 	err   error
 
-	jumpsOnce   mapfile.Once
-	mayJumpBack bool
+	jumpsOnce mapfile.Once
+	jumps     []*callSite // its tail calls
+	allJumps  bool
 }
 
 type inlinedCall struct {

@@ -57,7 +57,13 @@ func (s *Site) Locate(v *Local, in Activation) (Storage, error) {
 		return Storage{}, cmp.Or(v.err, ErrOptimizedAway)
 	}
 	const mostNested = 256
-	return s.locator(v.location, in, new(mostNested)).storage()
+	storage, err := s.locator(v.location, in, new(mostNested)).storage()
+	if err != nil && v.passed.unit != nil {
+		if passed, err := s.locator(v.passed, in, new(mostNested)).storage(); err == nil {
+			return passed, nil
+		}
+	}
+	return storage, err
 }
 
 // A locator has the operations that need a function's call.
@@ -304,8 +310,8 @@ func (e *locator) operandType() operandType {
 // pushArgument pushes what a register held on entry to the function (2.5.1.7),
 // or else the parameter at an offset in the unit. Only the caller's call site can tell.
 func (e *locator) pushArgument(register []byte, parameter uint64) {
-	caller, site := e.in.Caller()
-	if site == nil || !e.site.enteredBy(site.call(), caller, e.in) {
+	call, site, caller := e.site.entered(e.in)
+	if call == nil {
 		e.err = ErrOptimizedAway
 		return
 	}
@@ -319,7 +325,7 @@ func (e *locator) pushArgument(register []byte, parameter uint64) {
 			return
 		}
 	}
-	value, err := site.locator(site.call().argument(register, e.unit, parameter), caller, e.budget).value()
+	value, err := site.locator(call.argument(register, e.unit, parameter), caller, e.budget).value()
 	e.push(as.of(value.bits))
 	e.err = err
 }

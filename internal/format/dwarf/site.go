@@ -1,6 +1,7 @@
 package dwarf
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"slices"
@@ -55,6 +56,9 @@ type Local struct {
 	InFrame bool
 
 	location Location
+	// passed is the entry value of the register that location names, if the next instruction has it so.
+	// clang says that a parameter is in its register until a call has ended, which has overwritten it.
+	passed   Location
 	constant []byte
 	err      error
 	absent   bool // only the function's origin has it
@@ -136,7 +140,9 @@ func (e entry) appendLocals(locals []Local, pc uint64, depth int, failure *error
 		case tagBlock, tagTryBlock, tagCatchBlock:
 			ranges, err := child.ranges()
 			*failure = cmp.Or(*failure, err)
-			if slices.ContainsFunc(ranges, func(r Range) bool { return r.Low <= pc && pc < r.High }) && depth < maxScopes {
+			// One that has no code of its own was merged with the block around it.
+			covers := !child.hasCode || slices.ContainsFunc(ranges, func(r Range) bool { return r.Low <= pc && pc < r.High })
+			if covers && depth < maxScopes {
 				blocks = append(blocks, child)
 			}
 		case tagGNUParameterPack:
@@ -221,6 +227,11 @@ func (e entry) local(pc uint64) (l Local, ok bool) {
 	l.Type, l.Line, l.Argument = u.typeOf(reference), int(uint32(line.number)), e.tag == tagParameter && result.number == 0
 	if location, u := e.inherited(atLocation); location.present() {
 		l.location, l.err = u.locationAt(location, pc)
+		if register := l.location.expression; l.Argument && len(register) == 1 && l.location.High == pc+1 {
+			if next, _ := u.locationAt(location, pc+1); next.isEntryValue(register[0]) {
+				l.passed = next
+			}
+		}
 		const fbreg, breg0, breg31 = 0x91, 0x70, 0x8f
 		if b := location.bytes; len(b) > 0 {
 			l.InFrame = b[0] == fbreg || b[0] == opCFA || b[0] >= breg0 && b[0] <= breg31
@@ -229,6 +240,12 @@ func (e entry) local(pc uint64) (l Local, ok bool) {
 		l.constant, l.err = u.constantBytes(constant)
 	}
 	return l, true
+}
+
+// isEntryValue reports whether the location is nothing but what a register, named by its operation, held on entry.
+func (l Location) isEntryValue(register byte) bool {
+	const entryValue, gnuEntryValue, stackValue = 0xa3, 0xf3, 0x9f
+	return bytes.Equal(l.expression, []byte{entryValue, 1, register, stackValue}) || bytes.Equal(l.expression, []byte{gnuEntryValue, 1, register, stackValue})
 }
 
 func (u *Unit) constantBytes(v value) ([]byte, error) {

@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/sonde-tools/sonde/internal/format/dwarf"
@@ -67,6 +68,9 @@ func (w *writer) float(o object, size uint64) (string, error) {
 	if size != 4 && size != 8 && size != 16 {
 		return "", fmt.Errorf("sonde cannot read a floating-point number of %d bytes", size)
 	}
+	if size == 16 && w.call.reader.target.Arch == arch.AMD64 && (strings.HasSuffix(o.Name, "long double") || o.Name == "complex" || o.Name == "_Float64x") {
+		size = 10
+	}
 	data, err := w.bits(o, 8*size)
 	switch {
 	case err != nil:
@@ -75,7 +79,7 @@ func (w *writer) float(o object, size uint64) (string, error) {
 		return w.Float(float64(math.Float32frombits(binary.LittleEndian.Uint32(data))), 32), nil
 	case size == 8:
 		return w.Float(math.Float64frombits(binary.LittleEndian.Uint64(data)), 64), nil
-	case w.call.reader.target.Arch == arch.AMD64 && (o.Name == "long double" || o.Name == "complex long double" || o.Name == "complex"):
+	case size == 10:
 		return longFloat(data[:8], data[8:], 63), nil
 	}
 	return longFloat(data[:14], data[14:], 112), nil

@@ -1,9 +1,10 @@
 // Frames whose variables are known in advance, for testing how they are read.
 //
-//   vars THREADS [crash]
+//   vars THREADS [crash | spin]
 //
 // Prints "ready" once THREADS workers, and one thread of each other kind, are about to block for good.
 // With "crash" it faults in a leaf function instead, with floating-point values in registers.
+// With "spin" it counts for good.
 #include <complex.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -155,8 +156,15 @@ FRAME double faults(volatile double *where, double scale, float offset, long cou
   return *where * scaled + offset * scale;
 }
 
+FRAME void spins(volatile long *counter, long step) {
+  puts("ready");
+  fflush(stdout);
+  for (;;) *counter += step;
+}
+
 int main(int argc, char **argv) {
   int workers = atoi(argv[1]);
+  if (argc > 2 && strcmp(argv[2], "spin") == 0) spins(calloc(1, sizeof(long)), seed);
   if (argc > 2) return faults(NULL, 2.5 * seed, 0.25f * seed, seed);
   void *(*others[])(void *) = {scalars, jumper, reader};
   pthread_attr_t small;
