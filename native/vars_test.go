@@ -3,8 +3,11 @@
 package native_test
 
 import (
+	"bytes"
+	"debug/elf"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"slices"
@@ -34,7 +37,7 @@ func varsAgreeWithGDB(t *testing.T, exe, core string) {
 	ours := map[int][][]stack.Var{}
 	for _, thread := range dumpVars(t, core, stack.VarOptions{ShowSecrets: true}).Threads {
 		for _, f := range thread.Frames {
-			if f.Runtime == "native" {
+			if f.Runtime == "native" { // and not Python's
 				ours[thread.TID] = append(ours[thread.TID], f.Vars())
 			}
 		}
@@ -48,7 +51,7 @@ func varsAgreeWithGDB(t *testing.T, exe, core string) {
 	var theirs, equal, added, clobbered int
 	_, _ = fmt.Sscan(totals, &theirs, &equal, &added, &clobbered)
 	t.Logf("%d of gdb's %d values are equal, and %d more are shown; gdb takes another %d from registers that calls overwrite", equal, theirs, added, clobbered)
-	if strings.Contains(string(out), "\ndiffers ") || theirs == 0 || 100*equal < 95*theirs || os.Getenv("VARSDEBUG") != "" {
+	if strings.Contains(string(out), "\ndiffers ") || theirs == 0 || 100*equal < 95*theirs {
 		lines := strings.Split(string(out), "\n")
 		slices.Sort(lines)
 		t.Errorf("%s", strings.Join(slices.Compact(lines), "\n"))
@@ -62,7 +65,7 @@ const (
 		handle: limit = -12
 		in_pieces: where = {x = ..., y = -2}
 		inlined: inner = 2003
-		forgets: given = 2002
+		forgets: constant = 42
 		scalars: letter = 113 'q'
 		scalars: name = "café\n\x1b[2J"
 		scalars: huge = -1208925819614629174706176000
@@ -168,6 +171,7 @@ func TestVarsAreNeverWrong(t *testing.T) {
 	t.Run("live", func(t *testing.T) {
 		p := testbed.Start(t, exe, "2").Settle()
 		varstest.Want(t, dumpVars(t, p.Arg(), stack.VarOptions{ShowSecrets: true}), `
+			forgets: given = 2002
 			ping: left = (optimized away)
 			in_pieces: moved = {x = <optimized away>, y = 5}
 			reader: wanted = (its register is unknown without a stop, and a stop could end its read call early)
@@ -204,4 +208,51 @@ func TestVarsOfOtherPrograms(t *testing.T) {
 			varsAgreeWithGDB(t, exe, testbed.Start(t, exe, "-c", script).Settle().Crash(syscall.SIGABRT))
 		})
 	}
+}
+
+// FuzzVars reads a core by an executable whose debug information is damaged.
+func FuzzVars(f *testing.F) {
+	type program struct {
+		core  string
+		image []byte
+		debug []elf.SectionHeader
+	}
+	var programs []program
+	for _, build := range [][]string{{"gcc", "vars.c", "-O2"}, {"g++", "vars.cc", "-O1"}, {"rustc", "vars.rs", "-O"}}[:testbed.Rounds(1, 3)] {
+		exe := testbed.Compile(f, build[0], "vars", "-g", build[2], testbed.Workload(f, "native", build[1]))
+		p := program{core: testbed.Start(f, exe, "1").Settle().Crash(syscall.SIGABRT), image: testbed.Read(f, exe)}
+		file, err := elf.NewFile(bytes.NewReader(p.image))
+		if err != nil {
+			f.Fatal(err)
+		}
+		for _, name := range []string{".debug_info", ".debug_info", ".debug_abbrev", ".debug_loclists", ".debug_loc"} {
+			if s := file.Section(name); s != nil {
+				p.debug = append(p.debug, s.SectionHeader)
+			}
+		}
+		programs = append(programs, p)
+	}
+	for seed := range testbed.Rounds(100, 3000) {
+		f.Add(uint64(seed))
+	}
+	f.Fuzz(func(t *testing.T, seed uint64) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		p := programs[random.IntN(len(programs))]
+		image, section := slices.Clone(p.image), p.debug[random.IntN(len(p.debug))]
+		for range 1 + random.IntN(8) {
+			image[section.Offset+random.Uint64N(min(section.Size, 32<<10))] = byte(random.Uint32())
+		}
+		options := sonde.Options{Exe: testbed.Write(t, t.TempDir(), "vars", string(image)), PlumbingNamesOnly: true}
+		dumps, err := sonde.Stacks(t.Context(), p.core, options, sonde.StackOptions{Vars: new(stack.VarOptions)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, thread := range dumps[0].Threads {
+			for _, frame := range thread.Frames {
+				if i := slices.IndexFunc(frame.Vars(), func(v stack.Var) bool { return v.Value == "" && v.Note == "" || len(v.Value) > 8<<10 }); i >= 0 {
+					t.Errorf("%s has %+v", frame.Function, frame.Vars()[i])
+				}
+			}
+		}
+	})
 }

@@ -23,6 +23,7 @@ var scenes = []struct {
 		"README.md", "docs/stack.md", "docs/symbols.md", "docs/profile.md", "docs/trace.md", "docs/diff.md", "docs/size.md", "docs/snapshot.md",
 		"sonde", "sonde ps", "sonde stack", "sonde profile", "sonde trace", "sonde snapshot", "sonde diff", "sonde funcs", "sonde disasm", "sonde size",
 	}, nativeScene},
+	{"variables", []string{"docs/vars.md"}, varsScene},
 	{"java", []string{"docs/java.md", "sonde jvm"}, javaScene},
 	{"go", []string{"docs/go.md"}, goScene},
 	{"node", []string{"docs/node.md"}, nodeScene},
@@ -38,6 +39,11 @@ func script(t *testing.T, dir, text string, args ...string) {
 
 // briefly shortens a profile that names no duration, which a later flag overrides.
 var briefly = []string{"sonde profile ", "sonde profile --duration 100ms ", "--duration 30s", "--duration 100ms"}
+
+func varsScene(t *testing.T, _ string) []string {
+	exe := testbed.Compile(t, "gcc", "vars", "-O2", "-g", "-pthread", testbed.Workload(t, "native", "vars.c"))
+	return []string{"4121", testbed.Start(t, exe, "2").Settle().Arg()}
+}
 
 func goScene(t *testing.T, _ string) []string {
 	exe := testbed.GoTarget(t, testbed.ThisGo, nil, "-ldflags=-s -w")

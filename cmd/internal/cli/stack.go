@@ -42,6 +42,9 @@ Threads that look the same are shown once, and the runtime's own frames are fold
 A blocked thread is read where it sleeps, and a running one from a perf sample. Where perf events
 are denied, a thread that runs its own code is stopped for a moment.
 
+With --vars, each frame has its arguments and locals. A blocked thread is then stopped for a moment
+if they are in its registers and the stop is harmless. Values named like secrets are masked.
+
 With a COMMAND, sonde is a watchdog: it dumps the command and its descendants if it is
 still running after D, and exits as the command does (124 after --kill, 125 on its own trouble).`,
 		Example: `  sonde stack 4121

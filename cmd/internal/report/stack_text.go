@@ -30,8 +30,6 @@ type stackPrinter struct {
 	// awaitedBy has the first task that awaits each.
 	awaitedBy map[*stack.Thread]*stack.Thread
 	mentions  map[*stack.Thread]mention
-	byTID     map[int]*stack.Thread
-	mentions  map[*stack.Thread]mention
 	// varsNote is the last that was said of missing variables. It is not said again until some have been shown.
 	varsNote string
 }

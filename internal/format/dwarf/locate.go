@@ -5,14 +5,19 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sonde-tools/sonde/internal/binread"
 )
 
 // This file evaluates the locations of variables (2.6).
 
-// ErrOptimizedAway says that the compiler kept a value nowhere.
-var ErrOptimizedAway = errors.New("optimized away")
+var (
+	// ErrOptimizedAway says that the compiler kept a value nowhere.
+	ErrOptimizedAway = errors.New("optimized away")
+	// ErrNotSaved is what an Activation gives for a register that its callee may have overwritten.
+	ErrNotSaved = errors.New("its register was not saved")
+)
 
 // An Activation is one call of a function in a target.
 type Activation interface {
@@ -37,6 +42,8 @@ type Storage struct {
 	Bytes []byte
 	// Holes are the parts of Bytes that have no value, in order.
 	Holes []Hole
+	// InPieces says that Bytes were put together.
+	InPieces bool
 }
 
 // A Hole is the bits from Low up to High.
@@ -58,9 +65,10 @@ func (s *Site) Locate(v *Local, in Activation) (Storage, error) {
 	}
 	const mostNested = 256
 	storage, err := s.locator(v.location, in, new(mostNested)).storage()
-	if err != nil && v.passed.unit != nil {
-		if passed, err := s.locator(v.passed, in, new(mostNested)).storage(); err == nil {
-			return passed, nil
+	overwritten := errors.Is(err, ErrNotSaved) || slices.ContainsFunc(storage.Holes, func(h Hole) bool { return errors.Is(h.Why, ErrNotSaved) })
+	if overwritten && v.afterCall.unit != nil {
+		if other, err := s.locator(v.afterCall, in, new(mostNested)).storage(); err == nil {
+			return other, nil
 		}
 	}
 	return storage, err
@@ -90,7 +98,7 @@ const (
 )
 
 func (e *locator) storage() (Storage, error) {
-	var whole Storage
+	whole := Storage{InPieces: true, Bytes: []byte{}}
 	var bits uint64
 	for {
 		part, err := e.simple()
@@ -113,7 +121,7 @@ func (e *locator) storage() (Storage, error) {
 			return Storage{}, fmt.Errorf("operation %#x follows the end of a location", op)
 		}
 		if bits+size >= 8*maxPieceBytes {
-			return whole.orAway()
+			return whole, nil
 		}
 		data := part.Bytes
 		if err == nil && data == nil {
@@ -122,13 +130,6 @@ func (e *locator) storage() (Storage, error) {
 		whole.add(bits, data, offset, size, err)
 		bits += size
 	}
-}
-
-func (s Storage) orAway() (Storage, error) {
-	if len(s.Bytes) == 0 {
-		return s, ErrOptimizedAway
-	}
-	return s, nil
 }
 
 // add appends size bits of data, from offset on, at bit at.

@@ -56,12 +56,12 @@ type Local struct {
 	InFrame bool
 
 	location Location
-	// passed is the entry value of the register that location names, if the next instruction has it so.
-	// clang says that a parameter is in its register until a call has ended, which has overwritten it.
-	passed   Location
-	constant []byte
-	err      error
-	absent   bool // only the function's origin has it
+	// afterCall is another place of the same value. clang and Go say that a
+	// variable is in its register until a call has ended, which has overwritten it.
+	afterCall Location
+	constant  []byte
+	err       error
+	absent    bool // only the function's origin has it
 }
 
 func (d *Data) functionAt(pc uint64) (*subprogram, error) {
@@ -227,9 +227,10 @@ func (e entry) local(pc uint64) (l Local, ok bool) {
 	l.Type, l.Line, l.Argument = u.typeOf(reference), int(uint32(line.number)), e.tag == tagParameter && result.number == 0
 	if location, u := e.inherited(atLocation); location.present() {
 		l.location, l.err = u.locationAt(location, pc)
-		if register := l.location.expression; l.Argument && len(register) == 1 && l.location.High == pc+1 {
-			if next, _ := u.locationAt(location, pc+1); next.isEntryValue(register[0]) {
-				l.passed = next
+		if now := l.location.expression; len(now) > 0 && l.location.High == pc+1 {
+			// Go goes on to where it spilled the register, and clang to what that held on entry.
+			if next, _ := u.locationAt(location, pc+1); u.language() == Go || len(now) == 1 && next.isEntryValue(now[0]) {
+				l.afterCall = next
 			}
 		}
 		const fbreg, breg0, breg31 = 0x91, 0x70, 0x8f

@@ -54,7 +54,6 @@ type activation struct {
 }
 
 var (
-	errNotSaved   = errors.New("its register was not saved")
 	errNoVector   = errors.New("its floating-point register is unknown")
 	errNoCFA      = errors.New("the frame's extent is unknown")
 	errUnfinished = errors.New("the function is making or leaving its frame")
@@ -72,7 +71,7 @@ func (a *activation) Register(number uint16) (uint64, error) {
 	// A call in Go preserves no register.
 	preserved := machine.CalleeSaved&(1<<reg) != 0 && a.site.Language != dwarf.Go
 	if !a.call.pc.IsExact() && !preserved && reg != machine.SP {
-		return 0, errNotSaved
+		return 0, dwarf.ErrNotSaved
 	}
 	if value, known := a.call.regs.Get(reg); known {
 		return value, nil

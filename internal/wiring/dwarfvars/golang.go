@@ -14,7 +14,7 @@ import (
 // goVariable undoes what Go's compiler does to a variable that was located, with err.
 func (w *writer) goVariable(v *stack.Var, o object, err error) (object, error) {
 	// It leaves out padding, and pieces that it never uses, so the others would seem to be elsewhere.
-	if size := uint64(len(o.storage.Bytes)); err == nil && size > 8 && size != o.Size {
+	if o.storage.InPieces && uint64(len(o.storage.Bytes)) != o.Size {
 		err = dwarf.ErrOptimizedAway
 	}
 	name, escaped := strings.CutPrefix(v.Name, "&")

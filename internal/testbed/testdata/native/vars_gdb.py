@@ -7,6 +7,7 @@ import json
 import os
 import re
 import struct
+from collections.abc import Callable, Iterator
 
 import gdb
 
@@ -15,7 +16,7 @@ class Differs(Exception):
     pass
 
 
-def fields(value):
+def fields(value: gdb.Value) -> Iterator[tuple[str, gdb.Value]]:
     for f in value.type.strip_typedefs().fields():
         if f.artificial or not hasattr(f, "bitpos"):
             continue
@@ -26,29 +27,29 @@ def fields(value):
             yield f.name, value[f]
 
 
-def memory(address, size):
+def memory(address: gdb.Value | int, size: int) -> bytes:
     return bytes(gdb.selected_inferior().read_memory(int(address), size)) if size else b""
 
 
 class Text:
     """A value as sonde words it, which is consumed along the type that gdb finds."""
 
-    def __init__(self, text):
+    def __init__(self, text: str) -> None:
         self.rest = text
 
-    def take(self, pattern):
+    def take(self, pattern: str) -> re.Match | None:
         m = re.match(pattern, self.rest)
         if m:
             self.rest = self.rest[m.end():]
         return m
 
-    def need(self, pattern):
+    def need(self, pattern: str) -> re.Match:
         m = self.take(pattern)
         if not m:
             raise Differs(f"expected {pattern} at {self.rest[:40]!r}")
         return m
 
-    def string(self, read, ends):
+    def string(self, read: Callable[[int], bytes], ends: Callable[[int], bool]) -> None:
         """ends says whether a string that is not cut short may have this length."""
         m = self.need(r'"((?:[^"\\]|\\.)*)"(…)?')
         escaped = re.sub(r"\\u(....)|\\U(.{8})", lambda u: chr(int(u[1] or u[2], 16)), m[1])
@@ -56,13 +57,13 @@ class Text:
         if read(len(shown)) != shown or not (m[2] or masked or ends(len(shown))):
             raise Differs(f"the string {m[0][:40]}")
 
-    def counted(self, start, n):
+    def counted(self, start: gdb.Value, n: int) -> None:
         if start.type.strip_typedefs().target().strip_typedefs().sizeof == 1 and self.rest[0] == '"':
             self.string(lambda k: memory(start, k), lambda k: k == n)
         else:
             self.items(r"\[", r"\]", n, lambda i: self.value(start[i]))
 
-    def items(self, opening, closing, n, item):
+    def items(self, opening: str, closing: str, n: int, item: Callable[[int], object]) -> None:
         self.need(opening)
         for i in range(n):
             if self.take(rf"(, )?…( {n - i} more)?"):
@@ -71,21 +72,21 @@ class Text:
             item(i)
         self.need("((, )?…)?" + closing)
 
-    def real(self, value):
+    def real(self, value: gdb.Value) -> None:
         shown, theirs = float(self.need(r"[-+]?(NaN|Inf|[\d.]+(e[-+]\d+)?)")[0]), float(value)
         if value.type.sizeof == 4:
             shown = struct.unpack("f", struct.pack("f", shown))[0]
         if shown != theirs and (shown == shown or theirs == theirs):
             raise Differs(f"{theirs}")
 
-    def pointer(self, value):
+    def pointer(self, value: gdb.Value) -> None:
         if self.rest[0] == '"':
             return self.string(lambda k: memory(value, k), lambda k: memory(int(value) + k, 1) == b"\0")
         self.need(rf"{int(value):#x}\b( <unreadable>| \([^()]*(\(.*?\))?\))?")
         if self.take(" → "):
             self.value(value.dereference())
 
-    def structure(self, value, name):
+    def structure(self, value: gdb.Value, name: str) -> None:
         if name.startswith("std::__cxx11::basic_string<char,"):
             words = struct.unpack("QQ", memory(value.address, 16))  # clang leaves its members out
             self.string(lambda k: memory(words[0], k), lambda k: k == words[1])
@@ -105,7 +106,7 @@ class Text:
             members = list(fields(value))
             self.items(r"\{", r"\}", len(members), lambda i: (self.need(re.escape(members[i][0]) + " = "), self.value(members[i][1])))
 
-    def value(self, value):
+    def value(self, value: gdb.Value) -> None:
         if self.take(r"\*\*\*\*|<[^<>]*>"):
             return
         t = value.type.strip_typedefs().unqualified()
@@ -133,7 +134,7 @@ class Text:
             self.need("(" + "|".join(map(re.escape, names)) + r")\b( '(\\?.)')?")
 
 
-def variables(frame):
+def variables(frame: gdb.Frame) -> Iterator[gdb.Symbol]:
     """Yields a frame's variables, those of inner blocks first."""
     try:
         block = frame.block()
@@ -144,7 +145,7 @@ def variables(frame):
         block = None if block.function else block.superblock
 
 
-def shows(symbol, frame):
+def shows(symbol: gdb.Symbol, frame: gdb.Frame) -> gdb.Value | None:
     """Returns a variable's value, if gdb has any of it."""
     try:
         value = symbol.value(frame)
@@ -155,7 +156,24 @@ def shows(symbol, frame):
     return value if (rest or text == "{}") and not rest.startswith("<error") else None
 
 
-def main():
+def difference(shown: str, value: Callable[[], gdb.Value]) -> str | None:
+    try:
+        text = Text(shown)
+        text.value(value())
+        text.need("$")
+    except (Differs, gdb.error) as e:
+        return str(e)
+    return None
+
+
+def in_clobbered_register(symbol: gdb.Symbol, frame: gdb.Frame) -> object:
+    """clang says that an argument is in its register until a call has ended, and gdb believes it."""
+    frame.select()
+    places = gdb.execute("info address " + symbol.name, to_string=True)
+    return re.search(rf"-{frame.pc():#x}: a variable in \$r(di|si|dx|cx|8|9)\b", places)
+
+
+def main() -> None:
     with open(os.environ["SONDE_VARS"]) as f:
         ours = json.load(f)
     theirs = equal = unchecked = clobbered = 0
@@ -184,13 +202,12 @@ def main():
                     unchecked += 1
                     print("adds", where, var["Value"])
                 else:
-                    try:
-                        text = Text(var["Value"])
-                        text.value(value)
-                        text.need("$")
-                        equal += 1
-                    except (Differs, gdb.error) as e:
-                        print("differs", where, "=", var["Value"][:200], "|", e)
+                    problem = difference(var["Value"], lambda: value)
+                    if problem and symbol.is_argument and in_clobbered_register(symbol, frame):
+                        problem = difference(var["Value"], lambda: gdb.parse_and_eval(symbol.name + "@entry"))
+                    equal += not problem
+                    if problem:
+                        print("differs", where, "=", var["Value"][:200], "|", problem)
             for var in shown:
                 if var["Value"]:
                     unchecked += 1
