@@ -90,13 +90,13 @@ func (s *Segment) Ref(slot int, target process.Addr) {
 }
 
 func (s *Segment) grow() {
-	const smallest, largest = 1 << 8, 1 << 17
+	const smallest, largest = 1 << 8, 1 << 19
 	size := min(max(2*cap(s.words), smallest), largest)
 	if !s.builder.take(8*uint64(size)) && s.words != nil {
 		s.words = s.words[:0]
 		return
 	}
-	s.full, s.words = append(s.full, s.words), make([]uint64, 0, size)
+	s.full, s.words = append(s.full, s.words), newArray[uint64](size)[:0]
 }
 
 // each calls fn for the objects, with their references. Those may come in several calls, of which only the first has a header.
@@ -133,7 +133,7 @@ func (b *Builder) Build() (*Graph, error) {
 			g.roots = append(g.roots, root)
 		}
 	}
-	g.class, g.size, g.first = make([]ClassID, objects+1), make([]uint32, objects+1), make([]uint32, objects+2)
+	g.class, g.size, g.first = newArray[ClassID](objects+1), newArray[uint32](objects+1), newArray[uint32](objects+2)
 	g.class[top], g.first[top+1] = ClassID(len(g.classes)-1), uint32(len(g.roots))
 	b.forEach(g, func(o object, header *uint64, refs []uint64, _ uint32) {
 		if header != nil {
@@ -150,7 +150,7 @@ func (b *Builder) Build() (*Graph, error) {
 		return nil, fmt.Errorf("the heap has %d references, and the limit is %d", total, uint64(MaxObjects))
 	}
 
-	g.target, g.slot = make([]object, total), make([]uint16, total)
+	g.target, g.slot = newArray[object](total), newArray[uint16](total)
 	for i, root := range g.roots {
 		g.target[i] = g.index.find(root.Object)
 	}
@@ -161,6 +161,9 @@ func (b *Builder) Build() (*Graph, error) {
 			at++
 		}
 	})
+	for _, s := range b.segments {
+		*s = Segment{} // which a world may still point to
+	}
 	*b = Builder{}
 	release(objects)
 	return g, nil
@@ -218,6 +221,12 @@ func (b *Builder) forEach(g *Graph, fn func(o object, header *uint64, refs []uin
 		})
 		return nil
 	})
+}
+
+func newArray[T any, N int | uint64](length N) []T {
+	array := make([]T, length)
+	preferHugePages(array)
+	return array
 }
 
 // release returns what a step has finished with to the system before the next takes as much again.

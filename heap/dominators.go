@@ -21,9 +21,9 @@ type search struct {
 }
 
 func newSearch(g *Graph) *search {
-	array := func() []uint32 { return make([]uint32, len(g.class)+1) }
+	array := func() []uint32 { return newArray[uint32](len(g.class) + 1) }
 	s := &search{Graph: g, number: array(), objectAt: array(), parent: array(), semi: array(), label: array(), latest: array()}
-	s.fromLater = make([]struct{ from, next uint32 }, 1, len(g.target)+1) // most of which is never touched
+	s.fromLater = newArray[struct{ from, next uint32 }](len(g.target) + 1)[:1] // most of which is never touched
 	return s
 }
 

@@ -62,7 +62,7 @@ func newTree(ctx context.Context, g *Graph) (*tree, error) {
 	*s = search{}
 	release(uint64(len(g.class)))
 
-	t.bytesBefore = make([]uint64, len(t.objectAt)+1)
+	t.bytesBefore = newArray[uint64](len(t.objectAt) + 1)
 	for n, o := range t.objectAt {
 		t.bytesBefore[n+1] = t.bytesBefore[n] + g.bytes(o)
 	}

@@ -95,6 +95,7 @@ func TestHeapEqualsTheJVMsOwn(t *testing.T) {
 				expect(t, got.Objects == want.Objects && (got.Retained == want.Retained || c.release == 11) && again.Objects == want.Objects && again.Retained == want.Retained,
 					"got %+v\nand in the dump %+v\nwant %+v", got, again, want)
 			}
+			owner(t, ours, `thread "holder", Leak.hold, local`)
 			expect(t, len(owner(t, ours, plantedOwners[2]).SharedWith) == 1, "the array is not shared")
 			for _, name := range []string{"Leak$Session", "Leak$Link", "Leak$Owner"} {
 				class := classTotal(ours, name)

@@ -192,7 +192,7 @@ func (c *census) holdFrames(thread int, scan *walk.Scan) {
 
 // objectsOf returns the objects that a word of a stack may refer to. It must be called with the lock held.
 func (c *census) objectsOf(ref walk.Reference) (objects []process.Addr) {
-	if ref.Narrow && !c.format.CompressedOops {
+	if ref.Word == 0 || ref.Narrow && !c.format.CompressedOops {
 		return nil
 	}
 	for _, o := range c.roots.OnStack(ref.Word, ref.Narrow) {

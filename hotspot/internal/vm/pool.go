@@ -210,14 +210,10 @@ type Local struct {
 	Slot, Start, Length int
 }
 
-// Locals returns a method's variables, if its class was compiled with them. The
-// optional tables are laid out backward from the end of the ConstMethod, each
-// with its length last (constMethod.hpp).
-func (r *Reader) Locals(m *Method) (locals []Local) {
+// table finds one of a method's optional tables, by its flag. They are laid out
+// backward from the end of the ConstMethod, each with its length last (constMethod.hpp).
+func (r *Reader) table(m *Method, flag uint64) process.Range {
 	l, flags := &r.pool, r.Get(m.constMethod, r.method.Flags)
-	if flags&l.HasLocals == 0 {
-		return nil
-	}
 	end := m.constMethod + r.Addr(m.constMethod, r.method.Words)*Word
 	for _, annotations := range [...]uint64{l.HasOnMethod, l.HasOnParameter, l.HasOnType, l.HasOnDefault} {
 		if flags&annotations != 0 {
@@ -228,13 +224,33 @@ func (r *Reader) Locals(m *Method) (locals []Local) {
 		flag uint64
 		size process.Addr
 	}{
-		{l.HasGeneric, 0}, {l.HasParameters, l.ParameterSize}, {l.HasThrows, l.ThrowsSize}, {l.HasHandlers, l.HandlerSize},
+		{l.HasGeneric, 0}, {l.HasParameters, l.ParameterSize}, {l.HasThrows, l.ThrowsSize}, {l.HasHandlers, l.HandlerSize}, {l.HasLocals, l.LocalSize},
 	} {
-		if flags&table.flag != 0 {
-			end -= 2 + process.Addr(r.Uint(end-2, 2))*table.size
+		if flags&table.flag == 0 {
+			continue
 		}
+		start := end - 2 - process.Addr(r.Uint(end-2, 2))*table.size
+		if table.flag == flag {
+			return process.Range{Start: start, End: end - 2}
+		}
+		end = start
 	}
-	for at := end - 2 - process.Addr(r.Uint(end-2, 2))*l.LocalSize; at < end-2 && r.OK(); at += l.LocalSize {
+	return process.Range{}
+}
+
+func (r *Reader) handlers(m *Method) (handlers []handler) {
+	table := r.table(m, r.pool.HasHandlers)
+	for at := table.Start; at < table.End && r.OK(); at += r.pool.HandlerSize { // laid out as in a class file
+		handlers = append(handlers, handler{int(r.Uint(at, 2)), int(r.Uint(at+2, 2)), int(r.Uint(at+4, 2))})
+	}
+	return handlers
+}
+
+// Locals returns a method's variables, if its class was compiled with them.
+func (r *Reader) Locals(m *Method) (locals []Local) {
+	l := &r.pool
+	table := r.table(m, l.HasLocals)
+	for at := table.Start; at < table.End && r.OK(); at += l.LocalSize {
 		locals = append(locals, Local{
 			r.poolSymbol(m.pool, r.Get(at, l.LocalName)), r.poolSymbol(m.pool, r.Get(at, l.LocalType)),
 			int(r.Get(at, l.LocalSlot)), int(r.Get(at, l.LocalStart)), int(r.Get(at, l.LocalLength)),

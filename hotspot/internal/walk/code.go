@@ -33,6 +33,7 @@ type Code struct {
 	// entrySize is read when a virtual thread is first met.
 	entrySize process.Addr
 	history
+	slotCache
 }
 
 // NewCode takes over a reader.

@@ -15,9 +15,9 @@ import (
 type Certainty uint8
 
 const (
-	// Typed is a word that an oop map or a table of variables names.
+	// Typed is a word that an oop map names, or a local that the bytecodes have stored a reference in.
 	Typed Certainty = iota
-	// Untyped is a local or an operand of the interpreter, which records no types.
+	// Untyped is an operand of the interpreter, which records no types, or a local that cannot be told.
 	Untyped
 	// Guessed is any word of a frame that is not at a safepoint, or of a stack that cannot be walked.
 	Guessed
@@ -136,15 +136,19 @@ func (s *Stepper) scanInterpreted(a *activation, frame int) {
 	if locals < mostSlots { // in words from the frame pointer
 		locals = a.fp.n + locals*word
 	}
-	add := func(start, end process.Addr) {
-		for at := start; at < end && end-start < mostSlots*word; at += word {
-			if value := a.word(at); value != 0 {
-				scan.References = append(scan.References, Reference{Word: value, Certainty: Untyped, Frame: frame})
-			}
+	at := s.code.localsAt(a.call)
+	for slot := 0; slot < mostSlots && locals-process.Addr(slot)*word >= a.fp.n+2*word; slot++ {
+		ref := Reference{Word: a.word(locals - process.Addr(slot)*word), Frame: frame, Variable: at.names[slot]}
+		if !at.typed || slot >= vm.TrackedSlots {
+			ref.Certainty, ref.Variable = Untyped, ""
+		} else if !at.references.Has(slot) {
+			continue
 		}
+		scan.References = append(scan.References, ref)
 	}
-	add(a.fp.n+2*word, locals+word)
-	add(max(a.sp, scan.done), a.fp.n+process.Addr(l.MonitorTop))
+	for at, end := max(a.sp, scan.done), a.fp.n+process.Addr(l.MonitorTop); at < end && end-at < mostSlots*word; at += word {
+		scan.References = append(scan.References, Reference{Word: a.word(at), Certainty: Untyped, Frame: frame})
+	}
 	scan.done = locals + word
 }
 
@@ -154,12 +158,9 @@ func (s *Stepper) scanCompiled(a *activation, frame int) bool {
 	if a.deoptimizes(pc) {
 		pc = a.word(a.sp + a.blob.OriginalPC)
 	}
-	values, ok := s.code.oopMap(a.blob, pc)
-	for _, v := range values {
-		if v.Kind != vm.WideOop && v.Kind != vm.NarrowOop {
-			continue
-		}
-		ref := Reference{Narrow: v.Kind == vm.NarrowOop, Frame: frame}
+	slots, ok := s.code.oopsAt(a.blob, pc)
+	for _, v := range slots {
+		ref := Reference{Narrow: v.Kind == vm.NarrowOop, Frame: max(frame-v.inlined, 0), Variable: v.variable}
 		switch callee := a.from.callee; {
 		case v.Place.OnStack:
 			ref.Word = a.word(a.sp + process.Addr(v.Place.Index))
@@ -173,17 +174,6 @@ func (s *Stepper) scanCompiled(a *activation, frame int) bool {
 		s.scan.References = append(s.scan.References, ref)
 	}
 	return ok
-}
-
-func (c *Code) oopMap(b *vm.Blob, pc process.Addr) (values []vm.OopMapValue, ok bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	err := c.r.Try(func() {
-		var m vm.OopMap
-		m, ok = c.r.OopMapAt(b, pc)
-		values = c.r.Values(m)
-	})
-	return values, ok && err == nil
 }
 
 // guess takes a word for a reference, and each of its halves for a compressed one.
