@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -24,6 +25,10 @@ type Builder struct {
 	classes  []Class
 	roots    []Root
 	segments []*Segment
+
+	// reserve is the part of one large array that no segment has yet, and reserved its whole size in bytes.
+	reserve  []uint64
+	reserved uint64
 
 	request *Request
 	taken   atomic.Uint64 // bytes
@@ -96,7 +101,7 @@ func (s *Segment) grow() {
 		s.words = s.words[:0]
 		return
 	}
-	s.full, s.words = append(s.full, s.words), newArray[uint64](size)[:0]
+	s.full, s.words = append(s.full, s.words), s.builder.block(size)
 }
 
 // each calls fn for the objects, with their references. Those may come in several calls, of which only the first has a header.
@@ -154,31 +159,31 @@ func (b *Builder) Build() (*Graph, error) {
 	for i, root := range g.roots {
 		g.target[i] = g.index.find(root.Object)
 	}
+	var strays atomic.Uint64
 	b.forEach(g, func(o object, _ *uint64, refs []uint64, done uint32) {
 		at := g.first[o] + done
 		for _, ref := range refs {
-			g.target[at], g.slot[at] = g.index.find(process.Addr(ref&(1<<addressBits-1))), uint16(ref>>addressBits)
+			to := process.Addr(ref & (1<<addressBits - 1))
+			g.target[at], g.slot[at] = g.index.find(to), uint16(ref>>addressBits)
+			if g.target[at] == top && strays.Add(1) <= mostStrays {
+				b.mu.Lock()
+				g.strays = append(g.strays, stray{o, to})
+				b.mu.Unlock()
+			}
 			at++
 		}
 	})
+	reusable := b.reserved > b.logged()/4*3
 	for _, s := range b.segments {
 		*s = Segment{} // which a world may still point to
 	}
 	*b = Builder{}
-	release(objects)
-	return g, nil
-}
-
-// rest returns what building and analysing take beyond the segments.
-func (b *Builder) rest() uint64 {
-	var objects, logged uint64
-	for _, s := range b.segments {
-		objects, logged = objects+s.objects, logged+8*uint64(len(s.words))
-		for _, words := range s.full {
-			logged += 8 * uint64(len(words))
-		}
+	if reusable {
+		runtime.GC() // The analysis's arrays then fit where the log was, and fresh memory is the larger part of their cost.
+	} else {
+		release(objects)
 	}
-	return Need(objects, (logged-min(objects*loggedObject, logged))/loggedReference) - logged
+	return g, nil
 }
 
 // number gives each object its place in the index.
@@ -221,12 +226,6 @@ func (b *Builder) forEach(g *Graph, fn func(o object, header *uint64, refs []uin
 		})
 		return nil
 	})
-}
-
-func newArray[T any, N int | uint64](length N) []T {
-	array := make([]T, length)
-	preferHugePages(array)
-	return array
 }
 
 // release returns what a step has finished with to the system before the next takes as much again.

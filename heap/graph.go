@@ -86,6 +86,9 @@ type Graph struct {
 
 	// expectsDangling says that references to no object are no sign of damage: a JVM leaves the unused part of its archive out of a dump.
 	expectsDangling bool
+	// estimatesSizes is set for a dump, which has none.
+	estimatesSizes bool
+	strays         []stray
 
 	classes []Class
 	roots   []Root // the references of top

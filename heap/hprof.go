@@ -102,7 +102,7 @@ func ReadHPROF(data []byte, release func(), request *Request) (*Graph, error) {
 		}
 		d.warnings = append(d.warnings, "the file is cut short: objects and roots may be missing")
 	}
-	g.Fields, g.Warnings, g.expectsDangling = fields, d.warnings, !d.Truncated
+	g.Fields, g.Warnings, g.expectsDangling, g.estimatesSizes = fields, d.warnings, !d.Truncated, true
 	return g, nil
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/cgroup"
+	"github.com/sonde-tools/sonde/internal/parallel"
 )
 
 // What an object and a reference take: in a Segment, and at the peak of building and analysing.
@@ -65,4 +66,60 @@ func (b *Builder) take(bytes uint64) bool {
 		}
 	}
 	return b.Err() == nil
+}
+
+// Reserve takes the memory for listing about so many objects and references in one piece.
+// For a live process it also touches it, so that the pause takes no page faults.
+func (b *Builder) Reserve(objects, references uint64) {
+	const part, page = 1 << 20, 4096 / 8 // words
+	b.reserved = objects*loggedObject + references*loggedReference
+	b.reserve = newArray[uint64](b.reserved / 8)
+	if b.request != nil && b.request.Live != nil {
+		_ = parallel.For(len(b.reserve)/part+1, func(i int) error {
+			for at := i * part; at < min((i+1)*part, len(b.reserve)); at += page {
+				b.reserve[at] = 1
+			}
+			return b.request.Context.Err()
+		})
+	}
+}
+
+// block returns room for up to so many words.
+func (b *Builder) block(words int) []uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.reserve) < 2 {
+		return newArray[uint64](words)[:0]
+	}
+	words = min(words, len(b.reserve))
+	block := b.reserve[:0:words]
+	b.reserve = b.reserve[words:]
+	return block
+}
+
+func newArray[T any, N int | uint64](length N) []T {
+	array := make([]T, length)
+	preferHugePages(array)
+	return array
+}
+
+// logged returns the bytes in the segments.
+func (b *Builder) logged() (bytes uint64) {
+	for _, s := range b.segments {
+		bytes += 8 * uint64(len(s.words))
+		for _, words := range s.full {
+			bytes += 8 * uint64(len(words))
+		}
+	}
+	return bytes
+}
+
+// rest returns what building and analysing take beyond the segments.
+func (b *Builder) rest() uint64 {
+	var objects uint64
+	for _, s := range b.segments {
+		objects += s.objects
+	}
+	logged := b.logged()
+	return Need(objects, (logged-min(objects*loggedObject, logged))/loggedReference) - logged
 }

@@ -101,6 +101,9 @@ func Analyze(ctx context.Context, g *Graph, options Options) (*Report, error) {
 		return nil, fmt.Errorf("no object starts at %v; a collection may have moved it since that address was seen", options.Object)
 	}
 	t, err := newTree(ctx, g)
+	if err == nil {
+		err = t.checkSizes()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -143,21 +146,6 @@ func (r *Report) KeepClasses(globs []string) error {
 
 func (r *Report) keepClasses(classes pattern.Set) {
 	r.Classes = slices.DeleteFunc(r.Classes, func(c ClassTotal) bool { return !classes.MatchText(c.Name) })
-}
-
-// countDangling looks only at reachable objects, since garbage may refer to what is long gone.
-func (t *tree) countDangling() (count uint64) {
-	if t.expectsDangling || !slices.Contains(t.target, top) {
-		return 0
-	}
-	for _, o := range t.objectAt {
-		for _, target := range t.refs(o) {
-			if target == top && !t.classOf(o).Untyped {
-				count++
-			}
-		}
-	}
-	return count
 }
 
 func (t *tree) describe(o object) *Object {

@@ -4,6 +4,8 @@ package hotspot_test
 
 import (
 	"context"
+	"debug/elf"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +20,7 @@ import (
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/heap"
 	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/process"
 )
 
 func readHeap(t *testing.T, source string, how sonde.HeapOptions) *heap.Report {
@@ -140,6 +143,84 @@ func TestHeapOfABusyJVM(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// TestHeapEqualsVisualVMs also shows that VisualVM opens what sonde writes.
+func TestHeapEqualsVisualVMs(t *testing.T) {
+	jdk := testbed.Java(t, 17)
+	visualVM, p := jdk.VisualVM(), jdk.StartLeak("20000", "-XX:+UseG1GC")
+	jdk.Run("jcmd", p.Arg(), "GC.run") // VisualVM takes some of what garbage refers to for shared
+	written := filepath.Join(t.TempDir(), "heap.hprof")
+	f, err := os.Create(written)
+	check(t, err)
+	r := readHeap(t, p.Arg(), sonde.HeapOptions{HPROF: f})
+	check(t, f.Close())
+	var addresses []string
+	var want string
+	for _, path := range plantedOwners {
+		o := owner(t, r, path)
+		addresses, want = append(addresses, o.Address.String()), want+fmt.Sprintf("%d\t%s\n", o.Retained, o.Class)
+	}
+	for _, dump := range []string{written, jdk.DumpHeap(p)}[:testbed.Rounds(1, 2)] {
+		got := testbed.Run(t, visualVM[0], slices.Concat(visualVM[1:], []string{dump}, addresses)...)
+		expect(t, got == want, "VisualVM says\n%sand sonde\n%s", got, want)
+	}
+}
+
+// patchCore changes four bytes of a core's memory, and returns what they were.
+func patchCore(t *testing.T, core string, addr process.Addr, value uint32) uint32 {
+	f, err := os.OpenFile(core, os.O_RDWR, 0)
+	check(t, err)
+	defer f.Close()
+	file, err := elf.NewFile(f)
+	check(t, err)
+	segment := file.Progs[slices.IndexFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_LOAD && uint64(addr)-p.Vaddr < p.Filesz })]
+	old, offset := make([]byte, 4), int64(segment.Off+uint64(addr)-segment.Vaddr)
+	_, err = f.ReadAt(old, offset)
+	check(t, err)
+	_, err = f.WriteAt(binary.LittleEndian.AppendUint32(nil, value), offset)
+	check(t, err)
+	return binary.LittleEndian.Uint32(old)
+}
+
+func TestHeapOfADamagedCore(t *testing.T) {
+	jdk := testbed.Java(t, 21)
+	classes := jdk.CompileHeap("Leak")
+	for _, collector := range []string{"Serial", "Shenandoah"}[:testbed.Rounds(1, 2)] {
+		core := jdk.Start(classes, "-Xmx256m", "-XX:+Use"+collector+"GC", "Leak", "20000").Crash(syscall.SIGABRT)
+		whole := readHeap(t, core, sonde.HeapOptions{Options: heap.Options{Classes: []string{"Leak$Session"}}})
+		session := whole.Holdings[0].Example
+		buffer := readHeap(t, core, sonde.HeapOptions{Options: heap.Options{Object: session}}).Object.Fields[1].Target
+		const class, length, firstField = 8, 12, 12
+		for _, damage := range []struct {
+			at    process.Addr
+			value uint32
+			want  string
+		}{
+			{buffer + length, 200_000, "claims 200016 bytes"},
+			{buffer + length, 1<<31 - 9, "lead to no object"},
+			{session + class, 0x01020304, "lead to no object"},
+			{session + firstField, 0x01020304, "lead to no object"},
+		} {
+			old := patchCore(t, core, damage.at, damage.value)
+			r, err := sonde.Heap(t.Context(), core, sonde.Options{}, sonde.HeapOptions{})
+			said := fmt.Sprint(err)
+			if err == nil {
+				said = strings.Join(r.Warnings, "\n")
+				for _, path := range plantedOwners {
+					got, want := owner(t, r, path).Retained, owner(t, whole, path).Retained
+					expect(t, got <= want && want-got < 1000, "%s: %s retains %d, not %d", collector, path, got, want)
+				}
+			}
+			expect(t, strings.Contains(said, damage.want), "%s: want %q in %q", collector, damage.want, said)
+			patchCore(t, core, damage.at, old)
+		}
+		info, err := os.Stat(core)
+		check(t, err)
+		check(t, os.Truncate(core, info.Size()/4))
+		_, err = sonde.Heap(t.Context(), core, sonde.Options{}, sonde.HeapOptions{})
+		expect(t, strings.Contains(fmt.Sprint(err), "truncated"), "%s: a short core: %v", collector, err)
 	}
 }
 

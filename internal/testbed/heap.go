@@ -23,3 +23,10 @@ func (j JDK) DumpHeap(p *Program) string {
 	j.Run("jcmd", p.Arg(), "GC.heap_dump", "-all", path)
 	return path
 }
+
+// VisualVM returns the command that prints what objects of an HPROF file retain, by VisualVM's library. See Retained.java.
+func (j JDK) VisualVM() []string {
+	j.t.Helper()
+	library := filepath.Join(Toolchain(j.t, "visualvm"), "org-graalvm-visualvm-lib-jfluid-heap.jar")
+	return []string{j.Tool("java"), "-cp", j.CompileHeap("Retained", "-cp", library) + ":" + library, "Retained"}
+}

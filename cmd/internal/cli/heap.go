@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"time"
 
@@ -78,6 +79,8 @@ func (c *heapCommand) run(ctx context.Context, sources []string) (err error) {
 	if err := c.checkOutput(); err != nil {
 		return err
 	}
+	// Should memory run out after all, the kernel is to pick sonde, and not its target.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
 	var earlier, r *heap.Report
 	if len(sources) == 2 {
 		if earlier, err = c.earlier(ctx, sources[0]); err != nil {

@@ -81,8 +81,8 @@ func (s Source) Graph(request *heap.Request) (*heap.Graph, error) {
 	}
 	c.builder = request.NewBuilder()
 	c.learnClasses()
-	need := c.estimate()
-	if err := request.Afford(need); err != nil {
+	need, err := c.prepare()
+	if err != nil {
 		return nil, err
 	}
 	if request.HPROF != nil {
@@ -166,38 +166,4 @@ func (c *census) whileStill(fn func() error) (pause time.Duration, err error) {
 		}
 	}
 	return 0, c.request.Context.Err()
-}
-
-// used returns the bytes in use, or 0 if the collector does not say.
-func (c *census) used() uint64 {
-	_ = c.r.Try(func() { c.total, _ = Usage(c.r) })
-	return c.total
-}
-
-// estimate returns about how much memory the graph will take, by looking at a little of the heap as it runs.
-func (c *census) estimate() uint64 {
-	const samples, sampleSize, usualObject = 64, 8 << 10, 64
-	used := c.used()
-	if traced(c.r) { // which keeps a copy
-		return used + heap.Need(used/usualObject, used/usualObject)/2
-	}
-	var all []space
-	_ = c.r.Try(func() { all = spaces(c.r) })
-	w := &worker{census: &census{Source: c.Source, request: &heap.Request{Context: c.request.Context, Progress: func(_, _ uint64) {}}, format: c.format, shapes: c.shapes}, known: true}
-	stride := max(process.Addr(used/samples)&^(sampleSize-1), sampleSize)
-	var next process.Addr
-	for _, s := range all {
-		for ; next < s.top-s.bottom && s.top > s.bottom; next += stride {
-			_ = w.walk(process.Range{Start: s.bottom + next, End: min(s.bottom+next+sampleSize, s.top)}, true) // it may be given back meanwhile
-		}
-		next -= min(s.top-s.bottom, next)
-	}
-	var objects, references uint64
-	for _, t := range w.tallies {
-		if objects, references = objects+t.instances, references+t.instances*uint64(len(t.strong)); t.kind == objectArray {
-			references += t.bytes >> t.shift
-		}
-	}
-	scale := uint64(stride / sampleSize)
-	return heap.Need(objects*scale, references*scale*2/3) // the others are null
 }
