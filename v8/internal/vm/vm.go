@@ -90,7 +90,7 @@ func Open(target *process.Target, module *process.Module) (*VM, error) {
 		return nil, fmt.Errorf("V8's description of itself is in %s, which cannot be read", module.Path)
 	}
 	vm := &VM{target: target, Module: module, file: file}
-	if err := vm.Layout.bind(readConstants(file)); err != nil {
+	if err := vm.bind(readConstants(file)); err != nil {
 		return nil, err
 	}
 	if err := vm.findBuiltins(); err != nil {

@@ -78,7 +78,7 @@ func (s *stepper) describeBuiltin(c *stack.Cursor, frames []stack.Frame) []stack
 	switch {
 	case name == interpreterEntry && (call.Function != nil || !c.PC.IsExact() && !s.isStubFrame(c)):
 		return append(frames, s.called(c, call, "interpreted"))
-	case call.Function == nil:
+	case call.Function == nil || s.here.isDeoptimizing():
 		return append(frames, builtin)
 	case strings.HasPrefix(name, "Builtins_Baseline"):
 		return append(frames, builtin, s.called(c, call, vm.Baseline.String()))

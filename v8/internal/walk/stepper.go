@@ -111,7 +111,7 @@ func slot(c *stack.Cursor, offset int) (vm.Value, bool) {
 
 func (s *stepper) Step(c *stack.Cursor) error {
 	s.callee = s.here
-	if strings.HasPrefix(s.here.builtin, "Builtins_DeoptimizationEntry") {
+	if s.here.isDeoptimizing() {
 		return errors.New("V8 is rewriting the next frames, to leave optimised code")
 	}
 	if to := s.here.frameless; to != nil {
@@ -141,6 +141,10 @@ func (s *stepper) Step(c *stack.Cursor) error {
 	c.Regs.Set(c.Arch.FP, callerFP)
 	c.Regs.Set(c.Arch.SP, uint64(sp))
 	return r.Err
+}
+
+func (s *site) isDeoptimizing() bool {
+	return strings.HasPrefix(s.builtin, "Builtins_DeoptimizationEntry")
 }
 
 // isEntry reports whether this is a builtin by which C++ calls JavaScript.
