@@ -3,13 +3,17 @@
 package main
 
 import (
+	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
 
 	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/process"
 )
 
 // A scene has the files and processes that the examples of some pages speak of.
@@ -51,7 +55,18 @@ func goScene(t *testing.T, _ string) []string {
 }
 
 func nodeScene(t *testing.T, _ string) []string {
-	p := testbed.Start(t, testbed.Node(t, "system"), testbed.Workload(t, "node", "busy.js"), "split")
+	p := testbed.Launch(t, exec.Command(testbed.Node(t, "system"), testbed.Workload(t, "node", "server.js")))
+	conn, err := net.Dial("tcp", "127.0.0.1:"+p.Await("ready"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	fmt.Fprint(conn, "GET /child HTTP/1.1\r\nHost: localhost\r\n\r\n")
+	testbed.Eventually(t, "the server has a child", func() bool {
+		tree, _ := process.Descendants(p.PID)
+		return len(tree) > 1
+	})
+	p.Settle()
 	return []string{"4121", p.Arg(), " 1s ", " 50ms "}
 }
 
