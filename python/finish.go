@@ -2,7 +2,9 @@ package python
 
 import (
 	"sync"
+	"sync/atomic"
 
+	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/python/internal/cpython"
 	"github.com/sonde-tools/sonde/stack"
@@ -51,15 +53,21 @@ func (rt *runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
 	f.findWaits()
 	f.addTasks()
 	f.addGreenlets()
+	for _, w := range f.walks {
+		waitsForGIL := w.thread.WaitingOn != nil && w.thread.WaitingOn.Class == gilClass
+		w.thread.HoldsEventLoop = !waitsForGIL && (w.thread.Task != nil || isInCallback(w.calls))
+	}
 }
 
 func (f *finisher) noneMoved() bool {
-	for _, w := range f.walks {
-		if f.target.Moved(&w.thread.Thread) {
-			return false
+	var moved atomic.Bool
+	_ = parallel.For(len(f.walks), func(i int) error {
+		if !moved.Load() && f.target.Moved(&f.walks[i].thread.Thread) {
+			moved.Store(true)
 		}
-	}
-	return true
+		return nil
+	})
+	return !moved.Load()
 }
 
 // futexOf returns the word that a thread sleeps on, or 0.
@@ -70,6 +78,8 @@ func futexOf(t *stack.Thread) process.Addr {
 	}
 	return process.Addr(t.Syscall.Args[0])
 }
+
+const gilClass = "GIL"
 
 // findGILs says who holds each global interpreter lock, and who waits for it.
 func (f *finisher) findGILs() {
@@ -82,7 +92,7 @@ func (f *finisher) findGILs() {
 		}
 		seen[gil] = true
 		// Its waiters wake every few milliseconds, but only to ask for it again.
-		lock := stack.Lock{Addr: gil.Start, Class: "GIL", Thing: "the GIL"}
+		lock := stack.Lock{Addr: gil.Start, Class: gilClass, Thing: "the GIL"}
 		if holder := f.holderOf(gil, r.Holder(gil)); holder != nil {
 			lock.HeldBy(holder)
 			holder.Holds = append(holder.Holds, lock)

@@ -22,16 +22,16 @@ func onEachBuild(t *testing.T, test func(t *testing.T, build string)) {
 
 func dumpOf(t *testing.T, source string) *stack.Dump {
 	t.Helper()
-	p, err := sonde.Open(source, sonde.Options{NamesOnly: true})
+	return dumpWith(t, source, sonde.Options{NamesOnly: true}, nil)
+}
+
+func dumpWith(t *testing.T, source string, options sonde.Options, vars *stack.VarOptions) *stack.Dump {
+	t.Helper()
+	dumps, err := sonde.Stacks(t.Context(), source, options, sonde.StackOptions{MaxPause: time.Minute, Vars: vars})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer p.Close()
-	dump, err := p.Stack(time.Minute)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return dump
+	return dumps[0]
 }
 
 func named(t *testing.T, dump *stack.Dump, name string) *stack.Thread {

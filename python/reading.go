@@ -21,6 +21,8 @@ type reading struct {
 	err    error
 	// exact says that the thread did not run between its capture and the reading.
 	exact bool
+	// prompt says that it stood still, so soon after its sample that it was most likely held from then on.
+	prompt bool
 	// partial says that its innermost calls changed too fast to be read.
 	partial bool
 	// gil is the lock that it held, or 0.
@@ -36,12 +38,12 @@ type lentFrames struct {
 type readings struct {
 	mu sync.Mutex
 	// The older generation is dropped when the newer is full.
-	newer, older map[moment]*reading
+	newer, older map[capture]*reading
 	// footprints is where each thread's frames last were.
 	footprints map[int][]process.Range
 }
 
-type moment struct {
+type capture struct {
 	tid    int
 	copied time.Time
 }
@@ -51,20 +53,42 @@ func (rs *readings) put(thread *process.Thread, r *reading, footprint []process.
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if rs.newer == nil || len(rs.newer) == most {
-		rs.older, rs.newer, rs.footprints = rs.newer, map[moment]*reading{}, map[int][]process.Range{}
+		rs.older, rs.newer, rs.footprints = rs.newer, map[capture]*reading{}, map[int][]process.Range{}
 	}
-	rs.newer[moment{thread.TID, thread.Copied}], rs.footprints[thread.TID] = r, footprint
+	rs.newer[capture{thread.TID, thread.Copied}], rs.footprints[thread.TID] = r, footprint
 }
 
 func (rs *readings) get(thread *process.Thread) (*reading, []process.Range) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	key := moment{thread.TID, thread.Copied}
+	key := capture{thread.TID, thread.Copied}
 	return cmp.Or(rs.newer[key], rs.older[key]), rs.footprints[thread.TID]
 }
 
-// Ranges implements stack.Copier. Where the frames are is not known beforehand.
-func (rt *runtime) Ranges(*process.Thread) []process.Range { return nil }
+// Ranges implements stack.Copier. They are all that most blocked threads need. A running one's would be out of date.
+func (rt *runtime) Ranges(thread *process.Thread) (ranges []process.Range) {
+	if thread.State != process.Running {
+		for _, state := range rt.listing.Load().statesOf(thread) {
+			ranges = append(ranges, state.Hot[:]...)
+		}
+	}
+	return ranges
+}
+
+// threadMemory serves what was copied with a thread, and notes when it has to read anything else.
+type threadMemory struct {
+	thread   *process.Thread
+	later    process.Memory
+	readLate bool
+}
+
+func (m *threadMemory) View(addr process.Addr) ([]byte, error) {
+	if view := m.thread.Held(addr); view != nil {
+		return view, nil
+	}
+	m.readLate = true
+	return m.later.View(addr)
+}
 
 // Capture implements stack.Copier. It reads the frames of the threads that are about to run on.
 func (rt *runtime) Capture(snapshot *process.Snapshot) {
@@ -82,18 +106,22 @@ func (rt *runtime) read(view *cpython.View, thread *process.Thread) *reading {
 	}
 	if thread.Sample == nil {
 		l := rt.listing.Load()
-		r := readOnce(view, l.statesOf(thread), l.lent)
-		if r.exact = rt.target.Core != "" || thread.Stack != nil && !rt.target.Moved(thread); r.exact {
+		memory := &threadMemory{thread: thread, later: view.Memory}
+		r := readOnce(view, memory, l.statesOf(thread), l.lent)
+		r.exact = rt.target.Core != "" || thread.Stack != nil && (!memory.readLate || !rt.target.Moved(thread))
+		if r.exact {
 			return r
 		}
 	}
 	return rt.readMoving(thread)
 }
 
-func readOnce(view *cpython.View, states, lent []cpython.Thread) *reading {
+func readOnce(view *cpython.View, memory process.Memory, states, lent []cpython.Thread) *reading {
+	const usual = 48
 	r := new(reading)
 	for _, state := range states {
-		in := view.Reader()
+		r.frames = slices.Grow(r.frames, usual)
+		in := view.With(memory)
 		r.frames = in.Frames(r.frames, state)
 		r.err = cmp.Or(r.err, in.Err)
 	}
@@ -101,7 +129,7 @@ func readOnce(view *cpython.View, states, lent []cpython.Thread) *reading {
 		sortByMarker(r.frames)
 	}
 	for _, state := range lent {
-		in := view.Reader()
+		in := view.With(memory)
 		if frames := in.Frames(nil, state); in.Err == nil && len(frames) > 0 {
 			r.lent = append(r.lent, lentFrames{state, frames})
 		}
@@ -116,14 +144,15 @@ func sortByMarker(frames []cpython.Frame) {
 
 // readMoving reads a thread that may be running, and keeps only the frames on which several readings agree.
 func (rt *runtime) readMoving(thread *process.Thread) *reading {
-	l := rt.listing.Load()
+	const moment = 100 * time.Microsecond // for a sample to be written, and to wake its reader
+	l, prompt := rt.listing.Load(), thread.Sample != nil && time.Since(thread.Copied) < moment
 	_, footprint := rt.readings.get(thread)
 	var view *cpython.View
 	once := func() *reading {
 		memory, states := rt.target.NewSparseCache(), l.statesOf(thread)
 		memory.Prefetch(footprint...) // in one system call, and so nearly at one time
 		view = rt.py.NewView(memory)
-		r := readOnce(view, states, l.lent)
+		r := readOnce(view, memory, states, l.lent)
 		footprint = nil
 		for _, state := range states {
 			footprint = rt.py.Footprint(footprint, state, r.frames)
@@ -138,11 +167,12 @@ func (rt *runtime) readMoving(thread *process.Thread) *reading {
 	if second := once(); r.err != nil || second.err != nil || !slices.Equal(r.frames, second.frames) {
 		r.agree(second)
 		r.agree(once())
+	} else {
+		r.prompt = prompt
 	}
 	for _, state := range l.statesOf(thread) {
-		in := view.Reader()
-		if gil := in.GILOf(state.Interpreter); in.Holder(gil) == state.Addr {
-			r.gil = gil.Start
+		if view.Reader().Holder(state.GIL) == state.Addr {
+			r.gil = state.GIL.Start
 		}
 	}
 	rt.readings.put(thread, r, footprint)

@@ -53,7 +53,7 @@ func (rt *runtime) Prepare() error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", missing, err)
 		}
-		rt.py, rt.evaluator = py, findEvaluator(py.Module)
+		rt.py, rt.evaluator = py, findEvaluator(py.Module, !py.HasMarkers())
 	}
 	rt.walks.Clear()
 	rt.list()

@@ -85,6 +85,9 @@ func (f *finisher) readTasks(objects []cpython.Object, read taskReader) []*task 
 			tasks[i].Running = true
 		}
 	}
+	if i := slices.IndexFunc(tasks, func(t *task) bool { return t.gone && t.err != nil && !t.Running }); i >= 0 && f.idle() {
+		f.target.Warnf("some tasks are unreadable, and left out: %v", tasks[i].err)
+	}
 	tasks = slices.DeleteFunc(tasks, func(t *task) bool { return t.gone })
 	slices.SortStableFunc(tasks, func(a, b *task) int { return cmp.Or(len(a.Name)-len(b.Name), strings.Compare(a.Name, b.Name)) })
 	return tasks
@@ -95,7 +98,7 @@ func (t *task) describe() {
 	t.calls = make([]call, 0, len(t.Frames))
 	for i := 0; i < len(t.Frames) && r.Err == nil; i++ {
 		if c := r.Call(&t.Frames[i]); c != nil {
-			t.calls = append(t.calls, call{Frame: t.Frames[i], Call: c})
+			t.calls = append(t.calls, call{Frame: &t.Frames[i], Call: c})
 		}
 	}
 	t.err = cmp.Or(t.err, r.Err)
@@ -197,6 +200,17 @@ func (f *finisher) mount(tasks []*task) {
 	}
 }
 
+// isInCallback reports whether the innermost event loop of some calls is running the program's own code.
+func isInCallback(calls []call) (own bool) {
+	for _, c := range calls {
+		if strings.HasSuffix(c.Name, "_run_once") && inStandardLibrary(c.File) == "asyncio/base_events.py" {
+			return own
+		}
+		own = own || !isMachinery(c.File)
+	}
+	return false
+}
+
 // awaitOf says what a suspended task waits for, and tells the tasks among that who awaits them.
 func (f *finisher) awaitOf(t *task, byAddr map[cpython.Object]*task) stack.Lock {
 	r := t.view.Reader()
@@ -229,9 +243,9 @@ func groupOf(r *cpython.Reader, t *task) []cpython.Object {
 	}
 	switch top := &t.calls[0]; inStandardLibrary(top.File) {
 	case "asyncio/tasks.py":
-		return slices.AppendSeq([]cpython.Object{r.Local(&top.Frame, "fut")}, r.Elements(r.Local(&top.Frame, "fs")))
+		return slices.AppendSeq([]cpython.Object{r.Local(top.Frame, "fut")}, r.Elements(r.Local(top.Frame, "fs")))
 	case "asyncio/taskgroups.py":
-		return slices.Collect(r.Elements(r.Attr(r.Local(&top.Frame, "self"), "_tasks")))
+		return slices.Collect(r.Elements(r.Attr(r.Local(top.Frame, "self"), "_tasks")))
 	}
 	return nil
 }

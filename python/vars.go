@@ -11,13 +11,13 @@ func scopeOf(view *cpython.View, c *call, unmoved func() bool) *stack.Scope {
 		r := view.With(v.Memory)
 		locals := r.Locals(c.Code)
 		// Another function's values under this one's names could give a secret away.
-		if !r.StillHas(&c.Frame) || r.Err != nil {
+		if !r.StillHas(c.Frame) || r.Err != nil {
 			v.Frame.Scope.Note = "the call returned before its variables could be read"
 			return
 		}
 		for _, local := range locals {
 			variable := stack.Var{Name: local.Name, Argument: local.Argument}
-			value := r.ValueOf(&c.Frame, local)
+			value := r.ValueOf(c.Frame, local)
 			if value == 0 && r.Err == nil {
 				continue // it is not bound
 			}

@@ -58,20 +58,23 @@ func (w *wait) heldBy(owner *stack.Thread) {
 
 // waitOf returns nil for a wait on anything but Python's own locks.
 func (f *finisher) waitOf(w *walk) *wait {
-	r, top := w.view.Reader(), &w.calls[0]
-	if top.host >= len(w.machine) {
-		return nil
+	r, top := w.reader(), &w.calls[0]
+	// The calls that lead from the evaluator to the wait are few and small.
+	const mostUsed = 4096
+	sp, _ := w.thread.Regs.Get(f.target.Arch.SP)
+	word, used := futexOf(w.thread), process.Range{Start: process.Addr(sp), End: process.Addr(sp) + mostUsed}
+	if top.host < len(w.machine) && w.machine[top.host].End != 0 {
+		used.End = min(used.End, w.machine[top.host].End)
 	}
-	word, used := futexOf(w.thread), process.Range{Start: w.machine[0].Start, End: w.machine[top.host].End}
 	futex := r.FutexAt(word, used.Contains(word))
 	method := inStandardLibrary(top.File) + " " + top.Name[strings.LastIndexByte(top.Name, '.')+1:]
 	switch method {
 	case "threading.py join", "threading.py _wait_for_tstate_lock":
-		return &wait{stack.Lock{Class: "thread", Action: "to join", Thing: "thread"}, r.Uint(r.Attr(r.Local(&top.Frame, "self"), "_ident"))}
+		return &wait{stack.Lock{Class: "thread", Action: "to join", Thing: "thread"}, r.Uint(r.Attr(r.Local(top.Frame, "self"), "_ident"))}
 	case "threading.py _shutdown":
 		return &wait{Lock: stack.Lock{Class: "thread", Action: "for", Thing: "the other threads to end"}}
 	case "threading.py wait":
-		if _, ok := r.LockOf(futex, r.Local(&top.Frame, "waiter")); ok {
+		if _, ok := r.LockOf(futex, r.Local(top.Frame, "waiter")); ok {
 			return &wait{Lock: f.conditionOf(r, w.calls)}
 		}
 	}
@@ -81,7 +84,7 @@ func (f *finisher) waitOf(w *walk) *wait {
 	case ok && lock.Reentrant:
 		return &wait{stack.Lock{Addr: lock.Addr, Class: "threading.RLock", Exclusive: true}, lock.Owner}
 	case ok && method == "importlib/_bootstrap.py acquire":
-		self := r.Local(&top.Frame, "self")
+		self := r.Local(top.Frame, "self")
 		thing := "the import of " + now.Text(now.Attr(self, "name"))
 		return &wait{stack.Lock{Addr: self, Class: "_ModuleLock", Thing: thing, Exclusive: true}, now.Uint(now.Attr(self, "owner"))}
 	case ok:
@@ -97,14 +100,13 @@ func findLock(r *cpython.Reader, futex cpython.Futex, w *walk, used process.Rang
 	if lock, ok := r.LockOf(futex, 0); ok {
 		return lock, true
 	}
-	for operand := range w.view.Reader().Operands(&w.calls[0].Frame) {
+	for operand := range w.reader().Operands(w.calls[0].Frame) {
 		if lock, ok := r.LockOf(futex, operand); ok {
 			return lock, true
 		}
 	}
-	const mostSearched = 4096
 	saved := process.Reader{Memory: w.thread.Stack}
-	for at := used.Start; at < min(used.End, used.Start+mostSearched); at += 8 {
+	for at := used.Start; at < used.End; at += 8 {
 		if word := saved.Pointer(at); word != 0 && !used.Contains(word) {
 			if lock, ok := r.LockOf(futex, word); ok {
 				return lock, true
@@ -149,7 +151,7 @@ func (f *finisher) conditionOf(r *cpython.Reader, calls []call) (lock stack.Lock
 		if classes == nil {
 			break
 		}
-		self := r.Local(&c.Frame, "self")
+		self := r.Local(c.Frame, "self")
 		for _, class := range classes {
 			if r.IsA(self, class) {
 				module := strings.TrimSuffix(strings.Split(file, "/")[0], ".py")
@@ -174,7 +176,7 @@ func (f *finisher) nameOf(lock *stack.Lock, calls []call) string {
 	r := f.view.Reader()
 	for i := range calls {
 		c := &calls[i]
-		if self := r.Local(&c.Frame, "self"); lock.Exclusive && self != lock.Addr {
+		if self := r.Local(c.Frame, "self"); lock.Exclusive && self != lock.Addr {
 			for key, value := range r.Attrs(self) {
 				if value == lock.Addr {
 					return r.TypeOf(self).Name + "." + r.Text(key)
@@ -184,7 +186,7 @@ func (f *finisher) nameOf(lock *stack.Lock, calls []call) string {
 		if isMachinery(c.File) {
 			continue
 		}
-		dict := r.Globals(&c.Frame)
+		dict := r.Globals(c.Frame)
 		if f.globals[dict] == nil {
 			f.globals[dict] = map[cpython.Object]cpython.Object{}
 			for key, value := range r.Items(dict) {

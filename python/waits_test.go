@@ -159,9 +159,7 @@ func TestTasksAndTheirAwaits(t *testing.T) {
 		if build != "3.8" && build != "3.9" && build != "3.10" {
 			wantAwaiters(t, dump, "member", "group")
 		}
-		if !slices.Contains(findingsOf(dump), "deadlock egg hen") {
-			t.Errorf("the findings are %q", findingsOf(dump))
-		}
+		wantFindings(t, dump, "blocked loop", "deadlock egg hen")
 		if loop := named(t, dump, "loop"); loop.Task == nil || !strings.Contains(loop.ManagedState, `"blocker"`) || !strings.HasPrefix(shortNames(loop), "block _run ") {
 			t.Errorf("the loop's thread is %q, in %s", loop.ManagedState, shortNames(loop))
 		}

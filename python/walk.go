@@ -3,9 +3,9 @@ package python
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/sonde-tools/sonde/process"
-	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/python/internal/cpython"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -20,9 +20,16 @@ type walk struct {
 	// machine has the frames that the walk stepped through, innermost first.
 	machine []machineFrame
 	walked  int
+	// inGreenlet says that the last of them is the bottom of a greenlet. What lies beyond is left over from another.
+	inGreenlet bool
 	// states are those that the thread has, and calls what was found in them.
 	states []cpython.Thread
 	calls  []call
+}
+
+// reader is for the variables of a thread that was read exactly.
+func (w *walk) reader() *cpython.Reader {
+	return w.view.With(&threadMemory{thread: &w.thread.Thread, later: w.view.Memory})
 }
 
 // runs reports whether a state is the thread's.
@@ -40,7 +47,7 @@ type machineFrame struct {
 
 // A call is a Python frame, and where it is.
 type call struct {
-	cpython.Frame
+	*cpython.Frame
 	*cpython.Call
 	// host is the index of the machine frame that runs it, which is past the last if the walk did not get there.
 	host int
@@ -48,8 +55,9 @@ type call struct {
 
 // Calls implements stack.Interpreter.
 func (w *walk) Calls(calls []stack.Frame, c *stack.Cursor, end process.Addr, machine []stack.Frame) []stack.Frame {
-	if len(machine) > 0 {
+	if len(machine) > 0 && !w.inGreenlet {
 		f := &machine[len(machine)-1]
+		w.inGreenlet = startsGreenlet(f)
 		if w.machine == nil {
 			w.machine = make([]machineFrame, 0, 32)
 		}
@@ -57,6 +65,10 @@ func (w *walk) Calls(calls []stack.Frame, c *stack.Cursor, end process.Addr, mac
 		w.walked += len(machine)
 	}
 	return calls
+}
+
+func startsGreenlet(f *stack.Frame) bool {
+	return strings.HasPrefix(f.Function, "greenlet::UserGreenlet::inner_bootstrap") || strings.HasPrefix(f.Function, "greenlet::UserGreenlet::g_initialstub")
 }
 
 // Why a stack is not whole.
@@ -67,45 +79,60 @@ const (
 
 // Rest implements stack.Interpreter.
 func (w *walk) Rest(native []stack.Frame) []stack.Frame {
+	t := w.thread
+	if w.inGreenlet {
+		native, t.Truncated = native[:min(w.walked, len(native))], ""
+	}
 	calls, err := w.describe(w.ownFrames())
 	if w.calls = calls; len(w.states) > 0 {
-		w.walks.Store(w.thread.TID, w)
+		w.walks.Store(t.TID, w)
 	}
-	switch {
-	case err != nil && w.exact:
-		w.thread.Truncated = cmp.Or(w.thread.Truncated, "some Python frames are unreadable: "+err.Error())
-	case len(calls) == 0 && len(w.frames) == 0 && slices.ContainsFunc(w.machine[min(1, len(w.machine)):], func(m machineFrame) bool { return m.isEvaluator }):
-		if w.listing.Load().err == nil || w.thread.Sample != nil { // a dump says it once for all
-			w.thread.Truncated = cmp.Or(w.thread.Truncated, noPython)
-		}
-		if w.listing.Load().err == nil && w.target.Core == "" { // it is newer than the listing
-			w.list()
-			w.thread.Outdate()
-		}
-	}
-	if len(calls) == 0 && (err == nil || w.exact) {
+	if len(w.frames) == 0 && len(calls) == 0 && err == nil && !w.partial {
+		w.checkHasNone()
 		return native
 	}
-	from := 0
-	if hosted := w.findHosts(calls); !w.exact && (err != nil || w.partial || !hosted || !w.fitsTop(native, &calls[0])) {
-		if len(calls) > 0 && len(w.machine) > 0 {
-			from = w.firstOf(calls[0].host, native)
-		}
-		if w.thread.Stack != nil {
-			w.thread.Truncated = ranOn
-			w.thread.Outdate()
+	spare := w.findHosts()
+	switch {
+	case w.exact && err != nil:
+		t.Truncated = cmp.Or(t.Truncated, "some Python frames are unreadable: "+err.Error())
+	case w.exact || t.Stack == nil:
+	case err != nil || w.partial || !w.fits(native, spare):
+		t.Truncated = ranOn
+		t.Outdate()
+		if len(calls) > 0 {
+			return w.merge(native, w.firstOf(calls[0].host, native))
 		}
 	}
+	return w.merge(native, 0)
+}
+
+// checkHasNone marks a thread that is in an evaluator and has no Python frames.
+func (w *walk) checkHasNone() {
+	if len(w.machine) == 0 || !slices.ContainsFunc(w.machine[1:], func(m machineFrame) bool { return m.isEvaluator }) {
+		return
+	}
+	isListed := w.listing.Load().err == nil
+	if isListed || w.thread.Sample != nil { // or else a dump says it once for all
+		w.thread.Truncated = cmp.Or(w.thread.Truncated, noPython)
+	}
+	if isListed && w.target.Core == "" { // the thread may be newer than the listing
+		w.list()
+		w.thread.Outdate()
+	}
+}
+
+// merge puts each call before its host, among the native frames from an index on.
+func (w *walk) merge(native []stack.Frame, from int) []stack.Frame {
 	for i := range native {
 		native[i].Relay = native[i].Module == w.py.Module && isRelay(native[i].Function)
 	}
-	frames := make([]stack.Frame, 0, len(native)-from+len(calls))
+	frames := make([]stack.Frame, 0, len(native)-from+len(w.calls))
 	var machinery bool
-	for i := range calls {
-		c := &calls[i]
+	for i := range w.calls {
+		c := &w.calls[i]
 		until := max(w.firstOf(c.host, native), from)
 		frames, from = append(frames, native[from:until]...), until
-		if i == 0 || c.Code != calls[i-1].Code {
+		if i == 0 || c.Code != w.calls[i-1].Code {
 			machinery = isMachinery(c.File)
 		}
 		frame := frameOf(c.Call, machinery)
@@ -153,8 +180,10 @@ func (w *walk) describe(frames []cpython.Frame) ([]call, error) {
 	calls, err := make([]call, 0, len(frames)), w.err
 	r := w.view.Reader()
 	for i := range frames {
-		if c := r.Call(&frames[i]); c != nil {
-			calls = append(calls, call{Frame: frames[i], Call: c})
+		if last := len(calls) - 1; last >= 0 && frames[i].IsSamePlace(*calls[last].Frame) { // recursion
+			calls = append(calls, call{Frame: &frames[i], Call: calls[last].Call})
+		} else if c := r.Call(&frames[i]); c != nil {
+			calls = append(calls, call{Frame: &frames[i], Call: c})
 		} else if r.Err != nil && w.exact {
 			return calls, r.Err
 		} else if r.Err != nil {
@@ -162,93 +191,4 @@ func (w *walk) describe(frames []cpython.Frame) ([]call, error) {
 		}
 	}
 	return calls, err
-}
-
-// findHosts gives each call its machine frame, and reports whether those are just what the calls need.
-func (w *walk) findHosts(calls []call) (fits bool) {
-	if len(calls) == 0 {
-		return false
-	}
-	if !w.py.HasMarkers() {
-		return w.countHosts(calls)
-	}
-	fits, host := true, 0
-	for i := range calls {
-		c := &calls[i]
-		for host < len(w.machine) && !w.reaches(host, c.Marker) {
-			// An evaluator that is the innermost frame may be on its way in or out.
-			fits = fits && (!w.machine[host].isEvaluator || host == 0 || i > 0 && calls[i-1].host == host)
-			host++
-		}
-		c.host = host
-		if host < len(w.machine) {
-			fits = fits && w.machine[host].Contains(c.Marker) && w.machine[host].isInInterpreter
-		}
-	}
-	return fits
-}
-
-// reaches reports whether a machine frame, or one inside it, has a marker. A signal handler may be on another stack.
-func (w *walk) reaches(i int, marker process.Addr) bool {
-	const largestFrame = 1 << 16
-	m := w.machine[i]
-	return m.isInInterpreter && marker < m.End && (m.Start <= marker || m.Start-marker < largestFrame)
-}
-
-// countHosts is findHosts for the versions in which each call has an evaluator of its own.
-func (w *walk) countHosts(calls []call) (fits bool) {
-	var hosts []int
-	for i, m := range w.machine {
-		if m.isEvaluator {
-			hosts = append(hosts, i)
-		}
-	}
-	whole := w.thread.Truncated == ""
-	if whole && len(hosts) == len(calls)+1 && hosts[0] == 0 { // the innermost is on its way in or out
-		hosts = hosts[1:]
-	}
-	for i := range calls {
-		switch {
-		case i < len(hosts):
-			calls[i].host = hosts[i]
-		case whole && i > 0:
-			calls[i].host = calls[i-1].host
-		default:
-			calls[i].host = len(w.machine)
-		}
-	}
-	return !whole || len(hosts) == len(calls)
-}
-
-// fitsTop reports whether the native frames were copied while the innermost call ran. An evaluator
-// keeps a pointer to its next instruction, in a register or on the stack.
-func (w *walk) fitsTop(native []stack.Frame, top *call) bool {
-	if top.host >= len(w.machine) {
-		return true // the walk is marked as it is
-	}
-	code := top.Bytecode
-	isOwn := func(f stack.Frame) bool { return f.Module != w.py.Module && !isPlumbing(&f) }
-	if slices.ContainsFunc(native[:w.firstOf(top.host, native)], isOwn) { // then the very line matters
-		const longestInstruction = 32
-		code = process.Range{Start: top.Instr, End: top.Instr + longestInstruction}
-	}
-	code.End++
-	return w.pointsInto(w.machine[top.host].End, code) || w.thread.Asleep() && w.target.StillWaits(&w.thread.Thread)
-}
-
-// pointsInto reports whether a register, or a word of the stack below an address, points into a range.
-func (w *walk) pointsInto(end process.Addr, target process.Range) bool {
-	const registers = 32
-	for reg := range arch.Reg(registers) {
-		if value, known := w.thread.Regs.Get(reg); known && target.Contains(process.Addr(value)) {
-			return true
-		}
-	}
-	r := process.Reader{Memory: w.thread.Stack}
-	for at := w.machine[0].Start; at < end && r.Err == nil; at += 8 {
-		if target.Contains(r.Pointer(at)) {
-			return true
-		}
-	}
-	return false
 }

@@ -19,6 +19,9 @@ type Frame struct {
 // IsSameFrame reports whether two readings are of one frame, which may have moved on.
 func (f Frame) IsSameFrame(other Frame) bool { return f.Addr == other.Addr && f.code == other.code }
 
+// IsSamePlace reports whether two frames are at one instruction.
+func (f Frame) IsSamePlace(other Frame) bool { return f.code == other.code && f.instr == other.instr }
+
 // mostFrames bounds one thread's Python frames.
 const mostFrames = 1 << 19
 
@@ -99,9 +102,9 @@ func (r *Reader) chain(frames []Frame, at, cframe process.Addr) []Frame {
 	return frames
 }
 
-// Footprint appends the memory that Frames reads for a thread that has these frames.
+// Footprint appends the memory that Frames and Holder read for a thread that has these frames.
 func (p *Python) Footprint(ranges []process.Range, t Thread, frames []Frame) []process.Range {
-	ranges = append(ranges, process.Range{Start: t.Addr, End: t.Addr + p.Thread.Ident + 8})
+	ranges = append(ranges, t.Hot[0], process.Range{Start: t.GIL.Start, End: t.GIL.Start + p.GIL.Locked + 4})
 	size := max(p.Frame.Instr+8, p.Frame.Owner+1, p.Frame.Copy+4)
 	for i, f := range frames {
 		ranges = append(ranges, process.Range{Start: f.Addr, End: f.Addr + size})

@@ -16,6 +16,10 @@ type Thread struct {
 	Ident uint64
 	// TID is in the target's namespace.
 	TID int
+	// GIL is its interpreter's.
+	GIL process.Range
+	// Hot is where its state and most of its frames were when it was listed.
+	Hot [2]process.Range
 	// MayBeLent marks the first state of a subinterpreter, which before 3.13 any thread may run.
 	MayBeLent bool
 }
@@ -53,7 +57,8 @@ func (r *Reader) Threads() (threads []Thread) {
 				r.failf("the thread's state at %v has been freed", addr)
 				break
 			}
-			t := Thread{Addr: addr, Interpreter: interpreter, Ident: r.U64(addr + r.Thread.Ident)}
+			t := Thread{Addr: addr, Interpreter: interpreter, Ident: r.U64(addr + r.Thread.Ident), GIL: r.GILOf(interpreter)}
+			t.Hot = r.hot(addr)
 			t.MayBeLent = r.Version.Minor() < 13 && i < len(interpreters)-1 && j == len(states)-1
 			if tidAt == 0 {
 				t.TID = int(r.U64(addr + r.Thread.TID))
@@ -64,6 +69,17 @@ func (r *Reader) Threads() (threads []Thread) {
 		}
 	}
 	return threads
+}
+
+func (r *Reader) hot(state process.Addr) [2]process.Range {
+	const largestChunk = 64 << 10
+	hot := [2]process.Range{{Start: state, End: state + r.Thread.Ident + 8}}
+	if r.Thread.Chunk != 0 {
+		if used := (process.Range{Start: r.Pointer(state + r.Thread.Chunk), End: r.Pointer(state + r.Thread.Top)}); used.Size() <= largestChunk {
+			hot[1] = used
+		}
+	}
+	return hot
 }
 
 // tidInDescriptor returns the offset of tid in the C library's struct pthread.

@@ -48,6 +48,9 @@ type Layout struct {
 		TID         Offset `c:"_ts.native_thread_id" ask:"thread_state.native_thread_id"`
 		Frame       Offset `c:"_ts.current_frame _ts.frame" ask:"thread_state.current_frame"`
 		CFrame      Offset `c:"_ts.cframe"` // leads to the frame where there is no Frame
+		// From 3.11 most frames lie one after another, and the latest of them from Chunk up to Top.
+		Chunk Offset `c:"_ts.datastack_chunk"`
+		Top   Offset `c:"_ts.datastack_top"`
 	}
 	CFrame struct {
 		Frame    Offset `c:"_PyCFrame.current_frame"`

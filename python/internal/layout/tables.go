@@ -82,7 +82,7 @@ func Of(version string, ask func(Offset) Offset) *Layout {
 		l.Runtime.Interpreters, l.Runtime.GIL = 40, 360
 		l.Interpreter.Next, l.Interpreter.Threads, l.Interpreter.Modules, l.Interpreter.GC = 0, 16, 888, 648
 		l.GIL.Size, l.GIL.Holder, l.GIL.Locked = 208, 8, 16
-		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.CFrame = 8, 16, 152, 160, 56
+		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.CFrame, l.Thread.Chunk, l.Thread.Top = 8, 16, 152, 160, 56, 296, 304
 		l.CFrame.Frame, l.CFrame.Previous = 8, 16
 		l.Frame.Previous, l.Frame.Code, l.Frame.Instr, l.Frame.Locals, l.Frame.Owner, l.Frame.IsEntry, l.Frame.Globals, l.Frame.TopIndex, l.Frame.OfObject = 48, 32, 56, 72, 69, 68, 8, 64, 24
 		l.Code.Name, l.Code.File, l.Code.FirstLine, l.Code.Lines, l.Code.Flags, l.Code.Names, l.Code.Args, l.Code.KeywordArgs, l.Code.Locals, l.Code.LocalKinds, l.Code.StackSize, l.Code.Bytecode, l.Code.FirstTraceable = 128, 112, 72, 136, 48, 32, 56, 64, 96, 104, 68, 184, 168
@@ -108,7 +108,7 @@ func Of(version string, ask func(Offset) Offset) *Layout {
 		l.Interpreter.Next, l.Interpreter.Threads, l.Interpreter.Modules, l.Interpreter.GIL, l.Interpreter.GC = 0, 72, 944, 384, 112
 		l.Imports.Lock, l.Imports.LockOwner = 48, 56
 		l.GIL.Size, l.GIL.Holder, l.GIL.Locked = 208, 8, 16
-		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.CFrame = 8, 16, 136, 144, 56
+		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.CFrame, l.Thread.Chunk, l.Thread.Top = 8, 16, 136, 144, 56, 232, 240
 		l.CFrame.Frame, l.CFrame.Previous = 0, 8
 		l.Frame.Previous, l.Frame.Code, l.Frame.Instr, l.Frame.Locals, l.Frame.Owner, l.Frame.Globals, l.Frame.TopIndex, l.Frame.OfObject = 8, 0, 56, 72, 70, 24, 64, 24
 		l.Code.Name, l.Code.File, l.Code.FirstLine, l.Code.Lines, l.Code.Flags, l.Code.Names, l.Code.Args, l.Code.KeywordArgs, l.Code.Locals, l.Code.LocalKinds, l.Code.StackSize, l.Code.Bytecode, l.Code.FirstTraceable = 128, 112, 68, 136, 48, 32, 52, 60, 96, 104, 64, 192, 176
@@ -135,7 +135,7 @@ func Of(version string, ask func(Offset) Offset) *Layout {
 		l.Interpreter.Next, l.Interpreter.Threads, l.Interpreter.Modules, l.Interpreter.GIL, l.Interpreter.GC = ask(64), ask(72), ask(88), ask(112), ask(80)
 		l.Imports.Lock, l.Imports.LockOwner = 48, 56
 		l.GIL.Size, l.GIL.Holder, l.GIL.Locked = 208, 8, 16
-		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.Frame = ask(168), ask(176), ask(192), ask(200), ask(184)
+		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.Frame, l.Thread.Chunk, l.Thread.Top = ask(168), ask(176), ask(192), ask(200), ask(184), 232, 240
 		l.Frame.Previous, l.Frame.Code, l.Frame.Instr, l.Frame.Locals, l.Frame.Owner, l.Frame.Globals, l.Frame.TopIndex, l.Frame.OfObject = ask(232), ask(240), ask(248), ask(256), ask(264), 24, 64, 24
 		l.Code.Name, l.Code.File, l.Code.FirstLine, l.Code.Lines, l.Code.Flags, l.Code.Names, l.Code.Args, l.Code.KeywordArgs, l.Code.Locals, l.Code.LocalKinds, l.Code.StackSize, l.Code.Bytecode, l.Code.FirstTraceable = ask(296), ask(280), ask(312), ask(304), 48, 32, 52, 60, 96, 104, 64, ask(344), 184
 		l.Generator.Frame, l.Generator.State, l.Generator.Delegating, l.Generator.Executing = 72, 67, 255, 0
@@ -162,7 +162,7 @@ func Of(version string, ask func(Offset) Offset) *Layout {
 		l.Interpreter.Next, l.Interpreter.Threads, l.Interpreter.Modules, l.Interpreter.GIL, l.Interpreter.GC = ask(64), ask(72), ask(88), ask(112), ask(80)
 		l.Imports.Lock, l.Imports.LockOwner = 48, 56
 		l.GIL.Size, l.GIL.Holder, l.GIL.Locked = 216, 16, 24
-		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.Frame = ask(168), ask(176), ask(192), ask(200), ask(184)
+		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.Frame, l.Thread.Chunk, l.Thread.Top = ask(168), ask(176), ask(192), ask(200), ask(184), 232, 240
 		l.Frame.Previous, l.Frame.Code, l.Frame.Instr, l.Frame.Locals, l.Frame.Owner, l.Frame.Globals, l.Frame.TopIndex, l.Frame.OfObject = ask(232), ask(240), ask(248), ask(256), ask(264), 24, 64, 40
 		l.Code.Name, l.Code.File, l.Code.FirstLine, l.Code.Lines, l.Code.Flags, l.Code.Names, l.Code.Args, l.Code.KeywordArgs, l.Code.Locals, l.Code.LocalKinds, l.Code.StackSize, l.Code.Bytecode, l.Code.FirstTraceable = ask(296), ask(280), ask(312), ask(304), 64, 48, 68, 76, 112, 120, 80, ask(344), 200
 		l.Generator.Frame, l.Generator.State, l.Generator.Delegating, l.Generator.Executing = 88, 83, 255, 0
@@ -189,7 +189,7 @@ func Of(version string, ask func(Offset) Offset) *Layout {
 		l.Interpreter.Next, l.Interpreter.Threads, l.Interpreter.Modules, l.Interpreter.GIL, l.Interpreter.GC = ask(64), ask(72), ask(96), ask(120), ask(88)
 		l.Imports.Lock, l.Imports.LockOwner = 48, 56
 		l.GIL.Size, l.GIL.Holder, l.GIL.Locked = 208, 8, 16
-		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.Frame = ask(192), ask(200), ask(216), ask(224), ask(208)
+		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.Frame, l.Thread.Chunk, l.Thread.Top = ask(192), ask(200), ask(216), ask(224), ask(208), 232, 240
 		l.Frame.Previous, l.Frame.Code, l.Frame.Instr, l.Frame.Locals, l.Frame.Owner, l.Frame.Globals, l.Frame.Top, l.Frame.OfObject = ask(256), ask(264), ask(272), ask(280), ask(288), 24, 64, 24
 		l.Code.Name, l.Code.File, l.Code.FirstLine, l.Code.Lines, l.Code.Flags, l.Code.Names, l.Code.Args, l.Code.KeywordArgs, l.Code.Locals, l.Code.LocalKinds, l.Code.StackSize, l.Code.Bytecode, l.Code.FirstTraceable = ask(336), ask(320), ask(352), ask(344), 48, 32, 52, 60, 96, 104, 64, ask(384), 192
 		l.Generator.Frame, l.Generator.State, l.Generator.Delegating, l.Generator.Executing = 72, 67, 255, 0
@@ -217,7 +217,7 @@ func Of(version string, ask func(Offset) Offset) *Layout {
 		l.Interpreter.Next, l.Interpreter.Threads, l.Interpreter.Modules, l.Interpreter.GIL, l.Interpreter.GC = ask(64), ask(72), ask(96), ask(120), ask(88)
 		l.Imports.Lock, l.Imports.LockOwner = 48, 56
 		l.GIL.Size, l.GIL.Holder, l.GIL.Locked = 216, 16, 24
-		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.Frame = ask(192), ask(200), ask(216), ask(224), ask(208)
+		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.Frame, l.Thread.Chunk, l.Thread.Top = ask(192), ask(200), ask(216), ask(224), ask(208), 232, 240
 		l.Frame.Previous, l.Frame.Code, l.Frame.Instr, l.Frame.Locals, l.Frame.Owner, l.Frame.Globals, l.Frame.Copy, l.Frame.Top, l.Frame.OfObject = ask(256), ask(264), ask(272), ask(280), ask(288), 24, 72, 64, 40
 		l.Code.Name, l.Code.File, l.Code.FirstLine, l.Code.Lines, l.Code.Flags, l.Code.Names, l.Code.Args, l.Code.KeywordArgs, l.Code.Locals, l.Code.LocalKinds, l.Code.StackSize, l.Code.Bytecode, l.Code.FirstTraceable, l.Code.Copies, l.Code.CopyEntries = ask(336), ask(320), ask(352), ask(344), 64, 48, 68, 76, 112, 120, 80, ask(384), 208, 224, 8
 		l.Generator.Frame, l.Generator.State, l.Generator.Delegating, l.Generator.Executing = 88, 83, 255, 0
@@ -245,7 +245,7 @@ func Of(version string, ask func(Offset) Offset) *Layout {
 		l.Interpreter.Next, l.Interpreter.Threads, l.Interpreter.Modules, l.Interpreter.GIL, l.Interpreter.GC = ask(64), ask(72), ask(96), ask(120), ask(88)
 		l.Imports.Lock, l.Imports.LockOwner = 96, 104
 		l.GIL.Size, l.GIL.Holder, l.GIL.Locked = 208, 8, 16
-		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.Frame = ask(192), ask(200), ask(240), ask(248), ask(208)
+		l.Thread.Next, l.Thread.Interpreter, l.Thread.Ident, l.Thread.TID, l.Thread.Frame, l.Thread.Chunk, l.Thread.Top = ask(192), ask(200), ask(240), ask(248), ask(208), 256, 264
 		l.Frame.Previous, l.Frame.Code, l.Frame.Instr, l.Frame.Locals, l.Frame.Owner, l.Frame.Globals, l.Frame.Top, l.Frame.OfObject = ask(320), ask(328), ask(336), ask(344), ask(352), 24, 64, 24
 		l.Code.Name, l.Code.File, l.Code.FirstLine, l.Code.Lines, l.Code.Flags, l.Code.Names, l.Code.Args, l.Code.KeywordArgs, l.Code.Locals, l.Code.LocalKinds, l.Code.StackSize, l.Code.Bytecode, l.Code.FirstTraceable = ask(400), ask(384), ask(416), ask(408), 48, 32, 52, 60, 96, 104, 64, ask(448), 192
 		l.Generator.Frame, l.Generator.State, l.Generator.Delegating, l.Generator.Executing = 72, 67, 2, 4

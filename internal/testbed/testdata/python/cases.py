@@ -187,6 +187,22 @@ def case_fork() -> None:
         ledger.acquire()
 
 
+def case_rare() -> None:
+    """Calls from instructions so rare that the compiler has moved them out of the evaluator."""
+
+    class Slow:
+        def __imatmul__(self, other: Slow) -> Slow:
+            return ~sorted([self], key=lambda x: x @ x)[0]
+
+        def __matmul__(self, other: Slow) -> None:
+            time.sleep(3600)
+
+    def multiply(x: Slow) -> None:
+        x @= x
+
+    start("rare", multiply, Slow())
+
+
 def case_vars() -> None:
     class Order:
         pass
