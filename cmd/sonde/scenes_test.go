@@ -30,6 +30,7 @@ var scenes = []struct {
 	{"variables", []string{"docs/vars.md"}, varsScene},
 	{"java", []string{"docs/java.md", "sonde jvm"}, javaScene},
 	{"go", []string{"docs/go.md"}, goScene},
+	{"python", []string{"docs/python.md"}, pythonScene},
 	{"node", []string{"docs/node.md"}, nodeScene},
 	{"heap", []string{"docs/heap.md", "sonde heap"}, heapScene},
 	{"running .NET", []string{"docs/dotnet-running.md"}, runningDotnetScene},
@@ -52,6 +53,10 @@ func varsScene(t *testing.T, _ string) []string {
 func goScene(t *testing.T, _ string) []string {
 	exe := testbed.GoTarget(t, testbed.ThisGo, nil, "-ldflags=-s -w")
 	return []string{"4121", testbed.Start(t, exe, "5000", "10").Settle().Arg(), " 1s ", " 50ms "}
+}
+
+func pythonScene(t *testing.T, _ string) []string {
+	return []string{"4121", testbed.StartPython(t, "debian", "target.py").Settle().Arg(), " 1s ", " 50ms "}
 }
 
 func nodeScene(t *testing.T, _ string) []string {

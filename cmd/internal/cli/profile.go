@@ -40,8 +40,8 @@ func newProfileCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "profile {PID | -- COMMAND...}",
 		Short: "Sample where a process spends its time",
-		Long: `Sample the stacks of a running process, with inlined calls, across native, Java and
-.NET code. It needs no frame pointers, JVM flags or agent.
+		Long: `Sample the stacks of a running process, with inlined calls, across native, Go, Python,
+Java, JavaScript and .NET code. It needs no frame pointers, JVM flags or agent.
 
 It uses perf events where the kernel allows, so that the target is not stopped; otherwise it
 briefly pauses the threads that run their own code. Ctrl-C ends it early, and still gives the result.
