@@ -12,6 +12,7 @@ import (
 	"github.com/sonde-tools/sonde/native"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
+	"github.com/sonde-tools/sonde/world"
 )
 
 // StackOptions say how much Stacks looks at. The zero value takes one dump of one process.
@@ -112,7 +113,7 @@ func diagnose(dumps ...*stack.Dump) error {
 		others = append(others, live, runtime)
 		runtimes := []stack.Runtime{marker(native.World.Plumbing), runtime}
 		if w := &golang.World; w.Detect(live.Target) { // its threads cannot be walked otherwise, but its goroutines are not wanted
-			runtimes = slices.Insert[[]stack.Runtime, stack.Runtime](runtimes, 0, struct{ stack.Runtime }{w.Runtime(live.Target, nil)}, marker(w.Plumbing))
+			runtimes = slices.Insert[[]stack.Runtime, stack.Runtime](runtimes, 0, struct{ stack.Runtime }{w.Runtime(live.Target, &world.Options{NamesOnly: true})}, marker(w.Plumbing))
 		}
 		return stack.NewWalker(live.Target, runtimes...).Glance()
 	}, dumps...)
