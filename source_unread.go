@@ -8,6 +8,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/profile"
 	"github.com/sonde-tools/sonde/world"
 )
 
@@ -98,6 +99,8 @@ func unrecognised(in input) error {
 	head := in.data[:min(len(in.data), headSize)]
 	what := "not a kind of file that sonde knows"
 	switch kind := foreignKindOf(head); {
+	case kind == nil && !in.isMember && isProfile(in.data):
+		return advice.Errorf("%s is a profile; compare two of those with 'sonde profile NEW --base OLD'", in.name)
 	case kind != nil && kind.what == bitcode:
 		return advice.Errorf("%s is LLVM bitcode, which holds no machine code; build it without -flto, or compare the linked program", in.name)
 	case kind != nil && kind.container:
@@ -110,4 +113,9 @@ func unrecognised(in input) error {
 		what = "a text file"
 	}
 	return fmt.Errorf("%s is %s; %w", in.name, what, world.ErrNotCode)
+}
+
+func isProfile(data []byte) bool {
+	_, err := profile.Read(bytes.NewReader(data), 0)
+	return err == nil
 }

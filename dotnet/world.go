@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"strings"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr"
 	"github.com/sonde-tools/sonde/dotnet/internal/ilcode"
+	"github.com/sonde-tools/sonde/internal/wiring/pinned"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 	"github.com/sonde-tools/sonde/world"
@@ -27,10 +27,8 @@ var World = world.World{
 		{Is: ilcode.IsBundle, Open: openBundleCode},
 		{Is: func(data []byte) bool { return bytes.HasPrefix(data, []byte("MZ")) }, Open: openAssemblyCode},
 	},
-	// The runtime copies its write barriers elsewhere, and knows faults in its helpers by their PCs.
-	KnowsByAddress: func(module *process.Module, symbol string) bool {
-		return path.Base(module.Path) == "libcoreclr.so" && (strings.HasPrefix(symbol, "JIT_") || strings.HasPrefix(symbol, "Rhp"))
-	},
+
+	KnowsByAddress: pinned.CoreCLR,
 }
 
 // machinery is the runtime, its host and its class library.

@@ -1,10 +1,10 @@
 package hotspot
 
 import (
-	"path"
 	"strings"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/wiring/pinned"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 	"github.com/sonde-tools/sonde/world"
@@ -31,11 +31,8 @@ var World = world.World{
 		}
 		return jvm.Code()
 	},
-	// The VM's signal handler knows the faults of these by their PCs.
-	KnowsByAddress: func(module *process.Module, symbol string) bool {
-		return path.Base(module.Path) == "libjvm.so" &&
-			(strings.HasPrefix(strings.TrimPrefix(symbol, "_"), "SafeFetch") || strings.HasPrefix(symbol, "_Copy_"))
-	},
+
+	KnowsByAddress: pinned.HotSpot,
 }
 
 // machinery is the VM, its launcher and its class library.

@@ -2,10 +2,10 @@ package native
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/wiring/pinned"
 	"github.com/sonde-tools/sonde/native/internal/elfcode"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
@@ -21,10 +21,8 @@ var World = world.World{
 	},
 	Plumbing: isPlumbing,
 	Formats:  []world.Format{{Is: elf.Is, Open: openELF}},
-	// glibc and musl cancel a thread only if the signal finds it in these.
-	KnowsByAddress: func(_ *process.Module, symbol string) bool {
-		return strings.HasPrefix(symbol, "__syscall_cancel_arch") || strings.HasPrefix(symbol, "__syscall_cp_asm")
-	},
+
+	KnowsByAddress: pinned.Libc,
 }
 
 func openELF(f world.File) (*code.Source, error) {

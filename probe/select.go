@@ -12,6 +12,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/internal/pattern"
 	"github.com/sonde-tools/sonde/internal/symbols"
+	"github.com/sonde-tools/sonde/internal/wiring/pinned"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/probe/internal/plan"
 	"github.com/sonde-tools/sonde/process"
@@ -162,10 +163,9 @@ func forbidden(worlds []*world.World, module *process.Module, symbol symbols.Sym
 	if symbol.Runtime != "" { // which holds even if no world is given
 		return fmt.Errorf("it is %s code, whose runtime must know every instruction that it interrupts", symbol.Runtime)
 	}
-	for _, w := range worlds {
-		if w.KnowsByAddress != nil && w.KnowsByAddress(module, symbol.Name) {
-			return errors.New("its runtime knows its instructions by their addresses")
-		}
+	knows := func(w *world.World) bool { return w.KnowsByAddress != nil && w.KnowsByAddress(module, symbol.Name) }
+	if len(worlds) == 0 && pinned.Any(module, symbol.Name) || slices.ContainsFunc(worlds, knows) {
+		return errors.New("its runtime knows its instructions by their addresses")
 	}
 	return nil
 }

@@ -187,7 +187,11 @@ func (e *eventSampler) count(record *perf.Record, outdated bool, snapshots map[*
 	if s != nil && thread.Truncated != "" && (outdated || s.Exited()) {
 		thread.Truncated = shortLived
 	}
-	e.tally.entry(record.PID, s, thread, record.InKernel).Count += weight
+	inKernel := e.kernel.names(record.KernelChain)
+	if record.InKernel && len(inKernel) == 0 {
+		inKernel = []string{kernelMark}
+	}
+	e.tally.entry(record.PID, s, thread, inKernel...).Count += weight
 }
 
 func (e *eventSampler) walk(s *subject, record *perf.Record, snapshots map[*subject]*process.Snapshot) *stack.Thread {
@@ -230,6 +234,6 @@ func (e *eventSampler) finish(used time.Duration, userOnly bool) {
 	// Left out, it would swell the share of everything else.
 	unseen := stack.Thread{Frames: []stack.Frame{{Function: "[kernel or unsampled]", Runtime: "kernel"}}}
 	unseen.Name = "any thread"
-	e.tally.entry(0, nil, &unseen, false).Count += missing
+	e.tally.entry(0, nil, &unseen).Count += missing
 	e.warnf("%d%% of the CPU time was not sampled: it went to the kernel, or to %s; kernel.perf_event_paranoid hides who calls the kernel, unless sonde has CAP_PERFMON", share, brief)
 }

@@ -196,7 +196,7 @@ func (p *poller) count(s *subject, thread *stack.Thread, elapsed time.Duration) 
 	if unread || !running && !p.Wall {
 		return
 	}
-	e := p.tally.entry(s.PID, s, thread, false)
+	e := p.tally.entry(s.PID, s, thread)
 	if running {
 		// A thread that is rarely caught running must not put all its time on one stack.
 		e.Count += take(&w.running, period, elapsed+2*period)
@@ -246,7 +246,7 @@ func (p *poller) writeOff(tid int) {
 	// Left out, it would swell the share of everything else.
 	unseen := stack.Thread{Frames: []stack.Frame{{Function: "[unsampled]"}}}
 	unseen.TID, unseen.Name = tid, w.name
-	p.tally.entry(w.pid, nil, &unseen, false).Count += samples
+	p.tally.entry(w.pid, nil, &unseen).Count += samples
 	p.unsampled += samples
 }
 

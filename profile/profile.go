@@ -19,6 +19,8 @@ const (
 	Perf Method = "perf"
 	// Pause stops the threads that are running while their stacks are copied.
 	Pause Method = "pause"
+	// Stored is the method of a profile that was read from a file.
+	Stored Method = "file"
 )
 
 // A Profile is the stacks that were seen, each with how often.
@@ -73,7 +75,15 @@ type Frame struct {
 	File    string
 	Line    int
 	Inlined bool
+	// Plumbing and Relay are as in stack.Frame. The kernel is plumbing.
+	Plumbing, Relay bool
 }
+
+// Stand-ins for frames.
+const kernelMark, truncatedMark = "[kernel]", "[truncated]"
+
+// Time returns how long so many samples stand for.
+func (p *Profile) Time(samples int) time.Duration { return time.Duration(samples) * p.Period }
 
 // A Function is the samples that have one function among their frames.
 type Function struct {
@@ -83,7 +93,9 @@ type Function struct {
 }
 
 // Functions returns every function, by Self and then by Total, the largest first.
-func (p *Profile) Functions() []Function {
+func (p *Profile) Functions() []Function { return p.functions(false) }
+
+func (p *Profile) functions(byNameAlone bool) []Function {
 	var functions []Function
 	var lastStack []int // of each function, so that recursion counts once
 	byName, byFrame := map[Function]int{}, map[*Frame]int{}
@@ -92,10 +104,14 @@ func (p *Profile) Functions() []Function {
 			i, known := byFrame[frame]
 			if !known {
 				name := Function{Name: frame.Function, Runtime: frame.Runtime, Module: frame.Module}
-				if i, known = byName[name]; !known {
+				key := name
+				if byNameAlone {
+					key = Function{Name: name.Name}
+				}
+				if i, known = byName[key]; !known {
 					i, functions, lastStack = len(functions), append(functions, name), append(lastStack, -1)
 				}
-				byName[name], byFrame[frame] = i, i
+				byName[key], byFrame[frame] = i, i
 			}
 			if depth == 0 {
 				functions[i].Self += stack.Count

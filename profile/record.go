@@ -33,6 +33,8 @@ type Options struct {
 	Wall bool
 	// Tree takes the process's descendants too, those that start later included.
 	Tree bool
+	// Kernel names the kernel's functions too, where it allows that, in the samples of threads that run.
+	Kernel bool
 	// Method forces a way of sampling. If it is empty, Perf is used where the kernel allows it.
 	Method Method
 }
@@ -58,6 +60,7 @@ type recorder struct {
 	subjects map[int]*subject // nil for a process that could not be opened
 	tally    *tally
 	warnings map[string]bool
+	kernel   kernelSymbols
 }
 
 // Record samples a process until the duration is over, the process exits or the
@@ -73,7 +76,7 @@ func Record(ctx context.Context, pid int, open func(pid int) (Target, error), op
 	}
 	p := Empty(target.PID, options)
 	p.Exe, p.Command = target.Exe, target.Command
-	r := &recorder{options, p, open, map[int]*subject{p.PID: newSubject(target)}, newTally(), map[string]bool{}}
+	r := &recorder{options, p, open, map[int]*subject{p.PID: newSubject(target)}, newTally(), map[string]bool{}, nil}
 	err = mapfile.Guard(func() error {
 		defer func() {
 			for pid := range r.subjects {
@@ -117,8 +120,14 @@ func newSubject(target Target) *subject {
 func (r *recorder) run(ctx context.Context, target Target) error {
 	// A runtime can tell that code has not been replaced only for samples later than its first look.
 	r.subject(r.profile.PID)
+	if r.Kernel {
+		var err error
+		if r.kernel, err = readKernelSymbols(); err != nil {
+			r.warnf("the kernel's functions have no names: %v", err)
+		}
+	}
 	if r.Method != Pause {
-		session, err := perf.Open(perf.Config{Arch: target.Arch, Period: r.profile.Period, Processes: r.processes, Children: r.Tree})
+		session, err := perf.Open(perf.Config{Arch: target.Arch, Period: r.profile.Period, Processes: r.processes, Children: r.Tree, Kernel: r.kernel != nil})
 		if err == nil && r.Wall && session.UserOnly {
 			// A thread's time in the kernel would be charged to its next sample outside it.
 			session.Close()
@@ -126,6 +135,9 @@ func (r *recorder) run(ctx context.Context, target Target) error {
 		}
 		if err == nil {
 			defer session.Close()
+			if r.Kernel && session.UserOnly {
+				r.warnf("the kernel's functions are hidden by kernel.perf_event_paranoid; CAP_PERFMON overrides it")
+			}
 			r.profile.Method = Perf
 			return r.sampleByPerf(ctx, session)
 		}
@@ -134,7 +146,9 @@ func (r *recorder) run(ctx context.Context, target Target) error {
 		}
 		r.warnf("sampling by short pauses, not by perf events: %v", err)
 	}
-	r.profile.Method = Pause
+	if r.profile.Method = Pause; r.Kernel {
+		r.warnf("the kernel's functions are seen only by perf events")
+	}
 	return r.sampleByPauses(ctx)
 }
 

@@ -42,11 +42,11 @@ func newTally() *tally {
 const maxDepth = 4096
 
 // entry returns the entry for a walked thread, for the caller to count in. The
-// subject is nil if there are no frames.
-func (t *tally) entry(pid int, s *subject, thread *stack.Thread, inKernel bool) *entry {
+// subject is nil if there are no frames. inKernel are the functions that run above them.
+func (t *tally) entry(pid int, s *subject, thread *stack.Thread, inKernel ...string) *entry {
 	t.key = t.key[:0]
-	if inKernel {
-		t.push(Frame{Function: "[kernel]", Runtime: "kernel"})
+	for _, name := range inKernel {
+		t.push(Frame{Function: name, Runtime: "kernel", Plumbing: true})
 	}
 	frames, truncated := thread.Frames, thread.Truncated
 	for i := 0; i < len(frames); i++ {
@@ -55,7 +55,7 @@ func (t *tally) entry(pid int, s *subject, thread *stack.Thread, inKernel bool) 
 			i = len(frames) - maxDepth/2
 		}
 		f := &frames[i]
-		frame := Frame{Function: f.Function, Runtime: f.Runtime, File: f.File, Line: f.Line, Inlined: f.Inlined}
+		frame := Frame{Function: f.Function, Runtime: f.Runtime, File: f.File, Line: f.Line, Inlined: f.Inlined, Plumbing: f.Plumbing || f.Kind != stack.Normal, Relay: f.Relay}
 		if f.Module != nil {
 			frame.Module = f.Module.Path
 		}
@@ -65,7 +65,7 @@ func (t *tally) entry(pid int, s *subject, thread *stack.Thread, inKernel bool) 
 		t.push(frame)
 	}
 	if truncated != "" || len(t.key) == 0 {
-		t.push(Frame{Function: "[truncated]"})
+		t.push(Frame{Function: truncatedMark})
 	}
 
 	key := stackKey{t.bounded(Thread{pid, thread.TID, thread.Name}), string(t.key)}

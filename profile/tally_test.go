@@ -17,7 +17,7 @@ func TestMemoryFollowsDistinctStacks(t *testing.T) {
 			Frames:    []stack.Frame{{Function: "serve", PC: stack.Exact(process.Addr(tid))}},
 			Truncated: fmt.Sprintf("no unwind rule for %#x, sorry", tid),
 		}
-		counts.entry(1, nil, thread, false).Count++
+		counts.entry(1, nil, thread).Count++
 	}
 	var p Profile
 	counts.fill(&p)

@@ -36,7 +36,7 @@ func (p *poller) countTasks(s *subject, elapsed time.Duration) {
 			if entries[&t.Frames[0]] == nil {
 				anonymous := stack.Thread{Frames: t.Frames, Truncated: t.Truncated}
 				anonymous.Name = t.Task.Plural()
-				entries[&t.Frames[0]] = p.tally.entry(s.PID, s, &anonymous, false)
+				entries[&t.Frames[0]] = p.tally.entry(s.PID, s, &anonymous)
 			}
 			s.tasks.tasks[entries[&t.Frames[0]]]++
 		}

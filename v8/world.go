@@ -6,6 +6,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/wiring/pinned"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 	"github.com/sonde-tools/sonde/v8/internal/vm"
@@ -20,8 +21,8 @@ var World = world.World{
 	Version:  vm.NodeVersion,
 	Runtime:  func(target *process.Target, _ *world.Options) stack.Runtime { return walk.New(target) },
 	Plumbing: isPlumbing,
-	// V8 copies its builtins elsewhere.
-	KnowsByAddress: func(_ *process.Module, symbol string) bool { return strings.HasPrefix(symbol, "Builtins_") },
+
+	KnowsByAddress: pinned.V8,
 }
 
 // machinery is V8, libuv and Node's own C++. The functions are for programs that link them under another name.

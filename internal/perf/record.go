@@ -43,6 +43,8 @@ type Record struct {
 	Regs, Stack []byte
 	// Chain is the PC, and the return addresses that frame pointers lead to.
 	Chain []uint64
+	// KernelChain is the same within the kernel, if that was asked for.
+	KernelChain []uint64
 
 	event uint64
 }
@@ -65,6 +67,7 @@ func parse(data []byte, registerWords int) (Record, bool) {
 		modeMask, modeKernel = 7, 1
 		byExec               = 1 << 13
 		firstMark            = 1<<64 - 4095 // PERF_CONTEXT_MAX: what is above says whose addresses follow
+		kernelMark           = 1<<64 - 128
 		abi64                = 2
 		trailerSize          = 24 // the IDs and time that end every record but a sample
 	)
@@ -76,9 +79,15 @@ func parse(data []byte, registerWords int) (Record, bool) {
 	case Sampled:
 		record.PID, record.TID, record.Time, record.event = int(r.U32()), int(r.U32()), r.U64(), r.U64()
 		record.InKernel = misc&modeMask == modeKernel
+		chain := &record.Chain
 		for range r.Count(r.U64(), 8) {
-			if address := r.U64(); address < firstMark {
-				record.Chain = append(record.Chain, address)
+			switch address := r.U64(); {
+			case address < firstMark:
+				*chain = append(*chain, address)
+			case address == kernelMark:
+				chain = &record.KernelChain
+			default:
+				chain = &record.Chain
 			}
 		}
 		if r.U64() == abi64 {

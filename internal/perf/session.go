@@ -18,6 +18,8 @@ type Config struct {
 	Processes func() []int
 	// Children follows the processes that they start too.
 	Children bool
+	// Kernel asks for the chain of calls within the kernel.
+	Kernel bool
 }
 
 // parseProcessors reads a list such as "0-3,8" (cpuset(7)).

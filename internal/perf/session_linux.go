@@ -76,6 +76,9 @@ func Open(config Config) (*Session, error) {
 	if !config.Children {
 		s.attr.Bits |= inheritThread
 	}
+	if config.Kernel {
+		s.attr.Bits &^= unix.PerfBitExcludeCallchainKernel
+	}
 	for err = s.attach(); err != nil; err = s.attach() {
 		s.Close()
 		switch {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path/filepath"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/cmd/internal/child"
 	"github.com/sonde-tools/sonde/cmd/internal/report"
+	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/profile"
@@ -29,16 +31,16 @@ type profileWriter = func(io.Writer, *profile.Profile, report.ProfileView) error
 
 type profileCommand struct {
 	*env
-	options *sonde.Options
-	how     profile.Options
-	view    report.ProfileView
-	format  string
-	write   profileWriter
+	options      *sonde.Options
+	how          profile.Options
+	view         report.ProfileView
+	format, base string
+	write        profileWriter
 }
 
 func newProfileCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "profile {PID | -- COMMAND...}",
+		Use:   "profile {PID | FILE | -- COMMAND...}",
 		Short: "Sample where a process spends its time",
 		Long: `Sample the stacks of a running process, with inlined calls, across native, Go, Python,
 Java, JavaScript and .NET code. It needs no frame pointers, JVM flags or agent.
@@ -49,10 +51,12 @@ briefly pauses the threads that run their own code. Ctrl-C ends it early, and st
 It prints the top functions. With -o it writes, by the file's extension, a flame graph
 (.html), pprof (.pprof or .pb.gz), folded stacks (.folded), .json or .txt.
 
+A FILE is a saved profile, as pprof or folded stacks; --base compares with an earlier one.
 A COMMAND is sampled with its descendants until it ends; sonde then exits as it did.`,
 		Example: `  sonde profile 4121
   sonde profile 4121 --duration 30s -o flame.html
   sonde profile 4121 --wall -o wall.pprof
+  sonde profile 4121 --base wall.pprof --wall
   sonde profile -o build.folded -- make -j8`,
 	}
 	c := &profileCommand{env: e, options: debugFlags(cmd, new(sonde.Options))}
@@ -61,6 +65,8 @@ A COMMAND is sampled with its descendants until it ends; sonde then exits as it 
 	flags.DurationVar(&c.how.Duration, "duration", 0, "sample for `D`; 0 is until the end (default 10s for a PID, 0 for a COMMAND)")
 	flags.IntVar(&c.how.Rate, "rate", profile.DefaultRate, "take `HZ` samples a second of each thread")
 	flags.BoolVar(&c.how.Wall, "wall", false, "sample waiting threads too")
+	flags.BoolVar(&c.how.Kernel, "kernel", false, "name the kernel's functions too")
+	flags.StringVar(&c.base, "base", "", "compare with the earlier profile in `FILE`")
 	flags.BoolVar(&c.how.Tree, "tree", false, "take the process's descendants too (the default for a COMMAND)")
 	flags.StringVar((*string)(&c.how.Method), "method", "", "sample only by `METHOD`: perf or pause")
 	flags.IntVar(&c.view.Top, "top", 20, "list `N` functions; 0, the default in JSON, is all")
@@ -80,6 +86,9 @@ A COMMAND is sampled with its descendants until it ends; sonde then exits as it 
 		case !flags.Changed("duration"):
 			c.how.Duration = defaultProfileDuration
 		}
+		if _, isProcess, err := sonde.ParsePID(own[0]); err == nil && !isProcess {
+			return c.convert(cmd, own[0])
+		}
 		stop := c.showProgress()
 		p, err := sonde.Profile(e.untilInterrupt(cmd.Context()), own[0], *c.options, c.how)
 		if stop(); err != nil {
@@ -93,7 +102,7 @@ A COMMAND is sampled with its descendants until it ends; sonde then exits as it 
 // check finds now what would otherwise throw a finished profile away.
 func (c *profileCommand) check(cmd *cobra.Command, own, command []string) error {
 	if len(own)+min(len(command), 1) != 1 {
-		return usage(cmd, "give one PID, or a command after --")
+		return usage(cmd, "give one PID or FILE, or a command after --")
 	}
 	if c.how.Rate == 0 {
 		c.how.Rate = -1
@@ -129,7 +138,36 @@ func (c *profileCommand) check(cmd *cobra.Command, own, command []string) error 
 	if c.view.Secrets = c.secrets; (c.json || c.format == "json") && !cmd.Flags().Changed("top") {
 		c.view.Top = 0
 	}
-	return c.checkOutput()
+	if err := c.checkOutput(); err != nil || c.base == "" {
+		return err
+	}
+	if c.format == "pprof" || c.format == "folded" {
+		return usage(cmd, "a comparison is written as .html, .json or .txt")
+	}
+	var err error
+	if c.view.Base, err = sonde.ReadProfile(c.base, *c.options, c.how.Rate); err == nil {
+		c.warn(c.view.Base.Warnings...)
+	}
+	return err
+}
+
+func (c *profileCommand) convert(cmd *cobra.Command, path string) error {
+	for _, flag := range []string{"duration", "kernel", "tree", "method"} {
+		if cmd.Flags().Changed(flag) {
+			return usage(cmd, "--"+flag+" needs a PID, or a command after --")
+		}
+	}
+	p, err := sonde.ReadProfile(path, *c.options, c.how.Rate)
+	if errors.Is(err, profile.ErrNotProfile) || errors.Is(err, fs.ErrNotExist) {
+		return advice.Errorf("%w; to run and profile a command, put -- before it", err)
+	} else if err != nil {
+		return err
+	}
+	p.Wall = p.Wall || c.how.Wall
+	if len(p.Command) == 0 {
+		p.Command = []string{path}
+	}
+	return c.printProfile(p)
 }
 
 func (c *profileCommand) runCommand(ctx context.Context, command []string) error {
@@ -156,6 +194,9 @@ func (c *profileCommand) runCommand(ctx context.Context, command []string) error
 }
 
 func (c *profileCommand) printProfile(p *profile.Profile) error {
+	if base := c.view.Base; base != nil && base.Wall != p.Wall {
+		p.Warnings = append(p.Warnings, "one profile is of CPU time, and the other of wall time")
+	}
 	c.warn(p.Warnings...)
 	err := c.print(atomicfile.Private, func(w *bufio.Writer, style report.Style) error {
 		view := c.view

@@ -43,29 +43,33 @@ type pageSummary struct {
 }
 
 type pageChange struct {
-	Name   string      `json:"name"`
-	Symbol string      `json:"symbol,omitempty"`
-	Datum  bool        `json:"datum,omitempty"`
-	Status diff.Status `json:"status"`
-	Facets []string    `json:"facets,omitempty"`
-	Note   string      `json:"note,omitempty"`
-	SizeA  uint64      `json:"a"`
-	SizeB  uint64      `json:"b"`
+	Name   string `json:"name"`
+	Symbol string `json:"symbol,omitempty"`
+	File   string `json:"file,omitempty"`
+	// Sources are the files of source that its listing names.
+	Sources []string    `json:"sources,omitempty"`
+	Kind    string      `json:"kind"`
+	Status  diff.Status `json:"status"`
+	Facets  []string    `json:"facets,omitempty"`
+	Note    string      `json:"note,omitempty"`
+	SizeA   uint64      `json:"a"`
+	SizeB   uint64      `json:"b"`
 }
 
 // DiffHTML writes a comparison as one page that needs no other file. The
 // comparison must have been made with details.
 func DiffHTML(w io.Writer, r *diff.Result) error {
 	all := slices.Concat(r.Functions, r.Data)
-	summary, err := json.Marshal(summarise(r, all)) // escapes < and >, so no name can end its element
+	listed := summarise(r, all)
+	batches := make([]string, (len(all)+pageBatch-1)/pageBatch)
+	err := parallel.ForWith(len(batches), func(p *listingPacker, i int) (err error) {
+		batches[i], err = p.pack(all[i*pageBatch:min(len(all), (i+1)*pageBatch)], listed.Changes[i*pageBatch:])
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	batches := make([]string, (len(all)+pageBatch-1)/pageBatch)
-	err = parallel.ForWith(len(batches), func(p *listingPacker, i int) (err error) {
-		batches[i], err = p.pack(all[i*pageBatch : min(len(all), (i+1)*pageBatch)])
-		return err
-	})
+	summary, err := json.Marshal(listed) // escapes < and >, so no name can end its element
 	if err != nil {
 		return err
 	}
@@ -93,11 +97,16 @@ func summarise(r *diff.Result, all []diff.Change) pageSummary {
 	s := pageSummary{pageBatch, make([]pageChange, len(all)), []string{}, []string{}}
 	for i := range all {
 		c := &all[i]
-		note := c.Reason
-		if note == "" {
-			note = strings.Join(c.Headlines, ", ")
+		kind := "functions"
+		if c.OnlyLines {
+			kind = "line numbers"
+		} else if i >= len(r.Functions) {
+			kind = "data"
 		}
-		s.Changes[i] = pageChange{changeTitle(c), Safe(strings.TrimSpace(c.Symbol + " " + strings.Join(c.Aliases, " "))), i >= len(r.Functions), c.Status, c.Facets.Names(), Safe(note), c.SizeA, c.SizeB}
+		s.Changes[i] = pageChange{
+			Name: changeTitle(c), Symbol: Safe(strings.TrimSpace(c.Symbol + " " + strings.Join(c.Aliases, " "))), File: Safe(c.File),
+			Kind: kind, Status: c.Status, Facets: c.Facets.Names(), Note: noteOf(c), SizeA: c.SizeA, SizeB: c.SizeB,
+		}
 	}
 	for _, skip := range r.Skipped {
 		s.Skipped = append(s.Skipped, Safe(strings.Join(slices.DeleteFunc([]string{skip.File, skip.Name, skip.Reason}, func(s string) bool { return s == "" }), ": ")))
@@ -121,7 +130,8 @@ type listingPacker struct {
 	compressor *gzip.Writer
 }
 
-func (p *listingPacker) pack(changes []diff.Change) (string, error) {
+// pack also gives each of listed its sources.
+func (p *listingPacker) pack(changes []diff.Change, listed []pageChange) (string, error) {
 	p.text = p.text[:0]
 	for i := range changes {
 		detail, err := changes[i].Detail()
@@ -132,6 +142,7 @@ func (p *listingPacker) pack(changes []diff.Change) (string, error) {
 		for _, section := range detail.Sections {
 			p.text = fmt.Appendf(p.text, "s\t%s\n", section.Facet)
 			p.addRows(section.Rows)
+			listed[i].Sources = appendSourceFiles(listed[i].Sources, section.Rows)
 		}
 	}
 	if p.compressor == nil {
@@ -144,6 +155,17 @@ func (p *listingPacker) pack(changes []diff.Change) (string, error) {
 	}
 	err := p.compressor.Close()
 	return `<script type="text/plain" class="listings">` + base64.StdEncoding.EncodeToString(p.compressed.Bytes()) + "</script>\n", err
+}
+
+func appendSourceFiles(files []string, rows []diff.Row) []string {
+	for i := range rows {
+		for _, source := range [2]string{rows[i].A.Source, rows[i].B.Source} {
+			if colon := strings.LastIndexByte(source, ':'); colon > 0 && !slices.Contains(files, source[:colon]) {
+				files = append(files, strings.Clone(source[:colon]))
+			}
+		}
+	}
+	return files
 }
 
 func (p *listingPacker) addRows(rows []diff.Row) {

@@ -1,9 +1,7 @@
 // @ts-check
-// Everything that comes from the compared files reaches the page as text nodes.
-"use strict";
 
 /**
- * @typedef {{name: string, symbol?: string, datum?: boolean, status: string, facets?: string[], note?: string, a: number, b: number}} Stored
+ * @typedef {{name: string, symbol?: string, file?: string, sources?: string[], kind: string, status: string, facets?: string[], note?: string, a: number, b: number}} Stored
  * @typedef {Stored & {id: number, growth: number, haystack: string}} Change
  * @typedef {string[]} Row  its kind, then address, label, text and source for each side
  * @typedef {{note: string, sections: {facet: string, rows: Row[]}[]}} Listing
@@ -16,26 +14,13 @@ const ROWS_AT_ONCE = 1000;
 const MOST_WORD_PAIRS = 40000;
 const EQUAL = "0", REPLACE = "1", DELETE = "2", INSERT = "3", GAP = "g";
 
-/** @param {string} id @returns {any} */
-const byId = id => document.getElementById(id);
-
-/** @param {string} tag @param {string} className @param {...(Node|string)} children */
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children);
-  return node;
-}
-
-/** @param {number} n */
-const number = n => n.toLocaleString("en");
 /** @param {number} n */
 const signed = n => (n > 0 ? "+" : "") + number(n);
 
 /** @type {{batch: number, changes: Stored[], skipped: string[], warnings: string[]}} */
 const summary = JSON.parse(byId("summary").textContent);
 /** @type {Change[]} */
-const changes = summary.changes.map((c, id) => ({...c, id, growth: c.b - c.a, haystack: `${c.name} ${c.symbol ?? ""}`.toLowerCase()}));
+const changes = summary.changes.map((c, id) => ({...c, id, growth: c.b - c.a, haystack: `${c.name} ${c.symbol ?? ""} ${c.sources?.join(" ") ?? ""}`.toLowerCase()}));
 const batches = document.querySelectorAll(".listings");
 
 let shown = changes;
@@ -44,15 +29,41 @@ let selected;
 
 // The list of changes, of which only the visible entries are in the document.
 
-function applyFilters() {
-  /** @type {string[]} */
-  const words = byId("search").value.toLowerCase().split(/\s+/);
-  const status = byId("status").value, facet = byId("facet").value;
-  shown = changes.filter(c => (!status || c.status === status) && (!facet || c.facets?.includes(facet)) && words.every(w => c.haystack.includes(w)));
+const filter = whenChanged(() => {
+  const words = view.get("search").toLowerCase().split(/\s+/);
+  const [kind, status, facet, file] = ["kind", "status", "facet", "file"].map(view.get);
+  shown = changes.filter(c => (!kind || c.kind === kind) && (!status || c.status === status) && (!facet || c.facets?.includes(facet)) &&
+    (!file || `${c.file}/`.startsWith(`${file}/`)) && words.every(w => c.haystack.includes(w)));
   byId("count").textContent = `${number(shown.length)} of ${number(changes.length)}`;
   byId("entries").style.height = `${shown.length * ENTRY_HEIGHT}px`;
-  byId("list").scrollTop = 0;
-  select(selected && shown.includes(selected) ? selected : shown[0]);
+  for (const button of byId("files").querySelectorAll("button")) button.ariaPressed = String(button.value === file);
+});
+
+const showListing = whenChanged(() => drawDetail(selected).catch(error => byId("detail").append(element("p", "note", `The listing cannot be read: ${error}`))));
+
+function draw() {
+  filter(...["search", "kind", "status", "facet", "file"].map(view.get));
+  selected = shown.find(c => String(c.id) === view.get("change")) ?? shown[0];
+  const list = byId("list"), top = Math.max(shown.indexOf(selected), 0) * ENTRY_HEIGHT;
+  list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + ENTRY_HEIGHT - list.clientHeight));
+  drawList();
+  drawChart();
+  showListing(selected);
+}
+
+/** Draws the files that hold some changes, from a folder down. @param {Change[]} within @param {string} folder @returns {HTMLElement[]} */
+function drawFiles(within, folder) {
+  const groups = Map.groupBy(within, c => c.file?.slice(folder.length).split("/")[0] ?? "");
+  return [...groups].filter(([name]) => name).sort(([a], [b]) => (a < b ? -1 : 1)).map(([name, members]) => {
+    let path = folder + name;
+    // A folder that holds just one thing shares its row.
+    for (let next; (next = members[0].file?.slice(path.length + 1).split("/")[0]) && members.every(c => `${c.file}/`.startsWith(`${path}/${next}/`));) path += `/${next}`;
+    const button = Object.assign(element("button", "", `${path.slice(folder.length)} (${number(members.length)})`), {value: path});
+    button.onclick = () => view.set({file: view.get("file") === path ? "" : path});
+    const inside = drawFiles(members, `${path}/`);
+    if (inside.length === 0) return element("div", "", button);
+    return Object.assign(element("details", "", element("summary", "", button), ...inside), {open: inside.length <= 12 || view.get("file").startsWith(path)});
+  });
 }
 
 function drawList() {
@@ -60,8 +71,8 @@ function drawList() {
   const first = Math.floor(list.scrollTop / ENTRY_HEIGHT);
   const visible = shown.slice(first, first + Math.ceil(list.clientHeight / ENTRY_HEIGHT) + 1);
   byId("entries").replaceChildren(...visible.map((c, i) => {
-    const entry = element("div", "entry", element("span", `status ${c.status}`, c.status), element("span", "name", c.name),
-      element("span", "kind", c.datum ? "data" : ""), element("span", "growth", signed(c.growth)));
+    const entry = element("div", "entry", element("span", `status ${c.status}`, c.status), element("span", "name", cut(c.name, list.clientWidth - (c.kind === "functions" ? 140 : 170))),
+      element("span", "kind", c.kind === "functions" ? "" : c.kind.split(" ")[0]), element("span", "growth", signed(c.growth)));
     entry.style.top = `${(first + i) * ENTRY_HEIGHT}px`;
     entry.title = c.name;
     entry.role = "option";
@@ -71,16 +82,9 @@ function drawList() {
   }));
 }
 
-/** @param {Change|undefined} change */
-function select(change) {
-  selected = change;
-  if (change) {
-    const list = byId("list"), top = shown.indexOf(change) * ENTRY_HEIGHT;
-    list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + ENTRY_HEIGHT - list.clientHeight));
-  }
-  drawList();
-  drawChart();
-  drawDetail(change).catch(error => byId("detail").append(element("p", "note", `The listing cannot be read: ${error}`)));
+/** @param {Change|undefined} change @param {string} [run] */
+function select(change, run) {
+  if (change) view.set({change: String(change.id)}, run);
 }
 
 // The chart: the largest changes in size among those shown, growth first.
@@ -99,7 +103,7 @@ function drawChart() {
   byId("caption").textContent = caption;
 
   const chart = byId("chart");
-  chart.hidden = largest.length === 0;
+  chart.hidden = !changes.some(c => c.growth !== 0); // by all, so that a search moves nothing
   chart.style.setProperty("--zero", `${100 * up / (up + down || 1)}%`);
   chart.onmouseleave = () => { byId("caption").textContent = caption; };
   chart.replaceChildren(...largest.map(c => {
@@ -157,6 +161,14 @@ async function drawDetail(change) {
 
 /** @param {Row[]} rows */
 function drawTable(rows) {
+  // A source line is stored where it starts. A changed row shows it wherever that was.
+  for (const side of [1, 5]) {
+    let source = "";
+    for (const row of rows.filter(row => row[side])) {
+      source = row[side + 3] || source;
+      if (!isEqual(row)) row[side + 3] = source;
+    }
+  }
   const columns = element("colgroup", ""), heading = element("tr", "");
   for (const [side, name] of /** @type {const} */ ([[1, "name-a"], [5, "name-b"]])) {
     const digits = rows.reduce((most, row) => Math.max(most, row[side]?.length ?? 0), 0);
@@ -172,12 +184,21 @@ function drawTable(rows) {
 /** @param {Row} row */
 const isEqual = row => row[0] === EQUAL || row[0] === GAP;
 
+/** Draws more rows as the end of those that are there comes near. */
+const nearing = new IntersectionObserver(entries => {
+  for (const {isIntersecting, target} of entries) if (isIntersecting && target instanceof HTMLElement) target.click();
+}, {root: byId("detail"), rootMargin: "2000px"});
+
 /** Draws rows from start on, with long runs of equal ones folded away.
  * @param {Row[]} rows @param {number} start @returns {HTMLElement[]} */
 function drawFolded(rows, start) {
   const out = [];
   for (let i = start; i < rows.length;) {
-    if (out.length >= ROWS_AT_ONCE) return [...out, fold(`${number(rows.length - i)} more lines`, () => drawFolded(rows, i))];
+    if (out.length >= ROWS_AT_ONCE) {
+      const more = fold(`${number(rows.length - i)} more lines`, () => drawFolded(rows, i));
+      nearing.observe(more);
+      return [...out, more];
+    }
     let end = i;
     while (end < rows.length && isEqual(rows[end])) end++;
     const from = i === 0 ? 0 : i + CONTEXT, to = end === rows.length ? end : end - CONTEXT;
@@ -199,7 +220,12 @@ function fold(text, unfold) {
   const cell = element("td", "", unfold ? element("button", "", `Show ${text}`) : text);
   cell.setAttribute("colspan", "4");
   const row = element("tr", "fold", cell);
-  if (unfold) row.onclick = () => row.replaceWith(...unfold());
+  if (!unfold) return row;
+  row.onclick = () => {
+    if (row.contains(document.activeElement)) byId("detail").focus({preventScroll: true});
+    nearing.unobserve(row);
+    row.replaceWith(...unfold());
+  };
   return row;
 }
 
@@ -242,35 +268,24 @@ function highlight(text, other) {
 
 // Start.
 
-for (const [id, lines] of /** @type {const} */ ([["skipped", summary.skipped], ["warnings", summary.warnings]])) {
-  const box = byId(id);
-  box.hidden = lines.length === 0;
-  box.firstChild.textContent = `${id[0].toUpperCase()}${id.slice(1)}: ${number(lines.length)}`;
-  box.lastChild.textContent = lines.join("\n");
-}
-for (const [id, values] of /** @type {const} */ ([["status", changes.map(c => c.status)], ["facet", changes.flatMap(c => c.facets ?? [])]])) {
+showFolded("skipped", "Skipped", summary.skipped);
+showFolded("warnings", "Warnings", summary.warnings);
+for (const [id, values] of Object.entries({kind: changes.map(c => c.kind), status: changes.map(c => c.status), facet: changes.flatMap(c => c.facets ?? [])})) {
   byId(id).append(...[...new Set(values)].sort().map(value => new Option(value)));
+  view.bind(id);
 }
-for (const id of ["search", "status", "facet"]) byId(id).oninput = applyFilters;
+view.bind("search");
+byId("files").append(...drawFiles(changes, ""));
+byId("files").hidden = !byId("files").firstChild;
 byId("list").onscroll = drawList;
 new ResizeObserver(drawList).observe(byId("list"));
 
-byId("theme").onclick = () => {
-  const style = document.documentElement.style;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
-};
-
-document.onkeydown = event => {
-  if (event.target instanceof HTMLSelectElement || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "/" && event.target !== byId("search")) {
-    byId("search").select();
-  } else if (selected && (event.key === "ArrowDown" || event.key === "ArrowUp")) {
-    select(shown[shown.indexOf(selected) + (event.key === "ArrowDown" ? 1 : -1)] ?? selected);
-  } else {
-    return;
-  }
-  event.preventDefault();
-};
-
-applyFilters();
+/** @param {number} by */
+const step = by => selected && select(shown[shown.indexOf(selected) + by], "keys");
+bindKeys([
+  [["/"], "search", () => byId("search").select()],
+  [["ArrowDown", "ArrowUp"], "next and previous change, or scroll the listing that has the focus",
+    ({key}) => !byId("detail").contains(document.activeElement) && step(key === "ArrowDown" ? 1 : -1)],
+  [["j", "k"], "next and previous change", ({key}) => step(key === "j" ? 1 : -1)],
+]);
+view.start(draw);

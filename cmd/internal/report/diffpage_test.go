@@ -4,12 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/diff"
@@ -27,6 +23,12 @@ func pageFunction(name string, value, pushes int) *code.Function {
 
 func openDiffPage(t *testing.T, a, b *code.Source) (*browser.Page, *diff.Result) {
 	t.Helper()
+	page, r := diffPage(t, a, b)
+	return browser.Open(t, testbed.Write(t, t.TempDir(), "diff.html", page)), r
+}
+
+func diffPage(t *testing.T, a, b *code.Source) (string, *diff.Result) {
+	t.Helper()
 	r, err := diff.Sources(a, b, diff.Options{Details: true})
 	if err != nil {
 		t.Fatal(err)
@@ -35,18 +37,7 @@ func openDiffPage(t *testing.T, a, b *code.Source) (*browser.Page, *diff.Result)
 	if err := DiffHTML(&page, r); err != nil {
 		t.Fatal(err)
 	}
-	return browser.Open(t, testbed.Write(t, t.TempDir(), "diff.html", page.String())), r
-}
-
-func expectOnPage[T any](t *testing.T, p *browser.Page, expression string, want T) {
-	t.Helper()
-	if got := browser.Eval[T](p, expression); !reflect.DeepEqual(got, want) {
-		t.Errorf("%s is %#v, want %#v", expression, got, want)
-	}
-}
-
-func textsOf(selector string) string {
-	return fmt.Sprintf("[...document.querySelectorAll(%q)].map(e => e.textContent)", selector)
+	return page.String(), r
 }
 
 func awaitListing(p *browser.Page, name string) {
@@ -88,7 +79,7 @@ func TestDiffPage(t *testing.T) {
 		t.Errorf("the page says %q, and the text:\n%s", totals, &text)
 	}
 	expectOnPage(t, p, "verdict.textContent", "Changed")
-	expectOnPage(t, p, textsOf(".entry .name"), names)
+	expectOnPage(t, p, `[...document.querySelectorAll(".entry")].map(e => e.title)`, names)
 	expectOnPage(t, p, textsOf(".entry .status"), statuses)
 	expectOnPage(t, p, textsOf("details pre"), []string{"x.o: damaged", Safe(r.Warnings[0])})
 
@@ -150,10 +141,58 @@ func TestDiffPageOfManyChanges(t *testing.T) {
 	p.Wait(fmt.Sprintf(`entries.lastChild.title == %q`, last))
 	p.Click(".entry:last-child")
 	awaitListing(p, last)
-	p.Do(chromedp.KeyEvent(kb.ArrowUp))
+	p.Type("#list", browser.Up)
 	awaitListing(p, r.Functions[len(r.Functions)-2].Name)
 
 	p.Type("#search", "n_4095")
 	awaitListing(p, "function_4095")
 	expectOnPage(t, p, textsOf("mark"), []string{"0xfff", "0x1000"})
+}
+
+func TestDiffPageOfPackage(t *testing.T) {
+	long := "begin_" + strings.Repeat("x", 200) + "_end"
+	build := func(version int) *code.Source {
+		parse := pageFunction("parse", 1, 5+version)
+		parse.Facts = []code.Fact{{Facet: code.Boundaries, Name: code.SourceLine, Value: "grammar.y:7", Targets: []code.Target{code.At(0, 0)}}}
+		table := &code.Function{Name: "table", Blocks: []code.Block{{Bytes: []byte{byte(version)}}}}
+		member := func(path string, functions ...*code.Function) code.Member {
+			return code.Member{Path: path, Open: func() (*code.Source, error) { return code.NewSource(path, code.AMD64, functions...), nil }}
+		}
+		return &code.Source{Members: []code.Member{
+			member("usr/bin/tool", pageFunction("huge", 1, 24000*version), pageFunction(long, version, 0)),
+			member("usr/lib/x/liba.so", parse), member("usr/lib/x/libb.so", table),
+		}}
+	}
+	page, _ := diffPage(t, build(0), build(1))
+	inBrowsers(t, page, func(t *testing.T, p *browser.Page) {
+		const count = `document.querySelectorAll(".entry").length`
+		awaitListing(p, "usr/bin/tool: huge")
+		expectOnPage(t, p, textsOf("#files button"), []string{"usr (4)", "bin/tool (2)", "lib/x (2)", "liba.so (1)", "libb.so (1)"})
+		expectOnPage(t, p, textsOf(".entry .name")+`.some(name => /^usr.*….*_end$/.test(name))`, true)
+		p.Screenshot("diff-package")
+
+		// The arrows scroll a listing that has the focus, and it goes on with no click.
+		p.Type("#detail", browser.Down)
+		p.Wait(`detail.scrollTop > 0 && location.hash == ""`)
+		p.Wait(`(detail.scrollTop = 1e9, document.querySelectorAll("td.text.new").length > 3000)`)
+
+		const where = `[list.getBoundingClientRect().top, search.getBoundingClientRect().width]`
+		before := browser.Eval[[]float64](p, where)
+		p.Type("#search", "grammar")
+		awaitListing(p, "usr/lib/x/liba.so: parse")
+		expectOnPage(t, p, where, before)
+		expectOnPage(t, p, textsOf("td.new .source"), []string{"grammar.y:7"})
+		expectContrast(t, p)
+		p.Reload()
+		awaitListing(p, "usr/lib/x/liba.so: parse")
+		expectOnPage(t, p, "search.value", "grammar")
+
+		p.Type("#search", strings.Repeat("\b", 7))
+		p.Click(`#files button[value="usr/lib/x"]`)
+		expectOnPage(t, p, count, 2)
+		choose(p, "kind", "data")
+		awaitListing(p, "usr/lib/x/libb.so: table")
+		p.Back()
+		expectOnPage(t, p, `kind.value + `+count, "2")
+	})
 }

@@ -1,11 +1,13 @@
 package report
 
 import (
+	"cmp"
 	_ "embed"
 	"encoding/json"
 	"html"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/sonde-tools/sonde/profile"
 )
@@ -15,27 +17,45 @@ var (
 	flameGraphHTML string
 	//go:embed flamegraph.css
 	flameGraphStyle string
+	//go:embed flametree.js
+	flameTreeScript string
 	//go:embed flamegraph.js
 	flameGraphScript string
+	//go:embed flamepage.js
+	flamePageScript string
 )
 
-// flameData is a profile as the page's script reads it.
+// flameData is a profile as the page's script reads it; see flametree.js.
 type flameData struct {
 	Functions []flameFunction `json:"functions"`
-	Threads   []string        `json:"threads"`
-	// Calls is a tree, as pairs of a caller's place in it (-1 for none) and a function.
-	Calls []int `json:"calls"`
-	// Samples are triples of a thread, the innermost call and a count.
-	Samples  []int    `json:"samples"`
-	Warnings []string `json:"warnings"`
+	Threads   []flameThread   `json:"threads"`
+	Calls     []int           `json:"calls"`
+	Samples   []int           `json:"samples"`
+	Base      []int           `json:"base"`
+	Periods   []float64       `json:"periods"`
+	Warnings  []string        `json:"warnings"`
+
+	// byName pairs the functions and threads of two profiles, whose paths and IDs differ.
+	byName    bool
+	functions map[flameFunction]int
+	frames    map[*profile.Frame]int
+	threads   map[profile.Thread]int
+	calls     map[[2]int]int
 }
 
 type flameFunction struct {
-	Name    string `json:"name"`
-	Runtime string `json:"runtime,omitempty"`
-	Module  string `json:"module,omitempty"`
-	File    string `json:"file,omitempty"`
-	Inlined bool   `json:"inlined,omitempty"`
+	Name     string `json:"name"`
+	Runtime  string `json:"runtime,omitempty"`
+	Module   string `json:"module,omitempty"`
+	File     string `json:"file,omitempty"`
+	Inlined  bool   `json:"inlined,omitempty"`
+	Plumbing bool   `json:"plumbing,omitempty"`
+}
+
+type flameThread struct {
+	Name string `json:"name"`
+	// Pool is the name without its last number.
+	Pool string `json:"pool"`
 }
 
 // intern returns the number of a key, and whether it is the first of its kind.
@@ -48,55 +68,76 @@ func intern[K comparable](numbers map[K]int, key K) (number int, first bool) {
 	return number, !known
 }
 
-func flameDataOf(p *profile.Profile) flameData {
-	data := flameData{[]flameFunction{}, []string{}, []int{}, []int{}, []string{}}
-	functions, frames := map[flameFunction]int{}, map[*profile.Frame]int{}
-	threads, calls := map[profile.Thread]int{}, map[[2]int]int{}
+func (d *flameData) function(frame *profile.Frame) int {
+	if number, known := d.frames[frame]; known {
+		return number
+	}
+	whole := flameFunction{Name: Safe(frame.Function), Runtime: Safe(frame.Runtime), Module: Safe(frame.Module)}
+	key := whole
+	if d.byName {
+		key = flameFunction{Name: key.Name}
+	}
+	number, first := intern(d.functions, key)
+	if first {
+		whole.Inlined, whole.Plumbing = true, frame.Plumbing
+		d.Functions = append(d.Functions, whole)
+	}
+	// It is shown as inlined only if it always is, so that each function has one box.
+	f := &d.Functions[number]
+	if f.Inlined = f.Inlined && frame.Inlined; f.File == "" {
+		f.File = Safe(frame.File)
+	}
+	d.frames[frame] = number
+	return number
+}
+
+// add returns a profile's samples.
+func (d *flameData) add(p *profile.Profile) []int {
+	samples := make([]int, 0, 3*len(p.Stacks))
 	for _, stack := range p.Stacks {
 		call := -1
 		for _, frame := range slices.Backward(stack.Frames) {
-			function, known := frames[frame]
-			if !known {
-				key := flameFunction{Name: Safe(frame.Function), Runtime: frame.Runtime, Module: Safe(frame.Module)}
-				var first bool
-				if function, first = intern(functions, key); first {
-					key.Inlined = true
-					data.Functions = append(data.Functions, key)
-				}
-				// It is shown as inlined only if it always is, so that each function has one box.
-				f := &data.Functions[function]
-				if f.Inlined = f.Inlined && frame.Inlined; f.File == "" {
-					f.File = Safe(frame.File)
-				}
-				frames[frame] = function
-			}
-			callee, first := intern(calls, [2]int{call, function})
+			function := d.function(frame)
+			callee, first := intern(d.calls, [2]int{call, function})
 			if first {
-				data.Calls = append(data.Calls, call, function)
+				d.Calls = append(d.Calls, call, function)
 			}
 			call = callee
 		}
-		thread, first := intern(threads, stack.Thread)
-		if first {
-			data.Threads = append(data.Threads, threadLabel(stack.Thread))
+		if d.byName {
+			stack.Thread = profile.Thread{Name: stack.Thread.Name}
 		}
-		data.Samples = append(data.Samples, thread, call, stack.Count)
+		thread, first := intern(d.threads, stack.Thread)
+		if first {
+			pool := strings.TrimRight(Safe(stack.Thread.Name), "0123456789-_#: ")
+			d.Threads = append(d.Threads, flameThread{cmp.Or(threadLabel(stack.Thread), "unnamed"), cmp.Or(pool, "unnamed")})
+		}
+		samples = append(samples, thread, call, stack.Count)
 	}
+	d.Periods = append(d.Periods, p.Period.Seconds())
 	for _, warning := range p.Warnings {
-		data.Warnings = append(data.Warnings, Safe(warning))
+		d.Warnings = append(d.Warnings, Safe(warning))
 	}
-	return data
+	return samples
 }
 
-// ProfileHTML writes a flame graph as one page that needs no other file.
+// ProfileHTML writes a flame graph as one page that needs no other file. With a base, its colours show the change.
 func ProfileHTML(w io.Writer, p *profile.Profile, view ProfileView) error {
-	data, err := json.Marshal(flameDataOf(p)) // escapes < and >, so no name can end its element
+	d := &flameData{
+		Functions: []flameFunction{}, Threads: []flameThread{}, Calls: []int{}, Warnings: []string{}, byName: view.Base != nil,
+		functions: map[flameFunction]int{}, frames: map[*profile.Frame]int{}, threads: map[profile.Thread]int{}, calls: map[[2]int]int{},
+	}
+	summary := ProfileSummary(p)
+	if d.Samples = d.add(p); view.Base != nil {
+		d.Base, summary = d.add(view.Base), summary+". "+baseSummary(view.Base, p)
+	}
+	data, err := json.Marshal(d) // escapes < and >, so no name can end its element
 	if err != nil {
 		return err
 	}
-	return page{"sonde profile: {{command}}", flameGraphHTML, flameGraphStyle, flameGraphScript}.write(w,
+	return page{"sonde profile: {{command}}", flameGraphHTML, flameGraphStyle, flameTreeScript + flameGraphScript + flamePageScript}.write(w,
 		"{{command}}", html.EscapeString(view.command(p)),
-		"{{summary}}", ProfileSummary(p),
+		"{{summary}}", summary,
 		"{{data}}", string(data),
 	)
 }

@@ -1,240 +1,178 @@
 // @ts-check
-"use strict";
-
-/**
- * @typedef {{name: string, runtime?: string, module?: string, file?: string, inlined?: boolean}} Label
- * @typedef {{functions: Label[], threads: string[], calls: number[], samples: number[], warnings: string[]}} Data
- * @typedef {object} Box
- * @property {Label} label
- * @property {Box | null} parent
- * @property {Map<Label, Box>} children
- * @property {number} total
- * @property {number} thread the one that all its samples are from, or MIXED
- */
+// The picture: an element for each box that has room for a name, and canvases for the rest.
 
 const ROW = 20;
-const CHARACTER = 7.5;
-const MIXED = -1;
-const HINT = "Click a box to zoom in, and press Escape to zoom out. Names in italics are inlined.";
-/** @type {Record<string, number>} */
-const RUNTIME_HUES = { native: 24, jvm: 125, dotnet: 250, kernel: 195 };
+const NAMED = 24; // pixels
+const MATCH = "#ffe600";
+/** Hues in the order of use, each far from those before it. Yellow is the search's. */
+const HUES = [50, 235, 150, 335, 195, 290, 20, 125];
+const HINT = "Click a box to zoom in. Names in italics are inlined.";
 
-/** @type {(id: string) => any} */
-const element = (id) => document.getElementById(id);
-/** @type {Data} */
-const data = JSON.parse(element("data").textContent);
-/** @type {Label[]} */
-const threadLabels = data.threads.map((name) => ({ name }));
-/** @type {WeakMap<EventTarget, Box>} */
-const boxes = new WeakMap();
+/** @type {Tree} */
+let tree;
+let zoomed = 0;
+/** @type {Uint8Array} */
+let matches;
+/** @type {number[]} */
+let matchedBoxes = [];
+/** @type {{box: number, fill: string, div?: HTMLElement}[]} */
+let drawn = [];
+/** @type {WeakMap<EventTarget, number>} */
+const boxOf = new WeakMap();
 
-let root = buildTree();
-let zoomed = root;
-/** @type {Set<Label>} */
-let matches = new Set();
+/** @type {(count: number, of?: number) => string} */
+const percent = (count, of = tree.width[0]) => `${((100 * count) / (of || 1)).toFixed(1)}%`;
 
-/** @type {(label: Label, parent: Box | null, thread: number) => Box} */
-function newBox(label, parent, thread) {
-  return { label, parent, children: new Map(), total: 0, thread };
+/** @type {(after: number, before: number) => string} */
+function changeText(after, before) {
+  const { seconds, isNoise } = change(after, before);
+  return `${isNoise ? "~" : ""}${seconds > 0 ? "+" : ""}${seconds.toFixed(2)} s`;
 }
 
-/** Merges the chosen threads' samples into a tree. @returns {Box} */
-function buildTree() {
-  const only = element("thread").value;
-  const byThread = element("by-thread").checked;
-  const inverted = element("inverted").checked;
-  const top = newBox({ name: "all" }, null, MIXED);
-  for (let i = 0; i < data.samples.length; i += 3) {
-    const [thread, innermost, count] = data.samples.slice(i, i + 3);
-    if (only !== "" && thread !== Number(only)) continue;
-    const path = [];
-    for (let call = innermost; call >= 0; call = data.calls[2 * call]) path.push(data.functions[data.calls[2 * call + 1]]);
-    if (!inverted) path.reverse();
-    if (byThread) path.unshift(threadLabels[thread]);
-    let box = top;
-    top.total += count;
-    for (const label of path) {
-      const child = box.children.get(label) ?? newBox(label, box, thread);
-      box.children.set(label, child);
-      child.total += count;
-      if (child.thread !== thread) child.thread = MIXED;
-      box = child;
-    }
+/** Returns what a box's colour stands for, or "" for grey. @type {(box: number) => string} */
+function groupOf(box) {
+  const label = labels[tree.label[box]];
+  if (view.get("colour") === "thread") return data.threads[tree.thread[box]]?.name ?? "";
+  return ((view.get("colour") && label.module) || label.runtime || "").replace(/.*\//, "");
+}
+
+/** Colours go by a group's size in the whole tree, so that zooming keeps them. @type {Map<string, number>} */
+let ranks = new Map();
+
+function rankGroups() {
+  /** @type {Map<string, number>} */
+  const sizes = new Map();
+  for (let box = 1; box < tree.label.length; box++) {
+    if (tree.width[box] * 2000 >= tree.width[0]) sizes.set(groupOf(box), (sizes.get(groupOf(box)) ?? 0) + tree.width[box]);
   }
-  return top;
+  sizes.delete("");
+  ranks = new Map([...sizes].sort((a, b) => b[1] - a[1]).map(([group], rank) => [group, rank]));
 }
 
-/** @type {(text: string) => number} */
-function hash(text) {
-  let sum = 0;
-  for (let i = 0; i < text.length; i++) sum = Math.imul(sum ^ text.charCodeAt(i), 16777619) >>> 0;
-  return sum;
+/** @type {(group: string, shade: number) => string} */
+function groupColour(group, shade) {
+  if (group && !ranks.has(group)) ranks.set(group, ranks.size);
+  const rank = ranks.get(group) ?? 0, isPale = Math.floor(rank / HUES.length) % 2;
+  return `oklch(${(isPale ? 88 : 76) + shade}% ${!group ? 0 : isPale ? 0.06 : 0.11} ${HUES[rank % HUES.length]})`;
 }
 
-/** @type {(path: string) => string} */
-const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
+/** @type {(strength: number) => string} from -1, all gone, to 1, all new */
+const changeColour = (strength) => `oklch(${88 - 14 * Math.abs(strength)}% ${0.15 * Math.abs(strength)} ${strength > 0 ? 25 : 245})`;
 
-/** Returns what a box's colour stands for, or "" for grey. @param {Box} box @returns {string} */
-function groupOf({ label, thread }) {
-  switch (element("colour").value) {
-    case "thread": return data.threads[thread] ?? "";
-    case "module": return baseName(label.module ?? label.runtime ?? "");
-    default: return label.runtime ?? "";
-  }
+/** @type {(box: number) => string} */
+function fillOf(box) {
+  if (!data.base) return groupColour(groupOf(box), tree.label[box] % 6);
+  const { seconds, isNoise } = change(tree.after[box], tree.before[box]);
+  const larger = Math.max(tree.after[box] * data.periods[0], tree.before[box] * data.periods[1]);
+  return changeColour(isNoise ? 0 : Math.sign(seconds) * (0.35 + (0.65 * Math.abs(seconds)) / larger));
 }
 
-/** @type {Map<string, number>} */
-const hues = new Map(Object.entries(RUNTIME_HUES));
-
-/** @type {(target: HTMLElement, group: string, name: string) => void} */
-function paint(target, group, name) {
-  // Steps of the golden angle keep neighbours apart. Magenta is left to the search.
-  if (!hues.has(group)) hues.set(group, (hues.size * 137.5) % 270);
-  target.style.setProperty("--hue", String(hues.get(group)));
-  target.style.setProperty("--saturation", group ? "72%" : "0%");
-  target.style.setProperty("--lightness", `${68 + (hash(name) % 11)}%`);
+/** @type {(box: number) => string} */
+function describe(box) {
+  const label = labels[tree.label[box]], self = view.get("inverted") ? "" : `, ${percent(tree.own[box])} in itself`;
+  const facts = [`${number(tree.width[box])} samples, ${percent(tree.width[box])}${self}`, data.base && changeText(tree.after[box], tree.before[box]),
+    label.inlined && "inlined", label.runtime, label.module, label.file];
+  return `${cut(label.name, byId("detail").clientWidth - 32)}\n${facts.filter(Boolean).join("  ·  ")}`;
 }
 
-/** @type {(count: number) => string} */
-const percent = (count) => `${(100 * count / root.total).toFixed(1)}%`;
-
-/** @param {Box} box @returns {string} */
-function describe({ label, total, children }) {
-  let own = total;
-  for (const child of children.values()) own -= child.total;
-  const self = element("inverted").checked ? "" : `, ${percent(own)} in itself`;
-  const facts = [`${total} samples, ${percent(total)}${self}`, label.inlined && "inlined", label.runtime, label.module, label.file];
-  return `${label.name}\n${facts.filter(Boolean).join("  ·  ")}`;
-}
-
-/** Drops the package from a managed name that does not fit. @type {(label: Label, pixels: number) => string} */
-function caption({ name, runtime }, pixels) {
-  const fits = name.length * CHARACTER < pixels;
-  return fits || (runtime !== "jvm" && runtime !== "dotnet") ? name : name.replace(/^[\w.]+\.(?=[^.]+\.+[^.]+$)/, "");
-}
-
-function draw() {
-  const graph = element("graph");
-  const width = graph.clientWidth;
-  const drawn = document.createDocumentFragment();
-  /** @type {Set<string>} */
-  const groups = new Set();
-  let rows = 0;
-  /** @type {(box: Box, row: number, left: number, share: number) => HTMLElement} */
-  const place = (box, row, left, share) => {
-    const div = drawn.appendChild(document.createElement("div"));
-    div.className = `box${box.label.inlined ? " inlined" : ""}${matches.has(box.label) ? " match" : ""}`;
-    div.style.cssText = `top:${row * ROW}px;left:${100 * left}%;width:${100 * share}%`;
-    if (share * width > 24) {
-      div.textContent = caption(box.label, share * width);
-      div.tabIndex = 0;
-    }
-    const group = groupOf(box);
-    paint(div, group, box.label.name);
-    groups.add(group);
-    boxes.set(div, box);
-    rows = Math.max(rows, row + 1);
-    return div;
-  };
-
-  const above = [];
-  for (let box = zoomed.parent; box; box = box.parent) above.push(box);
-  above.reverse().forEach((box, row) => place(box, row, 0, 1).classList.add("above"));
+function drawBoxes() {
+  const graph = byId("graph"), pixels = graph.clientWidth, hadFocus = graph.contains(document.activeElement);
+  const scale = pixels / tree.width[zoomed], divs = document.createDocumentFragment();
+  const boxes = [];
+  for (let box = zoomed; box >= 0 && tree.width[0] > 0; box = tree.parent[box]) boxes.push(box);
+  boxes.reverse();
   // No recursion: a stack can be deeper than the browser's own.
-  const queue = root.total ? [{ box: zoomed, row: above.length, left: 0 }] : [];
-  for (let { box, row, left } of queue) {
-    place(box, row, left, box.total / zoomed.total);
-    for (const child of [...box.children.values()].sort((a, b) => b.total - a.total || (a.label.name < b.label.name ? -1 : 1))) {
-      if (child.total / zoomed.total * width < 1) break;
-      queue.push({ box: child, row: row + 1, left });
-      left += child.total / zoomed.total;
-    }
+  for (let i = tree.depth[zoomed]; i < boxes.length; i++) {
+    for (const child of tree.children(boxes[i])) if (tree.width[child] * scale >= 1) boxes.push(child);
   }
-  graph.replaceChildren(root.total ? drawn : "There are no samples.");
-  graph.style.height = `${rows * ROW}px`;
-  element("reset").disabled = zoomed === root;
-  drawLegend([...groups].filter(Boolean));
-}
+  drawn = boxes.map((box) => {
+    const label = labels[tree.label[box]], isAbove = tree.depth[box] < tree.depth[zoomed], fill = fillOf(box);
+    const width = isAbove ? pixels : tree.width[box] * scale, left = isAbove ? 0 : (tree.left[box] - tree.left[zoomed]) * scale;
+    if (width < NAMED) return { box, fill };
+    const div = element("div", `box${label.inlined ? " inlined" : ""}${isAbove ? " above" : ""}`, cut(label.name, width - 4));
+    div.style.cssText = `top:${tree.depth[box] * ROW}px;left:${left}px;width:${width}px;--fill:${fill}`;
+    div.tabIndex = 0;
+    boxOf.set(divs.appendChild(div), box);
+    return { box, fill, div };
+  });
+  graph.replaceChildren(boxes.length ? divs : "There are no samples.");
+  graph.style.height = `${(tree.depth[boxes.at(-1) ?? 0] + 1) * ROW}px`;
+  if (hadFocus) drawn[tree.depth[zoomed]]?.div?.focus();
+  paintThin();
 
-/** @param {string[]} groups */
-function drawLegend(groups) {
-  element("legend").replaceChildren(...groups.slice(0, 16).map((group) => {
-    const entry = document.createElement("span");
-    paint(entry.appendChild(document.createElement("i")), group, "");
-    entry.append(group);
-    return entry;
+  const groups = new Set(boxes.map(groupOf));
+  const legend = data.base ? [["slower", changeColour(1)], ["within noise", changeColour(0)], ["faster", changeColour(-1)]]
+    : [...ranks.keys()].filter((group) => groups.has(group)).slice(0, 16).map((group) => [group, groupColour(group, 2)]);
+  byId("legend").replaceChildren(...legend.map(([text, colour]) => {
+    const swatch = element("i", "");
+    swatch.style.background = colour;
+    return element("span", "", swatch, text);
   }));
 }
 
-/** @param {string} query @returns {(name: string) => boolean} */
-function matcher(query) {
-  if (query.length > 2 && query.startsWith("/") && query.endsWith("/")) {
-    const pattern = new RegExp(query.slice(1, -1));
-    return (name) => pattern.test(name);
-  }
-  const text = query.toLowerCase();
-  return (name) => text !== "" && name.toLowerCase().includes(text);
+/** Clears a canvas, lays it over what is in view, and returns a function that paints a box on it. @param {string} id */
+function painter(id) {
+  const canvas = byId(id), { scrollTop, clientHeight, clientWidth } = byId("picture");
+  Object.assign(canvas, { width: clientWidth, height: Math.min(clientHeight, byId("graph").offsetHeight - scrollTop) }).style.top = `${scrollTop}px`;
+  const context = canvas.getContext("2d"), scale = clientWidth / tree.width[zoomed];
+  /** @type {(box: number, fill: string, least: number) => void} */
+  return (box, fill, least) => {
+    const top = tree.depth[box] * ROW - scrollTop;
+    if (top < -ROW || top > clientHeight) return;
+    context.fillStyle = fill;
+    context.fillRect((tree.left[box] - tree.left[zoomed]) * scale, top, Math.max(tree.width[box] * scale - 1, least), ROW - 1);
+  };
 }
 
-function search() {
-  const query = element("search").value;
-  try {
-    const test = matcher(query);
-    matches = new Set([...data.functions, ...threadLabels].filter((label) => test(label.name)));
-  } catch {
-    element("matched").textContent = "not a regular expression";
-    return draw();
-  }
-  // A sample counts once, however many of its frames match.
-  let count = 0;
-  const queue = query ? [root] : [];
-  for (const box of queue) {
-    if (matches.has(box.label)) count += box.total;
-    else for (const child of box.children.values()) queue.push(child);
-  }
-  element("matched").textContent = query && (count ? `${percent(count)} of samples` : "no match");
-  draw();
+function paintThin() {
+  const paint = painter("thin");
+  for (const { box, fill, div } of drawn) if (!div) paint(box, fill, 1);
 }
 
-/** @param {Box | undefined} box */
+/** How many of a box's samples are within the zoom. @type {(box: number) => number} */
+const inZoom = (box) => Math.max(0, Math.min(tree.left[box] + tree.width[box], tree.left[zoomed] + tree.width[zoomed]) - Math.max(tree.left[box], tree.left[zoomed]));
+
+/** Marks matches however thin they are, and on the ruler however deep. */
+function paintMatches() {
+  for (const { box, div } of drawn) div?.classList.toggle("match", matches[tree.label[box]] === 1);
+  const paint = painter("marks"), pixels = byId("picture").clientWidth, scale = pixels / tree.width[zoomed];
+  const ruler = Object.assign(byId("ruler"), { width: pixels }).getContext("2d");
+  ruler.canvas.style.width = `${pixels}px`;
+  ruler.fillStyle = getComputedStyle(document.body).color;
+  const painted = new Set(), ruled = new Uint8Array(pixels + 1);
+  for (const box of matchedBoxes) {
+    const width = inZoom(box) * scale, left = Math.floor(Math.max(tree.left[box] - tree.left[zoomed], 0) * scale);
+    if (width === 0) continue;
+    if (width > 2 || !ruled[left]) ruler.fillRect(left, 0, Math.max(width, 2), 6), (ruled[left] = 1);
+    const place = tree.depth[box] * pixels + (left & ~1);
+    if (width < NAMED && (width > 2 || !painted.has(place))) paint(box, MATCH, 3), painted.add(place);
+  }
+}
+
+/** @param {MouseEvent | FocusEvent} event @returns {number | undefined} */
+function boxAt(event) {
+  if (event.target && boxOf.has(event.target) || !("offsetX" in event)) return boxOf.get(event.target ?? document);
+  const at = tree.left[zoomed] + (event.offsetX / byId("graph").clientWidth) * tree.width[zoomed], row = Math.floor(event.offsetY / ROW);
+  return drawn.find(({ box }) => tree.depth[box] === row && at >= tree.left[box] && at < tree.left[box] + tree.width[box])?.box;
+}
+
+/** @param {number | undefined} box */
 function zoom(box) {
-  zoomed = box ?? zoomed;
-  draw();
+  if (box !== undefined) view.set({ zoom: box ? String(box) : "" });
 }
 
-/** @param {Event} event */
-function showDetail({ target }) {
-  const box = target && boxes.get(target);
-  element("detail").textContent = box ? describe(box) : HINT;
+/** Zooms to the next match, from the largest down. @param {number} step */
+function stepMatch(step) {
+  const order = matchedBoxes.toSorted((a, b) => tree.width[b] - tree.width[a]), at = order.indexOf(zoomed);
+  zoom(order.at(at < 0 ? Math.min(step, 0) : (at + step) % order.length));
+  byId("picture").scrollTop = (tree.depth[zoomed] - 8) * ROW;
 }
 
-data.threads.forEach((name, i) => element("thread").add(new Option(name, String(i))));
-if (data.warnings.length > 0) {
-  element("warnings").hidden = false;
-  element("warnings").firstChild.textContent = data.warnings.length === 1 ? "1 warning" : `${data.warnings.length} warnings`;
-  element("warnings").lastChild.textContent = data.warnings.join("\n");
+/** @param {string} trouble */
+function showMatched(trouble) {
+  let all = 0, near = 0;
+  for (const box of matchedBoxes) all += tree.width[box], near += inZoom(box);
+  const text = all ? `${percent(all)} of samples${zoomed ? `, ${percent(near, tree.width[zoomed])} of the zoom` : ""}` : "no match";
+  byId("matched").textContent = trouble || (view.get("search") && text);
+  byId("search").ariaInvalid = String(trouble !== "");
 }
-for (const id of ["thread", "by-thread", "inverted"]) {
-  element(id).addEventListener("change", () => {
-    zoomed = root = buildTree();
-    search();
-  });
-}
-element("colour").addEventListener("change", draw);
-element("search").addEventListener("input", search);
-element("reset").addEventListener("click", () => zoom(root));
-element("graph").addEventListener("click", (/** @type {any} */ event) => zoom(boxes.get(event.target)));
-element("graph").addEventListener("mouseover", showDetail);
-element("graph").addEventListener("focusin", showDetail);
-window.addEventListener("resize", draw);
-document.addEventListener("keydown", (event) => {
-  if (event.target === element("search")) return;
-  if (event.key === "Escape") zoom(root);
-  if (event.key === "Enter" && event.target && boxes.has(event.target)) zoom(boxes.get(event.target));
-  if (event.key === "/") {
-    event.preventDefault();
-    element("search").focus();
-  }
-});
-element("detail").textContent = HINT;
-search();

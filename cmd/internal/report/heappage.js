@@ -10,13 +10,8 @@
 const LEVEL = 40;
 const MOST_ROWS = 200;
 
-/** @type {(id: string) => any} */
-const byID = (id) => document.getElementById(id);
 /** @type {Heap} */
-const heap = JSON.parse(byID("data").textContent);
-
-/** @type {(n: number) => string} */
-const count = (n) => n.toLocaleString("en-US");
+const heap = JSON.parse(byId("data").textContent);
 
 /** @type {(bytes: number) => string} */
 function amount(bytes) {
@@ -27,16 +22,16 @@ function amount(bytes) {
 
 /** @type {(parent: Element, tag: string, text?: string) => HTMLElement} */
 function add(parent, tag, text = "") {
-  return Object.assign(parent.appendChild(document.createElement(tag)), { textContent: text });
+  return parent.appendChild(element(tag, "", text));
 }
 
 /** @type {(b: Branch) => string} */
-const nameOf = (b) => (b === heap.tree ? "everything reachable" : b.count > 1 ? `${count(b.count)} × ${b.class}` : b.class);
+const nameOf = (b) => (b === heap.tree ? "everything reachable" : b.count > 1 ? `${number(b.count)} × ${b.class}` : b.class);
 
 /** Draws one box. Its place is the indexes that lead to it. @type {(b: Branch, place: number[], left: number, width: number) => HTMLElement} */
 function drawBox(b, place, left, width) {
-  const isThin = width * byID("tree").clientWidth < 30;
-  const box = add(byID("tree"), "button", isThin ? "" : `${nameOf(b)}\n${amount(b.retained)}  ${b.step}`);
+  const isThin = width * byId("tree").clientWidth < 30;
+  const box = add(byId("tree"), "button", isThin ? "" : `${cut(nameOf(b), width * byId("tree").clientWidth - 10)}\n${amount(b.retained)}  ${b.step}`);
   const share = ((100 * b.retained) / Math.max(heap.tree.retained, 1)).toFixed(1);
   const description = `${nameOf(b)}: retains ${amount(b.retained)} (${share}%)` + (place.length > 0 ? `, through ${b.step}, at ${b.address}` : "");
   box.ariaLabel = description;
@@ -44,8 +39,8 @@ function drawBox(b, place, left, width) {
   box.classList.toggle("thin", isThin);
   Object.assign(box.style, { left: `${100 * left}%`, width: `${100 * width}%`, top: `${LEVEL * place.length}px` });
   box.style.setProperty("--hue", String([...b.class].reduce((hue, c) => (hue * 31 + c.charCodeAt(0)) % 360, 210)));
-  box.onclick = () => view.set("zoom", place.join("."));
-  box.onfocus = box.onmouseenter = () => (byID("detail").textContent = description);
+  box.onclick = () => view.set({ zoom: place.join(".") });
+  box.onfocus = box.onmouseenter = () => (byId("detail").textContent = description);
   return box;
 }
 
@@ -62,8 +57,8 @@ function drawBranch(b, place, left, width) {
 }
 
 function drawTree() {
-  const hadFocus = byID("tree").contains(document.activeElement);
-  byID("tree").replaceChildren();
+  const hadFocus = byId("tree").contains(document.activeElement);
+  byId("tree").replaceChildren();
   /** @type {number[]} */
   const place = [];
   let zoomed = heap.tree;
@@ -73,8 +68,8 @@ function drawTree() {
     zoomed = zoomed.branches[i];
     place.push(i);
   }
-  byID("tree").style.height = `${LEVEL * drawBranch(zoomed, place, 0, 1)}px`;
-  if (hadFocus) byID("tree").children[place.length].focus();
+  byId("tree").style.height = `${LEVEL * drawBranch(zoomed, place, 0, 1)}px`;
+  if (hadFocus) byId("tree").children[place.length].focus();
 }
 
 /** @type {(b: Branch, address: string) => number[] | undefined} */
@@ -89,11 +84,11 @@ function placeOf(b, address) {
 /** @type {(id: string, title: string, rows: Row[], columns: Column[]) => number} the rows left out */
 function drawTable(id, title, rows, columns) {
   if (heap.compared) columns = [...columns, ["growth", amount]];
-  const table = byID(id);
+  const table = byId(id);
   if (table.tHead.rows.length === 0) {
     const heading = add(table.tHead, "tr");
     add(heading, "th", title);
-    for (const [name] of columns) add(add(heading, "th"), "button", name).onclick = () => view.set(id, name);
+    for (const [name] of columns) add(add(heading, "th"), "button", name).onclick = () => view.set({ [id]: name });
   }
   const sorted = columns.findIndex(([name]) => name === view.get(id));
   columns.forEach((_, i) => (table.tHead.rows[0].cells[i + 1].ariaSort = i === sorted ? "descending" : null));
@@ -107,7 +102,7 @@ function drawTable(id, title, rows, columns) {
     const line = add(table.tBodies[0], "tr");
     const cell = add(line, "td");
     const place = row.address && placeOf(heap.tree, row.address);
-    if (place) add(cell, "button", row.name).onclick = () => view.set("zoom", place.join("."));
+    if (place) add(cell, "button", row.name).onclick = () => view.set({ zoom: place.join(".") });
     else cell.textContent = row.name;
     if (row.detail) add(cell, "small", row.detail);
     columns.forEach(([, format], i) => add(line, "td", format(row.numbers[i])));
@@ -116,24 +111,20 @@ function drawTable(id, title, rows, columns) {
   return Math.max(kept.length - MOST_ROWS, 0);
 }
 
-byID("warnings").textContent = heap.warnings.join("\n");
-byID("warnings").hidden = heap.warnings.length === 0;
-byID("filter").oninput = () => view.set("filter", byID("filter").value, false);
+byId("warnings").textContent = heap.warnings.join("\n");
+byId("warnings").hidden = heap.warnings.length === 0;
+view.bind("filter");
 addEventListener("resize", drawTree);
-addEventListener("keydown", (event) => {
-  if (event.target === byID("filter")) return;
-  if (event.key === "Escape" && view.get("zoom")) view.set("zoom", view.get("zoom").split(".").slice(0, -1).join("."));
-  if (event.key === "/") {
-    event.preventDefault();
-    byID("filter").focus();
-  }
-});
+bindKeys([
+  [["/"], "filter the tables", () => byId("filter").select()],
+  [["Enter"], "zoom in", () => false],
+  [["Escape"], "zoom out", ({ target }) => target !== byId("filter") && view.set({ zoom: view.get("zoom").split(".").slice(0, -1).join(".") })],
+]);
 
 view.start(() => {
-  byID("filter").value = view.get("filter");
   drawTree();
   const hidden =
-    drawTable("owners", "owner", heap.owners, [["count", count], ["retained", amount]]) +
-    drawTable("classes", "class", heap.classes, [["instances", count], ["size", amount], ["retained", amount], ["garbage", amount]]);
-  byID("more").textContent = hidden > 0 ? `${count(hidden)} more rows; sort or filter to see them.` : "";
+    drawTable("owners", "owner", heap.owners, [["count", number], ["retained", amount]]) +
+    drawTable("classes", "class", heap.classes, [["instances", number], ["size", amount], ["retained", amount], ["garbage", amount]]);
+  byId("more").textContent = hidden > 0 ? `${number(hidden)} more rows; sort or filter to see them.` : "";
 });

@@ -4,11 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
-
 	"github.com/sonde-tools/sonde/heap"
-	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/internal/testbed/browser"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -36,21 +32,25 @@ func TestHeapPage(t *testing.T) {
 	if err != nil || HeapHTML(&page, r, hostile) != nil {
 		t.Fatal(err)
 	}
-	p := browser.Open(t, testbed.Write(t, t.TempDir(), "heap.html", page.String()))
-	const boxes = `[...document.querySelectorAll("#tree button:not(.above)")].map(e => e.textContent.split("\n")[0])`
+	inBrowsers(t, page.String(), func(t *testing.T, p *browser.Page) { exploreHeap(t, p, hostile) })
+}
+
+func exploreHeap(t *testing.T, p *browser.Page, hostile string) {
+	const boxes = `[...document.querySelectorAll("#tree button:not(.above)")].map(e => e.ariaLabel.split(": retains")[0])`
 	whole, zoomed := []string{"everything reachable", "List", "10 × " + hostile, "List", "10 × " + hostile}, []string{"List", "10 × " + hostile}
 	expectOnPage(t, p, boxes, whole)
 	expectOnPage(t, p, textsOf("#owners td button"), []string{"static App.queue", "static App.cache"})
 	p.Screenshot("heap")
+	expectContrast(t, p)
 
 	p.Type("#filter", "CACHE")
 	p.Click("#owners td button")
-	p.Do(chromedp.Reload())
+	p.Reload()
 	expectOnPage(t, p, boxes, zoomed)
 	expectOnPage(t, p, textsOf("#owners td button"), []string{"static App.cache"})
-	p.Type("#tree button", kb.Escape)
+	p.Type("#tree button", browser.Escape)
 	expectOnPage(t, p, boxes, whole)
-	browser.Eval[bool](p, "history.back(), true")
+	p.Back()
 	p.Wait(`location.hash.includes("zoom") && document.querySelector("#tree .above")`)
 	expectOnPage(t, p, boxes, zoomed)
 }

@@ -22,19 +22,24 @@ type ProfileView struct {
 	Top int
 	// Threads puts each folded stack under its thread.
 	Threads bool
-}
-
-func (v ProfileView) top(p *profile.Profile) (shown []profile.Function, more int) {
-	all := p.Functions()
-	if v.Top == 0 || v.Top >= len(all) {
-		return all, 0
-	}
-	return all[:v.Top], len(all) - v.Top
+	// Base, if set, is an earlier profile to compare with.
+	Base *profile.Profile
 }
 
 func (v ProfileView) command(p *profile.Profile) string {
 	const widest = 200
 	return commandLine(v.Secrets.OfProcess(p.PID).Args(p.Command), widest)
+}
+
+func shareOf(p *profile.Profile, samples int) float64 {
+	return 100 * float64(samples) / float64(max(p.Samples, 1))
+}
+
+func seconds(d time.Duration) string {
+	if d.Abs() < time.Second {
+		return fmt.Sprintf("%.3g ms", min(max(milliseconds(d), -999), 999))
+	}
+	return fmt.Sprintf("%.2f s", d.Seconds())
 }
 
 func clockOf(p *profile.Profile) string {
@@ -52,6 +57,13 @@ func ProfileSummary(p *profile.Profile) string {
 	if p.Wall {
 		clock = "wall"
 	}
+	if p.Method == profile.Stored {
+		summary := fmt.Sprintf("%s of %s time", seconds(p.Time(p.Samples)), clock)
+		if p.Duration > 0 {
+			summary += fmt.Sprintf(" in %.1f s", p.Duration.Seconds())
+		}
+		return fmt.Sprintf("%s, from a file; %.1f%% truncated", summary, shareOf(p, p.Truncated))
+	}
 	if p.Method == profile.Pause {
 		method = "short pauses"
 	}
@@ -60,35 +72,6 @@ func ProfileSummary(p *profile.Profile) string {
 	}
 	return fmt.Sprintf("%s of %s time in %.1f s at %d Hz, by %s; %d lost, %d truncated",
 		Plural(p.Samples, "sample"), clock, p.Duration.Seconds(), rateOf(p), method, p.Lost, p.Truncated)
-}
-
-// ProfileText lists the functions that took the most time.
-func ProfileText(w io.Writer, p *profile.Profile, view ProfileView) error {
-	out, style := bufio.NewWriter(w), view.Style
-	fmt.Fprintf(out, "%s %s\n%s\n\n", style.bold(fmt.Sprintf("Process %d:", p.PID)), view.command(p), ProfileSummary(p))
-	functions, more := view.top(p)
-	switch {
-	case len(functions) > 0:
-		fmt.Fprintln(out, style.bold("  Self   Total  Function"))
-	case p.Lost > 0:
-		fmt.Fprintln(out, "Every sample was lost.")
-	case p.Wall || p.Duration < 10*p.Period:
-		fmt.Fprintln(out, "It was over before the first sample.")
-	default:
-		fmt.Fprintln(out, "It used next to no CPU time. To see where it waits, add --wall.")
-	}
-	percent := func(n int) float64 { return 100 * float64(n) / float64(p.Samples) }
-	for _, f := range functions {
-		fmt.Fprintf(out, "%5.1f%%  %5.1f%%  %s", percent(f.Self), percent(f.Total), Safe(f.Name))
-		if where := placeName(f.Runtime, f.Module); !strings.Contains(f.Name, where) {
-			fmt.Fprint(out, "  ", style.dim(Safe(where)))
-		}
-		fmt.Fprintln(out)
-	}
-	if more > 0 {
-		fmt.Fprintln(out, style.dim(fmt.Sprintf("and %d more; --top 0 lists all, and -o FILE.html shows who calls them", more)))
-	}
-	return out.Flush()
 }
 
 // placeName says where code is from: its module, or else its managed runtime.
@@ -104,17 +87,52 @@ func placeName(runtime, module string) string {
 
 // ProfileJSON writes the summary and the functions.
 func ProfileJSON(w io.Writer, p *profile.Profile, view ProfileView) error {
-	type function struct {
+	type caller struct {
 		Name    string `json:"name"`
-		Runtime string `json:"runtime,omitempty"`
-		Module  string `json:"module,omitempty"`
-		Self    int    `json:"self"`
-		Total   int    `json:"total"`
+		Samples int    `json:"samples"`
 	}
-	top, _ := view.top(p)
-	functions := make([]function, len(top))
-	for i, f := range top {
-		functions[i] = function(f)
+	type function struct {
+		Name      string   `json:"name"`
+		Runtime   string   `json:"runtime,omitempty"`
+		Module    string   `json:"module,omitempty"`
+		Self      int      `json:"self"`
+		Total     int      `json:"total"`
+		BaseSelf  *int     `json:"base_self,omitempty"`
+		BaseTotal *int     `json:"base_total,omitempty"`
+		Noise     bool     `json:"noise,omitempty"`
+		Callers   []caller `json:"callers,omitempty"`
+	}
+	type wait struct {
+		Caller string `json:"function"`
+		Callee string `json:"in,omitempty"`
+		Count  int    `json:"samples"`
+	}
+	functions, callers := []function{}, p.Callers()
+	add := func(f profile.Function) *function {
+		row := function{Name: f.Name, Runtime: f.Runtime, Module: f.Module, Self: f.Self, Total: f.Total}
+		for _, call := range top(callers[f.Name], mainCallers) {
+			row.Callers = append(row.Callers, caller{call.Caller, call.Count})
+		}
+		functions = append(functions, row)
+		return &functions[len(functions)-1]
+	}
+	if view.Base == nil {
+		for _, f := range top(p.Functions(), view.Top) {
+			add(f)
+		}
+	} else {
+		samples := func(d time.Duration) *int { return new(int((d + p.Period/2) / p.Period)) }
+		for _, c := range top(profile.Compare(view.Base, p), view.Top) {
+			row := add(c.Function)
+			row.BaseSelf, row.BaseTotal, row.Noise = samples(c.BaseTime), samples(c.BaseTotalTime), c.Noise
+		}
+	}
+	var waits []wait
+	if p.Wall {
+		calls, _ := p.Waits()
+		for _, call := range top(calls, view.Top) {
+			waits = append(waits, wait(call))
+		}
 	}
 	return JSON(w, struct {
 		Schema    int            `json:"schema"`
@@ -129,10 +147,11 @@ func ProfileJSON(w io.Writer, p *profile.Profile, view ProfileView) error {
 		Lost      int            `json:"lost"`
 		Truncated int            `json:"truncated"`
 		Functions []function     `json:"functions"`
+		Waits     []wait         `json:"waits,omitempty"`
 		Warnings  []string       `json:"warnings"`
 	}{
 		Schema, p.PID, view.Secrets.OfProcess(p.PID).Args(p.Command), clockOf(p), p.Method, rateOf(p), milliseconds(p.Duration), milliseconds(p.Pause),
-		p.Samples, p.Lost, p.Truncated, functions, append([]string{}, p.Warnings...),
+		p.Samples, p.Lost, p.Truncated, functions, waits, append([]string{}, p.Warnings...),
 	})
 }
 

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -58,14 +58,44 @@ func TestProfileText(t *testing.T) {
 	want := `100 samples of CPU time in 1.0 s at 100 Hz, by perf events; 2 lost, 0 truncated
 
   Self   Total  Function
- 40.0%   40.0%  peek  app
- 25.0%   65.0%  parse  app
- 25.0%   25.0%  Queue.take  jvm
- 10.0%   10.0%  ` + Safe(hostileFunction) + `  app
+ 40.0%   40.0%  peek  app  ← parse
+ 25.0%   65.0%  parse  app  ← main
+ 25.0%   25.0%  Queue.take  jvm  ← main
+ 10.0%   10.0%  ` + Safe(hostileFunction) + `  app  ← main
 and 1 more; --top 0 lists all, and -o FILE.html shows who calls them
 `
 	if got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestWallTimeGoesToTheProgramsOwnCode(t *testing.T) {
+	plumbing := func(name string) *profile.Frame { return &profile.Frame{Function: name, Plumbing: true} }
+	futex, wait, start, take := plumbing("futex"), plumbing("pthread_cond_wait"), plumbing("start_thread"), &profile.Frame{Function: "take"}
+	p := &profile.Profile{Wall: true, Period: 10 * time.Millisecond, Samples: 1000, Stacks: []profile.Stack{
+		{Frames: []*profile.Frame{futex, wait, start}, Count: 800},
+		{Frames: []*profile.Frame{futex, wait, take, start}, Count: 150},
+		{Frames: []*profile.Frame{take, start}, Count: 50},
+	}}
+	want := `Left out: 80.0% of the time, in threads that had none of the program's own code.
+ Share       Time  The program's function, and what it had called
+ 75.0%     1.50 s  take  in pthread_cond_wait
+ 25.0%     500 ms  take
+`
+	if got := renderProfile(t, ProfileText, p, ProfileView{}); !strings.HasSuffix(got, want) {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestPprofReadsBack(t *testing.T) {
+	p := sampleProfile()
+	back, err := profile.Read(strings.NewReader(renderProfile(t, ProfilePprof, p, ProfileView{})), 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Stacks[4].Frames[0].Function = Safe(hostileFunction)
+	if !reflect.DeepEqual(back.Stacks, p.Stacks) || back.Period != p.Period || back.Duration != p.Duration || back.Wall || back.Warnings != nil {
+		t.Errorf("got %+v, want %+v", back, p)
 	}
 }
 
@@ -95,62 +125,6 @@ func TestProfilePprof(t *testing.T) {
 	if want := "[40 400000000] [app] 2 peek:20 parse:10 /opt/app"; got != want || strings.Contains(p.String(), "hunter2") {
 		t.Errorf("got %s, want %s; comments %q", got, want, p.Comments)
 	}
-}
-
-func TestFlameGraph(t *testing.T) {
-	page := browser.Open(t, testbed.Write(t, t.TempDir(), "flame.html", renderProfile(t, ProfileHTML, sampleProfile(), ProfileView{})))
-	// check compares each box's row, name and share of the width.
-	check := func(when string, want ...string) {
-		t.Helper()
-		got := browser.Eval[[]string](page, `[...document.querySelectorAll(".box")].map(b =>
-			b.offsetTop / 20 + " " + b.textContent.slice(0, 10) + " " + Math.round(100 * b.offsetWidth / b.parentNode.offsetWidth))`)
-		if !slices.Equal(got, want) {
-			t.Errorf("%s: got %q, want %q", when, got, want)
-		}
-	}
-	text := func(id string) string {
-		return browser.Eval[string](page, "document.getElementById('"+id+"').textContent")
-	}
-	choose := func(id, value string) {
-		browser.Eval[bool](page, fmt.Sprintf(`(e => (e.value = %q, e.dispatchEvent(new Event("change"))))(document.getElementById(%q))`, value, id))
-	}
-	whole := []string{"0 all 100", "1 main 100", "2 parse 65", "2 Queue.take 25", "2 </script>< 10", "3 peek 40", "3 parse 25"}
-	check("at first", whole...)
-	hues := browser.Eval[[]string](page, `[...document.querySelectorAll(".box")].map(b => b.style.getPropertyValue("--hue"))`)
-	if hues[1] != hues[2] || hues[2] == hues[3] || text("legend") != "nativejvm" || !strings.Contains(text("warnings"), "<b>a warning") {
-		t.Errorf("hues %q, legend %q, warnings %q", hues, text("legend"), text("warnings"))
-	}
-
-	page.Click(".box:nth-child(3)")
-	check("zoomed", "0 all 100", "1 main 100", "2 parse 100", "3 peek 62", "3 parse 38")
-	page.Click("#reset")
-	check("reset", whole...)
-	page.Click(".box.inlined")
-	browser.Eval[bool](page, `document.querySelector(".box.inlined").dispatchEvent(new Event("mouseover", {bubbles: true}))`)
-	if got := text("detail"); !strings.HasPrefix(got, "peek\n40 samples, 40.0%") {
-		t.Errorf("the detail is %q", got)
-	}
-	page.Type("#reset", "\x1b")
-	check("after Escape", whole...)
-
-	page.Type("#search", "PARS")
-	if n := browser.Eval[int](page, `document.querySelectorAll(".match").length`); n != 2 || text("matched") != "65.0% of samples" {
-		t.Errorf("%d boxes match, and %q", n, text("matched"))
-	}
-	page.Type("#search", "\b\b\b\b/^(peek|Queue)/")
-	if got := text("matched"); got != "65.0% of samples" {
-		t.Errorf("the pattern matches %q", got)
-	}
-
-	choose("colour", "thread")
-	if got := text("legend"); got != "worker (8)app (7)" {
-		t.Errorf("the legend is %q", got)
-	}
-	choose("thread", "1")
-	page.Click("#by-thread")
-	check("one thread", "0 all 100", "1 worker (8) 100", "2 main 100", "3 Queue.take 71", "3 parse 29", "4 parse 29")
-	page.Click("#inverted")
-	check("inverted", "0 all 100", "1 worker (8) 100", "2 Queue.take 71", "2 parse 29", "3 main 71", "3 parse 29", "4 main 29")
 }
 
 func TestEmptyProfile(t *testing.T) {

@@ -1,97 +1,61 @@
-// Package browser opens sonde's pages in headless Chromium, for tests.
+// Package browser opens sonde's pages in headless browsers, for tests.
 package browser
 
 import (
-	"context"
+	"encoding/json"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/runtime"
-	"github.com/chromedp/chromedp"
 
 	"github.com/sonde-tools/sonde/internal/testbed"
 )
 
 const timeout = 3 * time.Minute
 
-// A Page is a tab in a browser of its own, which is closed when the test ends.
-// The test fails if the page throws or asks for any other file.
-type Page struct {
-	t   testbed.T
-	ctx context.Context
+// Keys that have no character, for Type.
+const (
+	Escape = "\x1b"
+	Enter  = "\r"
+	Down   = "\u0301"
+	Up     = "\u0304"
+)
 
-	mu     sync.Mutex
-	faults []string
+// A driver is a browser with one tab.
+type driver interface {
+	visit(address string) error
+	reload() error
+	eval(expression string) (json.RawMessage, error)
+	click(selector string) error
+	press(selector, keys string) error
+	// faults are what the page threw or asked for.
+	faults() []string
+}
+
+// A Page is a tab in a browser of its own, which is closed when the test ends.
+// The test fails if the page throws or, in Chromium, asks for any other file.
+type Page struct {
+	t testbed.T
+	driver
 }
 
 // Open starts Chromium from PATH and loads an HTML file.
-func Open(t testbed.T, file string) *Page {
+func Open(t testbed.T, file string) *Page { return open(t, startChromium(t), file) }
+
+// OpenInFirefox is Open for Debian's firefox-esr.
+func OpenInFirefox(t testbed.T, file string) *Page { return open(t, startFirefox(t), file) }
+
+func open(t testbed.T, d driver, file string) *Page {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(findChromium(t)),
-		chromedp.WindowSize(1400, 900),
-		chromedp.StartTimeout(timeout),
-		chromedp.DisableGPU,
-		// Left to itself, Chromium calls home at every start.
-		chromedp.Flag("disable-quic", true),
-		chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // it will not start as root with one
-	)
-	ctx, stopTimer := context.WithTimeout(context.Background(), timeout)
-	ctx, stopBrowser := chromedp.NewExecAllocator(ctx, options...)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	p := &Page{t: t, ctx: ctx}
+	p := &Page{t, d}
 	t.Cleanup(func() {
-		closeTab()
-		stopBrowser()
-		stopTimer()
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if len(p.faults) > 0 {
-			t.Fatalf("the page %s", strings.Join(p.faults, "; "))
+		if faults := d.faults(); len(faults) > 0 {
+			t.Fatalf("the page %s", strings.Join(faults, "; "))
 		}
 	})
-	p.Do()
-	address := (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(file), "/")}).String()
-	p.check(chromedp.Listen(ctx, func(event any) { p.watch(address, event) }))
-	p.Do(chromedp.Navigate(address))
+	p.Visit(file)
 	return p
-}
-
-func findChromium(t testbed.T) string {
-	t.Helper()
-	for _, name := range []string{"chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	return testbed.Need(t, "chromium")
-}
-
-func (p *Page) watch(address string, event any) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch e := event.(type) {
-	case *runtime.EventExceptionThrown:
-		text := e.ExceptionDetails.Text
-		if thrown := e.ExceptionDetails.Exception; thrown != nil {
-			text = thrown.Description
-		}
-		p.faults = append(p.faults, "threw "+text)
-	case *network.EventRequestWillBeSent:
-		if asked := e.Request.URL; asked != address && !strings.HasPrefix(asked, "data:") {
-			p.faults = append(p.faults, "asked for "+asked)
-		}
-	}
 }
 
 func (p *Page) check(err error) {
@@ -101,17 +65,30 @@ func (p *Page) check(err error) {
 	}
 }
 
-// Do runs chromedp actions.
-func (p *Page) Do(actions ...chromedp.Action[chromedp.Void]) {
+// Visit loads another HTML file.
+func (p *Page) Visit(file string) {
 	p.t.Helper()
-	p.check(chromedp.Do(p.ctx, actions...))
+	p.check(p.visit((&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(file), "/")}).String()))
+}
+
+// Reload loads the page's address again.
+func (p *Page) Reload() {
+	p.t.Helper()
+	p.check(p.reload())
+}
+
+// Back goes to the page's view before this one.
+func (p *Page) Back() {
+	p.t.Helper()
+	Eval[bool](p, `new Promise(done => { addEventListener("popstate", () => done(true), {once: true}); history.back(); })`)
 }
 
 // Eval returns the value of a JavaScript expression.
-func Eval[T any](p *Page, expression string) T {
+func Eval[T any](p *Page, expression string) (value T) {
 	p.t.Helper()
-	value, err := chromedp.Run(p.ctx, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
+	raw, err := p.eval(expression)
 	p.check(err)
+	p.check(json.Unmarshal(raw, &value))
 	return value
 }
 
@@ -124,30 +101,27 @@ func (p *Page) Wait(condition string) {
 // Click clicks the first element that a CSS selector matches, with the mouse.
 func (p *Page) Click(selector string) {
 	p.t.Helper()
-	p.Do(chromedp.Click(chromedp.CSS(selector)))
+	p.check(p.click(selector))
 }
 
 // Type presses keys in the first element that a CSS selector matches.
 func (p *Page) Type(selector, keys string) {
 	p.t.Helper()
-	p.Do(chromedp.SendKeys(chromedp.CSS(selector), keys))
+	p.check(p.press(selector, keys))
 }
 
-// Prefer sets the system's colour scheme, "light" or "dark".
+// Prefer sets the system's colour scheme, "light" or "dark". It needs Chromium.
 func (p *Page) Prefer(scheme string) {
 	p.t.Helper()
-	_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
-	})
-	p.check(err)
+	p.check(p.driver.(*chromium).prefer(scheme))
 }
 
-// Screenshot saves NAME.png in $SONDE_SCREENSHOTS, if that is set.
+// Screenshot saves NAME.png from Chromium in $SONDE_SCREENSHOTS, if that is set.
 func (p *Page) Screenshot(name string) {
 	p.t.Helper()
-	if dir := os.Getenv("SONDE_SCREENSHOTS"); dir != "" {
-		png, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
+	if c, ok := p.driver.(*chromium); ok && os.Getenv("SONDE_SCREENSHOTS") != "" {
+		png, err := c.screenshot()
 		p.check(err)
-		p.check(os.WriteFile(filepath.Join(dir, name+".png"), png, 0o666))
+		p.check(os.WriteFile(filepath.Join(os.Getenv("SONDE_SCREENSHOTS"), name+".png"), png, 0o666))
 	}
 }
