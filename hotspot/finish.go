@@ -42,11 +42,19 @@ type threadDump struct {
 	byLock   map[process.Addr]*threadInfo
 	platform []vm.Thread
 
+	epoch     vm.Collections
+	wantsVars bool
+
 	warnings []string // which count only if no collection intervenes
 }
 
-// Finish adds the Java states, the locks and the parked virtual threads.
-func (rt *runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
+// Finish adds the VM's own error, the Java states, the locks and the parked virtual threads.
+func (rt *runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
+	if dump.Crash != nil {
+		explainCrash(rt.target, snapshot.Memory, dump.Crash)
+	} else if rt.code != nil {
+		findDying(snapshot.Memory, dump)
+	}
 	if rt.code == nil {
 		return
 	}
@@ -62,6 +70,7 @@ func (rt *runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
 	rt.r.Refresh()
 	err := rt.r.Stable(func(now vm.Collections) {
 		d = &threadDump{runtime: rt, byID: map[uint64]*threadInfo{}, byAddr: map[process.Addr]*threadInfo{}, byLock: map[process.Addr]*threadInfo{}}
+		d.epoch, d.wantsVars = now, dump.WantsVars
 		for _, thread := range dump.Threads {
 			if t := walked[thread]; t != nil {
 				d.addPlatform(t, now)
@@ -82,6 +91,8 @@ func (rt *runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
 			}
 		}
 		d.confirmCycles()
+		d.classifyWaits()
+		d.nameLocks()
 		if now.Active {
 			d.warnf("the JVM is in the middle of a collection, so Java thread names and locks may be missing")
 		}
@@ -177,7 +188,6 @@ func (d *threadDump) publish(dump *stack.Dump) {
 			continue
 		}
 		p.thread.WaitingOn = p.waitingOn
-		classifyWait(p.waitingOn, p.java.State)
 		if p.owner != nil {
 			hold(p.owner, *p.waitingOn)
 			p.waitingOn.HeldBy(p.owner.thread)

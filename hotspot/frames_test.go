@@ -35,6 +35,9 @@ func TestUnusualFrames(t *testing.T) {
 		checkUnusual(t, crashed)
 		main := threadNamed(t, crashed, "main")
 		expectCalls(t, main, "VMError::report_and_die", "Java_Unusual_crash", "Unusual.crash", "Unusual.main", "call_stub")
+		finding := crashed.Findings[0]
+		expect(t, strings.HasPrefix(finding.Text, "Crash: SIGSEGV writing 0x8 in Java_Unusual_crash") &&
+			strings.HasSuffix(finding.Text, "a null pointer; its handler then aborted") && len(crashed.Crash.Messages) == 0, "%q", finding)
 
 		// A library that cannot be read costs only its own frames' names.
 		check(t, os.WriteFile(library, []byte("\x7fELF and then nonsense"), 0o666))

@@ -41,7 +41,7 @@ func classes(t *testing.T) string {
 		var err error
 		compiled.dir, err = os.MkdirTemp("", "sonde-classes")
 		check(t, err)
-		check(t, os.CopyFS(compiled.dir, os.DirFS(jdk.Compile("Target", "Unusual", "Spin", "Compile", "Churn", "Repeat", "Reuse", "Initializers"))))
+		check(t, os.CopyFS(compiled.dir, os.DirFS(jdk.Compile("Target", "Unusual", "Spin", "Compile", "Churn", "Repeat", "Reuse", "Initializers", "Vars", "Fatal"))))
 	})
 	return compiled.dir
 }
@@ -75,13 +75,15 @@ func openJVM(t testing.TB, target *process.Target) *hotspot.JVM {
 	return jvm
 }
 
-// machinery marks the JVM's own frames, as the table of worlds has it done. Unmarked,
+// machinery marks the JVM's and libc's own frames, as the table of worlds has it done. Unmarked,
 // the VM's ways to park a thread would count as waits of the program's native code.
 type machinery struct{}
 
 func (machinery) Prepare() error                                         { return nil }
 func (machinery) Stepper(*process.Snapshot, *stack.Thread) stack.Stepper { return nil }
-func (machinery) IsPlumbing(f *stack.Frame) bool                         { return hotspot.World.Plumbing(f) }
+func (machinery) IsPlumbing(f *stack.Frame) bool {
+	return hotspot.World.Plumbing(f) || native.World.Plumbing(f)
+}
 
 func newWalker(target *process.Target) *stack.Walker {
 	return stack.NewWalker(target, hotspot.World.Runtime(target, nil), native.New(target, native.Options{}), machinery{})

@@ -34,6 +34,8 @@ type runtime struct {
 	virtual bool
 	// snapshot is that of the latest walk. What is known of code is no older.
 	snapshot *process.Snapshot
+	// refreshed is a time since which r has dropped its cache.
+	refreshed time.Time
 }
 
 var _ interface {
@@ -230,6 +232,9 @@ func (rt *runtime) Stepper(snapshot *process.Snapshot, thread *stack.Thread) sta
 	s := rt.code.NewStepper(thread.Copied)
 	s.Moved = func() bool { return rt.target.Moved(&thread.Thread) }
 	t := rt.find(&thread.Thread)
+	if thread.WantsVars {
+		s.Inspect = rt.inspectPlatform(thread, t).add
+	}
 	if t == nil {
 		return s
 	}

@@ -175,10 +175,13 @@ func (d *threadDump) readParked() (all []parked) {
 }
 
 // walkParked makes a threadInfo of a parked thread.
-func (rt *runtime) walkParked(p *parked, readAt time.Time, scratch *[]stack.Frame) *threadInfo {
+func (d *threadDump) walkParked(p *parked, readAt time.Time, scratch *[]stack.Frame) *threadInfo {
 	thread := &stack.Thread{Thread: process.Thread{Name: virtualName(p.java)}, Virtual: true, Daemon: true}
 	thread.ID, thread.Task = stack.ID(fmt.Sprint("v", p.java.ID)), &stack.Task{Kind: "virtual", ID: p.java.ID}
-	s, err := rt.code.NewStepper(readAt), p.err
+	s, err := d.code.NewStepper(readAt), p.err
+	if thread.WantsVars = d.wantsVars; thread.WantsVars {
+		s.Inspect = (&inspection{rt: d.runtime, thread: thread, began: time.Now(), epoch: &d.epoch}).add
+	}
 	if err == nil {
 		*scratch, err = s.WalkChunks(thread, p.chunks, (*scratch)[:0])
 		thread.Frames = slices.Clone(*scratch)

@@ -48,7 +48,7 @@ func TestTomcatWithItsPoolBehindOneLock(t *testing.T) {
 	for range 25 {
 		fmt.Fprint(connect(t, "tcp", "127.0.0.1:"+port), "GET / HTTP/1.0\r\n\r\n")
 	}
-	wantCause(t, `^19 threads wait in Shop.doGet \(Shop.java:\d+\) for Shop\$Cart 0x\w+, held by \d+ "http-nio-\S+", which waits in Shop.query \(Shop.java:\d+\) to read from `+
+	wantCause(t, `^19 threads wait in Shop.doGet \(Shop.java:\d+\) for Shop\$Cart Shop.cart, held by \d+ "http-nio-\S+", which waits in Shop.query \(Shop.java:\d+\) to read from `+
 		database.Addr().String()+`(.*\n)+None of the 20 threads named "http-nio-\S+-exec-\*" is free`, p.Arg())
 }
 

@@ -3,7 +3,6 @@ package jit
 import (
 	"fmt"
 	"math"
-	"math/bits"
 	"slices"
 	"strconv"
 
@@ -171,8 +170,7 @@ func (w *factWriter) value(v vm.Value) {
 		w.number(v.Number)
 		w.add("L")
 	case vm.DoubleConstant:
-		high, low := bits.Reverse32(uint32(v.Number>>32)), bits.Reverse32(uint32(v.Number))
-		w.text = strconv.AppendFloat(w.text, math.Float64frombits(uint64(high)<<32|uint64(low)), 'x', -1, 64)
+		w.text = strconv.AppendFloat(w.text, math.Float64frombits(v.DoubleBits()), 'x', -1, 64)
 	case vm.OopConstant:
 		if v.Number == 0 {
 			w.add("null")

@@ -15,6 +15,7 @@ import (
 //	relocations                    they lie in the code, and those of calls on calls
 //	members that are not exported  they lie between their exported neighbours
 //	ContinuationEntry              its continuation and the virtual thread point to each other
+//	a StackWatermark               it points back to its thread, and has a colour
 //	ZGC's colours                  the good mask is one of the remapped bits
 
 // checkConstants reports the first constant that the VM has, with another value
@@ -42,8 +43,11 @@ func (v *VM) checkConstants(part Part) error {
 		{Code, "InvocationEntryBci", -1},
 		{Code, "Location::invalid", 0},
 		{Code, "Location::on_stack", 0},
-		{Code, "Location::oop", 2},
-		{Code, "Location::dbl", 6},
+		{Code, "Location::oop", locationOop},
+		{Code, "Location::dbl", locationDouble},
+		{Code, "Location::normal", locationNormal},
+		{Code, "Location::int_in_long", locationIntInLong},
+		{Code, "Location::lng", locationLong},
 		{Code, "PcDesc::PCDESC_reexecute", 1},
 		{Pools, "JVM_CONSTANT_UnresolvedClass", tagUnresolved},
 		{Pools, "JVM_CONSTANT_UnresolvedClassInError", tagInError},

@@ -5,157 +5,176 @@ import (
 	"strings"
 )
 
-// A SlotSet has a bit for each of a frame's first TrackedSlots locals.
-type SlotSet [TrackedSlots / 64]uint64
-
-// TrackedSlots is more locals than nearly any method has.
-const TrackedSlots = 256
-
-// Has reports whether a slot is in the set.
-func (s *SlotSet) Has(slot int) bool { return slot < TrackedSlots && s[slot/64]>>(slot%64)&1 != 0 }
-
-// store notes a value of a type, given by its letter in a descriptor, and returns the slot after it.
-func (s *SlotSet) store(slot int, kind byte) int {
-	end := slot + 1
-	if kind == 'J' || kind == 'D' {
-		end++
-	}
-	for ; slot < min(end, TrackedSlots); slot++ {
-		if s[slot/64] &^= 1 << (slot % 64); kind == 'L' || kind == '[' {
-			s[slot/64] |= 1 << (slot % 64)
-		}
-	}
-	return end
-}
-
-// ReferenceSlots returns the locals that hold a reference on every path to a bytecode. The
-// interpreter records no types, and a collection leaves whatever is in the other slots stale.
-// It is not ok for a method with a breakpoint or a subroutine.
-func (r *Reader) ReferenceSlots(m *Method, bci int) (_ SlotSet, ok bool) {
-	if m.Native() {
-		return m.parameterSlots(), true
-	}
-	if m.slots == nil {
-		m.slots = followStores(r.Bytes(m.Code, uint64(m.CodeSize)), r.handlers(m), m.parameterSlots())
-	}
-	slots, ok := m.slots[bci]
-	return slots, ok
-}
-
-func (m *Method) parameterSlots() (slots SlotSet) {
-	slot := 0
-	if m.Access&accStatic == 0 {
-		slot = slots.store(0, 'L')
-	}
-	for rest := strings.TrimPrefix(m.Descriptor, "("); rest != "" && rest[0] != ')'; _, rest = TypeName(rest) {
-		slot = slots.store(slot, rest[0])
-	}
-	return slots
-}
-
-// A handler is an entry of a method's exception table.
-type handler struct{ start, end, target int }
-
-// followStores returns the slots before each instruction, or none if one cannot be decoded.
-func followStores(code []byte, handlers []handler, parameters SlotSet) map[int]SlotSet {
-	before, pending := map[int]SlotSet{0: parameters}, []int{0}
-	arrive := func(bci int, slots SlotSet) {
-		earlier, seen := before[bci]
-		for i := 0; seen && i < len(slots); i++ {
-			slots[i] &= earlier[i]
-		}
-		if !seen || slots != earlier {
-			before[bci], pending = slots, append(pending, bci)
-		}
-	}
-	for len(pending) > 0 {
-		bci := pending[len(pending)-1]
-		pending = pending[:len(pending)-1]
-		slots := before[bci]
-		for _, h := range handlers {
-			if h.start <= bci && bci < h.end {
-				arrive(h.target, slots)
-			}
-		}
-		next, ok := stepBytecode(code, bci, &slots)
-		if !ok {
-			return map[int]SlotSet{}
-		}
-		for _, to := range next {
-			arrive(to, slots)
-		}
-	}
-	return before
-}
-
-// bytecodeLengths has a digit for each opcode (JVMS 6.5), and then for those that HotSpot rewrites them
-// to (bytecodes.hpp). One that stands for a pair has the length of the first. 0 is not understood, and v varies.
-const bytecodeLengths = "1111111111111111" + "2323322222111111" + "1111111111111111" + "1111112222211111" +
-	"1111111111111111" + "1111111111111111" + "1111111111111111" + "1111111111111111" +
-	"1111311111111111" + "1111111113333333" + "3333333300vv1111" + "1133333335532311" +
-	"3311v43350033333" + "3333333333331111" + "2223vv23133312"
-
-// The opcodes that store to a local, or do not just go on to the next.
+// Opcodes (JVMS 6.5). Those from opRewritten on are HotSpot's own.
 const (
-	opIstore, opAstore, opIstore0, opAstore3 = 54, 58, 59, 78
-	opIinc, opIfeq, opGoto, opTableswitch    = 132, 153, 167, 170
-	opIreturn, opReturn, opAthrow, opWide    = 172, 177, 191, 196
-	opRet, opIfnull, opIfnonnull, opGotoW    = 169, 198, 199, 200
-	opReturnRegisterFinalizer                = 232
+	opBipush, opSipush            = 16, 17
+	opLdc, opLdcW, opLdc2W        = 18, 19, 20
+	opILoad, opILoad0, opALoad0   = 21, 26, 42
+	opIStore, opIStore0           = 54, 59
+	opIinc                        = 132
+	opIfEq, opGoto, opJsr, opRet  = 153, 167, 168, 169
+	opTableSwitch, opLookupSwitch = 170, 171
+	opIReturn, opReturn           = 172, 177
+	opGetStatic, opPutField       = 178, 181
+	opInvokeVirtual               = 182
+	opInvokeInterface             = 185
+	opInvokeDynamic               = 186
+	opNew, opNewArray             = 187, 188
+	opANewArray, opAThrow         = 189, 191
+	opCheckCast, opInstanceOf     = 192, 193
+	opWide, opMultiANewArray      = 196, 197
+	opIfNull, opIfNonNull         = 198, 199
+	opGotoW, opJsrW, opBreakpoint = 200, 201, 202
+	opRewritten                   = 203
 )
 
-// stepBytecode applies an instruction's store, and returns where it leads.
-func stepBytecode(code []byte, bci int, slots *SlotSet) (next []int, ok bool) {
-	if bci < 0 || bci >= len(code) || int(code[bci]) >= len(bytecodeLengths) {
-		return nil, false
+// A Kind is a type as a descriptor's first letter has it (JVMS 4.3.2), with 'L' for every reference.
+type Kind byte
+
+// opKinds has the kinds in the order of the opcodes that load and store them.
+const opKinds = "IJFDL"
+
+// KindOf returns the kind of the type at the start of a descriptor.
+func KindOf(descriptor string) Kind {
+	if descriptor == "" || descriptor[0] == '[' {
+		return 'L'
 	}
-	op, in := code[bci], code[bci:]
-	length := int(bytecodeLengths[op] - '0')
-	if op == opWide && len(in) > 1 && in[1] == opIinc {
-		length = 6
-	} else if op == opWide {
-		length = 4
-	} else if bytecodeLengths[op] == 'v' {
-		return switchTargets(code, bci)
-	}
-	if length == 0 || length > len(in) || op == opWide && in[1] == opRet {
-		return nil, false
-	}
-	const kinds = "IJFDL"
-	switch {
-	case opIstore <= op && op <= opAstore:
-		slots.store(int(in[1]), kinds[op-opIstore])
-	case opIstore0 <= op && op <= opAstore3:
-		slots.store(int(op-opIstore0)%4, kinds[(op-opIstore0)/4])
-	case op == opWide && opIstore <= in[1] && in[1] <= opAstore:
-		slots.store(int(binary.BigEndian.Uint16(in[2:])), kinds[in[1]-opIstore])
-	case op == opGoto:
-		return []int{bci + int(int16(binary.BigEndian.Uint16(in[1:])))}, true
-	case op == opGotoW:
-		return []int{bci + int(int32(binary.BigEndian.Uint32(in[1:])))}, true
-	case opIfeq <= op && op < opGoto, op == opIfnull, op == opIfnonnull:
-		return []int{bci + length, bci + int(int16(binary.BigEndian.Uint16(in[1:])))}, true
-	case opIreturn <= op && op <= opReturn, op == opAthrow, op == opReturnRegisterFinalizer:
-		return nil, true
-	}
-	return []int{bci + length}, true
+	return Kind(descriptor[0])
 }
 
-func switchTargets(code []byte, bci int) (targets []int, ok bool) {
-	table := code[min((bci+4)&^3, len(code)):]
-	at := func(i int) int { return int(int32(binary.BigEndian.Uint32(table[4*i:]))) }
-	if len(table) < 8 || code[bci] == opTableswitch && len(table) < 12 {
-		return nil, false
+// Stored returns the kind that a slot has for it: all small integers are ints there.
+func (k Kind) Stored() Kind {
+	if strings.IndexByte("ZBCS", byte(k)) >= 0 {
+		return 'I'
 	}
-	count, stride := at(1), 2
-	if code[bci] == opTableswitch {
-		count, stride = at(2)-at(1)+1, 1
+	return k
+}
+
+// Slots returns how many local variable slots it takes.
+func (k Kind) Slots() int {
+	if k == 'J' || k == 'D' {
+		return 2
 	}
-	if count < 0 || count > 0 && 4*(4+stride*(count-1)) > len(table) {
-		return nil, false
+	return 1
+}
+
+// An instruction is what one bytecode does to the local variables and to the flow of control.
+type instruction struct {
+	size         int
+	slot         int
+	loads        bool
+	stores       Kind // or zero
+	targets      []int
+	fallsThrough bool
+}
+
+// standardOpcode undoes the interpreter's rewriting, as far as an instruction tells
+// opcodes apart. Where it has fused two bytecodes, the second is still in its place.
+func (r *Reader) standardOpcode(op int) int {
+	if op < opRewritten {
+		return op
 	}
-	for i := range count {
-		targets = append(targets, bci+at(3+stride*i))
+	switch name := r.bytecodeName(uint64(op)); {
+	case strings.HasSuffix(name, "field"), name == "fast_invokevfinal", name == "invokehandle":
+		return opInvokeVirtual
+	case strings.HasSuffix(name, "aload_0"), strings.HasSuffix(name, "access_0"):
+		return opALoad0
+	case strings.Contains(name, "_iload"), name == "fast_icaload":
+		return opILoad
+	case strings.HasSuffix(name, "switch"):
+		return opLookupSwitch
+	case name == "fast_aldc":
+		return opLdc
+	case name == "fast_aldc_w":
+		return opLdcW
+	case name == "return_register_finalizer":
+		return opReturn
 	}
-	return append(targets, bci+at(0)), true
+	return op
+}
+
+// operand reads a big-endian number of one, two or four bytes; only the last is signed. Past the end it is zero.
+func operand(code []byte, at, size int) int {
+	var word [4]byte
+	if at+size <= len(code) {
+		copy(word[4-size:], code[at:])
+	}
+	return int(int32(binary.BigEndian.Uint32(word[:])))
+}
+
+// decode decodes the bytecode at bci, whose standard opcode is op. The size is zero for one that cannot be followed.
+func decode(code []byte, bci, op int) instruction {
+	in := instruction{size: 1, fallsThrough: true}
+	indexAt, indexSize := bci+1, 1
+	if op == opWide {
+		op, indexAt, indexSize = operand(code, bci+1, 1), bci+2, 2
+	}
+	indexed := func() { in.slot, in.size = operand(code, indexAt, indexSize), 2*indexSize }
+	among := func(first, count int) bool { return first <= op && op < first+count }
+	switch {
+	case among(opILoad, len(opKinds)):
+		indexed()
+		in.loads = true
+	case among(opILoad0, 4*len(opKinds)):
+		in.slot, in.loads = (op-opILoad0)%4, true
+	case among(opIStore, len(opKinds)):
+		indexed()
+		in.stores = Kind(opKinds[op-opIStore])
+	case among(opIStore0, 4*len(opKinds)):
+		in.slot, in.stores = (op-opIStore0)%4, Kind(opKinds[(op-opIStore0)/4])
+	case op == opIinc:
+		indexed()
+		in.size, in.loads = 3*indexSize, true
+	case opIfEq <= op && op <= opGoto, op == opIfNull, op == opIfNonNull:
+		in.size, in.targets, in.fallsThrough = 3, []int{bci + int(int16(operand(code, bci+1, 2)))}, op != opGoto
+	case op == opGotoW:
+		return instruction{size: 5, targets: []int{bci + operand(code, bci+1, 4)}}
+	case op == opTableSwitch, op == opLookupSwitch:
+		return decodeSwitch(code, bci, op)
+	case opIReturn <= op && op <= opReturn, op == opAThrow:
+		in.fallsThrough = false
+	default:
+		in.size = plainSize(op)
+	}
+	return in
+}
+
+// plainSize is for an opcode that neither jumps nor touches a local variable.
+func plainSize(op int) int {
+	switch op {
+	case opJsr, opRet, opJsrW:
+		return 0
+	case opBipush, opLdc, opNewArray:
+		return 2
+	case opSipush, opLdcW, opLdc2W, opNew, opANewArray, opCheckCast, opInstanceOf:
+		return 3
+	case opMultiANewArray:
+		return 4
+	case opInvokeInterface, opInvokeDynamic:
+		return 5
+	}
+	switch {
+	case op >= opBreakpoint:
+		return 0
+	case opGetStatic <= op && op < opInvokeInterface:
+		return 3
+	}
+	return 1
+}
+
+func decodeSwitch(code []byte, bci, op int) instruction {
+	table := (bci + 4) &^ 3
+	// In both forms, the first case's offset is the fourth word.
+	cases, stride, end := operand(code, table+4, 4), 8, table+8
+	if op == opTableSwitch {
+		cases, stride, end = operand(code, table+8, 4)-cases+1, 4, table+12
+	}
+	if cases < 0 || cases > len(code)/stride {
+		return instruction{}
+	}
+	in := instruction{size: end + cases*stride - bci, targets: []int{bci + operand(code, table, 4)}}
+	for i := range cases {
+		in.targets = append(in.targets, bci+operand(code, table+12+i*stride, 4))
+	}
+	return in
 }

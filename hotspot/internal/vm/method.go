@@ -45,7 +45,6 @@ type Method struct {
 
 	constMethod, pool process.Addr
 	lines             []lineEntry
-	slots             map[int]SlotSet // by bci
 }
 
 type lineEntry struct{ bci, line int }

@@ -3,6 +3,7 @@ package vm
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"time"
 	"unicode/utf16"
 
@@ -303,12 +304,17 @@ func (i Instance) Uint(name string, size int) uint64 { return i.r.Uint(i.address
 
 // ArrayBytes reads the elements of an array.
 func (r *Reader) ArrayBytes(array Object) ([]byte, LayoutHelper) {
+	return r.arrayStart(array, math.MaxUint64)
+}
+
+// arrayStart is ArrayBytes for at most so many bytes.
+func (r *Reader) arrayStart(array Object, most uint64) ([]byte, LayoutHelper) {
 	layout := r.ClassOf(array).Layout
 	if !layout.IsArray() {
 		r.Failf("the object at %v is not an array", process.Addr(array))
 	}
 	length := r.Uint(process.Addr(array)+r.Heap.LengthOffset, 4)
-	return r.Bytes(process.Addr(array)+layout.ArrayHeader(), length<<layout.ElementShift()), layout
+	return r.Bytes(process.Addr(array)+layout.ArrayHeader(), min(length<<layout.ElementShift(), most)), layout
 }
 
 // Elements returns the elements of an object array that are not null.
@@ -331,11 +337,17 @@ func (r *Reader) Elements(array Object) []Object {
 
 // String reads a java.lang.String, or a char array.
 func (r *Reader) String(o Object) string {
+	text, _ := r.StringStart(o, math.MaxInt32)
+	return text
+}
+
+// StringStart is String for at most so many chars. It reports whether there are more.
+func (r *Reader) StringStart(o Object, most int) (text string, cut bool) {
 	latin1 := false
 	if s, ok := r.As(o, "java.lang.String"); ok {
 		o, latin1 = s.Ref("value"), s.Has("coder") && s.Uint("coder", 1) == 0
 	}
-	data, _ := r.ArrayBytes(o)
+	data, _ := r.arrayStart(o, 2*(uint64(most)+1))
 	var units []uint16
 	if latin1 {
 		units = make([]uint16, len(data))
@@ -348,5 +360,5 @@ func (r *Reader) String(o Object) string {
 			units[i] = binary.LittleEndian.Uint16(data[2*i:])
 		}
 	}
-	return string(utf16.Decode(units))
+	return string(utf16.Decode(units[:min(len(units), most)])), len(units) > most
 }

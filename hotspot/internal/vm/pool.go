@@ -71,15 +71,6 @@ const (
 	tagInError       = 103
 )
 
-// Opcodes (JVMS 6.5). Those from opRewritten on are HotSpot's own.
-const (
-	opLdc                   = 18
-	opGetStatic, opPutField = 178, 181
-	opInvokeVirtual         = 182
-	opInvokeDynamic         = 186
-	opRewritten             = 203
-)
-
 // An OperandKind tells what a rewritten bytecode refers to, since their numbers
 // differ between releases.
 type OperandKind int
@@ -210,9 +201,9 @@ type Local struct {
 	Slot, Start, Length int
 }
 
-// table finds one of a method's optional tables, by its flag. They are laid out
-// backward from the end of the ConstMethod, each with its length last (constMethod.hpp).
-func (r *Reader) table(m *Method, flag uint64) process.Range {
+// table locates one of a method's optional tables, by its flag. They are laid out backward
+// from the end of the ConstMethod, each with its length last (constMethod.hpp).
+func (r *Reader) table(m *Method, wanted uint64) process.Range {
 	l, flags := &r.pool, r.Get(m.constMethod, r.method.Flags)
 	end := m.constMethod + r.Addr(m.constMethod, r.method.Words)*Word
 	for _, annotations := range [...]uint64{l.HasOnMethod, l.HasOnParameter, l.HasOnType, l.HasOnDefault} {
@@ -226,11 +217,11 @@ func (r *Reader) table(m *Method, flag uint64) process.Range {
 	}{
 		{l.HasGeneric, 0}, {l.HasParameters, l.ParameterSize}, {l.HasThrows, l.ThrowsSize}, {l.HasHandlers, l.HandlerSize}, {l.HasLocals, l.LocalSize},
 	} {
-		if flags&table.flag == 0 {
+		if flags&table.flag == 0 || flags&wanted == 0 {
 			continue
 		}
 		start := end - 2 - process.Addr(r.Uint(end-2, 2))*table.size
-		if table.flag == flag {
+		if table.flag == wanted {
 			return process.Range{Start: start, End: end - 2}
 		}
 		end = start
@@ -238,18 +229,18 @@ func (r *Reader) table(m *Method, flag uint64) process.Range {
 	return process.Range{}
 }
 
-func (r *Reader) handlers(m *Method) (handlers []handler) {
+// handlers returns a method's exception table, whose entries are as in the class file (JVMS 4.7.3).
+func (r *Reader) handlers(m *Method) (list []handler) {
 	table := r.table(m, r.pool.HasHandlers)
-	for at := table.Start; at < table.End && r.OK(); at += r.pool.HandlerSize { // laid out as in a class file
-		handlers = append(handlers, handler{int(r.Uint(at, 2)), int(r.Uint(at+2, 2)), int(r.Uint(at+4, 2))})
+	for at := table.Start; at < table.End && r.OK(); at += r.pool.HandlerSize {
+		list = append(list, handler{int(r.Uint(at, 2)), int(r.Uint(at+2, 2)), int(r.Uint(at+4, 2))})
 	}
-	return handlers
+	return list
 }
 
 // Locals returns a method's variables, if its class was compiled with them.
 func (r *Reader) Locals(m *Method) (locals []Local) {
-	l := &r.pool
-	table := r.table(m, l.HasLocals)
+	l, table := &r.pool, r.table(m, r.pool.HasLocals)
 	for at := table.Start; at < table.End && r.OK(); at += l.LocalSize {
 		locals = append(locals, Local{
 			r.poolSymbol(m.pool, r.Get(at, l.LocalName)), r.poolSymbol(m.pool, r.Get(at, l.LocalType)),

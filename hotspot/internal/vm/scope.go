@@ -1,6 +1,9 @@
 package vm
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
 
 // maxInlining bounds the scopes at one PC, and the nesting of values.
 const maxInlining = 1000
@@ -77,6 +80,31 @@ type Value struct {
 	Narrow bool
 	Number int64
 	Parts  []Value
+}
+
+// Of Location::Type (location.hpp).
+const (
+	locationNormal    = 1
+	locationOop       = 2
+	locationIntInLong = 3
+	locationLong      = 4
+	locationDouble    = 6
+)
+
+// CanBe reports whether a variable of some kind can be kept in this way.
+func (v Value) CanBe(kind Kind) bool {
+	switch {
+	case v.Kind == IntConstant, v.Kind == InPlace && (v.Type == locationNormal || v.Type == locationIntInLong):
+		return kind != 'L' && kind.Slots() == 1
+	case v.Kind == LongConstant, v.Kind == DoubleConstant, v.Kind == InPlace && (v.Type == locationLong || v.Type == locationDouble):
+		return kind.Slots() == 2
+	}
+	return kind == 'L' && (v.Kind != InPlace || v.Narrow || v.Type == locationOop)
+}
+
+// DoubleBits returns the bits of a DoubleConstant.
+func (v Value) DoubleBits() uint64 {
+	return uint64(bits.Reverse32(uint32(v.Number>>32)))<<32 | uint64(bits.Reverse32(uint32(v.Number)))
 }
 
 // A MonitorValue is a lock that a scope holds, or is about to.

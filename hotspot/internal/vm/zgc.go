@@ -77,6 +77,8 @@ type zgc struct {
 	// young and old are the granule maps of forwardings. Without generations,
 	// old is the only one.
 	young, old process.Addr
+	// watermarkAt is where a JavaThread points to its StackWatermark, once that is found.
+	watermarkAt process.Addr
 }
 
 // OlderZGC reports whether a VM that has both designs uses the older.

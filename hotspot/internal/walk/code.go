@@ -7,6 +7,7 @@
 package walk
 
 import (
+	"slices"
 	"strings"
 	"sync"
 
@@ -80,6 +81,7 @@ type method struct {
 	*vm.Method
 	signature string
 	permanent struct{ is, known bool } // see wasLoaded
+	variables map[int][]Variable       // by bci, once they are asked for
 }
 
 // adopt must be called with the lock held.
@@ -101,6 +103,17 @@ func (c *Code) method(addr process.Addr) (m *method, err error) {
 		err = c.resolve(func() { m = c.adopt(c.r.Method(addr)) })
 	}
 	return m, err
+}
+
+// Classes returns, by name, the classes whose methods have been met in frames.
+func (c *Code) Classes() (classes []*vm.Class) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, m := range c.methods {
+		classes = append(classes, m.Class)
+	}
+	slices.SortFunc(classes, func(a, b *vm.Class) int { return strings.Compare(a.Name, b.Name) })
+	return slices.Compact(classes)
 }
 
 // A site is one address in generated code.
@@ -126,6 +139,7 @@ type scope struct {
 	method    *method
 	bci, line int
 	monitors  []vm.MonitorValue
+	locals    uint32 // as in vm.Scope
 }
 
 // site returns the site of a frame, or nil and the reason.
@@ -208,7 +222,7 @@ func (c *Code) scopes(b *vm.Blob, desc vm.PCDesc) []scope {
 	c.r.CheckScopes(b, all)
 	for _, s := range all {
 		m := c.r.Method(c.r.Slot(b.Metadata, s.Method))
-		scopes = append(scopes, scope{c.adopt(m), s.BCI, m.Line(s.BCI), c.r.Monitors(b, s.Monitors)})
+		scopes = append(scopes, scope{c.adopt(m), s.BCI, m.Line(s.BCI), c.r.Monitors(b, s.Monitors), s.Locals})
 	}
 	return scopes
 }

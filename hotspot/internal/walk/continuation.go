@@ -119,7 +119,8 @@ func (s *Stepper) walkChunk(thread *stack.Thread, chunk *vm.Chunk, frames []stac
 	a := activation{chunk: chunk, stack: process.Reader{Memory: process.Copy(chunk.Start, chunk.Data)}}
 	rawSP := chunk.Start + 2*word
 	for a.sp = rawSP; rawSP < chunk.Bottom-2*word; {
-		a.pc, a.fp = a.word(rawSP-word), value{a.word(rawSP - 2*word), true}
+		a.from.fpAt = rawSP - 2*word
+		a.pc, a.fp = a.word(rawSP-word), value{a.word(a.from.fpAt), true}
 		if a.stack.Err != nil {
 			return frames, top, a.stack.Err
 		}

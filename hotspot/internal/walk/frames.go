@@ -29,7 +29,7 @@ func (s *Stepper) describe(a *activation, frame stack.Frame, frames []stack.Fram
 	case halfBuilt, frameless:
 		if a.entering != 0 {
 			if m, err := s.code.method(a.entering); err == nil {
-				a.outermost = m
+				a.outermost, frame.Scope = m, s.emptyScope(notAtSafepoint)
 				return append(frames, s.interpreterFrame(frame, m, 0))
 			}
 		}
@@ -100,7 +100,11 @@ func (s *Stepper) interpreted(a *activation, frame stack.Frame, frames []stack.F
 	}
 	a.call, a.outermost = callSite{m, int(bci)}, m
 	s.interpreterLocks(a, len(frames))
-	return append(frames, s.interpreterFrame(frame, m, int(bci)))
+	frame = s.interpreterFrame(frame, m, int(bci))
+	if s.Inspect != nil && frame.Function != "" {
+		frame.Scope = s.interpreterScope(a, m, int(bci))
+	}
+	return append(frames, frame)
 }
 
 func (s *Stepper) interpreterFrame(frame stack.Frame, m *method, bci int) stack.Frame {
@@ -142,13 +146,20 @@ func (s *Stepper) compiled(a *activation, frame stack.Frame, frames []stack.Fram
 			}
 		}
 	}
-	return appendScopes(frames, frame, a.blob, scopes, notes...)
+	first := len(frames)
+	frames = appendScopes(frames, frame, a.blob, scopes, notes...)
+	for i := 0; s.Inspect != nil && i < len(scopes); i++ {
+		frames[first+i].Scope = s.compiledScope(a, scopes[i])
+	}
+	return frames
 }
 
 // betweenSafepoints describes a compiled frame where only its outermost method is certain.
 func (s *Stepper) betweenSafepoints(a *activation, frame stack.Frame, frames []stack.Frame) []stack.Frame {
+	frame.Scope = s.emptyScope(notAtSafepoint)
 	switch outermost := []scope{{method: a.root}}; {
 	case a.blob.Kind == vm.NativeWrapperBlob:
+		frame.Scope = s.emptyScope("the wrapper of a native method does not record its arguments")
 		return appendScopes(frames, frame, a.blob, outermost)
 	case len(a.heading) == 0:
 		return appendScopes(frames, frame, a.blob, outermost, "between safepoints: the line and any inlined calls are unknown")

@@ -2,7 +2,6 @@ package walk
 
 import (
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -40,20 +39,15 @@ func (s *Stepper) interpreterLocks(a *activation, index int) {
 
 // compiledLock notes where a compiled frame keeps an object that it has locked.
 func (s *Stepper) compiledLock(a *activation, index int, object vm.Value) {
-	lock, callee := FrameLock{Frame: index, Narrow: object.Narrow}, a.from.callee
-	switch place := object.Place; {
-	case object.Kind == vm.OopConstant:
+	lock := FrameLock{Frame: index, Narrow: object.Narrow}
+	switch object.Kind {
+	case vm.OopConstant:
 		s.Locks = append(s.Locks, FrameLock{Frame: index, At: a.blob.Oops.Start + process.Addr(object.Number-1)*word})
 		return
-	case object.Kind != vm.InPlace:
-	case place.OnStack:
-		lock.At = a.sp + process.Addr(place.Index)
-		lock.Ref = a.word(lock.At)
-	case place.Index == 2*uint32(x86.RBP): // the only register that survives a Java call
-		lock.Ref, lock.At = a.fp.n, a.from.fpAt
-	case callee.blob != nil:
-		if offset, ok := s.code.savedRegister(callee.blob, callee.pc, place.Index); ok {
-			lock.At = callee.sp + offset
+	case vm.InPlace:
+		if lock.At = s.addressOf(a, object.Place); isRBP(object.Place) {
+			lock.Ref = a.fp.n
+		} else if lock.At != 0 {
 			lock.Ref = a.word(lock.At)
 		}
 	}

@@ -27,6 +27,8 @@ type Stepper struct {
 	Carrier Carrier
 	// Moved reports whether the thread has run since its stack was copied.
 	Moved func() bool
+	// Inspect, if set, is given each variable of the frames whose variables are read.
+	Inspect func(*stack.Values, *Variable)
 	// Locks is filled in with the objects that frames have locked.
 	Locks []FrameLock
 
