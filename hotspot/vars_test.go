@@ -165,7 +165,8 @@ func TestVarsOfMovedObjects(t *testing.T) {
 		release       int
 		tier, options string
 	}{
-		{25, "c2", "-XX:+UseZGC"},
+		// A handshake leaves only the innermost frames up to date.
+		{25, "c2", "-XX:+UseZGC -XX:+UnlockDiagnosticVMOptions -XX:+HandshakeALot -XX:GuaranteedSafepointInterval=20"},
 		{8, "interpreted", "-XX:+UseParallelGC"},
 		{25, "interpreted", "-XX:+UseZGC"},
 		{25, "c1", "-XX:+UseShenandoahGC -XX:+UseCompactObjectHeaders"},
@@ -180,7 +181,14 @@ func TestVarsOfMovedObjects(t *testing.T) {
 		t.Run(fmt.Sprint(c.release, c.tier, c.options), func(t *testing.T) {
 			jdk := testbed.Java(t, c.release)
 			program := startVars(jdk, classes, c.tier, c.options, "spin")
-			d := varsCheck{tier: c.tier}.ofResting(t, jdk, open(t, program.Arg()).Target)
+			quiet := open(t, program.Arg()).Target
+			var d *stack.Dump
+			testbed.Eventually(t, "the last collection has ended, and resting threads have all their objects", func() bool {
+				d = dumpVars(t, quiet, stack.VarOptions{ShowSecrets: true})
+				return !slices.ContainsFunc(d.Threads, func(thread *stack.Thread) bool {
+					return (thread.Name == "platform" || thread.Name == "virtual") && varsCheck{tier: c.tier, mayMove: true}.of(t, thread) > 0
+				})
+			})
 			withheld := varsCheck{tier: c.tier, mayMove: true}.of(t, threadNamed(t, d, "running"))
 			expect(t, withheld == 0 || strings.Contains(c.options, "ZGC"), "%d objects of a running thread are missing", withheld)
 			program.Kill()

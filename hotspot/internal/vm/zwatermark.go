@@ -33,9 +33,9 @@ const zColourMask = 0xfff0
 // The members of a StackWatermark, which is not exported (stackWatermark.hpp). Its state
 // is the colour that frames are being given, and below that a bit that says that all have it.
 const (
-	watermarkState  = 1 * Word
-	watermarkLimit  = 2 * Word
-	watermarkThread = 4 * Word
+	watermarkState    = 1 * Word
+	watermarkThread   = 4 * Word
+	watermarkIterator = 5 * Word // which starts with the thread, and the SP of the last frame that it has done
 )
 
 // frameColour returns zero if it cannot be told.
@@ -57,16 +57,48 @@ func (z *zgc) frameColour(thread, sp process.Addr) process.Addr {
 		return 0
 	}
 	state := process.Addr(r.Uint(mark+watermarkState, 4))
-	if state&1 == 0 && sp >= r.Pointer(mark+watermarkLimit) {
-		return 0
+	if state&1 != 0 {
+		return state >> 1
 	}
-	return state >> 1
+	switch iterator := r.Pointer(mark + watermarkIterator); {
+	case iterator == 0 || r.Pointer(iterator) != thread:
+		return 0
+	case sp <= r.Pointer(iterator+Word):
+		return state >> 1
+	}
+	return z.earlierColour(mark, sp)
+}
+
+// earlierColour follows ZStackWatermark::prev_frame_color. After members of unknown size come three pairs of a
+// colour and the highest SP that has it, and the index of the newest pair. The first is for all frames, with no SP.
+func (z *zgc) earlierColour(mark, sp process.Addr) process.Addr {
+	const pairs, pairSize, farthest = 3, 2 * Word, 64 * Word
+	r := z.r
+	for first := mark + watermarkIterator + Word; first < mark+farthest; first += Word {
+		newest := process.Addr(r.Uint(first+pairs*pairSize, 4))
+		if !isColour(r.Word(first)) || r.Word(first+Word) != 0 || newest >= pairs {
+			continue
+		}
+		pair := first + newest*pairSize
+		for pair > first && sp > r.Pointer(pair+Word) {
+			pair -= pairSize
+		}
+		if !isColour(r.Word(pair)) {
+			return 0
+		}
+		return r.Pointer(pair)
+	}
+	return 0
+}
+
+// isColour reports whether a word has one bit each of remapped, marked young, marked old and remembered.
+func isColour(word uint64) bool {
+	return word&^zColourMask == 0 && bits.OnesCount64(word) == 4 && bits.OnesCount64(word&zRemappedMask) == 1 && bits.OnesCount64(word&zRememberedMask) == 1
 }
 
 func (z *zgc) isWatermark(mark, thread process.Addr) (is bool) {
 	r := z.r
 	return mark != 0 && r.Try(func() {
-		colour := r.Uint(mark+watermarkState, 4) >> 1
-		is = r.Pointer(mark+watermarkThread) == thread && colour&^zColourMask == 0 && bits.OnesCount64(colour&zRemappedMask) == 1
+		is = r.Pointer(mark+watermarkThread) == thread && isColour(r.Uint(mark+watermarkState, 4)>>1)
 	}) == nil && is
 }

@@ -105,6 +105,9 @@ func localsBySlot(m *vm.Method, parameters map[int]string, slots []vm.Slot) (loc
 // scope offers a frame's variables. place is called later, for each that may have a place.
 func (s *Stepper) scope(a *activation, m *method, bci int, place func(*Variable)) *stack.Scope {
 	chunk, sp := a.chunk, a.sp
+	if a.from.fpAt != 0 { // the VM counts the room that was made for an interpreted callee
+		sp = a.from.fpAt + 2*word
+	}
 	return stack.NewScope(nil, func(values *stack.Values) {
 		declared, err := s.code.variables(m, bci)
 		if err != nil {
