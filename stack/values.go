@@ -34,12 +34,13 @@ type Values struct {
 	// Read what never changes, such as a class's name, through the snapshot.
 	Memory process.Memory
 
-	thread  *Thread
-	index   int // of Frame
-	secrets secret.Policy
-	memory  *valueMemory
-	depth   int
-	late    []varPlace // those that needed memory which was not copied with the thread
+	thread *Thread
+	// secretNames remembers secret.IsName, which is slow, for the few names that many frames share.
+	secretNames *sync.Map
+	secrets     secret.Policy
+	memory      *valueMemory
+	depth       int
+	late        []varPlace // those that needed memory which was not copied with the thread
 }
 
 type varPlace struct {
@@ -81,21 +82,6 @@ func (v *Values) NoRegister() string {
 	return "its register is unknown"
 }
 
-// Caller returns the n-th frame outward from Frame, and its cursor. Either may be nil.
-func (v *Values) Caller(n int) (*Frame, *Cursor) {
-	if v.index+n >= len(v.thread.Frames) {
-		return nil, nil
-	}
-	f := &v.thread.Frames[v.index+n]
-	if f.Scope == nil {
-		return f, nil
-	}
-	return f, f.Scope.cursor
-}
-
-// secretNames remembers secret.IsName, which is slow, for the few names that many frames share.
-var secretNames sync.Map
-
 // Masked returns a value, or a mask if its name looks like a secret's. Use it
 // for what has a name within a variable: a field, or the value of a dictionary's key.
 func (v *Values) Masked(name, value string) string {
@@ -109,10 +95,10 @@ func (v *Values) isSecret(name string) bool {
 	if v.secrets.Show {
 		return false
 	}
-	isSecret, known := secretNames.Load(name)
+	isSecret, known := v.secretNames.Load(name)
 	if !known {
 		isSecret = secret.IsName(name)
-		secretNames.Store(name, isSecret)
+		v.secretNames.Store(name, isSecret)
 	}
 	return isSecret.(bool)
 }

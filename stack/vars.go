@@ -85,13 +85,13 @@ func (w *Walker) Inspect(task *Thread, memory process.Memory) {
 
 // readVars returns the variables that tracker had to read late.
 func (w *Walker) readVars(t *Thread, memory process.Memory, tracker *valueMemory) (late []varPlace) {
-	v := &Values{Memory: memory, thread: t, secrets: secret.Policy{Show: w.Vars.ShowSecrets}, memory: tracker}
+	v := &Values{Memory: memory, thread: t, secrets: secret.Policy{Show: w.Vars.ShowSecrets}, secretNames: &w.secretNames, memory: tracker}
 	for i := range t.Frames {
 		f := &t.Frames[i]
 		if f.Scope == nil || f.Scope.inspect == nil || f.Plumbing && w.Vars.SkipPlumbing {
 			continue
 		}
-		v.Frame, v.Cursor, v.index, tracker.readLate = f, f.Scope.cursor, i, false
+		v.Frame, v.Cursor, tracker.readLate = f, f.Scope.cursor, false
 		f.Scope.inspect(v)
 	}
 	for i := range t.Frames {

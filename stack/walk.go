@@ -30,6 +30,8 @@ type Walker struct {
 	active   []Runtime // those whose Prepare succeeded
 	copiers  []Copier
 	markers  []Marker
+
+	secretNames sync.Map // see Values
 }
 
 // NewWalker returns a walker that asks the runtimes in order: probes, then managed ones, then native.

@@ -35,6 +35,7 @@ type symbolTable struct {
 	extents func() []extent
 	scans   atomic.Int64
 	index   func() *interval.Index[match]
+	byName  func() *nameIndex
 }
 
 // A match is a symbol that covers an address.
@@ -53,6 +54,7 @@ func newSymbolTable(file *elf.File, entries elf.SymbolTable, complete bool) *sym
 	s := &symbolTable{SymbolTable: entries, file: file, complete: complete}
 	s.extents = sync.OnceValue(s.readExtents)
 	s.index = sync.OnceValue(s.sort)
+	s.byName = sync.OnceValue(s.indexNames)
 	return s
 }
 

@@ -69,6 +69,14 @@ type variant struct {
 
 // variantsOf gathers the values of each variable, the commonest first.
 func variantsOf(calls []call) (vars [][]*variant) {
+	if len(calls) == 1 {
+		all := make([]variant, len(calls[0].Scope.Vars))
+		for i, v := range calls[0].Scope.Vars {
+			all[i] = variant{v, calls[0], 1}
+			vars = append(vars, []*variant{&all[i]})
+		}
+		return vars
+	}
 	type name struct {
 		text string
 		nth  int // an inner block may declare a name again
@@ -112,10 +120,13 @@ func (p *stackPrinter) vars(calls []call, threads, times int) {
 		if p.Full && variants[0].Type != "" {
 			name += ": " + Safe(variants[0].Type)
 		}
-		lead, under := p.dim(label)+name+" =", strings.Repeat(" ", len(label)+utf8.RuneCountInString(name))+" |"
+		lead := p.dim(label) + name + " = "
 		for i, v := range variants {
+			if i == 1 {
+				lead = strings.Repeat(" ", len(label)+utf8.RuneCountInString(name)) + " | "
+			}
 			if i == most-1 && len(variants) > most {
-				fmt.Fprintf(p, "%s%s %s\n", indent, lead, p.dim(fmt.Sprintf("… %d other values", len(variants)-i)))
+				fmt.Fprintf(p, "%s%s%s\n", indent, lead, p.dim(fmt.Sprintf("… %d other values", len(variants)-i)))
 				break
 			}
 			text, notes := Safe(v.Value), []string{}
@@ -130,8 +141,9 @@ func (p *stackPrinter) vars(calls []call, threads, times int) {
 			if len(notes) > 0 {
 				text += "  " + p.dim("("+strings.Join(notes, "; ")+")")
 			}
-			fmt.Fprintf(p, "%s%s %s\n", indent, lead, text)
-			lead = under
+			for _, part := range [...]string{indent, lead, text, "\n"} {
+				p.WriteString(part)
+			}
 		}
 	}
 	if i := slices.IndexFunc(calls, func(c call) bool { return c.Scope.Note != "" }); i >= 0 && calls[i].Scope.Note != p.varsNote {

@@ -21,10 +21,10 @@ func Safe(s string) string {
 	if isPlain(s) {
 		return s
 	}
-	var out []byte
+	out := make([]byte, 0, len(s))
 	for i := 0; i < len(s); {
 		r, size := utf8.DecodeRuneInString(s[i:])
-		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+		if r >= ' ' && r <= '~' || unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
 			out = append(out, s[i:i+size]...)
 		} else {
 			out = append(out, strings.Trim(strconv.QuoteToASCII(s[i:i+size]), `"`)...)

@@ -158,5 +158,5 @@ func (a *activation) Caller() (dwarf.Activation, *dwarf.Site) {
 }
 
 func (a *activation) Functions(name string) []uint64 {
-	return a.call.reader.functions(a.call.module, name)
+	return a.call.reader.table(a.call.module).Starts(name)
 }

@@ -18,7 +18,6 @@ type Reader struct {
 	target *process.Target
 	table  func(*process.Module) *symbols.Table
 	places sync.Map // of placeKey to *place
-	starts sync.Map // of *process.Module to func() map[string][]uint64
 	names  sync.Map // of process.Addr to the name of a function
 	types  sync.Map // of *process.Module to the process.Addr of Go's runtime.types
 }
@@ -62,20 +61,6 @@ func (r *Reader) place(m *process.Module, pc stack.PC) *place {
 		}
 	})
 	return p
-}
-
-func (r *Reader) functions(m *process.Module, name string) []uint64 {
-	known, ok := r.starts.Load(m)
-	if !ok {
-		known, _ = r.starts.LoadOrStore(m, sync.OnceValue(func() map[string][]uint64 {
-			starts := map[string][]uint64{}
-			for f := range r.table(m).Functions() {
-				starts[f.Name] = append(starts[f.Name], f.Start)
-			}
-			return starts
-		}))
-	}
-	return known.(func() map[string][]uint64)()[name]
 }
 
 // functionAt names the function that starts at an address, if one does.
