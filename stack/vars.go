@@ -41,6 +41,8 @@ type Scope struct {
 	Vars []Var
 	// Note says why variables are missing, such as for want of debug information.
 	Note string
+	// Skipped marks plumbing whose variables were not asked for.
+	Skipped bool
 
 	// Both are dropped once the variables are read.
 	cursor  *Cursor
@@ -88,7 +90,11 @@ func (w *Walker) readVars(t *Thread, memory process.Memory, tracker *valueMemory
 	v := &Values{Memory: memory, thread: t, secrets: secret.Policy{Show: w.Vars.ShowSecrets}, secretNames: &w.secretNames, memory: tracker}
 	for i := range t.Frames {
 		f := &t.Frames[i]
-		if f.Scope == nil || f.Scope.inspect == nil || f.Plumbing && w.Vars.SkipPlumbing {
+		if f.Scope == nil || f.Scope.inspect == nil {
+			continue
+		}
+		if f.Plumbing && w.Vars.SkipPlumbing {
+			f.Scope.Skipped = true
 			continue
 		}
 		v.Frame, v.Cursor, tracker.readLate = f, f.Scope.cursor, false

@@ -146,10 +146,22 @@ func (p *stackPrinter) vars(calls []call, threads, times int) {
 			}
 		}
 	}
-	if i := slices.IndexFunc(calls, func(c call) bool { return c.Scope.Note != "" }); i >= 0 && calls[i].Scope.Note != p.varsNote {
-		p.varsNote = calls[i].Scope.Note
-		fmt.Fprintf(p, "%s%s\n", indent, p.dim("("+Safe(p.varsNote)+")"))
+	if note := whyMissing(calls); note != "" && note != p.varsNote {
+		p.varsNote = note
+		fmt.Fprintf(p, "%s%s\n", indent, p.dim("("+Safe(note)+")"))
 	}
+}
+
+func whyMissing(calls []call) string {
+	for _, c := range calls {
+		if c.Scope.Skipped {
+			return "--full shows the variables of the runtime's frames"
+		}
+		if c.Scope.Note != "" {
+			return c.Scope.Note
+		}
+	}
+	return ""
 }
 
 // where says which calls have a value that not all do.
