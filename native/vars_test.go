@@ -185,6 +185,16 @@ func TestVarsAreNeverWrong(t *testing.T) {
 		varstest.Want(t, dumpVars(t, core, stack.VarOptions{}), "faults: scale = 2500\nfaults: offset = 250\nfaults: count = 1000")
 		varsAgreeWithGDB(t, exe, core)
 	})
+	t.Run("recursion", func(t *testing.T) {
+		exe := testbed.Compile(t, "gcc", "running", "-O2", "-g", "-pthread", testbed.Workload(t, "native", "running.c"))
+		thread := want(t, dumpVars(t, testbed.Start(t, exe, "pool").Settle().Arg(), stack.VarOptions{SkipPlumbing: true}), "park descend")
+		calls := slices.DeleteFunc(thread.Frames, func(f stack.Frame) bool { return f.Function != "descend" })
+		for i, f := range calls {
+			if left := f.Vars()[0]; left.Value != fmt.Sprint(i) {
+				t.Fatalf("call %d of %d has %+v", i, len(calls), left)
+			}
+		}
+	})
 	t.Run("running", func(t *testing.T) {
 		p := testbed.Start(t, exe, "0", "spin")
 		testbed.Eventually(t, "it spins", func() bool { return find(dump(t, p.Arg()), "spins main") != nil })

@@ -81,7 +81,8 @@ type Finisher interface {
 //		frame.Scope = stack.NewScope(c, func(v *stack.Values) { … })
 //	}
 //
-// It is called at most once, as soon as the thread's walk or the Finishers have ended, for many threads at once.
+// It is called at most once, as soon as the thread's walk or the Finishers have ended: for
+// a thread's outermost frame first, and for many threads at once.
 type Inspector func(v *Values)
 
 // A Stepper walks the frames of one runtime. For each frame the walk finds the

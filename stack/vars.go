@@ -88,7 +88,7 @@ func (w *Walker) Inspect(task *Thread, memory process.Memory) {
 // readVars returns the variables that tracker had to read late.
 func (w *Walker) readVars(t *Thread, memory process.Memory, tracker *valueMemory) (late []varPlace) {
 	v := &Values{Memory: memory, thread: t, secrets: secret.Policy{Show: w.Vars.ShowSecrets}, secretNames: &w.secretNames, memory: tracker}
-	for i := range t.Frames {
+	for i := range slices.Backward(t.Frames) {
 		f := &t.Frames[i]
 		if f.Scope == nil || f.Scope.inspect == nil {
 			continue

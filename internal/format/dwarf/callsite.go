@@ -152,6 +152,7 @@ type jumpedFrom struct{ Activation }
 
 func (jumpedFrom) Register(uint16) (uint64, error)  { return 0, ErrOptimizedAway }
 func (jumpedFrom) Load(uint64, int) (uint64, error) { return 0, ErrOptimizedAway }
+func (jumpedFrom) EntryValues() *EntryValues        { return new(EntryValues) }
 func (jumpedFrom) CFA() (uint64, error)             { return 0, ErrOptimizedAway }
 
 // tailCalls returns those of the function, and whether the compiler says that they are all.

@@ -55,6 +55,7 @@ func (flatCall) Bias() uint64                          { return 0x100 }
 func (flatCall) CFA() (uint64, error)                  { return 0x500, nil }
 func (flatCall) CheckBase(uint64) error                { return nil }
 func (flatCall) Caller() (Activation, *Site)           { return nil, nil }
+func (flatCall) EntryValues() *EntryValues             { return new(EntryValues) }
 func (flatCall) Functions(string) []uint64             { return nil }
 
 // FuzzLocate takes any bytes for a location, in a unit that has int8 at 13 and float at 16.

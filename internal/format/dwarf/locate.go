@@ -32,6 +32,8 @@ type Activation interface {
 	CheckBase(base uint64) error
 	// Caller returns the call that made this one and its place, or nil.
 	Caller() (Activation, *Site)
+	// EntryValues returns the same store for the same call. It starts as the zero value.
+	EntryValues() *EntryValues
 	// Functions returns the addresses, in the file, of the module's functions that have a symbol's name.
 	Functions(name string) []uint64
 }
@@ -306,27 +308,4 @@ func (e *locator) operandType() operandType {
 	}
 	e.err = cmp.Or(e.err, fmt.Errorf("sonde cannot compute with %v", t))
 	return operandType{}
-}
-
-// pushArgument pushes what a register held on entry to the function (2.5.1.7),
-// or else the parameter at an offset in the unit. Only the caller's call site can tell.
-func (e *locator) pushArgument(register []byte, parameter uint64) {
-	call, site, caller := e.site.entered(e.in)
-	if call == nil {
-		e.err = ErrOptimizedAway
-		return
-	}
-	// gcc asks for a floating-point register with its type.
-	var as operandType
-	if len(register) > 2 && (register[0] == 0xa5 || register[0] == 0xf5) {
-		inner := e.site.locator(Location{unit: e.unit, expression: register[1:]}, e.in, e.budget)
-		number := inner.registerNumber()
-		register, as = binary.AppendUvarint([]byte{0x90}, uint64(number)), inner.operandType()
-		if e.err = inner.failure(); e.err != nil {
-			return
-		}
-	}
-	value, err := site.locator(call.argument(register, e.unit, parameter), caller, e.budget).value()
-	e.push(as.of(value.bits))
-	e.err = err
 }

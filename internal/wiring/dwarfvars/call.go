@@ -23,6 +23,7 @@ type Call struct {
 	pc      stack.PC
 	regs    process.Regs
 	vectors []byte
+	entered dwarf.EntryValues
 
 	// These are known once the frame has been stepped.
 	cfa     process.Addr
@@ -156,6 +157,8 @@ func (a *activation) Caller() (dwarf.Activation, *dwarf.Site) {
 	site := caller.reader.place(caller.module, caller.pc).site
 	return &activation{call: caller, values: a.values, site: site}, site
 }
+
+func (a *activation) EntryValues() *dwarf.EntryValues { return &a.call.entered }
 
 func (a *activation) Functions(name string) []uint64 {
 	return a.call.reader.table(a.call.module).Starts(name)
