@@ -84,7 +84,12 @@ func TestBusyDumps(t *testing.T) {
 				t.Fatal(err)
 			}
 			main := d.Threads[0]
-			calls := callsOf(main)
+			var calls []call
+			for _, f := range main.Frames {
+				if f.Runtime == "js" || f.Function == "" && f.Module == nil {
+					calls = append(calls, call{f.Function, f.File, f.Line})
+				}
+			}
 			if err := j.check(calls, main.Truncated == ""); err != nil {
 				t.Errorf("%v:\n%s", err, text(main))
 			}
@@ -119,6 +124,8 @@ func record(t *testing.T, node, mode string, enough int) map[string]int {
 				names = append(names, f.Function)
 				if under[f.Function] += s.Count; f.Runtime == "js" {
 					calls = append(calls, call{strings.TrimPrefix(f.Function, "[js code]"), path.Base(f.File), f.Line})
+				} else if f.Function == "[unknown]" { // code that was freed before the sample was read
+					calls = append(calls, call{})
 				}
 			}
 			whole := !slices.Contains(names, "[truncated]")
