@@ -121,7 +121,7 @@ func (s *surveyor) checkFile(w *walk, units []unit, results []checker) error {
 				return err
 			}
 			if c.lacks == nil && len(c.problems)+len(c.warnings) == 0 {
-				s.copies.add(from)
+				s.copies.add(from, c.readIL)
 			}
 		}
 		return nil
@@ -243,6 +243,7 @@ type checker struct {
 	lacks *host.Framework // into which failures are folded
 
 	ran      bool
+	readIL   bool
 	problems []Problem
 	folded   []string // the names of framework assemblies that were not found
 	warnings []string
@@ -295,6 +296,7 @@ func (c *checker) checkModule(w *walk, from *links) error {
 	}
 	linker.run()
 	uses.run()
+	c.readIL = c.readIL || linker.doubtful != 0 || len(uses.failed) > 0
 	c.warnings = append(c.warnings, uses.warnings...)
 	var hints []string
 	for _, p := range uses.problems {

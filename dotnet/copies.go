@@ -21,6 +21,7 @@ type copies struct {
 // A soundCopy is a file that had nothing to report. It may no longer be mapped.
 type soundCopy struct {
 	path     string
+	readIL   bool            // else no method's body could have changed the answer
 	bindings []*assemblyLink // by AssemblyRef row; nil for one that was not needed
 }
 
@@ -30,11 +31,11 @@ func worthComparing(m *Module) bool {
 	return m.Metadata.Rows(metadata.MemberRef) >= fewestReferences && m.Metadata.Rows(metadata.File) == 0
 }
 
-func (c *copies) add(from *links) {
+func (c *copies) add(from *links, readIL bool) {
 	if !worthComparing(from.Module) {
 		return
 	}
-	mvid, sound := from.mvid(), soundCopy{from.Path, from.bindings()}
+	mvid, sound := from.mvid(), soundCopy{from.Path, readIL, from.bindings()}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.sound == nil {
@@ -63,7 +64,7 @@ func (c *copies) cover(m *Module, sc *scope, lacksFramework bool) bool {
 			return false
 		}
 		original, err := m.library.load(sound.path)
-		return err == nil && c.alike(m, original) && sameIL(m, original)
+		return err == nil && c.alike(m, original) && (!sound.readIL || sameIL(m, original))
 	})
 }
 

@@ -118,17 +118,16 @@ func (k *linker) genericOf(t metadata.Token) metadata.Token {
 // checkOverrides holds the methods of chain[0] against those that they override.
 func (k *linker) checkOverrides(chain []instance) {
 	own, r := chain[0], k.from.Metadata
-	if slices.ContainsFunc(chain, func(t instance) bool { return !k.isSettled(t.in) }) {
+	if open := k.firstUnsettled(chain); open < len(chain) {
 		for row := range r.List(metadata.TypeDefMethods, own.token.Row()) {
 			method := definition{k.from, metadata.MethodDef.Token(row)}
 			if method.flags()&(methodVirtual|methodNewSlot|memberStatic) != methodVirtual {
 				continue
 			}
-			for _, base := range chain[1:] {
-				if overridden := k.method(base, own, method.token); overridden.in != nil {
-					k.checkOverride(own.token, method, overridden, base.arguments, true)
-					break
-				}
+			// The nearer bases are settled, and matter only if one of them is what it overrides instead.
+			overridden := k.nearestMethod(chain[open:], own, method.token)
+			if overridden.in != nil && !k.isSettled(overridden.in) && k.nearestMethod(chain[1:open], own, method.token).in == nil {
+				k.checkOverride(own.token, method, overridden.definition, overridden.arguments, true)
 			}
 		}
 	}
@@ -145,6 +144,26 @@ func (k *linker) checkOverrides(chain []instance) {
 			k.checkOverride(own.token, definition{k.from, body}, definition{found.in, found.Token}, arguments, false)
 		}
 	}
+}
+
+// firstUnsettled returns the length of a chain if all of it is settled.
+func (k *linker) firstUnsettled(chain []instance) int {
+	for i := range chain {
+		if !k.isSettled(chain[i].in) {
+			return i
+		}
+	}
+	return len(chain)
+}
+
+// nearestMethod returns the first method among some bases that is like one of owner's, with its type's arguments.
+func (k *linker) nearestMethod(bases []instance, owner instance, like metadata.Token) instance {
+	for _, base := range bases {
+		if found := k.method(base, owner, like); found.in != nil {
+			return instance{found, base.arguments}
+		}
+	}
+	return instance{}
 }
 
 // checkOverride takes the arguments of the overridden method's type. An override
@@ -195,10 +214,8 @@ func abstractPart(chain []instance) []instance {
 
 func (k *linker) checkAbstractMethods(at site, chain []instance) {
 	chain = abstractPart(chain)
-	if !slices.ContainsFunc(chain, func(t instance) bool { return !k.isSettled(t.in) }) {
-		return
-	}
-	for level := 1; level < len(chain); level++ {
+	// The compiler saw to the abstract methods of the nearer bases.
+	for level := k.firstUnsettled(chain); level < len(chain); level++ {
 		abstractMethods(chain[level], func(method definition) {
 			// The nearest method like it takes its slot, or hides it from the classes below.
 			for _, heir := range slices.Backward(chain[:level]) {
@@ -221,7 +238,7 @@ func (k *linker) checkInterfaces(at site, chain []instance) {
 	if !complete {
 		return
 	}
-	basesSettled := !slices.ContainsFunc(chain, func(t instance) bool { return !k.isSettled(t.in) })
+	basesSettled := k.firstUnsettled(chain) == len(chain)
 	var inherited []instance // all the interfaces, once they are needed
 	for _, i := range interfaces {
 		if basesSettled && k.isSettled(i.in) && k.declares(chain, i) {

@@ -67,6 +67,7 @@ Exit codes: 0 no problem; 1 a problem; 2 trouble, such as an assembly that is co
 	}
 	environment := dotnetEnvironmentFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, paths []string) error {
+		collectSeldom()
 		r, err := dotnet.Check(paths, *environment)
 		if err != nil {
 			return err
