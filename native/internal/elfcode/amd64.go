@@ -12,7 +12,7 @@ func (s *scanner) scanAMD64() {
 	for part := range s.parts {
 		usesThread = s.scanPartAMD64(part) || usesThread
 	}
-	if usesThread && s.tls.size > 0 {
+	if usesThread && s.tls.size > 0 && !s.options.ListOnly { // no variable says where a function is
 		s.scanThreadLocalsAMD64()
 	}
 }
