@@ -10,7 +10,7 @@ type pair struct {
 
 // align pairs equal keys in order, and sets what lies between side by side.
 func align(a, b []string) []pair {
-	rows := make([]pair, 0, max(len(a), len(b)))
+	rows := make([]pair, 0, max(len(a), len(b))+min(len(a), len(b))/2)
 	var walk func(a0, a1, b0, b1, depth int)
 	walk = func(a0, a1, b0, b1, depth int) {
 		// lcs works inward from both ends and gives up after so many edits, so a

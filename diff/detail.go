@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"sync"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/mapfile"
@@ -18,10 +19,21 @@ type detailer struct {
 	names   [2]*listing.Names
 
 	assembler string
+
+	spare sync.Pool // of *buffers
+}
+
+// buffers are the largest of a view's parts that its detail does not keep.
+type buffers struct {
+	lines [2][]item
+	keys  [2][]string
 }
 
 func newDetailer(p *pairing, facets code.Facets) *detailer {
-	return &detailer{pairing: p, facets: facets, names: [2]*listing.Names{listing.NewNames(p.a.source), listing.NewNames(p.b.source)}}
+	return &detailer{
+		pairing: p, facets: facets, names: [2]*listing.Names{listing.NewNames(p.a.source), listing.NewNames(p.b.source)},
+		spare: sync.Pool{New: func() any { return new(buffers) }},
+	}
 }
 
 func (d *detailer) of(a, b int32) func() (*Detail, error) {
@@ -37,6 +49,7 @@ func (d *detailer) of(a, b int32) func() (*Detail, error) {
 // A view is one function or datum being set beside its counterpart.
 type view struct {
 	comparer
+	*buffers
 	pages [2]page
 	texts strings.Builder // see keep
 }
@@ -78,7 +91,8 @@ type item struct {
 }
 
 func (d *detailer) detail(a, b int32) *Detail {
-	v := &view{comparer: comparer{pairing: d.pairing, facets: d.facets, final: true}}
+	v := &view{comparer: comparer{pairing: d.pairing, facets: d.facets, final: true}, buffers: d.spare.Get().(*buffers)}
+	defer d.spare.Put(v.buffers)
 	v.pages = [2]page{{side: &v.a, function: &v.fa}, {side: &v.b, function: &v.fb}}
 	for i, index := range [2]int32{a, b} {
 		p := &v.pages[i]
@@ -113,7 +127,11 @@ func (d *detailer) detail(a, b int32) *Detail {
 }
 
 func (v *view) sections(own code.Facet, shown code.Facets) *Detail {
-	blocks := v.alignItems(func(p *page) []item { return blockItems(p.function) })
+	for i := range v.pages {
+		v.lines[i] = appendBlockItems(v.lines[i][:0], v.pages[i].function)
+		v.pages[i].lines = v.lines[i]
+	}
+	blocks := v.alignItems(func(p *page) []item { return p.lines })
 	labels := v.label(blocks, shown.Has(own))
 
 	detail := &Detail{}
@@ -146,7 +164,7 @@ func (v *view) sections(own code.Facet, shown code.Facets) *Detail {
 	return detail
 }
 
-func blockItems(f *code.Function) (items []item) {
+func appendBlockItems(items []item, f *code.Function) []item {
 	const typicalLine = 4 // bytes
 	set := code.Lookup(f.Arch)
 	for i := range f.Blocks {
@@ -206,11 +224,11 @@ type alignment struct {
 }
 
 func (v *view) alignItems(itemsOf func(*page) []item) (al alignment) {
-	var keys [2][]string
+	keys := &v.keys
 	var key []byte
 	for i := range v.pages {
 		al.items[i] = itemsOf(&v.pages[i])
-		keys[i] = make([]string, len(al.items[i]))
+		keys[i] = slices.Grow(keys[i][:0], len(al.items[i]))[:len(al.items[i])]
 		v.texts.Reset()
 		v.texts.Grow(8 * len(keys[i]))
 		for j := range al.items[i] {
@@ -248,7 +266,7 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 	var rows []int
 	for i := range v.pages {
 		p := &v.pages[i]
-		p.lines, p.rows = blocks.items[i], make([]int, len(blocks.items[i]))
+		p.rows = make([]int, len(p.lines))
 		var places []code.Target
 		for row, pair := range blocks.pairs {
 			if at := [2]int{pair.a, pair.b}[i]; at != none && blocks.items[i][at].heading == "" {

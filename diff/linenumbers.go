@@ -106,11 +106,15 @@ type lineChange struct {
 
 // onlyLines returns the changed sites of a pair that differs in nothing else.
 func (c *comparer) onlyLines(a, b int32) (changes []lineChange) {
-	c.fa, c.fb = code.Function{}, code.Function{} // a loader must not get back the copies
 	if c.load(a, b) != nil {
 		return nil
 	}
-	before, after := lineSites(&c.fa), lineSites(&c.fb)
+	defer func(fa, fb code.Function) { c.fa, c.fb = fa, fb }(c.fa, c.fb) // a loader must not get back the copies
+	before := lineSites(&c.fa)
+	if len(before) == 0 {
+		return nil
+	}
+	after := lineSites(&c.fb)
 	if len(before) != len(after) {
 		return nil
 	}

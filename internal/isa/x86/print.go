@@ -24,7 +24,7 @@ type Printer struct {
 	}
 }
 
-const recentBits = 12
+const recentBits = 14
 
 // A shape is an instruction's bytes up to its displacement and immediate, which
 // they alone determine the size of.
