@@ -21,7 +21,6 @@ import (
 	"github.com/sonde-tools/sonde/internal/format/compressed"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
-	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // CoreOptions say where a core's files are, if they are not where the core says.
@@ -96,7 +95,7 @@ func (c *core) load() error {
 	if f.Type != stdelf.ET_CORE {
 		return advice.Errorf("%s is an ELF file but not a core; give a PID or a core file", t.Core)
 	}
-	if t.Arch, err = arch.Of(f); err != nil {
+	if t.Arch, err = archOf(f); err != nil {
 		return err
 	}
 	c.size = uint64(len(f.Data))

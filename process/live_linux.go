@@ -82,7 +82,7 @@ func (l *Live) load() error {
 		f, err := elf.MapSegments(fmt.Sprintf("process %d", l.PID), exe)
 		if err == nil {
 			defer f.Close()
-			l.Arch, err = arch.Of(f)
+			l.Arch, err = archOf(f)
 		}
 		if err != nil {
 			return err

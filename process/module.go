@@ -12,6 +12,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 const vdsoPath = "[vdso]"
@@ -219,3 +220,14 @@ func (t *Target) readHeld(p []byte, addr Addr) error {
 }
 
 func (t *Target) holds(addr Addr) bool { return t.readHeld(make([]byte, 1), addr) == nil }
+
+// archOf returns the architecture of an ELF file, or an error that names the one it has.
+func archOf(f *elf.File) (*arch.Arch, error) {
+	switch {
+	case f.Is64 && f.Machine == elf.MachineAMD64:
+		return arch.AMD64, nil
+	case f.Is64 && f.Machine == elf.MachineARM64:
+		return arch.ARM64, nil
+	}
+	return nil, advice.Errorf("%s is for %s; sonde reads x86-64 and arm64", f.Name, f.MachineName())
+}

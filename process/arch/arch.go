@@ -4,9 +4,6 @@ package arch
 
 import (
 	"fmt"
-
-	"github.com/sonde-tools/sonde/internal/advice"
-	"github.com/sonde-tools/sonde/internal/format/elf"
 )
 
 // A Reg is a general register, by its DWARF number.
@@ -94,17 +91,6 @@ var (
 	}
 	inOrder = []uint8{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31}
 )
-
-// Of returns the architecture of an ELF file, or an error that names the one it has.
-func Of(f *elf.File) (*Arch, error) {
-	switch {
-	case f.Is64 && f.Machine == elf.MachineAMD64:
-		return AMD64, nil
-	case f.Is64 && f.Machine == elf.MachineARM64:
-		return ARM64, nil
-	}
-	return nil, advice.Errorf("%s is for %s; sonde reads x86-64 and arm64", f.Name, f.MachineName())
-}
 
 // SyscallName names a system call, or gives its number.
 func (a *Arch) SyscallName(number int) string {

@@ -104,8 +104,8 @@ func newRoot(e *env) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sonde",
 		Short: "Look inside compiled code: on disk, running, or in a core file",
-		Long: `sonde looks inside compiled code, across native ELF, HotSpot, .NET and Intel GPU.
-It shows what every thread of a process is doing, and whether generated code really changed.
+		Long: `sonde looks inside compiled code: native, Go, Python, Node.js, Java, .NET and Intel GPU.
+It says why a process is hung, slow, crashed or leaking, and whether code really changed.
 
 Exit codes: 0 done; 1 done and the answer is no; 2 trouble.`,
 		Example: `  sonde ps                 list what can be inspected

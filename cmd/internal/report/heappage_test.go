@@ -13,14 +13,14 @@ func TestHeapPage(t *testing.T) {
 	const hostile = "</script><img src=x>"
 	var b heap.Builder
 	s, list, item := b.Segment(), b.Class(heap.Class{Name: "List"}), b.Class(heap.Class{Name: hostile})
-	for at, label := range map[process.Addr]string{0x10000: "static App.cache", 0x30000: "static App.queue"} {
+	for at, label := range map[process.Addr]string{0x100000: "static App.cache", 0x300000: "static App.queue"} {
 		b.Root(heap.Root{Object: at, Label: label})
 		s.Object(at, list, 4000)
 		for i := range 10 {
-			s.Ref(i, at+process.Addr(8*(i+1)))
+			s.Ref(i, at+process.Addr(i+1)<<16)
 		}
 		for i := range 10 {
-			s.Object(at+process.Addr(8*(i+1)), item, uint64(at)/4)
+			s.Object(at+process.Addr(i+1)<<16, item, uint64(at)/64)
 		}
 	}
 	g, err := b.Build()
