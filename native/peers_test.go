@@ -33,7 +33,7 @@ func agreeWithEUStack(t *testing.T, d *stack.Dump, args ...string) {
 	for _, thread := range d.Threads {
 		var ours []uint64
 		for _, f := range thread.Frames {
-			if !f.Inlined {
+			if !f.Inlined && f.Runtime != "python" {
 				ours = append(ours, uint64(f.PC.Addr()))
 			}
 		}

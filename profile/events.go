@@ -173,6 +173,7 @@ func (e *eventSampler) count(record *perf.Record, outdated bool, snapshots map[*
 	s := e.subjects[record.PID]
 	if !outdated {
 		s = e.subject(record.PID)
+		e.prompt.follow(s)
 	}
 	thread := e.walk(s, record, snapshots)
 	if s != nil && !outdated && s.mayLearn(thread) {
@@ -181,7 +182,6 @@ func (e *eventSampler) count(record *perf.Record, outdated bool, snapshots map[*
 		thread = e.walk(s, record, snapshots)
 	}
 	if s != nil && !outdated && s.walker != nil {
-		e.prompt.follow(s)
 		s.extender.Extend(s.walker, thread)
 	}
 	if s != nil && thread.Truncated != "" && (outdated || s.Exited()) {

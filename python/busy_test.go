@@ -89,7 +89,9 @@ func TestAProfileFindsAKnownSplit(t *testing.T) {
 			}
 			all = counts["seventy"] + counts["twenty"] + counts["ten"]
 		}
-		t.Logf("%d whole; %d, %d and %d", whole, counts["seventy"], counts["twenty"], counts["ten"])
+		if whole < all/2 { // how near this comes to all depends on the machine's load
+			t.Errorf("%d of %d samples are whole", whole, all)
+		}
 		for name, want := range map[string]float64{"seventy": 70, "twenty": 20, "ten": 10} {
 			if share := 100 * float64(counts[name]) / float64(all); math.Abs(share-want) > 3 {
 				t.Errorf("%s has %.1f%%", name, share)

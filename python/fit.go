@@ -5,7 +5,6 @@ import (
 
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
-	"github.com/sonde-tools/sonde/stack"
 )
 
 // This file finds the machine frame that runs each Python call, and tells whether the two stacks are of one moment.
@@ -33,11 +32,19 @@ func (w *walk) findHosts() (spare int) {
 				spare = misfit
 			}
 		}
-		if c.host = host; host < len(w.machine) && !w.machine[host].Contains(c.Marker) {
+		if c.host = host; !w.mayHost(c) {
 			spare = misfit
 		}
 	}
 	return spare
+}
+
+func (w *walk) mayHost(c *call) bool {
+	if c.host == len(w.machine) {
+		return c.Marker != 0 && w.thread.Truncated != ""
+	}
+	m := w.machine[c.host]
+	return m.Contains(c.Marker) && (m.isEvaluator || !m.hasName)
 }
 
 // reaches reports whether a machine frame, or one inside it, has a marker. A signal handler may be on another stack.
@@ -77,29 +84,42 @@ func (w *walk) countHosts() (spare int) {
 
 // fits reports whether the native frames were copied while the innermost call ran.
 //
-// The evidence is the evaluator's pointer to its next instruction, in a register or on the stack. It has none
-// while it enters or leaves a call; a prompt reading is then believed, if only the interpreter's own frames hang on it.
-func (w *walk) fits(native []stack.Frame, spare int) bool {
-	if spare == misfit || len(w.calls) == 0 {
-		return spare != misfit && w.prompt
+// If the thread has run on, the evidence is the evaluator's pointer to its next instruction. Should that
+// evaluator have called anything, it must be at the same instruction, with the same return address under it.
+func (w *walk) fits(spare int) bool {
+	switch {
+	case spare == misfit:
+		return false
+	case w.still:
+		return true
+	case spare != noneSpare || len(w.calls) == 0:
+		return false
 	}
 	top := &w.calls[0]
-	if top.host >= len(w.machine) {
+	if top.host == len(w.machine) {
 		return true // the walk is marked as it is
 	}
-	code := top.Bytecode
-	isOwn := func(f stack.Frame) bool { return f.Module != w.py.Module && !isPlumbing(&f) }
-	switch callsOut := slices.ContainsFunc(native[:w.firstOf(top.host, native)], isOwn); {
-	case !callsOut && w.prompt:
-		return true
-	case spare > 0:
-		return false
-	case callsOut: // then the very line matters
-		const longestInstruction = 32
+	host, code := w.machine[top.host], top.Bytecode
+	if top.host > 0 {
+		const longestInstruction, callRecord = 32, 16
+		if !isUnchanged(&w.thread.Thread, w.memory, process.Range{Start: host.Start - callRecord, End: host.Start}) {
+			return false
+		}
 		code = process.Range{Start: top.Instr, End: top.Instr + longestInstruction}
 	}
 	code.End++
-	return w.pointsInto(w.machine[top.host].End, code) || w.thread.Asleep() && w.target.StillWaits(&w.thread.Thread)
+	return w.pointsInto(host.End, code)
+}
+
+// isInSameCall reports whether the thread had only got to another instruction of the innermost
+// call, and was in nothing but the interpreter's own helpers, which can be left out.
+func (w *walk) isInSameCall() bool {
+	if len(w.calls) == 0 || w.calls[0].host == len(w.machine) {
+		return false
+	}
+	top := &w.calls[0]
+	isForeign := func(m machineFrame) bool { return !m.isInInterpreter }
+	return !slices.ContainsFunc(w.machine[:top.host], isForeign) && w.pointsInto(w.machine[top.host].End, top.Bytecode)
 }
 
 // pointsInto reports whether a register, or a word of the stack below an address, points into a range.

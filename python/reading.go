@@ -1,6 +1,7 @@
 package python
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"sync"
@@ -21,8 +22,10 @@ type reading struct {
 	err    error
 	// exact says that the thread did not run between its capture and the reading.
 	exact bool
-	// prompt says that it stood still, so soon after its sample that it was most likely held from then on.
-	prompt bool
+	// still says that it had not been seen to run: two readings were equal, and its native stack was as captured.
+	still bool
+	// memory is what the first of them read.
+	memory process.Memory
 	// partial says that its innermost calls changed too fast to be read.
 	partial bool
 	// gil is the lock that it held, or 0.
@@ -49,7 +52,7 @@ type capture struct {
 }
 
 func (rs *readings) put(thread *process.Thread, r *reading, footprint []process.Range) {
-	const most = 4096
+	const most = 512
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if rs.newer == nil || len(rs.newer) == most {
@@ -144,18 +147,22 @@ func sortByMarker(frames []cpython.Frame) {
 
 // readMoving reads a thread that may be running, and keeps only the frames on which several readings agree.
 func (rt *runtime) readMoving(thread *process.Thread) *reading {
-	const moment = 100 * time.Microsecond // for a sample to be written, and to wake its reader
-	l, prompt := rt.listing.Load(), thread.Sample != nil && time.Since(thread.Copied) < moment
+	const topBytes = 1024
+	sp, _ := thread.Regs.Get(rt.target.Arch.SP)
+	top := process.Range{Start: process.Addr(sp), End: process.Addr(sp) + process.Addr(min(len(thread.Held(process.Addr(sp))), topBytes))}
+	l := rt.listing.Load()
 	_, footprint := rt.readings.get(thread)
-	var view *cpython.View
 	once := func() *reading {
 		memory, states := rt.target.NewSparseCache(), l.statesOf(thread)
-		memory.Prefetch(footprint...) // in one system call, and so nearly at one time
-		view = rt.py.NewView(memory)
+		memory.Prefetch(append(slices.Clip(footprint), top)...) // in one system call, and so nearly at one time
+		view := rt.py.NewView(memory)
 		r := readOnce(view, memory, states, l.lent)
-		footprint = nil
+		r.memory, r.still, footprint = memory, isUnchanged(thread, memory, top), nil
 		for _, state := range states {
 			footprint = rt.py.Footprint(footprint, state, r.frames)
+			if view.Reader().Holder(state.GIL) == state.Addr {
+				r.gil = state.GIL.Start
+			}
 		}
 		return r
 	}
@@ -164,19 +171,20 @@ func (rt *runtime) readMoving(thread *process.Thread) *reading {
 		l = rt.list()
 		r = once()
 	}
-	if second := once(); r.err != nil || second.err != nil || !slices.Equal(r.frames, second.frames) {
+	second := once()
+	if r.still = r.still && second.still; r.err != nil || second.err != nil || !slices.Equal(r.frames, second.frames) {
+		r.still = false
 		r.agree(second)
 		r.agree(once())
-	} else {
-		r.prompt = prompt
-	}
-	for _, state := range l.statesOf(thread) {
-		if view.Reader().Holder(state.GIL) == state.Addr {
-			r.gil = state.GIL.Start
-		}
 	}
 	rt.readings.put(thread, r, footprint)
 	return r
+}
+
+// isUnchanged reports whether a part of a thread's stack is the same in some memory as when it was captured.
+func isUnchanged(thread *process.Thread, memory process.Memory, part process.Range) bool {
+	r := process.Reader{Memory: memory}
+	return part.Size() > 0 && bytes.HasPrefix(thread.Held(part.Start), r.Bytes(part.Start, int(part.Size()))) && r.Err == nil
 }
 
 // agree keeps the outer frames that another reading has too. The innermost of them may have moved on.

@@ -40,8 +40,8 @@ type listing struct {
 	// imported has sys.modules for each interpreter, and names the threads by Ident.
 	imported func() map[process.Addr]map[string]cpython.Object
 	names    func() map[uint64]cpython.Named
-	// fresh is until when a thread that it lacks is no reason to make another.
-	fresh time.Time
+	// It was made at began. Until fresh, a running thread that it lacks is no reason to make another.
+	began, fresh time.Time
 	// err says why it may lack some.
 	err error
 }
@@ -65,8 +65,7 @@ const missing = "Python frames are missing"
 // list makes a new listing. Threads start and end meanwhile, so it may take several tries.
 func (rt *runtime) list() *listing {
 	const tries, share = 5, 100 // of the time that may go to listing, as one in so many
-	began := time.Now()
-	l := &listing{byTID: map[int][]cpython.Thread{}}
+	l := &listing{began: time.Now(), byTID: map[int][]cpython.Thread{}}
 	if !rt.checked.Load() {
 		l.err = rt.py.Check()
 		rt.checked.Store(l.err == nil)
@@ -98,7 +97,7 @@ func (rt *runtime) list() *listing {
 		}
 		return names
 	})
-	l.fresh = time.Now().Add(share * time.Since(began))
+	l.fresh = time.Now().Add(share * time.Since(l.began))
 	rt.listing.Store(l)
 	return l
 }

@@ -1,7 +1,9 @@
 package python_test
 
 import (
+	"encoding/json"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -50,4 +52,45 @@ func TestVars(t *testing.T) {
 			t.Error("a frame has variables that were not asked for")
 		}
 	})
+}
+
+func TestVarsAgreeWithPySpy(t *testing.T) {
+	program := testbed.StartPython(t, "-peers", "target.py", "2", "5").Settle()
+	var threads []struct {
+		Name   string `json:"thread_name"`
+		Frames []struct {
+			Locals []struct{ Name, Repr string }
+		}
+	}
+	pySpy := filepath.Join(testbed.Toolchain(t, "python-peers"), "bin", "py-spy")
+	if err := json.Unmarshal([]byte(testbed.Run(t, pySpy, "dump", "--json", "--locals", "-p", program.Arg())), &threads); err != nil {
+		t.Fatal(err)
+	}
+	dump := dumpWith(t, program.Settle().Arg(), sonde.Options{NamesOnly: true}, &stack.VarOptions{ShowSecrets: true})
+	compared := 0
+	for _, theirs := range threads {
+		frames := slices.DeleteFunc(slices.Clone(named(t, dump, theirs.Name).Frames), func(f stack.Frame) bool { return f.Runtime != "python" })
+		if len(frames) != len(theirs.Frames) {
+			t.Fatalf("%s has %d frames, and for py-spy %d", theirs.Name, len(frames), len(theirs.Frames))
+		}
+		for i, f := range frames {
+			for _, local := range theirs.Frames[i].Locals {
+				at := slices.IndexFunc(f.Vars(), func(v stack.Var) bool { return v.Name == local.Name })
+				switch {
+				case strings.HasPrefix(local.Repr, "<cell at"): // sonde shows what is in it
+				case at < 0:
+					t.Errorf("%s lacks %s = %s", f.Function, local.Name, local.Repr)
+				case strings.HasPrefix(f.Vars()[at].Value, "<class"): // py-spy takes one of ctypes for the number 0
+				case strings.ContainsAny(local.Repr[:1], "[({"): // the two cut containers short in different ways
+				case f.Vars()[at].Value != local.Repr:
+					t.Errorf("%s has %s = %s, and for py-spy %s", f.Function, local.Name, f.Vars()[at].Value, local.Repr)
+				default:
+					compared++
+				}
+			}
+		}
+	}
+	if compared < 50 {
+		t.Errorf("only %d values were compared", compared)
+	}
 }

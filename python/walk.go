@@ -41,8 +41,8 @@ type machineFrame struct {
 	// Range is its part of the stack. End is 0 if it could not be stepped.
 	process.Range
 	// first is its index among the thread's frames, or that of the innermost call inlined in it.
-	first                        int
-	isEvaluator, isInInterpreter bool
+	first                                 int
+	isEvaluator, isInInterpreter, hasName bool
 }
 
 // A call is a Python frame, and where it is.
@@ -61,7 +61,7 @@ func (w *walk) Calls(calls []stack.Frame, c *stack.Cursor, end process.Addr, mac
 		if w.machine == nil {
 			w.machine = make([]machineFrame, 0, 32)
 		}
-		w.machine = append(w.machine, machineFrame{process.Range{Start: c.SP(), End: end}, w.walked, w.evaluator.runs(f), f.Module == w.py.Module})
+		w.machine = append(w.machine, machineFrame{process.Range{Start: c.SP(), End: end}, w.walked, w.evaluator.runs(f), f.Module == w.py.Module, f.Function != ""})
 		w.walked += len(machine)
 	}
 	return calls
@@ -96,7 +96,12 @@ func (w *walk) Rest(native []stack.Frame) []stack.Frame {
 	case w.exact && err != nil:
 		t.Truncated = cmp.Or(t.Truncated, "some Python frames are unreadable: "+err.Error())
 	case w.exact || t.Stack == nil:
-	case err != nil || w.partial || !w.fits(native, spare):
+	case err == nil && !w.partial && w.fits(spare):
+	case err == nil && !w.partial && spare == noneSpare && w.isInSameCall():
+		frames := w.merge(native, w.firstOf(calls[0].host, native))
+		frames[0].FoundBy = "later read"
+		return frames
+	default:
 		t.Truncated = ranOn
 		t.Outdate()
 		if len(calls) > 0 {
@@ -111,13 +116,16 @@ func (w *walk) checkHasNone() {
 	if len(w.machine) == 0 || !slices.ContainsFunc(w.machine[1:], func(m machineFrame) bool { return m.isEvaluator }) {
 		return
 	}
-	isListed := w.listing.Load().err == nil
+	l := w.listing.Load()
+	isListed := l.err == nil
 	if isListed || w.thread.Sample != nil { // or else a dump says it once for all
 		w.thread.Truncated = cmp.Or(w.thread.Truncated, noPython)
 	}
 	if isListed && w.target.Core == "" { // the thread may be newer than the listing
-		w.list()
 		w.thread.Outdate()
+		if l.began.Before(w.thread.Copied) {
+			w.list()
+		}
 	}
 }
 

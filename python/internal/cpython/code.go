@@ -41,7 +41,8 @@ func (r *Reader) code(o Object) *Code {
 			Addr: o, Name: r.Text(name), File: r.Text(file), flags: r.U32(o + r.Code.Flags),
 			firstLine: int(int32(r.U32(o + r.Code.FirstLine))), lines: r.bytes(r.Pointer(o + r.Code.Lines)),
 		}
-		start, size := o+r.Code.Bytecode, 0
+		var size int
+		start := o + r.Code.Bytecode
 		if r.hasFrameObjects() {
 			bytes := r.Pointer(start)
 			start, size = bytes+r.BytesData, r.count(bytes+r.Object.Length)
