@@ -57,6 +57,7 @@ func Heap(ctx context.Context, name string, options Options, how HeapOptions) (*
 }
 
 func readRunningHeap(name string, options Options, request *heap.Request) (*heap.Graph, error) {
+	options.NamesOnly = true // no native frame is shown
 	p, err := Open(name, options)
 	if err != nil {
 		return nil, err
@@ -68,7 +69,7 @@ func readRunningHeap(name string, options Options, request *heap.Request) (*heap
 		return nil, advice.Errorf("%s has no heap that sonde reads; it reads those of Java and .NET", name)
 	}
 	request.Live = p.Live
-	graph, err := worlds[i].Heap(p.Target, request)
+	graph, err := worlds[i].Heap(p.Target, request, p.runtimes)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

@@ -23,6 +23,7 @@ var World = world.World{
 	Runtime:  func(target *process.Target, _ *world.Options) stack.Runtime { return coreclr.NewRuntime(target) },
 	Plumbing: isPlumbing,
 	JIT:      coreclr.Code,
+	Heap:     coreclr.Heap,
 	Formats: []world.Format{
 		{Is: ilcode.IsBundle, Open: openBundleCode},
 		{Is: func(data []byte) bool { return bytes.HasPrefix(data, []byte("MZ")) }, Open: openAssemblyCode},

@@ -11,13 +11,14 @@ import (
 	objects "github.com/sonde-tools/sonde/hotspot/internal/heap"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/stack"
 )
 
 func (j *JVM) heap() (objects.Source, error) {
 	return objects.Source{Target: j.target, Library: j.library, VM: j.vm}, j.vm.Require(vm.Classes, vm.Objects, vm.Threads)
 }
 
-func readHeap(target *process.Target, request *heap.Request) (*heap.Graph, error) {
+func readHeap(target *process.Target, request *heap.Request, _ func() []stack.Runtime) (*heap.Graph, error) {
 	j, err := Open(target)
 	if err != nil {
 		return nil, err

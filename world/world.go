@@ -34,8 +34,9 @@ type World struct {
 	// Formats are the kinds of file that it opens as code.
 	Formats []Format
 
-	// Heap lists the objects and roots of the runtime's heap.
-	Heap func(*process.Target, *heap.Request) (*heap.Graph, error)
+	// Heap lists the objects and roots of the runtime's heap. A world that needs to walk
+	// stacks for that calls runtimes, which returns those of all worlds as a walker takes them.
+	Heap func(target *process.Target, request *heap.Request, runtimes func() []stack.Runtime) (*heap.Graph, error)
 
 	// KnowsByAddress reports whether the runtime depends on where a function's
 	// instructions are, as a signal handler does that compares the interrupted PC with them.

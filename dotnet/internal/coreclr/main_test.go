@@ -35,12 +35,17 @@ func TestMain(m *testing.M) {
 // workload compiles a program for the oldest runtime, so that all can run it.
 func workload(t testing.TB, name string, flags ...string) string {
 	t.Helper()
+	return workloadIn(t, "coreclr", name, flags...)
+}
+
+func workloadIn(t testing.TB, folder, name string, flags ...string) string {
+	t.Helper()
 	built.Lock()
 	defer built.Unlock()
 	key := name + strings.Join(flags, "")
 	if built.paths[key] == "" {
 		out := filepath.Join(built.dir, fmt.Sprint(len(built.paths)), name+".dll")
-		args := append([]string{"-nowarn:CA2014", testbed.Workload(t, "coreclr", name+".cs")}, flags...)
+		args := append([]string{"-nowarn:CA2014", testbed.Workload(t, folder, name+".cs")}, flags...)
 		built.paths[key] = testbed.OldestDotnet(t).Program(t, out, args...)
 	}
 	return built.paths[key]

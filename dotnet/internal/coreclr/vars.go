@@ -48,6 +48,15 @@ func (t *trail) enter(c *stack.Cursor) {
 
 // scope offers the variables of the frame at the cursor.
 func (s *stepper) scope(c *stack.Cursor) *stack.Scope {
+	f := s.frameAt(c)
+	if s.site.method == nil {
+		return nil
+	}
+	return stack.NewScope(c, f.inspect)
+}
+
+// frameAt returns a reader of the frame at the cursor. It must be called for each frame of a walk, or for none.
+func (s *stepper) frameAt(c *stack.Cursor) *frameReader {
 	s.trail.enter(c)
 	f := &frameReader{stepper: s, site: s.site, trail: s.trail}
 	f.base.fp, f.base.hasFP = c.FP()
@@ -59,10 +68,7 @@ func (s *stepper) scope(c *stack.Cursor) *stack.Scope {
 	case f.base.hasFP:
 		f.base.sp, f.base.callerSP = c.SP(), f.base.fp+process.Addr(frame.FP)
 	}
-	if s.site.method == nil {
-		return nil
-	}
-	return stack.NewScope(c, f.inspect)
+	return f
 }
 
 // A frameReader reads the variables of one frame.

@@ -16,6 +16,7 @@ type layout struct {
 		SyncTableEntries                      Addr
 		LowestHeapAddress, HighestHeapAddress Addr
 		StackCookie, StringAllocator          Addr
+		GCDacVars, FreeObjectMethodTable      Addr
 	}
 	Format struct {
 		ReadyToRun        Addr // the version of the images whose encodings the JIT shares
@@ -29,12 +30,19 @@ type layout struct {
 		StackBase, StackLimit                      Addr
 		HijackedAddress, HijackedSlot              Addr
 		ExceptionTracker, BlockingItem             Addr
+		AllocContext, RuntimeThreadLocals          Addr // a version has one or the other
+		ThreadLocalBlock, ThreadLocalDataPtr       Addr // likewise
 	}
 	Frame            struct{ Next Addr }
 	InlinedCallFrame struct{ Datum, CallSiteSP, CallerReturnAddress, CalleeSavedFP Addr }
 	ExceptionInfo    struct{ ThrownObject Addr }
 	BlockingItem     struct{ Monitor, AppDomain, Kind Addr }
 	SyncBlock        struct{ LockState, HoldingOSId, SyncIndex Addr }
+
+	// The collector.
+	EEAllocContext struct{ GCAllocationContext Addr }
+	HandleTable    struct{ SegmentList Addr }
+	TableSegment   struct{ NextSegment Addr } // and then its table
 
 	// The map of code.
 	RangeSectionFragment struct{ Next, RangeSection Addr }
@@ -67,7 +75,7 @@ type layout struct {
 	HostAssembly      struct{ Binder Addr }
 	AssemblyBinder    struct{ AssemblyLoadContext Addr }
 	LoaderAllocator   struct{ CallCountingManager Addr }
-	DomainLocalModule struct{ DynamicClasses, DynamicClassCount, GCStatics, ClassFlags Addr }
+	DomainLocalModule struct{ DynamicClasses, DynamicClassCount, GCStatics, ModuleIndex, ClassFlags Addr }
 
 	// Types.
 	MethodTable struct {

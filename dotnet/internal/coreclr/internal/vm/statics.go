@@ -17,9 +17,19 @@ type Place struct {
 }
 
 // HoldsObject reports whether the place is a static field that refers to an object.
-// A struct is kept in a box.
-func (p *Place) HoldsObject() bool {
-	return p.Role == "" && (p.Field.Element == metadata.Class || p.Field.Element == metadata.ValueType)
+func (p *Place) HoldsObject() bool { return p.Role == "" && p.Field.HoldsObject() }
+
+// HoldsObject reports whether a static field refers to an object. A struct is kept in a box.
+func (f Field) HoldsObject() bool {
+	return f.Element == metadata.Class || f.Element == metadata.ValueType
+}
+
+// hasStatics is a bit of MethodTable.MTFlags2, from .NET 9.
+const hasStatics = 2
+
+// MayHaveStatics rules most TypeHandles out without reading their types.
+func (v *View) MayHaveStatics(table Addr) bool {
+	return table&2 == 0 && (v.l.Module.DomainLocalModule != absent || v.U32(table+v.l.MethodTable.MTFlags2)&hasStatics != 0)
 }
 
 // Places lists what a loaded type has: its static fields, and its records of them
@@ -41,7 +51,7 @@ func (v *View) Places(table Addr) (places []Place) {
 		plain, references = v.moduleStatics(table, add)
 	} else {
 		// A DynamicStaticsInfo lies before the auxiliary data, and a ThreadStaticsInfo before that.
-		const hasStatics, infoSize = 2, 24
+		const infoSize = 24
 		if v.U32(table+v.l.MethodTable.MTFlags2)&hasStatics == 0 || v.Pointer(auxiliary-8) != table {
 			return places
 		}
@@ -99,9 +109,7 @@ func (v *View) moduleStatics(table Addr, add func(role string, start, size Addr)
 	if flags&generic == 0 {
 		return 0, 0
 	}
-	// The GenericsStaticsInfo is the first optional member, after the multipurpose slots.
-	slots := bits.OnesCount16(v.U16(table+v.l.MethodTable.MTFlags2) & 0x1f)
-	id := v.Pointer(v.afterVtable(table) + 8*Addr(max(slots-2, 0)) + 8)
+	id := v.dynamicClassID(table)
 	if id >= v.Pointer(local+l.DynamicClassCount) {
 		return 0, 0
 	}
@@ -109,6 +117,13 @@ func (v *View) moduleStatics(table Addr, add func(role string, start, size Addr)
 		return 0, 0
 	}
 	return plain, v.Pointer(plain)
+}
+
+// dynamicClassID returns where .NET 8 has the statics of a generic type, in its module's tables.
+func (v *View) dynamicClassID(table Addr) Addr {
+	// The GenericsStaticsInfo is the first optional member, after the multipurpose slots.
+	slots := bits.OnesCount16(v.U16(table+v.l.MethodTable.MTFlags2) & 0x1f)
+	return v.Pointer(v.afterVtable(table) + 8*Addr(max(slots-2, 0)) + 8)
 }
 
 // ModuleStatics returns the block in which .NET 8 keeps a module's statics, and its
@@ -132,3 +147,6 @@ func (v *View) FieldAt(addr Addr) (*Type, Field) {
 
 // FieldName returns the simple name of a field of a type.
 func (t *Type) FieldName(f Field) string { return t.Module.simpleName(f.Token) }
+
+// SourceName is FieldName, but names a property in place of the field that the compiler made for it.
+func (t *Type) SourceName(f Field) string { return sourceName(t.FieldName(f)) }
