@@ -126,8 +126,16 @@ func TestHeapOfABusyJVM(t *testing.T) {
 	}[:testbed.Rounds(4, 6)] {
 		t.Run(fmt.Sprint(c.release, c.options), func(t *testing.T) {
 			p := testbed.Java(t, c.release).Start(classes, append([]string{"-Xmx256m"}, c.options...)...)
-			for range testbed.Rounds(3, 40) {
-				direct, dumped := readAndDump(t, p.Arg())
+			for left := testbed.Rounds(2, 20); left >= 0; left-- {
+				source := p.Arg()
+				if left == 0 {
+					source = p.Crash(syscall.SIGABRT)
+					if _, err := sonde.Heap(t.Context(), source, sonde.Options{}, sonde.HeapOptions{}); err != nil {
+						expect(t, strings.Contains(err.Error(), "a collection is under way"), "%v", err)
+						break
+					}
+				}
+				direct, dumped := readAndDump(t, source)
 				for _, r := range []*heap.Report{direct, dumped} {
 					want := map[string]uint64{`static Hidden\$Plugin.table`: 5}
 					if slices.Contains(c.options, "busy") {
