@@ -133,9 +133,12 @@ func (b *Builder) Build() (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, root := range b.roots {
-		if g.index.find(root.Object) != top {
-			g.roots = append(g.roots, root)
+	for _, guess := range []bool{false, true} {
+		g.certainRoots = uint32(len(g.roots))
+		for _, root := range b.roots {
+			if root.Guess == guess && g.index.find(root.Object) != top {
+				g.roots = append(g.roots, root)
+			}
 		}
 	}
 	g.class, g.size, g.first = newArray[ClassID](objects+1), newArray[uint32](objects+1), newArray[uint32](objects+2)

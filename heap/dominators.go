@@ -29,12 +29,23 @@ func newSearch(g *Graph) *search {
 
 // visit numbers the reachable objects. Most have one reference to them, which leaves nothing more to do.
 func (s *search) visit() {
-	cursor := s.label // the next reference to follow
 	s.count, s.number[top], s.semi[1] = 1, 1, 1
+	s.visitFrom(0, s.certainRoots)
+	s.visitFrom(s.certainRoots, uint32(len(s.roots)))
+}
+
+// visitFrom follows some of the roots, and passes over every reference to what earlier ones have led to.
+func (s *search) visitFrom(firstRoot, endRoot uint32) {
+	cursor, earlier := s.label, s.count // the next reference to follow
+	cursor[1] = firstRoot
 	for v := vertex(1); v != 0; {
 		at, end := cursor[v], s.first[s.objectAt[v]+1]
+		if v == 1 {
+			end = endRoot
+		}
 		for ; at < end && s.number[s.target[at]] != 0; at++ {
 			switch w := s.number[s.target[at]]; {
+			case w <= earlier:
 			case v < w:
 				s.semi[w] = min(s.semi[w], v)
 			case v > w && s.semi[w] != 1:

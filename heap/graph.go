@@ -50,8 +50,11 @@ type Root struct {
 	Object process.Addr
 	// Label starts a path, as `thread "main", Leak.hold, local` and "static Leak.sessions" do.
 	Label string
-	// Weak ranks it after the others as an explanation: a thread's frame, or a word that only looks like a reference.
+	// Weak ranks it after the others as an explanation: a thread's frame.
 	Weak bool
+	// Guess marks a word that only looks like a reference. It counts for what nothing else
+	// keeps alive, and so takes nothing from another owner.
+	Guess bool
 }
 
 // MostElements bounds the elements of an array that are given as Fields.
@@ -92,7 +95,9 @@ type Graph struct {
 
 	classes []Class
 	roots   []Root // the references of top
-	index   addressIndex
+	// certainRoots counts those that are no guess, which come first.
+	certainRoots uint32
+	index        addressIndex
 
 	class []ClassID
 	size  []uint32 // in granules

@@ -25,17 +25,24 @@ func (l javaLayout) arraySize(e *hprof.Entry, idSize int) uint64 {
 
 // chooseLayout takes the layout by which most objects end just where the next begins, since an ID is an address.
 func (d *dump) chooseLayout() {
-	const enough, mostSegments = 20_000, 64
+	const enough, mostSegments, mostAlike = 20_000, 64, 50
 	// A collector that dumps by tracing writes neighbours near each other, but in any order.
 	var sample []hprof.Entry
-	starts := map[hprof.ID]bool{}
+	starts, alike := map[hprof.ID]bool{}, map[[2]uint64]int{}
 	for i := 0; i < len(d.Segments); i += 1 + len(d.Segments)/mostSegments {
 		const mostBytes = 16 << 20 // an old dump is one segment
 		share := enough / min(len(d.Segments), mostSegments)
-		end := len(sample) + share
+		end := len(starts) + share
 		_ = d.Entries(d.Segments[i][:min(len(d.Segments[i]), mostBytes, 1000*share)], func(e *hprof.Entry) {
-			if len(sample) < end && (e.Kind == hprof.InstanceDump && d.classes[e.Class] != nil || e.Element != 0) {
-				sample, starts[e.ID] = append(sample, *e), true
+			if len(starts) >= end || e.Element == 0 && (e.Kind != hprof.InstanceDump || d.classes[e.Class] == nil) {
+				return
+			}
+			// No class may decide alone: CMS, for one, pads the smallest objects.
+			kind := [2]uint64{e.Class, uint64(len(e.Data))}
+			starts[e.ID] = true
+			alike[kind]++
+			if alike[kind] <= mostAlike {
+				sample = append(sample, *e)
 			}
 		})
 	}

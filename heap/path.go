@@ -20,9 +20,9 @@ func (t *tree) findPaths() {
 		}
 	}
 	done := 0
-	for _, weak := range []bool{false, true} {
+	for _, rank := range []Root{{}, {Weak: true}, {Guess: true}} {
 		for i, root := range t.roots {
-			if root.Weak == weak {
+			if root.Guess == rank.Guess && (root.Guess || root.Weak == rank.Weak) {
 				reach(top, t.target[i])
 			}
 		}
@@ -46,7 +46,7 @@ func (t *tree) firstReference(o object) reference {
 	from := t.referrer[o]
 	if from == top {
 		for at, root := range t.roots {
-			if t.target[at] == o && !root.Weak {
+			if t.target[at] == o && !root.Weak && !root.Guess {
 				return reference{top, uint32(at)}
 			}
 		}

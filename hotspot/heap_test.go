@@ -79,7 +79,7 @@ func TestHeapEqualsTheJVMsOwn(t *testing.T) {
 		{25, "+UseShenandoahGC ShenandoahGCMode=generational"}, {25, "+UseParallelGC"},
 	}
 	for i, c := range cases[:testbed.Rounds(6, len(cases))] {
-		t.Run(fmt.Sprint(c.release, c.options), func(t *testing.T) {
+		t.Run(fmt.Sprint(c.release, strings.ReplaceAll(c.options, "=", " ")), func(t *testing.T) { // jcmd cannot take a path with that sign
 			jdk := testbed.Java(t, c.release)
 			options := strings.Fields(strings.ReplaceAll(" +UnlockExperimentalVMOptions "+c.options, " ", " -XX:"))
 			p := jdk.Start(classes, append(options, "-Xmx256m", "Leak", "20000")...)
@@ -94,8 +94,9 @@ func TestHeapEqualsTheJVMsOwn(t *testing.T) {
 			expect(t, len(ours.Warnings)+len(dumped.Warnings) == 0, "%q %q", ours.Warnings, dumped.Warnings)
 			for _, path := range plantedOwners {
 				got, again, want := owner(t, ours, path), owner(t, dumped, path), owner(t, theirs, path)
-				// A dump has no sizes, and does not always show how an array's elements are aligned.
-				expect(t, got.Objects == want.Objects && (got.Retained == want.Retained || c.release == 11) && again.Objects == want.Objects && again.Retained == want.Retained,
+				// A dump has no sizes, and does not show that before 15 a superclass's fields were padded to a reference's.
+				padded := c.release < 15 && got.Class == "java.util.ArrayList" && got.Retained == want.Retained+8
+				expect(t, got.Objects == want.Objects && (got.Retained == want.Retained || padded) && again.Objects == want.Objects && again.Retained == want.Retained,
 					"got %+v\nand in the dump %+v\nwant %+v", got, again, want)
 			}
 			owner(t, ours, `thread "holder", Leak.hold, local`)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sonde-tools/sonde/heap"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
+	"github.com/sonde-tools/sonde/hotspot/internal/walk"
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -104,7 +105,7 @@ func (s Source) Graph(request *heap.Request) (*heap.Graph, error) {
 		return nil, err
 	}
 	for _, root := range c.held {
-		c.builder.Root(heap.Root{Object: root.object, Label: c.label(root), Weak: root.isWeak()})
+		c.builder.Root(heap.Root{Object: root.object, Label: c.label(root), Weak: root.isWeak(), Guess: root.from.Certainty == walk.Guessed})
 	}
 	h := c.histogram()
 	g, err := c.builder.Build()

@@ -24,6 +24,7 @@ type root struct {
 }
 
 type thread struct {
+	addr process.Addr
 	name string
 	// virtual names the thread that is mounted, if one is, whose frames are those before carrier.
 	virtual string
@@ -110,6 +111,7 @@ func (c *census) findThreads() {
 	c.threads = make([]thread, len(addrs))
 	for i, addr := range addrs {
 		t := &c.threads[i]
+		t.addr = addr
 		c.try(fmt.Sprintf("the thread at %v", addr), func() {
 			own := r.Thread(addr)
 			platform, virtual := r.ThreadObjects(addr)
@@ -117,7 +119,7 @@ func (c *census) findThreads() {
 			c.hold(root{kind: hprof.ThreadBlockRoot, thread: i}, virtual, r.ScopedValues(addr))
 			t.name, t.virtual = c.threadName(platform), c.threadName(virtual)
 			for _, word := range r.JNILocals(addr) {
-				for _, o := range c.objectsOf(walk.Reference{Word: word}) {
+				for _, o := range c.objectsOf(addr, walk.Reference{Word: word}) {
 					c.hold(root{kind: hprof.JNILocalRoot, thread: i}, vm.Object(o))
 				}
 			}
@@ -173,7 +175,7 @@ func (c *census) holdFrames(thread int, scan *walk.Scan) {
 	seen := map[process.Addr]bool{}
 	for _, ref := range scan.References {
 		t.guessed = t.guessed || ref.Certainty == walk.Guessed
-		objects := c.objectsOf(ref)
+		objects := c.objectsOf(t.addr, ref)
 		if len(objects) > 1 {
 			ref.Certainty, ref.Variable = walk.Guessed, ""
 		}
@@ -191,11 +193,11 @@ func (c *census) holdFrames(thread int, scan *walk.Scan) {
 }
 
 // objectsOf returns the objects that a word of a stack may refer to. It must be called with the lock held.
-func (c *census) objectsOf(ref walk.Reference) (objects []process.Addr) {
+func (c *census) objectsOf(thread process.Addr, ref walk.Reference) (objects []process.Addr) {
 	if ref.Word == 0 || ref.Narrow && !c.format.CompressedOops {
 		return nil
 	}
-	for _, o := range c.roots.OnStack(ref.Word, ref.Narrow) {
+	for _, o := range c.roots.OnStack(thread, ref.Word, ref.Narrow) {
 		var header [2 * vm.Word]byte
 		if c.read(header[:], process.Addr(o)) == nil && c.shapes[c.classAddr(c.classIn(header[:]))] != nil {
 			objects = append(objects, process.Addr(o))

@@ -170,7 +170,7 @@ func (w *worker) inUnmarkedFrames(o *object) (targets []process.Addr) {
 		return nil
 	}
 	for _, ref := range w.code.ScanChunk(chunk).References {
-		targets = append(targets, w.objectsOf(ref)...)
+		targets = append(targets, w.objectsOf(0, ref)...)
 	}
 	return targets
 }

@@ -207,8 +207,8 @@ func (r *Roots) InJava(thread process.Addr) bool { return r.Get(thread, r.l.Stat
 func (r *Roots) ScopedValues(thread process.Addr) Object { return r.root(thread, r.l.ScopedValues) }
 
 // OnStack returns the addresses that a word of a frame may refer to. The word may be anything. There
-// are two if ZGC has moved an object from there, and has since used the place again.
-func (r *Roots) OnStack(word process.Addr, narrow bool) (objects []Object) {
+// can be two if ZGC has moved an object from there, and has since used the place again. thread is 0 for a chunk's frame.
+func (r *Roots) OnStack(thread, word process.Addr, narrow bool) (objects []Object) {
 	if narrow && uint32(word) != 0 {
 		word = r.Heap.OopBase + process.Addr(uint32(word))<<r.Heap.OopShift
 	} else if narrow {
@@ -217,7 +217,7 @@ func (r *Roots) OnStack(word process.Addr, narrow bool) (objects []Object) {
 	_ = r.Try(func() { // what cannot be read is no object
 		heap := r.Heap.Addr + r.l.Reserved.At
 		if r.Heap.Collector == "ZGC" {
-			objects = r.zgc().onStack(word)
+			objects = r.zgc().onStack(thread, word)
 		} else if (word-r.Addr(heap, r.l.Start))/Word < r.Addr(heap, r.l.Words) {
 			objects = []Object{r.Wide(word)}
 		}

@@ -13,9 +13,21 @@ type zPagesLayout struct {
 	Top   Field `vm:"ZPage::_top"`
 }
 
+// staleColour returns the colour that was good when a thread last ran, or 0 if it still is. One that has run since
+// brings its frames up to date as it returns to them. Its ZThreadLocalData, which is not exported, starts with the good and the bad mask.
+func (z *zgc) staleColour(thread process.Addr) process.Addr {
+	const within = 256
+	for at := thread; thread != 0 && at < thread+within; at += Word {
+		if good := z.r.Pointer(at); good&^zRemappedMask == 0 && bits.OnesCount64(uint64(good)) == 1 && z.r.Pointer(at+Word) == good^zRemappedMask {
+			return good &^ z.global(z.LoadGood)
+		}
+	}
+	return 0
+}
+
 // onStack is for Roots.OnStack. With generations, a frame's reference has no colour
 // to say whether it is stale, unless it is in a chunk that the collector has seen.
-func (z *zgc) onStack(word process.Addr) []Object {
+func (z *zgc) onStack(thread, word process.Addr) []Object {
 	base := z.mask + 1
 	if !z.LoadGood.OK {
 		if colour := word &^ z.mask; bits.OnesCount64(uint64(colour)) != 1 || colour > 4*base {
@@ -24,7 +36,9 @@ func (z *zgc) onStack(word process.Addr) []Object {
 		return []Object{z.load(word)}
 	}
 	candidates := []Object{Object(word)}
-	if word&^z.mask == base {
+	if colour := z.staleColour(thread); word&^z.mask == base && colour != 0 {
+		candidates[0] = z.load(word<<bits.Len64(uint64(colour)) | colour)
+	} else if word&^z.mask == base {
 		for _, table := range [...]process.Addr{z.young, z.old} {
 			if moved := base | z.forward(table, word&z.mask); moved != word {
 				candidates = append(candidates, Object(moved))
