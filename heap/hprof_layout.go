@@ -37,7 +37,7 @@ func (d *dump) chooseLayout() {
 			if len(starts) >= end || e.Element == 0 && (e.Kind != hprof.InstanceDump || d.classes[e.Class] == nil) {
 				return
 			}
-			// No class may decide alone: CMS, for one, pads the smallest objects.
+			// The commonest class may fit several layouts.
 			kind := [2]uint64{e.Class, uint64(len(e.Data))}
 			starts[e.ID] = true
 			alike[kind]++
@@ -49,7 +49,14 @@ func (d *dump) chooseLayout() {
 	votes := make([]int, len(javaLayouts))
 	for _, e := range sample {
 		for v, layout := range javaLayouts {
-			if e.Element != 0 && starts[e.ID+layout.arraySize(&e, d.IDSize)] || e.Element == 0 && starts[e.ID+layout.instanceSize(d.classes[e.Class], d.IDSize)] {
+			var size uint64
+			if e.Element != 0 {
+				size = layout.arraySize(&e, d.IDSize)
+			} else {
+				size = layout.instanceSize(d.classes[e.Class], d.IDSize)
+			}
+			const leastInCMS = 24 // to which it pads an old object
+			if starts[e.ID+size] || starts[e.ID+max(size, leastInCMS)] {
 				votes[v]++
 			}
 		}

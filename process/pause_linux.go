@@ -181,8 +181,30 @@ func (p *proc) copyLinkedStacks(stack *stackMemory, regs *Regs, room *[]byte) {
 //
 // If the calling process is suspended meanwhile, the threads are let go at once, and Freeze fails.
 func (l *Live) Freeze(patience time.Duration, fn func() error) (time.Duration, error) {
+	pause, refused, err := l.freeze(patience, fn)
+	if refused != 0 {
+		l.proc.awaitOtherHelper(refused)
+		pause, _, err = l.freeze(patience, fn)
+	}
+	return pause, err
+}
+
+// awaitOtherHelper gives the helper of a look that has just ended a moment to let go of a process.
+func (p *proc) awaitOtherHelper(tid int) {
+	const patience, nap = 2 * time.Second, 5 * time.Millisecond
+	for began := time.Now(); time.Since(began) < patience; {
+		status, _ := p.readFile(tid, "status", nil)
+		time.Sleep(nap)
+		if !ptrace.IsHelper(statusNumber(status, "TracerPid")) {
+			return
+		}
+	}
+}
+
+// freeze also returns the thread that could not be traced, if that is why it failed.
+func (l *Live) freeze(patience time.Duration, fn func() error) (pause time.Duration, refused int, err error) {
 	p := l.proc
-	pause, err := p.helper.Hold(l.PID, func(hold *ptrace.Hold) error {
+	pause, err = p.helper.Hold(l.PID, func(hold *ptrace.Hold) error {
 		threads, err := hold.All(cmp.Or(max(patience, 0), DefaultMaxPause), false)
 		switch {
 		case err != nil:
@@ -190,7 +212,8 @@ func (l *Live) Freeze(patience time.Duration, fn func() error) (time.Duration, e
 		case len(threads) == 0:
 			return ptrace.ErrGone
 		case threads[0].State == ptrace.Refused:
-			return p.explainRefusal(threads[0].TID)
+			refused = threads[0].TID
+			return p.explainRefusal(refused)
 		}
 		p.frozen.Store(&threads)
 		defer p.frozen.Store(nil)
@@ -204,7 +227,7 @@ func (l *Live) Freeze(patience time.Duration, fn func() error) (time.Duration, e
 	case errors.Is(err, ptrace.ErrLapsed):
 		err = advice.Errorf("%w before all of it was read; try again", err)
 	}
-	return pause, err
+	return pause, refused, err
 }
 
 // copyFrozen serves a capture within Freeze, from what is known of the threads already.
