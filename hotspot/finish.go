@@ -1,6 +1,7 @@
 package hotspot
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -44,6 +45,7 @@ type threadDump struct {
 
 	epoch     vm.Collections
 	wantsVars bool
+	shared    sharedStacks // nil if each parked thread must have its own frames
 
 	warnings []string // which count only if no collection intervenes
 }
@@ -71,6 +73,9 @@ func (rt *runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
 	err := rt.r.Stable(func(now vm.Collections) {
 		d = &threadDump{runtime: rt, byID: map[uint64]*threadInfo{}, byAddr: map[process.Addr]*threadInfo{}, byLock: map[process.Addr]*threadInfo{}}
 		d.epoch, d.wantsVars = now, dump.WantsVars
+		if dump.ShareFrames {
+			d.shared = sharedStacks{}
+		}
 		for _, thread := range dump.Threads {
 			if t := walked[thread]; t != nil {
 				d.addPlatform(t, now)
@@ -152,16 +157,33 @@ func (d *threadDump) addPlatform(t *javaThread, now vm.Collections) {
 	d.add(p)
 }
 
+// addParked takes the threads a batch at a time, and by address, so that
+// only a small part of the heap and of their stacks is in memory at once.
 func (d *threadDump) addParked() {
-	var all []parked
-	began := time.Now()
-	if err := d.r.Try(func() { all = d.readParked() }); err != nil {
+	const batchSize = 4096
+	var walked []*threadInfo
+	var scratch []stack.Frame
+	err := d.r.Try(func() {
+		objects, complete := d.r.VirtualThreads()
+		if !complete {
+			d.warnf("virtual threads started outside an executor are missing, since the JVM has jdk.trackAllThreads=false")
+		}
+		slices.Sort(objects)
+		for batch := range slices.Chunk(objects, batchSize) {
+			began := time.Now()
+			all := d.readParked(batch)
+			d.code.Refresh()
+			for i := range all {
+				walked = append(walked, d.walkParked(&all[i], began, &scratch))
+			}
+		}
+	})
+	if err != nil {
 		d.warnf("parked virtual threads may be missing: %v", err)
 	}
-	d.code.Refresh()
-	var scratch []stack.Frame
-	for i := range all {
-		d.add(d.walkParked(&all[i], began, &scratch))
+	slices.SortFunc(walked, func(a, b *threadInfo) int { return cmp.Compare(a.java.ID, b.java.ID) })
+	for _, p := range walked {
+		d.add(p)
 	}
 }
 
@@ -174,6 +196,9 @@ func (d *threadDump) publish(dump *stack.Dump) {
 	for _, p := range d.all {
 		if p.thread.ManagedState = p.java.State; p.platform == nil {
 			dump.Threads = append(dump.Threads, p.thread)
+		}
+		if p.platform == nil && len(p.holds) > 0 {
+			p.thread.Frames = slices.Clone(p.thread.Frames) // which may be shared
 		}
 		for _, held := range p.holds {
 			if held.frame < len(p.thread.Frames) {

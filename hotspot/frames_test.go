@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sonde-tools/sonde/hotspot"
 	"github.com/sonde-tools/sonde/internal/testbed"
@@ -103,6 +104,18 @@ func TestVirtualThreads(t *testing.T) {
 
 			expect(t, len(d.Warnings) == 0 && len(d.Deadlocks) == 0 && len(d.Cycles) == 1 &&
 				slices.Contains(d.Cycles[0], threadNamed(t, d, "cycle-a")), "cycles %v; warnings: %q", d.Cycles, d.Warnings)
+
+			sharing := newWalker(d.Target)
+			sharing.ShareFrames = true
+			shared, err := sharing.Dump(time.Minute)
+			check(t, err)
+			sameCall := func(a, b stack.Frame) bool {
+				return a.Function == b.Function && a.Line == b.Line && len(a.Holds) == len(b.Holds)
+			}
+			for _, name := range []string{"pooled", "cycle-a", "cycle-b", "owner", "waiter"} {
+				got, want := threadNamed(t, shared, name), threadNamed(t, d, name)
+				expect(t, slices.EqualFunc(got.Frames, want.Frames, sameCall), "shared: %s\nnot shared: %s", show(got), show(want))
+			}
 		}, 21, 25)
 	}
 }

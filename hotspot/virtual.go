@@ -138,13 +138,9 @@ type parked struct {
 
 var errRan = errors.New("it ran while its frames were being read")
 
-// readParked reads the virtual threads that were not seen on a carrier.
-func (d *threadDump) readParked() (all []parked) {
+// readParked reads those of some virtual threads that were not seen on a carrier.
+func (d *threadDump) readParked(objects []vm.Object) (all []parked) {
 	r, seen := d.r, d.byID
-	objects, complete := r.VirtualThreads()
-	if !complete {
-		d.warnf("virtual threads started outside an executor are missing, since the JVM has jdk.trackAllThreads=false")
-	}
 	for _, object := range objects {
 		var p parked
 		p.err = r.Try(func() {
@@ -170,7 +166,6 @@ func (d *threadDump) readParked() (all []parked) {
 			}
 		}))
 	}
-	slices.SortFunc(all, func(a, b parked) int { return cmp.Compare(a.java.ID, b.java.ID) })
 	return all
 }
 
@@ -184,7 +179,7 @@ func (d *threadDump) walkParked(p *parked, readAt time.Time, scratch *[]stack.Fr
 	}
 	if err == nil {
 		*scratch, err = s.WalkChunks(thread, p.chunks, (*scratch)[:0])
-		thread.Frames = slices.Clone(*scratch)
+		thread.Frames = d.shared.keep(*scratch)
 	}
 	if err != nil {
 		thread.Truncated = err.Error()

@@ -41,7 +41,7 @@ func (w *Walker) Glance() (*Dump, error) {
 }
 
 func (w *Walker) collect(look func() (*process.Snapshot, []*Thread, error)) (*Dump, error) {
-	dump := &Dump{Target: w.target, Looks: 1, WantsVars: w.Vars != nil, began: time.Now()}
+	dump := &Dump{Target: w.target, Looks: 1, WantsVars: w.Vars != nil, ShareFrames: w.ShareFrames && w.Vars == nil, began: time.Now()}
 	dump.ended = dump.began
 	err := mapfile.Guard(func() error {
 		w.target.ExpectCapture()

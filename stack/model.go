@@ -24,6 +24,8 @@ type Dump struct {
 	Pause time.Duration
 	// WantsVars is what a Finisher sets Thread.WantsVars to, in the threads that it adds.
 	WantsVars bool
+	// ShareFrames lets a Finisher give one slice of Frames to the tasks that are in the same calls; see Walker.
+	ShareFrames bool
 	// Looks counts this dump and those that it follows.
 	Looks    int
 	Warnings []string

@@ -20,7 +20,8 @@ const manyFrames = MaxFrames / 16
 // A Walker walks the threads of one target.
 type Walker struct {
 	// ShareFrames lets the threads of a Look that are in the same calls, and
-	// deep in them, have one slice of Frames. Those frames have no Thread, SP or FP.
+	// deep in them, have one slice of Frames; parked virtual threads may at any depth.
+	// Those frames have no Thread, SP or FP.
 	ShareFrames bool
 	// Vars, if set, asks for the variables of each frame. No frames are shared then.
 	Vars *VarOptions
