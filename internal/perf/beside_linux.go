@@ -42,6 +42,14 @@ func (s *Session) Watch(fn func(*Record)) {
 		r.mu.Unlock()
 		s.watchers.Go(func() { Beside(s.processors[i], func() { s.watch(r) }) })
 	}
+	// Go preempts whatever runs on a P that has scheduled nothing for 10 ms, which a watcher's
+	// would be each time that it wakes. The sampled thread would then run on in the middle of fn.
+	s.watchers.Go(func() {
+		for !s.closing.Load() {
+			time.Sleep(4 * time.Millisecond)
+			runtime.Gosched()
+		}
+	})
 }
 
 func (s *Session) watch(r *ring) {
