@@ -49,7 +49,7 @@ func (c *census) newTracer() *tracer {
 
 func (c *census) trace() error {
 	t := c.newTracer()
-	defer func() { t.worker.tracer = nil }() // and with it the copy
+	defer func() { t.tracer = nil }() // and with it the copy
 	c.used()
 	for _, root := range c.held {
 		t.reach(root.object)
