@@ -46,11 +46,12 @@ func unpackDebugFiles(name, dir string) error {
 	defer file.Close()
 	data, allowance := file.Data, container.NewAllowance(len(file.Data))
 	blob, err := container.Unpack(data, allowance)
-	defer blob.Close()
+	if blob != nil {
+		defer blob.Close()
+		data = blob.Data
+	}
 	if err != nil {
 		return err
-	} else if blob != nil {
-		data = blob.Data
 	}
 	if !container.Is(data) {
 		return errors.New("it is another kind of file")

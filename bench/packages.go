@@ -21,7 +21,7 @@ func init() {
 func benchDebs(b *bench) {
 	debs, _ := filepath.Glob(filepath.Join(os.Getenv("SONDE_DEBS"), "*.deb"))
 	if len(debs) < 2 {
-		b.Skipf("needs SONDE_DEBS, a folder with two versions of each of some packages")
+		testbed.Missing(b, "SONDE_DEBS, a folder with two versions of each of some packages")
 	}
 	for ; len(debs) >= 2; debs = debs[2:] {
 		const unpackAndDiff = `d=$(mktemp -d); dpkg-deb -x "$2" $d/a; dpkg-deb -x "$3" $d/b; "$1" diff --stat $d/a $d/b; code=$?; rm -r $d; exit $code`

@@ -169,7 +169,8 @@ func (j *job) markLineNumbers(p *pairing, outcomes []outcome) error {
 		if change.callee.Kind == code.Defined {
 			name = p.a.symbol(change.callee.Index).Name
 		}
-		return !change.proven && !(inOrder[change.file] && (strings.Contains(name, "assert") || len(linesOf[change.callee]) >= several))
+		takesLines := strings.Contains(name, "assert") || len(linesOf[change.callee]) >= several
+		return !change.proven && (!inOrder[change.file] || !takesLines)
 	}
 	for i, changes := range found {
 		outcomes[changed[i]].onlyLines = len(changes) > 0 && !slices.ContainsFunc(changes, inDoubt)

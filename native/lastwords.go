@@ -170,10 +170,10 @@ func (r *Runtime) rustPanic(memory process.Memory, words []process.Addr) (string
 		}
 		const sizeOfStr, sizeOfString = 16, 24
 		first, second := in.Pointer(payload), in.Pointer(payload+8)
-		switch {
-		case size == sizeOfStr:
+		switch size {
+		case sizeOfStr:
 			return text(&in, first, second)
-		case size == sizeOfString: // its pointer and capacity come in either order, and a capacity is far the smaller
+		case sizeOfString: // its pointer and capacity come in either order, and a capacity is far the smaller
 			return text(&in, max(first, second), in.Pointer(payload+16))
 		}
 	}

@@ -24,10 +24,10 @@ func codeSpan(name string) string {
 }
 
 func percentChange(before, after uint64) string {
-	switch {
-	case before == after:
+	switch before {
+	case after:
 		return ""
-	case before == 0:
+	case 0:
 		return "new"
 	}
 	return fmt.Sprintf("%+.1f%%", 100*(float64(after)-float64(before))/float64(before))

@@ -75,6 +75,9 @@ function describe(box) {
   return `${cut(label.name, byId("detail").clientWidth - 32)}\n${facts.filter(Boolean).join("  ·  ")}`;
 }
 
+/** A name that does not fit loses its parameters first. @type {(name: string, pixels: number) => string} */
+const caption = (name, pixels) => (cut(name, pixels) === name ? name : cut(name.replace(/(?<=[\w>])\([^()]*\)( const)?$/, ""), pixels));
+
 function drawBoxes() {
   const graph = byId("graph"), pixels = graph.clientWidth, hadFocus = graph.contains(document.activeElement);
   const scale = pixels / tree.width[zoomed], divs = document.createDocumentFragment();
@@ -89,7 +92,7 @@ function drawBoxes() {
     const label = labels[tree.label[box]], isAbove = tree.depth[box] < tree.depth[zoomed], fill = fillOf(box);
     const width = isAbove ? pixels : tree.width[box] * scale, left = isAbove ? 0 : (tree.left[box] - tree.left[zoomed]) * scale;
     if (width < NAMED) return { box, fill };
-    const div = element("div", `box${label.inlined ? " inlined" : ""}${isAbove ? " above" : ""}`, cut(label.name, width - 4));
+    const div = element("div", `box${label.inlined ? " inlined" : ""}${isAbove ? " above" : ""}`, caption(label.name, width - 4));
     div.style.cssText = `top:${tree.depth[box] * ROW}px;left:${left}px;width:${width}px;--fill:${fill}`;
     div.tabIndex = 0;
     boxOf.set(divs.appendChild(div), box);
