@@ -143,6 +143,9 @@ func (p *Process) collect(how StackOptions) (dump *stack.Dump, err error) {
 		walker := stack.NewWalker(p.Target, p.runtimes()...)
 		walker.ShareFrames = how.ShareFrames
 		walker.Vars = how.Vars
+		if how.Pause {
+			walker.Pause = p.Live
+		}
 		dump, err = walker.Collect(how.MaxPause)
 		return err
 	})

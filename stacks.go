@@ -24,6 +24,8 @@ type StackOptions struct {
 	Every  time.Duration
 	// MaxPause is as in Process.Stack.
 	MaxPause time.Duration
+	// Pause allows a live process to be held still, to find what only its heap shows: .NET's waiting async methods.
+	Pause bool
 	// ShareFrames saves memory where many threads are deep in the same calls; see stack.Walker.
 	ShareFrames bool
 	// Vars, if set, asks for the arguments and locals of each frame.

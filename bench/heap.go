@@ -20,6 +20,9 @@ func init() {
 		for _, sessions := range []int{200_000, 3_000_000} {
 			b.part(func(b *bench) { javaHeap(b, testbed.DebianJava(b), sessions) })
 		}
+		for _, sessions := range []int{400_000, 6_000_000} {
+			b.part(func(b *bench) { dotnetHeap(b, sessions) })
+		}
 		b.part(func(b *bench) {
 			p := testbed.DebianJava(b).StartLeak("16500000", "-Xmx6g", "-XX:+UseG1GC")
 			b.compare("heap, Java, live, 100 million objects", b.liveHeap(p))
@@ -38,6 +41,15 @@ func (b *bench) liveHeap(p *testbed.Program) runner {
 		}
 		return err
 	})
+}
+
+// dotnetHeap has no peer. Its program has three objects for each session, so that the rows compare with Java's.
+func dotnetHeap(b *bench, sessions int) {
+	d, objects := testbed.NeedDotnet(b, 10), 3*sessions+1_000_000
+	leak := d.Program(b, filepath.Join(b.TempDir(), "Leak.dll"), testbed.Workload(b, "heap", "Leak.cs"))
+	p := testbed.Launch(b, d.Command(leak, strconv.Itoa(sessions)))
+	p.Await("ready")
+	b.compare(fmt.Sprintf("heap, .NET, live, %.2g million objects", float64(objects)/1e6), b.liveHeap(p))
 }
 
 func javaHeap(b *bench, jdk testbed.JDK, sessions int) {

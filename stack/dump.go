@@ -61,6 +61,9 @@ func (w *Walker) collect(look func() (*process.Snapshot, []*Thread, error)) (*Du
 			if finisher, ok := runtime.(Finisher); ok {
 				finisher.Finish(snapshot, dump)
 			}
+			if searcher, ok := runtime.(Searcher); ok && (w.Pause != nil || w.target.Core != "") {
+				searcher.Search(w.Pause, dump)
+			}
 		}
 		for _, task := range dump.Threads[len(threads):] {
 			w.markPlumbing(task.Frames)

@@ -22,6 +22,8 @@ type Dump struct {
 	Deadlocks [][]int
 	// Pause is the longest time for which any thread was stopped.
 	Pause time.Duration
+	// QueuedWork counts the work items in the runtime's thread pool that no thread has taken. It is nil unless a Searcher read it.
+	QueuedWork *int
 	// WantsVars is what a Finisher sets Thread.WantsVars to, in the threads that it adds.
 	WantsVars bool
 	// ShareFrames lets a Finisher give one slice of Frames to the tasks that are in the same calls; see Walker.

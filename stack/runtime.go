@@ -74,6 +74,12 @@ type Finisher interface {
 	Finish(snapshot *process.Snapshot, dump *Dump)
 }
 
+// A Searcher is a Runtime with tasks that only its heap shows, which must stand still to be searched.
+type Searcher interface {
+	// Search is called after Finish: for a core, where live is nil, and for a process that it may freeze.
+	Search(live *process.Live, dump *Dump)
+}
+
 // An Inspector reads the variables of one frame, and gives each to v.Add, arguments first.
 // Wherever a runtime makes a frame (Describe, Calls, Rest or Finish), it offers one like this:
 //

@@ -25,6 +25,8 @@ type Walker struct {
 	ShareFrames bool
 	// Vars, if set, asks for the variables of each frame. No frames are shared then.
 	Vars *VarOptions
+	// Pause, if set, is the target, and lets a Searcher freeze it.
+	Pause *process.Live
 
 	target   *process.Target
 	runtimes []Runtime

@@ -59,6 +59,7 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 	flags.IntVar(&s.how.Repeat, "repeat", 1, "look `N` times, and tell threads that never ran, spin or work")
 	flags.DurationVar(&s.how.Every, "every", time.Second, "wait `D` between looks")
 	flags.DurationVar(&s.how.MaxPause, "max-pause", process.DefaultMaxPause, "wait at most `D` for a running thread to get a processor")
+	flags.BoolVar(&s.how.Pause, "pause", false, "hold a .NET process still while its heap is searched for waiting async methods")
 	flags.DurationVar(&s.after, "after", 0, "dump COMMAND if it still runs after `D`")
 	flags.BoolVar(&s.kill, "kill", false, "end COMMAND and its descendants after the dump")
 	flags.BoolVar(&s.full, "full", false, "show each thread by itself, with every frame, address and path")

@@ -318,6 +318,7 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, view StackView) error {
 		Core      string        `json:"core,omitempty"`
 		Pause     float64       `json:"pause_ms"`
 		Looks     int           `json:"looks"`
+		Queued    *int          `json:"queued_work_items,omitempty"`
 		Findings  []findingJSON `json:"findings"`
 		Modules   []moduleJSON  `json:"modules"`
 		Deadlocks [][]int       `json:"deadlocks"`
@@ -328,7 +329,7 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, view StackView) error {
 	for i, d := range dumps {
 		head := processJSON{
 			PID: d.Target.PID, Command: secrets.In(d.Target.Dirs()).Args(d.Target.Command), Arch: d.Target.Arch.Name, Core: d.Target.Core,
-			Pause: milliseconds(d.Pause), Looks: d.Looks, Findings: findingsJSON(d.Findings, secrets), Modules: []moduleJSON{},
+			Pause: milliseconds(d.Pause), Looks: d.Looks, Queued: d.QueuedWork, Findings: findingsJSON(d.Findings, secrets), Modules: []moduleJSON{},
 			Deadlocks: append([][]int{}, d.Deadlocks...), Warnings: append([]string{}, d.Warnings...),
 		}
 		for _, m := range d.Target.Modules() {

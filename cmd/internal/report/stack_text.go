@@ -137,6 +137,9 @@ func (p *stackPrinter) heading(alike []*stack.Dump) {
 		}
 	}
 	summary := census(threads)
+	if d.QueuedWork != nil {
+		summary += ", with " + Plural(*d.QueuedWork, "work item") + " queued for the pool"
+	}
 	switch {
 	case d.Target.Core != "":
 		summary += ", from the " + d.Target.Arch.Name + " core " + Safe(d.Target.Core)

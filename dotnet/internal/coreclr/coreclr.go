@@ -31,6 +31,7 @@ var _ interface {
 	stack.Copier
 	stack.Finisher
 	stack.Marker
+	stack.Searcher
 } = (*Runtime)(nil)
 
 // A Runtime is the [stack.Runtime] for managed code. Give it to a walker before the native one.
