@@ -5,111 +5,59 @@ import (
 	"encoding/binary"
 	"io"
 
-	"github.com/klauspost/compress/gzip"
+	pprof "github.com/google/pprof/profile"
 
 	"github.com/sonde-tools/sonde/profile"
 )
 
-// The numbers of the fields in pprof's profile.proto, a line for each message.
-// Package pprof/profile would know them, but it compiles regexps whenever sonde starts.
-const (
-	pprofSampleType, pprofSample, pprofMapping, pprofLocation, pprofFunction, pprofStrings = 1, 2, 3, 4, 5, 6
-	pprofTime, pprofDuration, pprofPeriodType, pprofPeriod, pprofComment                   = 9, 10, 11, 12, 13
-
-	valueType, valueUnit                                  = 1, 2
-	sampleLocations, sampleValues, sampleLabel            = 1, 2, 3
-	labelKey, labelText, labelNumber                      = 1, 2, 3
-	mappingID, mappingFile                                = 1, 5
-	hasFunctions, hasFiles, hasLines, hasInlineFrames     = 7, 8, 9, 10
-	locationID, locationMapping, locationLine             = 1, 2, 4
-	lineFunction, lineNumber                              = 1, 2
-	pprofFunctionID, pprofFunctionName, pprofFunctionFile = 1, 2, 4
-)
-
-// A message is an encoded protocol buffer. Each method appends a field.
-type message []byte
-
-func (m message) number(field, n uint64) message {
-	return binary.AppendUvarint(binary.AppendUvarint(m, field<<3), n)
-}
-
-func (m message) bytes(field uint64, b []byte) message {
-	const hasLength = 2
-	return append(binary.AppendUvarint(binary.AppendUvarint(m, field<<3|hasLength), uint64(len(b))), b...)
-}
-
 // ProfilePprof writes pprof's compressed protocol buffer, with every name in it.
 func ProfilePprof(w io.Writer, p *profile.Profile, view ProfileView) error {
+	clock := &pprof.ValueType{Type: clockOf(p), Unit: "nanoseconds"}
 	b := pprofBuilder{
-		strings: map[string]uint64{}, frames: map[*profile.Frame]uint32{}, functions: map[[2]string]uint64{},
-		locations: map[string]uint64{}, mappings: map[string]uint64{},
+		Profile: &pprof.Profile{
+			SampleType: []*pprof.ValueType{{Type: "samples", Unit: "count"}, clock},
+			PeriodType: clock, Period: int64(p.Period),
+			TimeNanos: p.Start.UnixNano(), DurationNanos: int64(p.Duration),
+			Comments: []string{view.command(p), ProfileSummary(p)},
+		},
+		frames: map[*profile.Frame]uint32{}, functions: map[[2]string]*pprof.Function{},
+		locations: map[string]*pprof.Location{}, mappings: map[string]*pprof.Mapping{},
 	}
-	b.text("") // the table must start with it
-	clock := b.valueType(clockOf(p), "nanoseconds")
-	head := message{}.bytes(pprofSampleType, b.valueType("samples", "count")).bytes(pprofSampleType, clock).
-		bytes(pprofPeriodType, clock).number(pprofPeriod, uint64(p.Period)).
-		number(pprofTime, uint64(p.Start.UnixNano())).number(pprofDuration, uint64(p.Duration)).
-		number(pprofComment, b.text(view.command(p))).number(pprofComment, b.text(ProfileSummary(p)))
 	for _, warning := range p.Warnings {
-		head = head.number(pprofComment, b.text(Safe(warning)))
+		b.Comments = append(b.Comments, Safe(warning))
 	}
-	b.mapping(p.Exe) // pprof takes the first mapping for the program's
-	for i := range p.Stacks {
-		b.add(pprofSample, b.sample(&p.Stacks[i], uint64(p.Period)))
+	// pprof takes the first mapping for the program's.
+	b.mapping(p.Exe)
+	for _, stack := range p.Stacks {
+		sample := &pprof.Sample{
+			Value: []int64{int64(stack.Count), int64(stack.Count) * int64(p.Period)},
+			Label: map[string][]string{"thread": {Safe(stack.Thread.Name)}},
+		}
+		if t := stack.Thread; t.TID != 0 {
+			sample.NumLabel = map[string][]int64{"pid": {int64(t.PID)}, "tid": {int64(t.TID)}}
+		}
+		// A location is one real frame, with the calls inlined into it.
+		first := 0
+		for i, frame := range stack.Frames {
+			if !frame.Inlined || i == len(stack.Frames)-1 {
+				sample.Location, first = append(sample.Location, b.location(stack.Frames[first:i+1])), i+1
+			}
+		}
+		b.Sample = append(b.Sample, sample)
 	}
-	compressed := gzip.NewWriter(w)
-	_, err := compressed.Write(append(b.tables, head...))
-	return cmp.Or(err, compressed.Close())
+	return b.Write(w)
 }
 
-// A pprofBuilder adds each string, function, location and mapping on its first use, and remembers its number.
 type pprofBuilder struct {
-	tables    message
-	strings   map[string]uint64
+	*pprof.Profile
 	frames    map[*profile.Frame]uint32
-	functions map[[2]string]uint64
-	locations map[string]uint64 // by the numbers of their frames
-	mappings  map[string]uint64
+	functions map[[2]string]*pprof.Function
+	locations map[string]*pprof.Location // by the numbers of their frames
+	mappings  map[string]*pprof.Mapping
 	key       []byte
 }
 
-func (b *pprofBuilder) add(table uint64, entry []byte) { b.tables = b.tables.bytes(table, entry) }
-
-func (b *pprofBuilder) text(s string) uint64 {
-	index, known := b.strings[s]
-	if !known {
-		index = uint64(len(b.strings))
-		b.strings[s] = index
-		b.add(pprofStrings, []byte(s))
-	}
-	return index
-}
-
-func (b *pprofBuilder) valueType(typ, unit string) message {
-	return message{}.number(valueType, b.text(typ)).number(valueUnit, b.text(unit))
-}
-
-func (b *pprofBuilder) sample(stack *profile.Stack, period uint64) message {
-	// A location is one real frame, with the calls inlined into it.
-	var locations []byte
-	first := 0
-	for i, frame := range stack.Frames {
-		if !frame.Inlined || i == len(stack.Frames)-1 {
-			locations, first = binary.AppendUvarint(locations, b.location(stack.Frames[first:i+1])), i+1
-		}
-	}
-	count, t := uint64(stack.Count), stack.Thread
-	label := func(key string) message { return message{}.number(labelKey, b.text(key)) }
-	sample := message{}.bytes(sampleLocations, locations).number(sampleValues, count).number(sampleValues, count*period).
-		bytes(sampleLabel, label("thread").number(labelText, b.text(Safe(t.Name))))
-	if t.TID != 0 {
-		sample = sample.bytes(sampleLabel, label("pid").number(labelNumber, uint64(t.PID))).
-			bytes(sampleLabel, label("tid").number(labelNumber, uint64(t.TID)))
-	}
-	return sample
-}
-
-func (b *pprofBuilder) location(frames []*profile.Frame) uint64 {
+func (b *pprofBuilder) location(frames []*profile.Frame) *pprof.Location {
 	b.key = b.key[:0]
 	for _, frame := range frames {
 		if b.frames[frame] == 0 {
@@ -117,40 +65,39 @@ func (b *pprofBuilder) location(frames []*profile.Frame) uint64 {
 		}
 		b.key = binary.LittleEndian.AppendUint32(b.key, b.frames[frame])
 	}
-	if id := b.locations[string(b.key)]; id != 0 {
-		return id
+	if known := b.locations[string(b.key)]; known != nil {
+		return known
 	}
-	id := uint64(len(b.locations) + 1)
-	b.locations[string(b.key)] = id
 	where := frames[0].Module
 	if where == "" {
 		where = "[" + cmp.Or(frames[0].Runtime, "unknown") + "]"
 	}
-	location := message{}.number(locationID, id).number(locationMapping, b.mapping(where))
+	location := &pprof.Location{ID: uint64(len(b.Location) + 1), Mapping: b.mapping(where)}
 	for _, frame := range frames {
-		location = location.bytes(locationLine, message{}.number(lineFunction, b.function(frame)).number(lineNumber, uint64(frame.Line)))
+		location.Line = append(location.Line, pprof.Line{Function: b.function(frame), Line: int64(frame.Line)})
 	}
-	b.add(pprofLocation, location)
-	return id
+	b.locations[string(b.key)], b.Location = location, append(b.Location, location)
+	return location
 }
 
-func (b *pprofBuilder) function(frame *profile.Frame) uint64 {
+func (b *pprofBuilder) function(frame *profile.Frame) *pprof.Function {
 	key := [2]string{frame.Function, frame.File}
-	if b.functions[key] == 0 {
-		b.functions[key] = uint64(len(b.functions) + 1)
+	if b.functions[key] == nil {
 		// With no system name, pprof does not try to demangle the name again.
-		b.add(pprofFunction, message{}.number(pprofFunctionID, b.functions[key]).
-			number(pprofFunctionName, b.text(Safe(frame.Function))).number(pprofFunctionFile, b.text(Safe(frame.File))))
+		b.functions[key] = &pprof.Function{ID: uint64(len(b.Function) + 1), Name: Safe(frame.Function), Filename: Safe(frame.File)}
+		b.Function = append(b.Function, b.functions[key])
 	}
 	return b.functions[key]
 }
 
 // mapping returns a mapping that is marked as symbolized, so that pprof does not look for its file.
-func (b *pprofBuilder) mapping(file string) uint64 {
-	if b.mappings[file] == 0 {
-		b.mappings[file] = uint64(len(b.mappings) + 1)
-		b.add(pprofMapping, message{}.number(mappingID, b.mappings[file]).number(mappingFile, b.text(Safe(file))).
-			number(hasFunctions, 1).number(hasFiles, 1).number(hasLines, 1).number(hasInlineFrames, 1))
+func (b *pprofBuilder) mapping(file string) *pprof.Mapping {
+	if b.mappings[file] == nil {
+		b.mappings[file] = &pprof.Mapping{
+			ID: uint64(len(b.Mapping) + 1), File: Safe(file),
+			HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true,
+		}
+		b.Mapping = append(b.Mapping, b.mappings[file])
 	}
 	return b.mappings[file]
 }
