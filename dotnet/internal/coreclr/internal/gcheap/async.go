@@ -149,7 +149,8 @@ func (r *callReader) read(v *vm.View, box vm.Addr) (_ Call, ok bool) {
 	}
 	// Lower states are those of a method that has ended, or of an iterator between two elements. A box in the pool is all zeros.
 	const running = -1
-	return call, call.Await >= running && !(pooled && call.Await == 0 && call.Awaited == 0)
+	unused := pooled && call.Await == 0 && call.Awaited == 0
+	return call, call.Await >= running && !unused
 }
 
 func isCompleted(v *vm.View, task vm.Addr) bool {
