@@ -31,7 +31,8 @@ func pythonPeer(b *bench, goal float64, command string, args ...string) runner {
 }
 
 func pythonWorkers(b *bench, workers int, againstPySpy float64) {
-	pid := testbed.StartPython(b, "-peers", "target.py", strconv.Itoa(workers), "30").Settle().Arg()
+	// py-spy gives up on a thread whose Python was called back through ctypes.
+	pid := testbed.StartPython(b, "-peers", "target.py", strconv.Itoa(workers), "30", "plain").Settle().Arg()
 	job := fmt.Sprintf(", Python, %d workers", workers)
 	b.compare("stack"+job, b.self("stack", pid),
 		pythonPeer(b, againstPySpy, "py-spy dump --native", "-p", pid), pythonPeer(b, 20, "pystack remote --native", pid))
