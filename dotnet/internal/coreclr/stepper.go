@@ -1,6 +1,7 @@
 package coreclr
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -97,6 +98,9 @@ func (s *stepper) verified(c *stack.Cursor) bool {
 }
 
 func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame {
+	if c.Thread.WantsVars && s.site.code != nil {
+		s.leaveTransitionBlock(c, frames)
+	}
 	f := c.Frame()
 	f.Runtime = runtimeName
 	if s.site.routine != 0 {
@@ -115,6 +119,24 @@ func (s *stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 		f.Scope = s.scope(c)
 	}
 	return append(frames, f)
+}
+
+// leaveTransitionBlock restores the registers that the frame's callee has pushed, if that is one of the runtime's
+// assembly routines, such as .NET 10's allocators. Their CFI does not say so. No compiler pushes in their order.
+func (s *stepper) leaveTransitionBlock(c *stack.Cursor, callees []stack.Frame) {
+	const pushes, longestRoutine = "\x55\x53\x41\x57\x41\x56\x41\x55\x41\x54", 256
+	pushed := []arch.Reg{arch.RBP, arch.RBX, arch.R15, arch.R14, arch.R13, arch.R12}
+	if len(callees) == 0 || c.PC.IsExact() {
+		return
+	}
+	callee, code, slots := &callees[len(callees)-1], process.Reader{Memory: s.snapshot.Memory}, process.Reader{Memory: c.Stack}
+	if !s.vm.Library.Contains(callee.PC.Addr()) || c.SP()-callee.SP < 8*process.Addr(len(pushed)+1) || c.FoundBy != "" ||
+		!bytes.Contains(code.Bytes(callee.PC.Addr()-longestRoutine, longestRoutine), []byte(pushes)) {
+		return
+	}
+	for i, register := range pushed {
+		c.Regs.Set(register, slots.U64(c.SP()-16-8*process.Addr(i)))
+	}
 }
 
 // nativeCalls returns the thread's notes of its calls into native code, if they were copied with its stack.
