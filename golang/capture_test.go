@@ -14,6 +14,7 @@ import (
 	"github.com/sonde-tools/sonde/native"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
+	"github.com/sonde-tools/sonde/world"
 )
 
 // walkCapture describes the goroutines of the scene "stored", which panics among others that wait.
@@ -25,7 +26,7 @@ func walkCapture(c *capture.Capture) string {
 	defer target.Close()
 	signals := native.New(target, native.Options{NamesOnly: true})
 	defer signals.Close()
-	d, err := stack.NewWalker(target, golang.World.Runtime(target, nil), signals).Dump(0)
+	d, err := stack.NewWalker(target, golang.World.Runtime(target, new(world.Options)), signals).Dump(0)
 	if err != nil {
 		return err.Error()
 	}

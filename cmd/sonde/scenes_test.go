@@ -42,8 +42,8 @@ func script(t *testing.T, dir, text string, args ...string) {
 	testbed.Run(t, "sh", append([]string{"-ec", `cd "$0"; ` + text, dir}, args...)...)
 }
 
-// briefly shortens a profile that names no duration, which a later flag overrides.
-var briefly = []string{"sonde profile ", "sonde profile --duration 100ms ", "--duration 30s", "--duration 100ms"}
+// briefly shortens a profile that names no duration, which a later flag overrides. A saved one takes none.
+var briefly = []string{"sonde profile wall.pprof", "sonde profile wall.pprof", "sonde profile ", "sonde profile --duration 100ms ", "--duration 30s", "--duration 100ms"}
 
 func varsScene(t *testing.T, _ string) []string {
 	exe := testbed.Compile(t, "gcc", "vars", "-O2", "-g", "-pthread", testbed.Workload(t, "native", "vars.c"))

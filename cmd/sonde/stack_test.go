@@ -139,8 +139,11 @@ func TestStackUnderAnotherTracer(t *testing.T) {
 	testbed.Eventually(t, "strace has it running again", func() bool {
 		return p.States() == "R" && strings.Contains(string(testbed.Read(t, "/proc/"+p.Arg()+"/status")), "TracerPid:\t"+tracer.Arg())
 	})
+	// A perf sample needs no tracing; a stop does.
+	withoutPerf := testbed.Compile(t, "gcc", "awkward", "-pthread", testbed.Workload(t, "profile", "awkward.c"))
 	testbed.Eventually(t, "sonde names strace", func() bool {
-		_, stderr, code := runSonde(t, "stack", p.Arg())
+		out, err := exec.Command(withoutPerf, "noperf", "sonde", "stack", p.Arg()).CombinedOutput()
+		code, stderr := exitCode(err), string(out)
 		return code == 2 && strings.Contains(stderr, "it is already traced by strace ("+tracer.Arg()+"); detach that first")
 	})
 }

@@ -10,6 +10,7 @@ using System.Collections.Generic;
 using System.IO;
 using System.Linq;
 using System.Linq.Expressions;
+using System.Reflection;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using System.Text;
@@ -71,6 +72,8 @@ static unsafe class Jit
             Console.WriteLine("ready");
             return;
         }
+        // The JIT calls this helper directly only once it is compiled, which another thread may do at any time.
+        RuntimeHelpers.PrepareMethod(typeof(System.Buffer).GetMethod("BulkMoveWithWriteBarrier", BindingFlags.NonPublic | BindingFlags.Static).MethodHandle);
         long sum = 0;
         for (int round = args.Length > 0 ? int.Parse(args[0]) : 1; round > 0; round--)
         {
