@@ -89,7 +89,7 @@ func (t *Target) Capture(plan Plan) (*Snapshot, error) {
 // threads. It does nothing more than look if none runs.
 func (t *Target) ExpectCapture() {
 	if live, ok := t.source.(interface{ expectCapture() }); ok {
-		go live.expectCapture()
+		t.background.Go(live.expectCapture)
 	}
 }
 

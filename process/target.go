@@ -37,6 +37,8 @@ type Target struct {
 	source source
 	layout atomic.Pointer[layout]
 
+	background sync.WaitGroup // what reads the source, and so must end before Close
+
 	mu       sync.Mutex
 	warnings []warning
 	retired  []*Module // unloaded since the target was opened, and perhaps still in use
@@ -184,6 +186,7 @@ func (t *Target) Exited() bool {
 
 // Close releases the target's files. Nothing that was read in place from a module's file may be used afterwards.
 func (t *Target) Close() error {
+	t.background.Wait()
 	if l := t.layout.Load(); l != nil {
 		for _, m := range slices.Concat(l.modules, t.retired) {
 			m.close()
