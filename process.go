@@ -9,7 +9,6 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/mapfile"
-	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/probe"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
@@ -160,36 +159,4 @@ func (p *Process) Close() error {
 		}
 	}
 	return p.Target.Close()
-}
-
-// A Listing is a process that can be inspected.
-type Listing struct {
-	process.Summary
-	// Runtime is the Name of a world, such as "native", "go" or "jvm". Version is that of a managed runtime.
-	Runtime, Version string
-}
-
-// Processes lists the processes that the caller may inspect, and counts those that it may not.
-func Processes() (listings []Listing, others int, err error) {
-	all, err := process.List()
-	if err != nil {
-		return nil, 0, err
-	}
-	listings = make([]Listing, len(all))
-	err = parallel.For(len(all), func(i int) error {
-		l := &listings[i]
-		live, refused := process.OpenLive(all[i].PID)
-		if refused != nil {
-			return nil
-		}
-		defer live.Close()
-		w := builtIn[slices.IndexFunc(builtIn, func(w *world.World) bool { return w.Detect != nil && w.Detect(live.Target) })]
-		l.Summary, l.Runtime = all[i], w.Name
-		if w.Version != nil {
-			l.Version = w.Version(live.Target)
-		}
-		return nil
-	})
-	listings = slices.DeleteFunc(listings, func(l Listing) bool { return l.PID == 0 })
-	return listings, len(all) - len(listings), err
 }

@@ -95,7 +95,7 @@ func jvmViews(b *bench, jdk testbed.JDK, classes string, objects int) {
 // jvmCode has every method that javac runs compiled, with all its checks on, and
 // then stops the JVM so that it does not compete for the processors.
 func jvmCode(b *bench, jdk testbed.JDK, classes string) {
-	sources, _ := filepath.Glob(testbed.Workload(b, "hotspot", "[CT]*.java"))
+	sources := []string{testbed.Workload(b, "hotspot", "Compile.java"), testbed.Workload(b, "hotspot", "Target.java")}
 	dir := b.TempDir()
 	arguments := testbed.Write(b, dir, "arguments", "-g -parameters -Xlint:all -Xdoclint:all,-missing --release 11 "+strings.Join(sources, " "))
 	p := testbed.Start(b, jdk.Tool("java"), "-cp", classes, "-Xcomp", "-XX:TieredStopAtLevel=1", "-XX:-Inline", "-Xmx256m", "-XX:+PerfDisableSharedMem", "Compile", "@"+arguments)

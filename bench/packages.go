@@ -35,14 +35,11 @@ func benchDebs(b *bench) {
 }
 
 func benchSize(b *bench) {
-	drivers, _ := filepath.Glob(strings.TrimSpace(testbed.Run(b, testbed.Need(b, "rustc"), "--print", "sysroot")) + "/lib/librustc_driver-*.so")
-	for name, files := range map[string][]string{"sonde": {b.sonde}, "librustc_driver": drivers} {
-		for _, file := range files {
-			ours := b.self("size", "--by", "unit", file).and(func() error {
-				_, _, err := sonde.Size(file, sonde.Options{}, size.Unit)
-				return err
-			})
-			b.compare("size --by unit, "+name, ours, peer(2, "llvm-dwarfdump-19 --statistics", file))
-		}
+	for _, file := range []string{b.sonde, testbed.NeedFile(b, "/usr/bin/python3.11d", "python3-dbg")} {
+		ours := b.self("size", "--by", "unit", file).and(func() error {
+			_, _, err := sonde.Size(file, sonde.Options{}, size.Unit)
+			return err
+		})
+		b.compare("size --by unit, "+filepath.Base(file), ours, peer(2, "llvm-dwarfdump-19 --statistics", file))
 	}
 }
