@@ -28,6 +28,9 @@ type Handle struct {
 func (v *View) Handles(fn func(Handle)) {
 	// The first bucket is the only one. It has a table for each processor under server GC, and their number is not told.
 	tables := v.Pointer(v.Pointer(v.Pointer(v.gcVar(gcHandleTableMap))))
+	if v.Err != nil { // which says more than one from reading on
+		return
+	}
 	count := Addr(1)
 	if v.gcVar(gcHeaps) != 0 {
 		count = maxHeaps
