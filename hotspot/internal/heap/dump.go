@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sonde-tools/sonde/hotspot/internal/walk"
 	"github.com/sonde-tools/sonde/internal/format/hprof"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -138,7 +139,7 @@ func (d *dump) addStacks(threads []thread, classSerials map[string]uint32) {
 }
 
 // end writes what the workers have left, and the roots. The process need not stand still.
-func (d *dump) end(c *census) error {
+func (d *dump) end(c *census, guesses map[process.Addr]bool) error {
 	for _, w := range c.workers {
 		if err := w.flush(); err != nil {
 			return err
@@ -146,6 +147,9 @@ func (d *dump) end(c *census) error {
 	}
 	out := hprof.BeginSegment(d.piece())
 	for _, r := range c.held {
+		if r.from.Certainty == walk.Guessed && !guesses[r.object] {
+			continue
+		}
 		e := hprof.Entry{Kind: r.kind, ID: hprof.ID(r.object), Thread: uint32(r.thread + 1), Depth: math.MaxUint32}
 		if r.kind == hprof.FrameRoot && r.from.Frame >= 0 {
 			e.Depth = d.depths[r.thread][r.from.Frame]

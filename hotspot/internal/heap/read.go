@@ -98,9 +98,6 @@ func (s Source) Graph(request *heap.Request) (*heap.Graph, error) {
 		}
 		return err
 	})
-	if err == nil && c.dump != nil {
-		err = c.dump.end(c)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -109,6 +106,9 @@ func (s Source) Graph(request *heap.Request) (*heap.Graph, error) {
 	}
 	h := c.histogram()
 	g, err := c.builder.Build()
+	if err == nil && c.dump != nil {
+		err = c.dump.end(c, g.NeededGuesses())
+	}
 	if err != nil {
 		return nil, err
 	}
