@@ -22,7 +22,7 @@ func (g *Graph) NeededGuesses() map[process.Addr]bool {
 	for len(pending) > 0 {
 		o := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
-		for _, next := range g.target[g.first[o]:g.first[o+1]] {
+		for _, next := range g.refs(o) {
 			reach(next)
 		}
 	}
