@@ -1,13 +1,13 @@
 package sonde
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"slices"
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/internal/procfs"
 	"github.com/sonde-tools/sonde/native"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/world"
@@ -64,10 +64,9 @@ func programOf(pid int) string {
 	defer memory.Close()
 	exe, err := os.Stat(dir + "exe")
 	status, _ := os.ReadFile(dir + "status")
-	_, rest, found := bytes.Cut(status, []byte("\nVmLib:"))
-	if err != nil || !found {
+	libraries := procfs.Field(status, "VmLib")
+	if err != nil || libraries == "" {
 		return ""
 	}
-	libraries, _, _ := bytes.Cut(rest, []byte("\n"))
-	return fmt.Sprint(exe.Size(), exe.ModTime().UnixNano(), string(libraries))
+	return fmt.Sprint(exe.Size(), exe.ModTime().UnixNano(), libraries)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/internal/perf"
+	"github.com/sonde-tools/sonde/internal/procfs"
 )
 
 // How much of a stack is copied unasked. A blocked thread's can be read later
@@ -239,7 +240,7 @@ func (a activity) read(buffer []byte) string {
 		return string(text)
 	}
 	_, switches, _ := bytes.Cut(text, []byte("\nvoluntary_ctxt_switches:"))
-	return strings.Join(statusField(text, "State"), " ") + string(switches)
+	return strings.Join(procfs.Words(text, "State"), " ") + string(switches)
 }
 
 // whyNotStop allows a stop only where the kernel takes the call up again with no visible effect.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/procfs"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/process/arch"
 )
@@ -53,7 +54,7 @@ func OpenLive(pid int) (*Live, error) {
 		return nil, explainMissing(pid)
 	}
 	t := &Target{PID: pid, NSPID: cmp.Or(statusNumber(status, "NStgid"), pid), Arch: ptrace.Host()}
-	p := &proc{target: t, tasks: tasks, namespaced: len(statusField(status, "NStgid")) > 1}
+	p := &proc{target: t, tasks: tasks, namespaced: len(procfs.Words(status, "NStgid")) > 1}
 	t.source = p
 	live := &Live{t, p}
 	if err := live.load(); err != nil {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/internal/procfs"
 	"github.com/sonde-tools/sonde/process/arch"
 )
 
@@ -65,22 +66,8 @@ func (p *proc) tids() ([]int, error) {
 	return slices.Compact(numbers), err
 }
 
-// statusField returns the words of a line of a status file.
-func statusField(status []byte, name string) []string {
-	_, rest, _ := bytes.Cut(status, []byte("\n"+name+":"))
-	line, _, _ := bytes.Cut(rest, []byte("\n"))
-	return strings.Fields(string(line))
-}
-
 // statusNumber returns the last number of a line, which for a list of IDs is that of the innermost namespace.
-func statusNumber(status []byte, name string) int {
-	words := statusField(status, name)
-	if len(words) == 0 {
-		return 0
-	}
-	number, _ := strconv.Atoi(words[len(words)-1])
-	return number
-}
+func statusNumber(status []byte, name string) int { return int(procfs.Number(status, name, 10)) }
 
 // A stat is the fields of a stat file that sonde uses (proc_pid_stat(5)).
 type stat struct {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/procfs"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 )
 
@@ -52,11 +53,11 @@ func (p *proc) explainRefusal(tid int) error {
 	status, _ := p.readFile(tid, "status", nil)
 	own, _ := os.ReadFile("/proc/self/status")
 	a := access{tracer: tracerOf(status), seccomp: statusNumber(own, "Seccomp") != 0}
-	if words := statusField(own, "CapEff"); len(words) == 1 {
+	if words := procfs.Words(own, "CapEff"); len(words) == 1 {
 		capabilities, _ := strconv.ParseUint(words[0], 16, 64)
 		a.privileged = capabilities&(1<<unix.CAP_SYS_PTRACE) != 0
 	}
-	for _, uid := range statusField(status, "Uid") {
+	for _, uid := range procfs.Words(status, "Uid") {
 		if uid != strconv.Itoa(os.Getuid()) {
 			a.owner = "user " + uid
 			if account, err := user.LookupId(uid); err == nil {
@@ -100,7 +101,7 @@ func tracerOf(status []byte) string {
 		return ""
 	}
 	tracer, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", tid))
-	name := strings.Join(statusField(append([]byte("\n"), tracer...), "Name"), " ")
+	name := strings.Join(procfs.Words(tracer, "Name"), " ")
 	if ptrace.IsHelper(tid) {
 		name = "the helper of another sonde"
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/procfs"
 	"github.com/sonde-tools/sonde/process/arch"
 )
 
@@ -102,7 +103,7 @@ func (t *tracee) checkDispatch() error {
 
 // filters reads a stopped thread's seccomp programs, as far as the tracer may.
 func (t *tracee) filters() (programs [][]byte, whole bool) {
-	if field(t.read("status"), "Seccomp") != "2" {
+	if procfs.Field(t.read("status"), "Seccomp") != "2" {
 		return nil, true
 	}
 	for {

@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/procfs"
 )
 
 // A file is what decides how a call on a descriptor waits. What cannot be found out is zero.
@@ -32,7 +34,7 @@ const (
 func (t *tracee) describe(fd int) *file {
 	f, path := new(file), fmt.Sprintf("/proc/%d/fd/%d", t.tid, fd)
 	var stat unix.Stat_t
-	flags, err := strconv.ParseUint(field(t.read("fdinfo/"+strconv.Itoa(fd)), "flags"), 8, 32)
+	flags, err := strconv.ParseUint(procfs.Field(t.read("fdinfo/"+strconv.Itoa(fd)), "flags"), 8, 32)
 	if err != nil || unix.Stat(path, &stat) != nil {
 		return f
 	}

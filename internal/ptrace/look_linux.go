@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/procfs"
 )
 
 // This file is what /proc shows of a thread that is not stopped.
@@ -22,13 +24,6 @@ func (t *tracee) read(name string) []byte {
 	defer unix.Close(fd)
 	n, _ := unix.Read(fd, t.tracer.buffer[:])
 	return t.tracer.buffer[:max(n, 0)]
-}
-
-// field returns the value of a line, other than the first, of a file such as status.
-func field(text []byte, name string) string {
-	_, rest, _ := bytes.Cut(text, []byte("\n"+name+":"))
-	value, _, _ := bytes.Cut(rest, []byte("\n"))
-	return string(bytes.TrimSpace(value))
 }
 
 func number(text string) uint64 {
@@ -136,7 +131,7 @@ func (t *tracee) hasRun() bool {
 	}
 	status, last := t.read("status"), &t.progress
 	now := progress{
-		sleeps: number(field(status, "voluntary_ctxt_switches")), preemptions: number(field(status, "nonvoluntary_ctxt_switches")),
+		sleeps: number(procfs.Field(status, "voluntary_ctxt_switches")), preemptions: number(procfs.Field(status, "nonvoluntary_ctxt_switches")),
 		nanoseconds: number(schedstat[0]), at: time.Now(),
 	}
 	onProcessor := number(schedstat[2]) > now.sleeps+now.preemptions
@@ -150,7 +145,7 @@ func (t *tracee) hasRun() bool {
 
 // heldBySonde reports whether the thread's tracer is another helper, which will let go by itself.
 func (t *tracee) heldBySonde() bool {
-	return IsHelper(int(number(field(t.read("status"), "TracerPid"))))
+	return IsHelper(int(number(procfs.Field(t.read("status"), "TracerPid"))))
 }
 
 // IsHelper reports whether a process, or that of a thread, is a helper of some sonde's.

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/procfs"
 )
 
 // The kernel drops a signal that a process ignores, unless the thread that it is
@@ -15,7 +17,7 @@ import (
 func signalBit(signal unix.Signal) uint64 { return 1 << (signal - 1) }
 
 func signalSet(status []byte, name string) uint64 {
-	set, _ := strconv.ParseUint(field(status, name), 16, 64)
+	set, _ := strconv.ParseUint(procfs.Field(status, name), 16, 64)
 	return set
 }
 

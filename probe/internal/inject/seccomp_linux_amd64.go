@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sonde-tools/sonde/internal/procfs"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 )
 
@@ -18,9 +18,7 @@ type Filter struct{ programs [][]unix.SockFilter }
 // Status returns a field of a thread's status file in /proc, or nothing.
 func Status(tid int, field string) string {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", tid))
-	_, rest, _ := strings.Cut(string(status), "\n"+field+":")
-	value, _, _ := strings.Cut(rest, "\n")
-	return strings.TrimSpace(value)
+	return procfs.Field(status, field)
 }
 
 func filterOf(thread *ptrace.Caller) (*Filter, error) {

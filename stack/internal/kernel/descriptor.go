@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sonde-tools/sonde/internal/procfs"
 )
 
 // A descriptor is one open file of a process.
@@ -38,7 +40,7 @@ func (d descriptor) inodeOf(kind string) (uint64, bool) {
 func (d descriptor) access() (reads, writes bool) {
 	const accessMode, writeOnly, pathOnly = 3, 1, 0o10000000
 	info := d.info()
-	flags := number(info, "flags", 8)
+	flags := procfs.Number(info, "flags", 8)
 	if len(info) == 0 || flags&pathOnly != 0 {
 		return false, false
 	}
@@ -66,7 +68,7 @@ func readDescriptors(pid int) descriptorTable {
 }
 
 // hasFewDescriptors reports whether listing them is cheap, for sonde and for the process.
-func hasFewDescriptors(pid int) bool { return number(read(pid, "status"), "FDSize", 10) <= 1024 }
+func hasFewDescriptors(pid int) bool { return procfs.Number(read(pid, "status"), "FDSize", 10) <= 1024 }
 
 // Holders are the processes that could end a wait.
 type Holders struct {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sonde-tools/sonde/internal/procfs"
 )
 
 // A lockRecord is a line of /proc/locks that holds a lock, with those below it that wait for it.
@@ -71,7 +73,7 @@ func (m *Machine) onFileLock(pid, fd int, class string) Wait {
 		}
 		// The other kinds belong to an open file, which outlives the process that locked it in all that inherited it.
 		h := m.holders(pid, d.link, true, func(other descriptor) bool {
-			held := field(other.info(), "lock")
+			held := procfs.Words(other.info(), "lock")
 			return other != d && len(held) > 1 && (held[1] == "FLOCK") == (class == "flock") && sameFile(d.path(), other.path())
 		})
 		if at := slices.Index(h.PIDs, lock.pid); at > 0 {

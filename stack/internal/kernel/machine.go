@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/internal/procfs"
 )
 
 // A Machine remembers the tables that it has read, so that each is read once. It serves one diagnosis.
@@ -47,26 +48,6 @@ func read(id int, name string) []byte {
 	return text
 }
 
-// field returns the words of a "Name: words" line.
-func field(text []byte, name string) []string {
-	for line := range bytes.Lines(text) {
-		if rest, ok := bytes.CutPrefix(line, []byte(name+":")); ok {
-			return strings.Fields(string(rest))
-		}
-	}
-	return nil
-}
-
-// number returns the last word of such a line, or 0.
-func number(text []byte, name string, base int) uint64 {
-	words := field(text, name)
-	if len(words) == 0 {
-		return 0
-	}
-	n, _ := strconv.ParseUint(words[len(words)-1], base, 64)
-	return n
-}
-
 func numbers(words []string) (all []int) {
 	for _, word := range words {
 		if n, err := strconv.Atoi(word); err == nil {
@@ -88,7 +69,7 @@ func numberedEntries(path string) ([]int, error) {
 	return numbers(names), err
 }
 
-func parent(pid int) int { return int(number(read(pid, "status"), "PPid", 10)) }
+func parent(pid int) int { return int(procfs.Number(read(pid, "status"), "PPid", 10)) }
 
 // children lists the children of every thread of a process.
 func children(pid int) (all []int) {
@@ -103,7 +84,7 @@ func children(pid int) (all []int) {
 func Name(pid int) string { return strings.TrimSuffix(string(read(pid, "comm")), "\n") }
 
 // Threads counts the threads of a process.
-func Threads(pid int) int { return int(number(read(pid, "status"), "Threads", 10)) }
+func Threads(pid int) int { return int(procfs.Number(read(pid, "status"), "Threads", 10)) }
 
 // IsStopped reports whether a signal or a debugger has stopped a process.
 func IsStopped(pid int) bool { return strings.EqualFold(state(pid), "T") }
@@ -112,7 +93,7 @@ func IsStopped(pid int) bool { return strings.EqualFold(state(pid), "T") }
 func IsRunning(tid int) bool { return state(tid) == "R" }
 
 func state(id int) string {
-	if words := field(read(id, "status"), "State"); len(words) > 0 {
+	if words := procfs.Words(read(id, "status"), "State"); len(words) > 0 {
 		return words[0]
 	}
 	return ""
@@ -121,14 +102,14 @@ func state(id int) string {
 // Sleeps counts the times that a thread has given up its processor by itself.
 func Sleeps(tid int) (count uint64, ok bool) {
 	status := read(tid, "status")
-	return number(status, "voluntary_ctxt_switches", 10), field(status, "voluntary_ctxt_switches") != nil
+	return procfs.Number(status, "voluntary_ctxt_switches", 10), procfs.Field(status, "voluntary_ctxt_switches") != ""
 }
 
 // MayBeInterrupted reports whether a process may have a timer running that would end
 // a blocked call. alarm(2) shows nowhere, so a handler for its signal is taken for one.
 func MayBeInterrupted(pid int) bool {
 	const sigalrm = 14
-	return number(read(pid, "status"), "SigCgt", 16)&(1<<(sigalrm-1)) != 0 || len(read(pid, "timers")) > 0
+	return procfs.Number(read(pid, "status"), "SigCgt", 16)&(1<<(sigalrm-1)) != 0 || len(read(pid, "timers")) > 0
 }
 
 // Stack returns the functions that a thread is in within the kernel, innermost first. It takes CAP_SYS_ADMIN.
@@ -144,8 +125,8 @@ func Stack(tid int) (functions []string) {
 // FindThread finds a thread by the number that it has in the PID namespace of the process peer.
 // It returns the numbers that the caller knows its process and it by, or zeros.
 func FindThread(peer, nstid int) (pid, tid int) {
-	if len(field(read(peer, "status"), "NSpid")) <= 1 {
-		if pid = int(number(read(nstid, "status"), "Tgid", 10)); pid == 0 {
+	if len(procfs.Words(read(peer, "status"), "NSpid")) <= 1 {
+		if pid = int(procfs.Number(read(nstid, "status"), "Tgid", 10)); pid == 0 {
 			return 0, 0
 		}
 		return pid, nstid
@@ -158,7 +139,7 @@ func FindThread(peer, nstid int) (pid, tid int) {
 		}
 		tids, _ := numberedEntries(procPath(pid, "task"))
 		for _, tid := range tids {
-			if int(number(read(tid, "status"), "NSpid", 10)) == nstid {
+			if int(procfs.Number(read(tid, "status"), "NSpid", 10)) == nstid {
 				return pid, tid
 			}
 		}

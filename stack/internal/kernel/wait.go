@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/procfs"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -173,7 +174,9 @@ func onOpen(c Call, dir int, nameAt, flags uint64) (Wait, bool) {
 func onChild(pid, which int) (Wait, bool) {
 	awaited := children(pid)
 	if which > 0 {
-		awaited = slices.DeleteFunc(awaited, func(child int) bool { return !slices.Contains(numbers(field(read(child, "status"), "NSpid")), which) })
+		awaited = slices.DeleteFunc(awaited, func(child int) bool {
+			return !slices.Contains(numbers(procfs.Words(read(child, "status"), "NSpid")), which)
+		})
 	}
 	w := Wait{Class: "child", Action: "for", Thing: "its child", FD: -1}
 	if len(awaited) > 1 {
