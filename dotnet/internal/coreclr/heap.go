@@ -13,6 +13,7 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/heap"
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/wiring/still"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -59,14 +60,12 @@ func Heap(target *process.Target, request *heap.Request, runtimes func() []stack
 var errCollecting = errors.New("a garbage collection is moving the objects")
 
 // whileStill runs fn once: on a core, or on a live process that it holds between two collections.
-func whileStill(runtime *vm.VM, request *heap.Request, fn func(*vm.View) error) (pause time.Duration, err error) {
-	// A process that is out of memory does little else than collect.
-	const patience, nap = 30 * time.Second, time.Millisecond
+func whileStill(runtime *vm.VM, request *heap.Request, fn func(*vm.View) error) (time.Duration, error) {
 	began := time.Now()
 	unlessCollecting := func(fn func(*vm.View) error) error {
 		v := runtime.View(runtime.Target.NewCache())
 		// The other phases leave the heap readable, but for a moment here and there.
-		busy := v.Moving() || request.Live != nil && time.Since(began) < patience/4 && (v.Collecting() || v.Sweeping())
+		busy := v.Moving() || request.Live != nil && time.Since(began) < still.Patience/4 && (v.Collecting() || v.Sweeping())
 		if v.Err == nil && busy {
 			return errCollecting
 		} else if v.Err != nil {
@@ -74,24 +73,8 @@ func whileStill(runtime *vm.VM, request *heap.Request, fn func(*vm.View) error) 
 		}
 		return fn(v)
 	}
-	if request.Live == nil {
-		if err = unlessCollecting(fn); errors.Is(err, errCollecting) {
-			err = advice.Errorf("%w; take another core", err)
-		}
-		return 0, err
-	}
-	for ; request.Context.Err() == nil; time.Sleep(nap) {
-		err = unlessCollecting(func(*vm.View) (err error) {
-			pause, err = request.Live.Freeze(0, func() error { return unlessCollecting(fn) })
-			return err
-		})
-		if !errors.Is(err, errCollecting) {
-			return pause, err
-		} else if time.Since(began) > patience {
-			return 0, advice.Errorf("%w; that has lasted for %v, so try again later", err, patience)
-		}
-	}
-	return 0, request.Context.Err()
+	peek := func() error { return unlessCollecting(func(*vm.View) error { return nil }) }
+	return still.Read(request.Context, request.Live, errCollecting, peek, func() error { return unlessCollecting(fn) })
 }
 
 // inspect returns the fields or first elements of an object. That there is none is for the graph to tell.

@@ -8,7 +8,7 @@ import (
 	"github.com/sonde-tools/sonde/heap"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/hotspot/internal/walk"
-	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/wiring/still"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -139,32 +139,19 @@ func (c *census) doubts(h *Histogram) (warnings []string) {
 }
 
 // whileStill runs fn on a core, or on a live JVM that it holds between two collections.
-func (c *census) whileStill(fn func() error) (pause time.Duration, err error) {
-	switch {
-	case c.Target.Core != "":
-		if err = fn(); errors.Is(err, errCollecting) {
-			err = advice.Errorf("%w; take another core", err)
-		}
-		return 0, err
-	case c.request.Live == nil:
+func (c *census) whileStill(fn func() error) (time.Duration, error) {
+	live := c.request.Live
+	if c.Target.Core != "" {
+		live = nil
+	} else if live == nil {
 		return 0, errors.New("a live heap has to stand still to be read")
 	}
-	// A JVM that is out of memory does little else than collect.
-	const patience, nap = 30 * time.Second, time.Millisecond
-	for began := time.Now(); c.request.Context.Err() == nil; time.Sleep(nap) {
-		err = c.r.Try(func() {
+	peek := func() error {
+		return c.r.Try(func() {
 			if c.r.Collections().Active {
 				c.r.Fail(errCollecting)
 			}
 		})
-		if err == nil {
-			pause, err = c.request.Live.Freeze(0, fn)
-		}
-		if !errors.Is(err, errCollecting) {
-			return pause, err
-		} else if time.Since(began) > patience {
-			return 0, advice.Errorf("%w; that has lasted for %v, so try again later", err, patience)
-		}
 	}
-	return 0, c.request.Context.Err()
+	return still.Read(c.request.Context, live, errCollecting, peek, fn)
 }
