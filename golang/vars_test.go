@@ -3,7 +3,6 @@
 package golang_test
 
 import (
-	"context"
 	"fmt"
 	"net/rpc"
 	"net/rpc/jsonrpc"
@@ -16,22 +15,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
-	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/internal/testbed/varstest"
 	"github.com/sonde-tools/sonde/stack"
 )
-
-func dumpVars(t *testing.T, name string, options stack.VarOptions) *stack.Dump {
-	t.Helper()
-	dumps, err := sonde.Stacks(context.Background(), name, sonde.Options{}, sonde.StackOptions{Vars: &options, MaxPause: time.Minute})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return dumps[0]
-}
 
 const knownVars = `
 	main.handle: extra = int(1002)
@@ -60,10 +48,10 @@ func TestVars(t *testing.T) {
 			p := launch(t, exe)
 			p.Await("ready")
 			settled(t, p)
-			varstest.Want(t, dumpVars(t, p.Arg(), stack.VarOptions{SkipPlumbing: true}), knownVars)
+			varstest.Want(t, varstest.Dump(t, p.Arg(), stack.VarOptions{SkipPlumbing: true}), knownVars)
 			if flag != "-buildmode=pie" {
 				core := p.Crash(syscall.SIGABRT)
-				varsAgreeWithDelve(t, dumpVars(t, core, stack.VarOptions{ShowSecrets: true}), exe, core)
+				varsAgreeWithDelve(t, varstest.Dump(t, core, stack.VarOptions{ShowSecrets: true}), exe, core)
 			}
 		})
 	}

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/internal/testbed"
@@ -22,20 +21,11 @@ import (
 	"github.com/sonde-tools/sonde/stack"
 )
 
-func dumpVars(t *testing.T, source string, options stack.VarOptions) *stack.Dump {
-	t.Helper()
-	dumps, err := sonde.Stacks(t.Context(), source, sonde.Options{}, sonde.StackOptions{Vars: &options, MaxPause: time.Minute})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return dumps[0]
-}
-
 // varsAgreeWithGDB checks that every value equals gdb's, and that at least 95% of gdb's are there.
 func varsAgreeWithGDB(t *testing.T, exe, core string) {
 	t.Helper()
 	ours := map[int][][]stack.Var{}
-	for _, thread := range dumpVars(t, core, stack.VarOptions{ShowSecrets: true}).Threads {
+	for _, thread := range varstest.Dump(t, core, stack.VarOptions{ShowSecrets: true}).Threads {
 		for _, f := range thread.Frames {
 			if f.Runtime == "native" { // and not Python's
 				ours[thread.TID] = append(ours[thread.TID], f.Vars())
@@ -133,9 +123,9 @@ func TestVars(t *testing.T) {
 			}
 			exe := testbed.Compile(t, compiler, "vars", append(flags, testbed.Workload(t, "native", source))...)
 			p := testbed.Start(t, exe, "2").Settle()
-			varstest.Want(t, dumpVars(t, p.Arg(), stack.VarOptions{SkipPlumbing: true}), known)
+			varstest.Want(t, varstest.Dump(t, p.Arg(), stack.VarOptions{SkipPlumbing: true}), known)
 			core := p.Crash(syscall.SIGABRT)
-			if text := varstest.Text(dumpVars(t, core, stack.VarOptions{})); strings.Contains(text, "hunter2") {
+			if text := varstest.Text(varstest.Dump(t, core, stack.VarOptions{})); strings.Contains(text, "hunter2") {
 				t.Errorf("a secret shows:\n%s", text)
 			}
 			if compiler != "rustc" {
@@ -151,7 +141,7 @@ func compileVars(t *testing.T, compiler string, flags ...string) string {
 
 func TestVarsInOtherFiles(t *testing.T) {
 	check := func(t *testing.T, exe string) {
-		varstest.Want(t, dumpVars(t, testbed.Start(t, exe, "2").Settle().Arg(), stack.VarOptions{SkipPlumbing: true}), cVars)
+		varstest.Want(t, varstest.Dump(t, testbed.Start(t, exe, "2").Settle().Arg(), stack.VarOptions{SkipPlumbing: true}), cVars)
 	}
 	for _, build := range []string{"gcc -gdwarf-4", "gcc -gdwarf-5", "clang-19 -gdwarf-5"} {
 		t.Run("split, "+build, func(t *testing.T) {
@@ -170,7 +160,7 @@ func TestVarsAreNeverWrong(t *testing.T) {
 	exe := compileVars(t, "gcc")
 	t.Run("live", func(t *testing.T) {
 		p := testbed.Start(t, exe, "2").Settle()
-		varstest.Want(t, dumpVars(t, p.Arg(), stack.VarOptions{ShowSecrets: true}), `
+		varstest.Want(t, varstest.Dump(t, p.Arg(), stack.VarOptions{ShowSecrets: true}), `
 			forgets: given = 2002
 			ping: left = (optimized away)
 			in_pieces: moved = {x = <optimized away>, y = 5}
@@ -182,12 +172,12 @@ func TestVarsAreNeverWrong(t *testing.T) {
 	})
 	t.Run("crash", func(t *testing.T) {
 		core := testbed.Launch(t, exec.Command(exe, "0", "crash")).Crash(nil)
-		varstest.Want(t, dumpVars(t, core, stack.VarOptions{}), "faults: scale = 2500\nfaults: offset = 250\nfaults: count = 1000")
+		varstest.Want(t, varstest.Dump(t, core, stack.VarOptions{}), "faults: scale = 2500\nfaults: offset = 250\nfaults: count = 1000")
 		varsAgreeWithGDB(t, exe, core)
 	})
 	t.Run("recursion", func(t *testing.T) {
 		exe := testbed.Compile(t, "gcc", "running", "-O2", "-g", "-pthread", testbed.Workload(t, "native", "running.c"))
-		thread := want(t, dumpVars(t, testbed.Start(t, exe, "pool").Settle().Arg(), stack.VarOptions{SkipPlumbing: true}), "park descend")
+		thread := want(t, varstest.Dump(t, testbed.Start(t, exe, "pool").Settle().Arg(), stack.VarOptions{SkipPlumbing: true}), "park descend")
 		calls := slices.DeleteFunc(thread.Frames, func(f stack.Frame) bool { return f.Function != "descend" })
 		for i, f := range calls {
 			if left := f.Vars()[0]; left.Value != fmt.Sprint(i) {
@@ -198,7 +188,7 @@ func TestVarsAreNeverWrong(t *testing.T) {
 	t.Run("running", func(t *testing.T) {
 		p := testbed.Start(t, exe, "0", "spin")
 		testbed.Eventually(t, "it spins", func() bool { return find(dump(t, p.Arg()), "spins main") != nil })
-		varstest.Want(t, dumpVars(t, p.Arg(), stack.VarOptions{}), "spins: step = 1000\nspins: counter = 0x... → ... ("+stack.MayHaveChanged+")")
+		varstest.Want(t, varstest.Dump(t, p.Arg(), stack.VarOptions{}), "spins: step = 1000\nspins: counter = 0x... → ... ("+stack.MayHaveChanged+")")
 	})
 }
 

@@ -5,9 +5,21 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/stack"
 )
+
+// Dump takes one dump with variables, and waits as long as a loaded machine needs.
+func Dump(t *testing.T, source string, options stack.VarOptions) *stack.Dump {
+	t.Helper()
+	dumps, err := sonde.Stacks(t.Context(), source, sonde.Options{}, sonde.StackOptions{Vars: &options, MaxPause: time.Minute})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dumps[0]
+}
 
 // Text has a line for each variable of a dump, such as "handle: limit = -12 (note)".
 func Text(d *stack.Dump) string {
