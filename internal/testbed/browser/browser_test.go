@@ -31,3 +31,16 @@ func TestFaultsFailTheTest(t *testing.T) {
 		t.Errorf("reported %q, want the request and the exception", r.failure)
 	}
 }
+
+func TestReloadWaitsForTheNewPage(t *testing.T) {
+	// The filler makes a load take a while.
+	page := strings.Repeat("<p>filler", 5000) + `<script>var state = "loaded"</script>`
+	p := Open(t, testbed.Write(t, t.TempDir(), "page.html", page))
+	for range 5 {
+		Eval[bool](p, `state = "old", addEventListener("beforeunload", () => history.pushState(null, "", "#late")), true`)
+		p.Reload()
+		if got := Eval[string](p, `window.state ?? "loading"`); got != "loaded" {
+			t.Fatalf("after a reload the page is %s", got)
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/network"
@@ -97,7 +98,23 @@ func (c *chromium) visit(address string) error {
 	return chromedp.Do(c.ctx, chromedp.Navigate(address))
 }
 
-func (c *chromium) reload() error { return chromedp.Do(c.ctx, chromedp.Reload()) }
+// reload waits for a page without the old one's mark. chromedp's own wait ends
+// early if it is told late of a change that the old page made to its history.
+func (c *chromium) reload() error {
+	if _, err := c.eval("window.isOld = true"); err != nil {
+		return err
+	}
+	if err := chromedp.Do(c.ctx, chromedp.Reload()); err != nil {
+		return err
+	}
+	for ; c.ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		// Between the two pages there is none to ask.
+		if done, err := c.eval(`!window.isOld && document.readyState == "complete"`); err == nil && string(done) == "true" {
+			return nil
+		}
+	}
+	return c.ctx.Err()
+}
 
 func (c *chromium) eval(expression string) (json.RawMessage, error) {
 	return chromedp.Run(c.ctx, chromedp.Evaluate[json.RawMessage](expression, chromedp.EvalAwaitPromise))
