@@ -164,9 +164,12 @@ func Compile(t T, compiler, name string, args ...string) string {
 	return out
 }
 
-// Sonde builds the command as it is released, and returns its path.
+// Sonde builds the command as it is released, unless $SONDE_BINARY names it, and returns its path.
 func Sonde(t T) string {
 	t.Helper()
+	if built := os.Getenv("SONDE_BINARY"); built != "" {
+		return built
+	}
 	out := filepath.Join(t.TempDir(), "sonde")
 	cmd := exec.Command("go", "build", "-o", out, "./cmd/sonde")
 	cmd.Dir, cmd.Env = Root(t), append(os.Environ(), "CGO_ENABLED=0")
