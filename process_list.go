@@ -1,13 +1,13 @@
 package sonde
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"slices"
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/parallel"
-	"github.com/sonde-tools/sonde/internal/procfs"
 	"github.com/sonde-tools/sonde/native"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/world"
@@ -53,7 +53,7 @@ func Processes() (listings []Listing, others int, err error) {
 	return listings, len(all) - len(listings), err
 }
 
-// programOf is equal for processes that run one executable with as much library code, and costs far
+// programOf is equal for processes that have the same parts of the same files mapped, and costs far
 // less than opening them. It is empty if that cannot be told, or the caller may not read the process.
 func programOf(pid int) string {
 	dir := fmt.Sprintf("/proc/%d/", pid)
@@ -62,11 +62,17 @@ func programOf(pid int) string {
 		return ""
 	}
 	defer memory.Close()
-	exe, err := os.Stat(dir + "exe")
-	status, _ := os.ReadFile(dir + "status")
-	libraries := procfs.Field(status, "VmLib")
-	if err != nil || libraries == "" {
+	// In two containers, one device and inode can be different files of two snapshots.
+	program, err := os.Readlink(dir + "ns/mnt")
+	maps, _ := os.ReadFile(dir + "maps")
+	if err != nil || len(maps) == 0 {
 		return ""
 	}
-	return fmt.Sprint(exe.Size(), exe.ModTime().UnixNano(), libraries)
+	key := []byte(program)
+	for line := range bytes.Lines(maps) {
+		if _, mapped, _ := bytes.Cut(line, []byte(" ")); bytes.IndexByte(mapped, '/') >= 0 {
+			key = append(key, mapped...) // the mode, offset, device, inode and path
+		}
+	}
+	return string(key)
 }

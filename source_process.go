@@ -7,6 +7,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/world"
 )
 
@@ -42,7 +43,7 @@ func openExecutable(name string, r *Process) (*code.Source, error) {
 		if m.Path != r.Exe {
 			continue
 		}
-		file, err := m.File()
+		file, err := modulefile.Of(m)
 		if err != nil {
 			return nil, err
 		}

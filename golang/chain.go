@@ -5,6 +5,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/isa/arm64"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
@@ -95,7 +96,7 @@ func (r *runtime) callee(pc stack.PC) (stack.PC, bool) {
 	if at == nil {
 		return stack.PC{}, false
 	}
-	file, _ := at.module.File()
+	file, _ := modulefile.Of(at.module)
 	var target uint64
 	if r.target.Arch == arch.ARM64 {
 		call := pc.Addr() - arm64.Len

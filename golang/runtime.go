@@ -6,6 +6,7 @@ import (
 
 	"github.com/sonde-tools/sonde/golang/internal/rt"
 	"github.com/sonde-tools/sonde/internal/format/pclntab"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/internal/wiring/dwarfvars"
 	"github.com/sonde-tools/sonde/process"
@@ -90,7 +91,7 @@ func (r *runtime) Prepare() error {
 }
 
 func (r *runtime) openModule(loaded *process.Module) *module {
-	file, err := loaded.File()
+	file, err := modulefile.Of(loaded)
 	if err != nil {
 		return nil // the target has a warning about it
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/golang/internal/rt"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
@@ -235,7 +236,7 @@ func (l *listing) nameLocks() {
 		if m == nil {
 			continue
 		}
-		file, _ := m.File()
+		file, _ := modulefile.Of(m)
 		if file.Section(".symtab") == nil {
 			continue
 		}

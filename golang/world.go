@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/internal/format/pclntab"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 	"github.com/sonde-tools/sonde/world"
@@ -21,7 +22,7 @@ var World = world.World{
 	Detect: func(target *process.Target) bool { return len(goModules(target)) > 0 },
 	Version: func(target *process.Target) string {
 		for _, m := range goModules(target) {
-			if file, err := m.File(); err == nil {
+			if file, err := modulefile.Of(m); err == nil {
 				return strings.TrimPrefix(pclntab.Version(file), "go")
 			}
 		}
@@ -39,7 +40,7 @@ func goModules(target *process.Target) (modules []*process.Module) {
 			if m.HasNote("Go") {
 				modules = append(modules, m)
 			}
-		} else if file, err := m.File(); err == nil && pclntab.IsGo(file) {
+		} else if file, err := modulefile.Of(m); err == nil && pclntab.IsGo(file) {
 			modules = slices.Insert(modules, 0, m)
 		}
 	}

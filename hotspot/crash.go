@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -128,7 +129,7 @@ func abortedByItself(target *process.Target, library *process.Module, t *stack.T
 // strippedError says what can be said without symbols: a lack of heap is known by its text.
 func strippedError(target *process.Target, library *process.Module, memory process.Memory) string {
 	const lackOfHeap = "OutOfMemory encountered: "
-	file, err := library.File()
+	file, err := modulefile.Of(library)
 	for i := 0; err == nil && i < len(file.Segments); i++ {
 		if s := file.Segments[i]; s.Type == elf.PT_LOAD && s.Flags&elf.PF_W != 0 {
 			r, start := process.Reader{Memory: memory}, library.Bias+process.Addr(s.Addr)

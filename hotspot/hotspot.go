@@ -16,6 +16,7 @@ import (
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/hotspot/typedb"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -87,7 +88,7 @@ func findLibrary(target *process.Target) (*process.Module, error) {
 		if !named && m.Path != target.Exe {
 			continue
 		}
-		file, err := m.File()
+		file, err := modulefile.Of(m)
 		if err == nil {
 			exports := file.DynamicSymbols()
 			if _, ok := exports.Find("gHotSpotVMTypes"); ok {

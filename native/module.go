@@ -7,6 +7,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/format/cfi"
 	"github.com/sonde-tools/sonde/internal/format/dwarf"
 	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -61,7 +62,7 @@ func fromFile[T any](file func() *elf.File, read func(*elf.File) *T) func() *T {
 
 // file returns the module's file, or nil. The target has then warned of it.
 func (m *module) file() *elf.File {
-	f, _ := m.File()
+	f, _ := modulefile.Of(m.Module)
 	return f
 }
 

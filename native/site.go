@@ -7,6 +7,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/format/cfi"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
@@ -91,7 +92,7 @@ func (r *Runtime) findRule(s *site) rule {
 			return cfiRule(s, &fde, &row)
 		}
 	}
-	if _, fileErr := m.File(); fileErr != nil {
+	if _, fileErr := modulefile.Of(m.Module); fileErr != nil {
 		// Nothing says that this code keeps a frame pointer, and most libraries' does not.
 		return fail(fmt.Errorf("%w: %w", noRule, fileErr))
 	}

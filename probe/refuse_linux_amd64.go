@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/probe/internal/inject"
 	"github.com/sonde-tools/sonde/process"
@@ -27,7 +28,7 @@ func checkTraceable(live *process.Live) error {
 		return nil
 	}
 	for _, m := range live.Modules() {
-		if file, err := m.File(); err == nil && switchesContextsOnTimer(file) {
+		if file, err := modulefile.Of(m); err == nil && switchesContextsOnTimer(file) {
 			return fmt.Errorf("process %d seems to preempt coroutines: it catches the timer signal %d, and %s sets timers and switches contexts. "+
 				"A coroutine that is parked in a signal handler could resume in the middle of a probe", live.PID, signal, m.Path)
 		}

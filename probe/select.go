@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/internal/pattern"
 	"github.com/sonde-tools/sonde/internal/symbols"
@@ -126,7 +127,7 @@ func nothingToTrace(refused []Refusal) error {
 
 // find matches the module's functions, under all their names.
 func (g *group) find(target *process.Target, search *symbols.Search, worlds []*world.World, wanted func(symbol string) bool) error {
-	file, err := g.module.File()
+	file, err := modulefile.Of(g.module)
 	if err != nil {
 		return nil //nolint:nilerr // the target has a warning about it
 	}

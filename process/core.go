@@ -200,7 +200,7 @@ func (c *core) readLeftOut(p []byte, addr Addr) int {
 	p = p[:min(len(p), int(pageSize-addr%pageSize))]
 	offset := m.Offset + uint64(addr-m.Start)
 	if m.Module != nil {
-		f, err := m.Module.File()
+		f, err := m.Module.load()
 		if err == nil && m.Path != m.Module.Path { // text that was moved onto other memory
 			return copy(p, f.From(m.Module.FileAddr(addr)))
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process/arch"
 )
 
@@ -40,12 +41,14 @@ type Module struct {
 	err  error
 }
 
-// File returns the module's file, checked to be the one that is loaded. If a
-// live process's file cannot be had, it is rebuilt from memory, with no sections.
-// The first failure is also a warning of the target. Read it under mapfile.Guard.
-func (m *Module) File() (*elf.File, error) {
+func init() {
+	modulefile.Of = func(m modulefile.Module) (*elf.File, error) { return m.(*Module).load() }
+}
+
+// load is modulefile.Of, which is how other packages get a module's File.
+func (m *Module) load() (*elf.File, error) {
 	if m.Original != nil {
-		return m.Original.File()
+		return m.Original.load()
 	}
 	m.once.Do(func() {
 		m.err = mapfile.ErrChanged // which stays if it faults
@@ -77,7 +80,7 @@ func (m *Module) Lookup(name string) (Addr, bool) {
 	if m.Original != nil {
 		return m.Original.Lookup(name)
 	}
-	f, err := m.File()
+	f, err := m.load()
 	if err != nil {
 		return 0, false
 	}

@@ -134,7 +134,7 @@ func (t *Target) Dirs() (root, working string) {
 
 // OpenMapped opens the file behind a mapping, even a deleted one where the
 // kernel allows. For a core it is whatever file now has that path, so check it
-// against memory; Module.File does that for ELF.
+// against memory.
 func (t *Target) OpenMapped(m *Mapping) (*os.File, error) {
 	err := fmt.Errorf("no file is mapped at %v", m.Start)
 	for _, c := range t.source.candidates(m) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -58,7 +59,7 @@ func (s *subject) update() bool {
 		return false
 	}
 	for _, module := range modules {
-		_, _ = module.File() // while the process is still there to open it through
+		_, _ = modulefile.Of(module) // while the process is still there to open it through
 	}
 	first := s.walker == nil
 	s.walker, s.modules = stack.NewWalker(s.Live.Target, s.Runtimes()...), modules
@@ -90,7 +91,7 @@ func isIncomplete(thread *stack.Thread) bool {
 // functionStart finds where a function with no symbol starts, by its unwind entry.
 func (s *subject) functionStart(module *process.Module, pc process.Addr) (uint64, bool) {
 	if _, known := s.unwind[module]; !known {
-		if file, err := module.File(); err == nil {
+		if file, err := modulefile.Of(module); err == nil {
 			s.unwind[module] = cfi.Loaded(file)
 		}
 	}

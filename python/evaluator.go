@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -25,7 +26,7 @@ type evaluator struct {
 
 func findEvaluator(module *process.Module, withUnnamedParts bool) *evaluator {
 	e := &evaluator{module: module}
-	file, err := module.File()
+	file, err := modulefile.Of(module)
 	if !withUnnamedParts || err != nil {
 		return e
 	}

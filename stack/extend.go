@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 )
@@ -132,7 +133,7 @@ func functionStart(f *Frame) process.Addr {
 	if f.Module == nil {
 		return 0
 	}
-	file, err := f.Module.File()
+	file, err := modulefile.Of(f.Module)
 	if err != nil {
 		return 0
 	}

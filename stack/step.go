@@ -7,6 +7,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/isa/arm64"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 )
@@ -98,7 +99,7 @@ func (c *Cursor) StepFrameRecord(fp process.Addr) error {
 // extent gives the function that holds an address of the module's file, or no size.
 func (c *Cursor) RecoverLink(m *process.Module, extent func(addr uint64) (start, size uint64)) bool {
 	const longestFunction = 512 << 10 // bounds the search of a caller
-	file, err := m.File()
+	file, err := modulefile.Of(m)
 	if _, hasLink := c.Regs.Get(arch.X30); err != nil || c.Arch != arch.ARM64 || hasLink || c.Thread.NoStop == "" {
 		return false
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/pclntab"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -41,7 +42,7 @@ type Runtime struct {
 
 // Open finds the runtime in a module.
 func Open(target *process.Target, module *process.Module, table *pclntab.Table) (*Runtime, error) {
-	file, err := module.File()
+	file, err := modulefile.Of(module)
 	if err != nil {
 		return nil, err
 	}

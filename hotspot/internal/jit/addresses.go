@@ -16,6 +16,7 @@ import (
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -171,7 +172,7 @@ func (n *addressNames) symbolsOf(m *process.Module) *moduleSymbols {
 	}
 	s := &moduleSymbols{}
 	n.modules[m] = s
-	if file, err := m.File(); err == nil {
+	if file, err := modulefile.Of(m); err == nil {
 		if s.file, s.table = file, file.Symbols(); s.table.Len() == 0 {
 			s.table = file.DynamicSymbols()
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -77,7 +78,7 @@ func (c *Capture) modules() string {
 	defer target.Close()
 	var text []byte
 	for _, m := range target.Modules() {
-		_, err := m.File() // any world may open any module, to see whether it is its own
+		_, err := modulefile.Of(m) // any world may open any module, to see whether it is its own
 		text = fmt.Appendf(text, "%s %v %x %v\n", m.Path, m.Range, m.BuildID, err)
 	}
 	return string(text)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/dwarf"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
@@ -136,7 +137,7 @@ func (a *activation) CheckBase(base uint64) error {
 
 // isLeaving reports whether the next instruction is a return, or a pop before one.
 func (c *Call) isLeaving() bool {
-	file, err := c.module.File()
+	file, err := modulefile.Of(c.module)
 	if err != nil {
 		return true
 	}

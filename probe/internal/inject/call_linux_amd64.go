@@ -14,6 +14,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -105,7 +106,7 @@ func (h *Halt) findRoom() (addr uint64, leftOver bool, err error) {
 		modules[0], modules[i] = modules[i], modules[0]
 	}
 	for _, m := range modules {
-		file, err := m.File()
+		file, err := modulefile.Of(m)
 		if err != nil {
 			continue
 		}

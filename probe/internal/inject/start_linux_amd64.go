@@ -10,6 +10,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -67,7 +68,7 @@ func runLoader(live *process.Live, t *ptrace.Command) error {
 
 // isLoader tells a loader that was run by name from a static program.
 func isLoader(m *process.Module) bool {
-	file, err := m.File()
+	file, err := modulefile.Of(m)
 	if err != nil || file.Segment(stdelf.PT_INTERP) != nil {
 		return false
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/python/internal/layout"
 )
@@ -39,7 +40,7 @@ func Modules(target *process.Target) (found []*process.Module) {
 		if m.Size() < smallest {
 			continue
 		}
-		if file, err := m.File(); err == nil {
+		if file, err := modulefile.Of(m); err == nil {
 			exports := file.DynamicSymbols()
 			if _, exported := exports.Find("PyEval_EvalCode"); exported || file.Section(".PyRuntime") != nil {
 				found = append(found, m)
@@ -109,7 +110,7 @@ func (p *Python) name() string {
 }
 
 func sectionAddr(m *process.Module, name string) process.Addr {
-	if file, err := m.File(); err == nil {
+	if file, err := modulefile.Of(m); err == nil {
 		if s := file.Section(name); s != nil {
 			return process.Addr(s.Addr) + m.Bias
 		}

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -53,7 +54,7 @@ func Find(target *process.Target) *process.Module {
 		return nil
 	}
 	// The name tells nothing: forks and single executable applications have their own.
-	if file, err := program.File(); err == nil {
+	if file, err := modulefile.Of(program); err == nil {
 		for name := range exportedInts(file) {
 			if bytes.HasPrefix(name, []byte(constantPrefix)) {
 				return program
@@ -85,7 +86,7 @@ func Open(target *process.Target, module *process.Module) (*VM, error) {
 	if module == nil {
 		return nil, errors.New("V8 is no longer loaded")
 	}
-	file, err := module.File()
+	file, err := modulefile.Of(module)
 	if err != nil {
 		return nil, fmt.Errorf("V8's description of itself is in %s, which cannot be read", module.Path)
 	}

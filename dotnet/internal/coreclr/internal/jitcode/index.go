@@ -7,6 +7,7 @@ import (
 	"github.com/sonde-tools/sonde/dotnet/metadata"
 	"github.com/sonde-tools/sonde/internal/interval"
 	"github.com/sonde-tools/sonde/internal/mapfile"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -80,7 +81,7 @@ func (x *index) addType(v *vm.View, table vm.Addr) {
 func (x *index) exports(m *process.Module) map[vm.Addr]string {
 	read, _ := x.symbols.LoadOrStore(m, sync.OnceValue(func() map[vm.Addr]string {
 		names := map[vm.Addr]string{}
-		if f, err := m.File(); err == nil {
+		if f, err := modulefile.Of(m); err == nil {
 			table := f.DynamicSymbols()
 			for i := table.Len() - 1; i > 0; i-- {
 				if symbol := table.At(i); symbol.Value != 0 {

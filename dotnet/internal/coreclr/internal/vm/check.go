@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -96,7 +97,7 @@ func (v *View) checkFormat() bool {
 
 // inLibrary reports whether an address is in a segment of the runtime's library that has a flag.
 func (vm *VM) inLibrary(addr Addr, flag stdelf.ProgFlag) bool {
-	f, err := vm.Library.File()
+	f, err := modulefile.Of(vm.Library)
 	for i := 0; err == nil && i < len(f.Segments); i++ {
 		if s := &f.Segments[i]; s.Type == stdelf.PT_LOAD && uint64(addr-vm.Library.Bias)-s.Addr < s.Size {
 			return s.Flags&flag != 0

@@ -6,6 +6,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -57,7 +58,7 @@ func (v *View) Helpers() (functions, slots map[Addr]string) {
 // Extent returns the addresses of the runtime's library, with its uninitialised data.
 func (vm *VM) Extent() process.Range {
 	extent := vm.Library.Range
-	if f, err := vm.Library.File(); err == nil {
+	if f, err := modulefile.Of(vm.Library); err == nil {
 		for _, s := range f.Segments {
 			if s.Type == stdelf.PT_LOAD {
 				extent.End = max(extent.End, vm.Library.Bias+Addr(s.Addr+s.Size))

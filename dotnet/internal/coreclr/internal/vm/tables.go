@@ -9,6 +9,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -25,7 +26,7 @@ type pointer struct{ slot, value uint64 }
 func (v *View) readTables(m *process.Module) (t tables) {
 	var err error
 	t.bias = m.Bias
-	if t.file, err = m.File(); err != nil {
+	if t.file, err = modulefile.Of(m); err != nil {
 		v.failf("%w", err)
 		return t
 	}

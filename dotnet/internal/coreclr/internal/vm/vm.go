@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
+	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 )
@@ -60,7 +61,7 @@ func Find(target *process.Target) *process.Module {
 		}
 	}
 	if exe != nil {
-		if f, err := exe.File(); err == nil {
+		if f, err := modulefile.Of(exe); err == nil {
 			exports := f.DynamicSymbols()
 			if _, ok := exports.Find(dacTable); ok {
 				return exe
@@ -73,7 +74,7 @@ func Find(target *process.Target) *process.Module {
 // Version returns the runtime's version, such as "10.0.12", from the file version
 // that the build stamps into it.
 func Version(library *process.Module) (string, error) {
-	f, err := library.File()
+	f, err := modulefile.Of(library)
 	if err != nil {
 		return "", err
 	}
