@@ -68,7 +68,8 @@ type Source struct {
 	// Reread, if set, opens the same bytes again in another view. Without it, a
 	// comparison with an older snapshot only leaves out what is marked Since. The
 	// caller closes the result, before it closes this source. For a view that it
-	// cannot give, it returns [errors.ErrUnsupported].
+	// cannot give, it returns [errors.ErrUnsupported], and what may be only a difference
+	// of views is then unknown.
 	Reread func(View) (*Source, error)
 
 	// Members are the files of a directory, archive or bundle. They pair by

@@ -103,10 +103,15 @@ func (j *job) compare(r *Result, file string, a, b *code.Source) error {
 		return err
 	}
 	if len(a.Members) > 0 && len(b.Members) > 0 && len(a.Symbols)+len(b.Symbols) == 0 {
-		var err error
-		if a, b, err = level(r, a, b); err != nil {
+		leveledA, leveledB, unlike, err := level(r, a, b)
+		if err != nil {
 			return err
 		}
+		if unlike != 0 {
+			j.skip(r, code.Skip{File: file, Reason: "a version 1 snapshot did not unpack this package; compare it with the package itself"})
+			return nil
+		}
+		a, b = leveledA, leveledB
 	}
 	return j.compareMembers(r, file, a.Members, b.Members)
 }

@@ -25,10 +25,12 @@ type pairing struct {
 	aliased map[[2]int32]bool
 
 	used []atomic.Bool // for side A: whether a comparison met a reference to it
+
+	mismatch mismatch
 }
 
 func newPairing(a, b *code.Source) *pairing {
-	return &pairing{newSide(a), newSide(b), map[[2]int32]bool{}, make([]atomic.Bool, len(a.Symbols))}
+	return &pairing{a: newSide(a), b: newSide(b), aliased: map[[2]int32]bool{}, used: make([]atomic.Bool, len(a.Symbols))}
 }
 
 type side struct {

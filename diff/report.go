@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sonde-tools/sonde/code"
@@ -80,7 +81,7 @@ func (j *job) report(r *Result, file string, p *pairing, outcomes []outcome) err
 			}
 		})
 		if err == nil {
-			err = addHandles(p, entries, changes)
+			err = cmp.Or(doubtMismatched(p, entries, changes), addHandles(p, entries, changes))
 		}
 		*list = (*list)[:first+len(foldAliases(p, entries, changes))]
 		return err

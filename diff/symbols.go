@@ -12,11 +12,12 @@ func (j *job) compareSymbols(r *Result, file string, a, b *code.Source) error {
 	if len(a.Symbols)+len(b.Symbols) == 0 {
 		return nil
 	}
-	a, b, err := level(r, a, b)
+	a, b, unlike, err := level(r, a, b)
 	if err != nil {
 		return err
 	}
 	p := pairByName(a, b)
+	p.mismatch = unlike
 	outcomes := make([]outcome, len(a.Symbols))
 
 	// Most symbols pair by name. Comparing them first also shows which of the

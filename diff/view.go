@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sonde-tools/sonde/code"
 )
@@ -14,9 +15,9 @@ func commonVersion(a, b *code.Source) code.Version {
 	return min(cmp.Or(a.Version, code.Latest), cmp.Or(b.Version, code.Latest))
 }
 
-// level returns two sources as the poorer of them allows both to be seen.
-// What it opens is closed with r.
-func level(r *Result, a, b *code.Source) (_, _ *code.Source, err error) {
+// level returns two sources as the poorer of them allows both to be seen, and
+// what still sets their descriptions apart. What it opens is closed with r.
+func level(r *Result, a, b *code.Source) (_, _ *code.Source, unlike mismatch, err error) {
 	view := code.View{Version: commonVersion(a, b), Stripped: isStripped(a, b) || isStripped(b, a)}
 	sources := [2]*code.Source{a, b}
 	for i, s := range [2]*code.Source{a, b} {
@@ -24,20 +25,32 @@ func level(r *Result, a, b *code.Source) (_, _ *code.Source, err error) {
 		isNewer := !view.Version.Has(cmp.Or(s.Version, code.Latest))
 		if losesNames || isNewer {
 			if sources[i], err = reread(r, s, view); err != nil {
-				return nil, nil, err
+				return nil, nil, 0, err
 			}
 		}
-		switch stripped := sources[1-i].Name + " is stripped and its debug file was not found"; {
-		case losesNames && sources[i].Stripped:
-			r.warn(stripped + ", so the symbols of " + s.Name + " are not used either")
-		case losesNames:
-			r.warn(stripped + ", and " + s.Name + " cannot be read without its symbols, so expect false changes")
+		if losesNames && sources[i].Stripped {
+			r.warn(sources[1-i].Name + " is stripped and its debug file was not found, so the symbols of " + s.Name + " are not used either")
+		}
+		switch keepsNames := view.Stripped && !sources[i].Stripped; {
+		case keepsNames && (losesNames || hasPrivateNames(s, [2]*code.Source{b, a}[i])):
+			unlike = otherNames
+		case isNewer && s.Reread != nil && sources[i] == s:
+			unlike = max(unlike, otherVersion)
 		}
 		if isNewer {
 			sources[i] = asOf(sources[i], view.Version)
 		}
 	}
-	return sources[0], sources[1], nil
+	return sources[0], sources[1], unlike, nil
+}
+
+// hasPrivateNames reports whether a version 1 snapshot, which does not say, was made with
+// symbols that a stripped file lacks. Only those have a source file for their scope.
+func hasPrivateNames(s, stripped *code.Source) bool {
+	isStatic := func(symbol code.Symbol) bool {
+		return !symbol.Datum && symbol.Scope != "" && !strings.ContainsAny(symbol.Scope[:1], "@.") // a version, or a variant
+	}
+	return stripped.Stripped && !s.Version.Has(code.Version2) && slices.ContainsFunc(s.Symbols, isStatic) && !slices.ContainsFunc(stripped.Symbols, isStatic)
 }
 
 // isStripped reports whether s lacks its names. A version 1 snapshot does not say,

@@ -1,6 +1,8 @@
 package diff_test
 
 import (
+	"errors"
+	"maps"
 	"strings"
 	"testing"
 
@@ -45,6 +47,27 @@ func TestOldSnapshotIsComparedOnWhatItRecorded(t *testing.T) {
 	}
 	if r := mustDiff(t, old, recut, diff.Options{}); r.Differs() {
 		t.Errorf("described in another way: %+v", r)
+	}
+}
+
+func TestOldSnapshotAgainstOneThatCannotBeReadAgain(t *testing.T) {
+	named := func(name, bytes string) *code.Function {
+		return with(x86(0, bytes), func(f *code.Function) { f.Name = name })
+	}
+	datum := func(bytes string) *code.Function {
+		return &code.Function{Name: "table", Blocks: []code.Block{{Bytes: []byte(bytes)}}}
+	}
+	old := code.NewSource("old", code.AMD64, named("cut", "\xc3\xc3"), named("edited", "\x50\xc3"), datum("abc"))
+	now := code.NewSource("now", code.AMD64, named("cut", "\xc3"), named("edited", "\x51\xc3"), named("new", "\x52\x52\xc3"), datum("ab"))
+	old.Version, now.Version = code.Version1, code.Version2
+	now.Reread = func(code.View) (*code.Source, error) { return nil, errors.ErrUnsupported }
+
+	r, got := mustDiff(t, old, now, diff.Options{}), map[string]diff.Status{}
+	for _, c := range append(r.Functions, r.Data...) {
+		got[c.Name] = c.Status
+	}
+	if want := map[string]diff.Status{"cut": diff.Unknown, "edited": diff.Changed, "new": diff.Added, "table": diff.Unknown}; !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

@@ -129,6 +129,10 @@ func (r *reader) readIndex(d decoder) {
 			s.Unread = d.message().unread()
 		case indexImage:
 			r.readImage(d.message())
+		case indexOnceOtherwise:
+			if s.Reread == nil {
+				s.Reread = func(code.View) (*code.Source, error) { return nil, errors.ErrUnsupported }
+			}
 		case indexVersion:
 			s.Version = code.Version(d.number)
 		case indexSymbol:

@@ -49,6 +49,7 @@ const (
 	indexStripped
 	indexUnread
 	indexImage
+	indexOnceOtherwise
 )
 
 const (

@@ -48,3 +48,19 @@ func TestOldSnapshotOfAStrippedFileEqualsItsOriginal(t *testing.T) {
 		t.Errorf("%+v %+v", c.Functions, c.Data)
 	}
 }
+
+// Neither side of these pairs can be read again in the other's way.
+func TestOldSnapshotShowsNoChangeThatIsNotThere(t *testing.T) {
+	for _, pair := range [][2]string{{"build-v1.snap", "build-v2.snap"}, {"build-v1.snap:lib.so", "build/stripped.so"}} {
+		c, err := sonde.Diff("testdata/"+pair[0], "testdata/"+pair[1], sonde.Options{}, diff.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Close()
+		for _, change := range append(c.Functions, c.Data...) {
+			if change.Status != diff.Unknown || change.Reason == "" {
+				t.Errorf("%v: %+v", pair, change)
+			}
+		}
+	}
+}

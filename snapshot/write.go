@@ -91,6 +91,7 @@ func (e *encoder) describe(source *code.Source) {
 	e.flag(indexPartial, source.Partial)
 	e.number(indexVersion, uint64(cmp.Or(source.Version, code.Latest)))
 	e.flag(indexStripped, source.Stripped)
+	e.flag(indexOnceOtherwise, source.Reread != nil || source.Unpacked != nil)
 	if source.Unread != nil {
 		start := e.begin(indexUnread)
 		e.text(unreadReason, source.Unread.Reason)
