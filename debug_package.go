@@ -8,15 +8,17 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/atomicfile"
 	"github.com/sonde-tools/sonde/internal/format/container"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
 
-// unpackDebugPackages checks DebugDirs, and puts a temporary directory in the place of those that are packages. release removes it.
-func (o *Options) unpackDebugPackages() (release func() error, err error) {
+// UnpackDebugPackages puts a temporary directory in the place of those DebugDirs that are packages of debug files, such as
+// a .deb. Call release once all that was opened with these options is closed. [OpenSource], [Diff] and [Size] do this themselves.
+func (o *Options) UnpackDebugPackages() (release func(), err error) {
 	var temporary string
-	release = func() error { return os.RemoveAll(temporary) }
+	release = func() {}
 	o.DebugDirs = slices.Clone(o.DebugDirs)
 	for i, name := range o.DebugDirs {
 		info, err := os.Stat(name)
@@ -24,13 +26,15 @@ func (o *Options) unpackDebugPackages() (release func() error, err error) {
 			continue
 		}
 		if err == nil && temporary == "" {
-			temporary, err = os.MkdirTemp("", "sonde-debug")
+			temporary, release = atomicfile.Stage(filepath.Join(os.TempDir(), "debug"))
+			err = atomicfile.Step(func() error { return os.Mkdir(temporary, 0o700) })
 		}
 		if err == nil {
 			err = mapfile.Guard(func() error { return unpackDebugFiles(name, temporary) })
 		}
 		if err != nil {
-			return nil, errors.Join(advice.Errorf("%v: %s is not a directory or a package of debug files: %w", advice.DebugDirs, name, err), release())
+			release()
+			return nil, advice.Errorf("%v: %s is not a directory or a package of debug files: %w", advice.DebugDirs, name, err)
 		}
 		o.DebugDirs[i] = temporary
 	}
@@ -79,8 +83,10 @@ func saveByBuildID(data []byte, dir string) error {
 		return nil // a package has other files too
 	}
 	folder := filepath.Join(dir, ".build-id", fmt.Sprintf("%x", f.BuildID()[:1]))
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(folder, fmt.Sprintf("%x.debug", f.BuildID()[1:])), data, 0o600)
+	return atomicfile.Step(func() error {
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(folder, fmt.Sprintf("%x.debug", f.BuildID()[1:])), data, 0o600)
+	})
 }

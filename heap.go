@@ -31,9 +31,6 @@ type HeapOptions struct {
 // Heap says what holds the memory of a live process, a core or an HPROF file. Ending the context lets a process go at once.
 func Heap(ctx context.Context, name string, options Options, how HeapOptions) (*heap.Report, error) {
 	request := &heap.Request{Context: ctx, Object: how.Object, HPROF: how.HPROF, Progress: how.Progress}
-	if request.Progress == nil {
-		request.Progress = func(_, _ uint64) {}
-	}
 	_, isProcess, err := ParsePID(name)
 	if err != nil {
 		return nil, err

@@ -1,18 +1,16 @@
 package sonde
 
 import (
-	"errors"
-
 	"github.com/sonde-tools/sonde/size"
 )
 
 // Size opens a source as [OpenSource] does, and says where its bytes are.
 func Size(name string, options Options, by size.By) (table *size.Table, fromMemory bool, err error) {
-	release, err := options.unpackDebugPackages()
+	release, err := options.UnpackDebugPackages()
 	if err != nil {
 		return nil, false, err
 	}
-	defer func() { err = errors.Join(err, release()) }()
+	defer release()
 	options.listOnly = by == size.Section
 	s, err := OpenSource(name, options)
 	if err != nil {

@@ -126,7 +126,7 @@ func Diff(nameA, nameB string, sourceOptions Options, options diff.Options) (*Co
 	if err := cmp.Or(errA, errB); err != nil {
 		return nil, err
 	}
-	release, err := sourceOptions.unpackDebugPackages() // once for both sides
+	release, err := sourceOptions.UnpackDebugPackages() // once for both sides
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +155,7 @@ func Diff(nameA, nameB string, sourceOptions Options, options diff.Options) (*Co
 type Comparison struct {
 	*diff.Result
 	a, b    *code.Source
-	release func() error
+	release func()
 }
 
 // FromMemory reports whether either side is [code.Source.FromMemory].
@@ -171,5 +171,6 @@ func (c *Comparison) Close() (err error) {
 			err = errors.Join(err, s.Close())
 		}
 	}
-	return errors.Join(err, c.release())
+	c.release()
+	return err
 }

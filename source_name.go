@@ -85,15 +85,16 @@ func ParsePID(name string) (pid int, ok bool, err error) {
 }
 
 func (o origin) open(options Options) (*code.Source, error) {
-	release, err := options.unpackDebugPackages()
+	release, err := options.UnpackDebugPackages()
 	if err != nil {
 		return nil, err
 	}
 	s, err := o.openWith(options)
 	if err != nil {
-		return nil, errors.Join(err, release())
+		release()
+		return nil, err
 	}
-	closeAfter(s, release)
+	closeAfter(s, func() error { release(); return nil })
 	return s, nil
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/python"
 	"github.com/sonde-tools/sonde/stack"
-	"github.com/sonde-tools/sonde/v8"
+	v8 "github.com/sonde-tools/sonde/v8"
 	"github.com/sonde-tools/sonde/world"
 	"github.com/sonde-tools/sonde/zebin/zecode"
 )

@@ -21,10 +21,17 @@ type Request struct {
 	Object process.Addr
 	// HPROF, if set, takes the heap in Java's dump format.
 	HPROF io.Writer
-	// Progress is told how many bytes have been read, from any goroutine. It is never nil.
+	// Progress, if set, hears what Tell is told.
 	Progress func(done, total uint64)
 
 	system fs.FS // stands for the root directory in tests
+}
+
+// Tell reports how many bytes have been read, from any goroutine.
+func (r *Request) Tell(done, total uint64) {
+	if r.Progress != nil {
+		r.Progress(done, total)
+	}
 }
 
 // A Class is a kind of object. Several may have one name, and are then counted as one.

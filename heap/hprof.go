@@ -62,7 +62,7 @@ func ReadHPROF(data []byte, release func(), request *Request) (*Graph, error) {
 			err := fn(w, i)
 			size := uint64(len(d.Segments[i]))
 			done := read.Add(size)
-			if request.Progress(done/2, uint64(len(data))); release != nil && done/releaseEvery != (done-size)/releaseEvery {
+			if request.Tell(done/2, uint64(len(data))); release != nil && done/releaseEvery != (done-size)/releaseEvery {
 				release()
 			}
 			if errors.Is(err, hprof.ErrShort) && d.Truncated && i == len(d.Segments)-1 {

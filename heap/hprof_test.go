@@ -35,7 +35,7 @@ func smallDump() []byte {
 }
 
 func analyzeDump(t *testing.T, data []byte) (*Report, error) {
-	g, err := ReadHPROF(data, nil, &Request{Context: t.Context(), Object: 0x2000, Progress: func(_, _ uint64) {}})
+	g, err := ReadHPROF(data, nil, &Request{Context: t.Context(), Object: 0x2000})
 	if err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ func (j *JVM) Histogram(live *process.Live) (*Histogram, error) {
 	if err != nil {
 		return nil, err
 	}
-	counted, err := source.Count(&heap.Request{Context: context.Background(), Live: live, Progress: func(_, _ uint64) {}})
+	counted, err := source.Count(&heap.Request{Context: context.Background(), Live: live})
 	if err != nil {
 		return nil, err
 	}

@@ -166,7 +166,7 @@ func Main(args []string) int {
 	}
 	result, ok := errors.AsType[exit](err)
 	if !ok {
-		result = exit{exitTrouble, err}
+		result = exit{troubleCode(cmd), err}
 	}
 	if result.err != nil && result.code != exitNo {
 		result.err = advise(cmd, result.err)

@@ -2,9 +2,9 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/exec"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -46,13 +46,13 @@ func (e *env) beside(ctx context.Context, c *child.Child, watch func(context.Con
 	if code := c.Wait(); err == nil {
 		return exit{code: code}
 	}
-	return ownTrouble(err)
+	return err
 }
 
-// ownTrouble gives an error the exit code that a COMMAND's own cannot be taken for.
-func ownTrouble(err error) error {
-	if _, coded := errors.AsType[exit](err); coded || err == nil {
-		return err
+// troubleCode is the exit code for an error. Beside a COMMAND, it is one that the command's own cannot be taken for.
+func troubleCode(cmd *cobra.Command) int {
+	if _, command := splitCommand(cmd, cmd.Flags().Args()); len(command) > 0 && strings.Contains(cmd.Use, "-- COMMAND") {
+		return exitOwnTrouble
 	}
-	return exit{exitOwnTrouble, err}
+	return exitTrouble
 }

@@ -76,13 +76,11 @@ A COMMAND is sampled with its descendants until it ends; sonde then exits as it 
 		own, command := splitCommand(cmd, args)
 		err := c.check(cmd, own, command)
 		switch {
-		case err != nil && len(command) > 0:
-			return ownTrouble(err)
 		case err != nil:
 			return err
 		case len(command) > 0:
 			c.how.Tree = c.how.Tree || !flags.Changed("tree")
-			return ownTrouble(c.runCommand(cmd.Context(), command))
+			return c.runCommand(cmd.Context(), command)
 		case !flags.Changed("duration"):
 			c.how.Duration = defaultProfileDuration
 		}

@@ -89,7 +89,7 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 		case watchdog && (len(command) == 0 || len(own) > 0):
 			problem = "--after takes a command, as in: sonde stack --after 30s -- make test"
 		case watchdog:
-			return ownTrouble(s.watch(cmd.Context(), command))
+			return s.watch(cmd.Context(), command)
 		case s.kill || len(command) > 1:
 			problem = "a command and --kill need --after"
 		case len(args) != 1:
@@ -103,9 +103,6 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 				ctx = e.untilInterrupt(ctx)
 			}
 			return s.dump(ctx, args[0])
-		}
-		if len(command) > 0 {
-			return ownTrouble(usage(cmd, problem))
 		}
 		return usage(cmd, problem)
 	}

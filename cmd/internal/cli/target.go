@@ -13,8 +13,15 @@ import (
 // debugFlags adds the flags that say where debug files are.
 func debugFlags(cmd *cobra.Command, options *sonde.Options) *sonde.Options {
 	flags := cmd.Flags()
-	flags.StringArrayVar(&options.DebugDirs, "debug-dir", nil, "look in `DIR` for separate debug files")
+	flags.StringArrayVar(&options.DebugDirs, "debug-dir", nil, "look in `DIR`, or in a debug package, for separate debug files")
 	flags.VarPF(debuginfodFlag{&options.Debuginfod}, "debuginfod", "", "fetch debug files from these servers, or from $DEBUGINFOD_URLS").NoOptDefVal = debuginfodFromEnvironment
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		release, err := options.UnpackDebugPackages()
+		if err == nil {
+			cobra.OnFinalize(release)
+		}
+		return err
+	}
 	return options
 }
 

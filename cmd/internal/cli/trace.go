@@ -59,7 +59,7 @@ With a COMMAND, sonde exits as the command does (125 on its own trouble).`,
 		collectSeldom()
 		own, command := splitCommand(cmd, args)
 		if cmd.ArgsLenAtDash() >= 0 {
-			return ownTrouble(t.runCommand(cmd, own, command))
+			return t.runCommand(cmd, own, command)
 		}
 		return t.runPID(cmd, own)
 	}

@@ -18,11 +18,11 @@ import (
 	"github.com/sonde-tools/sonde/process"
 )
 
-func tryHeap(t *testing.T, source string, options heap.Options) (*heap.Report, error) {
+func tryHeap(t testing.TB, source string, options heap.Options) (*heap.Report, error) {
 	return sonde.Heap(t.Context(), source, sonde.Options{}, sonde.HeapOptions{Options: options, Pause: true})
 }
 
-func readHeap(t *testing.T, source string, options heap.Options) *heap.Report {
+func readHeap(t testing.TB, source string, options heap.Options) *heap.Report {
 	t.Helper()
 	r, err := tryHeap(t, source, options)
 	if err != nil {
@@ -83,7 +83,7 @@ func wantHeld(t *testing.T, r *heap.Report) {
 	}
 }
 
-func startHeld(t *testing.T, dotnet testbed.Dotnet, args ...string) (p *testbed.Program, total uint64) {
+func startHeld(t testing.TB, dotnet testbed.Dotnet, args ...string) (p *testbed.Program, total uint64) {
 	t.Helper()
 	p = testbed.Launch(t, command(dotnet, workloadIn(t, "heap", "Held"), append([]string{"DOTNET_GCHeapHardLimit=0x40000000"}, args...)...))
 	total, _ = strconv.ParseUint(p.Await("total "), 10, 64)
@@ -176,7 +176,7 @@ func TestHeapOfABusyProcess(t *testing.T) {
 }
 
 // patchCore overwrites memory in a core, and returns where in the file that is.
-func patchCore(t *testing.T, core string, addr process.Addr, data []byte) int64 {
+func patchCore(t testing.TB, core string, addr process.Addr, data []byte) int64 {
 	t.Helper()
 	f, err := os.OpenFile(core, os.O_RDWR, 0)
 	if err != nil {
@@ -236,4 +236,42 @@ func TestHeapOfADamagedCore(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantError(core, "trunc")
+}
+
+// FuzzHeap changes bytes in and around one object of each kind in a core, and their method tables.
+func FuzzHeap(f *testing.F) {
+	dotnet := testbed.NeedDotnet(f, 10)
+	p, _ := startHeld(f, dotnet)
+	core := createdump(f, dotnet, p, "--withheap")
+	p.Kill()
+	target, err := process.OpenCore(core, process.CoreOptions{})
+	if err != nil {
+		f.Fatal(err)
+	}
+	const before, around = 32, 128 // a type's map of references comes before its table
+	type place struct {
+		at  process.Addr
+		was [around]byte
+	}
+	var places []place
+	for _, h := range readHeap(f, core, heap.Options{Classes: []string{"*"}}).Holdings {
+		memory := process.Reader{Memory: target.NewCache()}
+		for _, addr := range []process.Addr{h.Example, memory.Pointer(h.Example)} {
+			if p := (place{at: addr - before}); target.Read(p.was[:], p.at) == nil {
+				places = append(places, p)
+			}
+		}
+	}
+	target.Close()
+	f.Add([]byte{0, 0, before + 1, 0x80, 1, 0, before + 4, 0xff, 3, 0, before - 8, 0x7f, 2, 0, before + 11, 0x7f})
+	f.Fuzz(func(t *testing.T, edits []byte) {
+		for edits = edits[:min(len(edits), 256)]; len(edits) >= 4; edits = edits[4:] {
+			p, offset := &places[int(binary.LittleEndian.Uint16(edits))%len(places)], edits[2]%around
+			patchCore(t, core, p.at+process.Addr(offset), edits[3:4])
+			defer patchCore(t, core, p.at+process.Addr(offset), p.was[offset:][:1])
+		}
+		if r, err := tryHeap(t, core, heap.Options{Tree: true}); err == nil && len(r.Owners) > 0 {
+			_, _ = tryHeap(t, core, heap.Options{Object: r.Owners[0].Address})
+		}
+	})
 }

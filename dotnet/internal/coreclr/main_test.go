@@ -80,7 +80,7 @@ func eachVersion(t *testing.T, test func(*testing.T, testbed.Dotnet)) {
 	}
 }
 
-func createdump(t *testing.T, dotnet testbed.Dotnet, p *testbed.Program, kind string) string {
+func createdump(t testing.TB, dotnet testbed.Dotnet, p *testbed.Program, kind string) string {
 	t.Helper()
 	core := filepath.Join(t.TempDir(), "core")
 	testbed.Run(t, filepath.Join(dotnet.Framework, "createdump"), kind, "-f", core, p.Arg())

@@ -22,7 +22,7 @@ func (r *Runtime) Search(live *process.Live, dump *stack.Dump) {
 	if r.vm == nil {
 		return
 	}
-	request := &heap.Request{Context: context.Background(), Live: live, Progress: func(_, _ uint64) {}}
+	request := &heap.Request{Context: context.Background(), Live: live}
 	mayHaveCalls := gcheap.MayHaveCalls(r.vm.View(r.target.NewCache()))
 	var calls []gcheap.Call
 	var doubts []string

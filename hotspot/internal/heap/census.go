@@ -114,7 +114,7 @@ func (c *census) take() error {
 
 // advance reports progress, and returns any reason to stop.
 func (c *census) advance(bytes process.Addr) error {
-	c.request.Progress(c.done.Add(uint64(bytes)), c.total)
+	c.request.Tell(c.done.Add(uint64(bytes)), c.total)
 	if c.builder != nil && c.builder.Err() != nil {
 		return c.builder.Err()
 	}

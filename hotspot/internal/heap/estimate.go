@@ -33,7 +33,7 @@ func (c *census) estimate() (objects, references uint64) {
 	used := c.used()
 	var all []space
 	_ = c.r.Try(func() { all = spaces(c.r) })
-	quiet := &heap.Request{Context: c.request.Context, Progress: func(_, _ uint64) {}}
+	quiet := &heap.Request{Context: c.request.Context}
 	w := &worker{census: &census{Source: c.Source, request: quiet, format: c.format, shapes: c.shapes}, known: true}
 	stride := max(process.Addr(used/samples)&^(sampleSize-1), sampleSize)
 	var next process.Addr

@@ -210,7 +210,7 @@ func (w *worker) walk(span process.Range, stop vm.Addr, visit func(*object)) vm.
 		}
 		at += o.size
 		if at-told >= windowSize {
-			w.request.Progress(w.done.Add(uint64(at-told)), w.total)
+			w.request.Tell(w.done.Add(uint64(at-told)), w.total)
 			told = at
 		}
 	}
@@ -280,7 +280,7 @@ func (w *worker) references(o *object, fn func(slot int, at, target vm.Addr)) {
 func Estimate(runtime *vm.VM, request *heap.Request) uint64 {
 	const samples, sampleSize = 256, 8 << 10
 	v := runtime.View(runtime.Target.NewCache())
-	quiet := &heap.Request{Context: request.Context, Progress: func(_, _ uint64) {}}
+	quiet := &heap.Request{Context: request.Context}
 	w := &worker{census: newCensus(v, quiet, func(*class) uint32 { return 0 })}
 	spans := v.Spans()
 	var need, perByte float64
