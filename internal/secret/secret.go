@@ -60,9 +60,12 @@ func (p Policy) Value(name, v string) string {
 	return p.Text(v)
 }
 
-// Text masks the credentials in URLs and connection strings, and the values given to secret names, within free text.
+// Text masks tokens, the credentials in URLs and connection strings, and the values given to secret names, within free text.
 func (p Policy) Text(s string) string {
-	if p.Show || !strings.ContainsAny(s, "=:@> ") {
+	if p.Show {
+		return s
+	}
+	if s = maskTokens(s); !strings.ContainsAny(s, "=:@> ") {
 		return s
 	}
 	if strings.Contains(s, "@") {
