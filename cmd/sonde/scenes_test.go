@@ -27,6 +27,7 @@ var scenes = []struct {
 		"README.md", "docs/stack.md", "docs/symbols.md", "docs/profile.md", "docs/trace.md", "docs/diff.md", "docs/size.md", "docs/snapshot.md",
 		"sonde", "sonde ps", "sonde stack", "sonde profile", "sonde trace", "sonde snapshot", "sonde diff", "sonde funcs", "sonde disasm", "sonde size",
 	}, nativeScene},
+	{"troubles", []string{"docs/troubles.md"}, troublesScene},
 	{"variables", []string{"docs/vars.md"}, varsScene},
 	{"java", []string{"docs/java.md", "sonde jvm"}, javaScene},
 	{"go", []string{"docs/go.md"}, goScene},
@@ -44,6 +45,20 @@ func script(t *testing.T, dir, text string, args ...string) {
 
 // briefly shortens a profile that names no duration, which a later flag overrides. A saved one takes none.
 var briefly = []string{"sonde profile wall.pprof", "sonde profile wall.pprof", "sonde profile ", "sonde profile --duration 100ms ", "--duration 30s", "--duration 100ms"}
+
+func troublesScene(t *testing.T, dir string) []string {
+	_, hung := startWaits(t, buildWaits(t), "pipe")
+	wantCause(t, "Deadlock", hung)
+	crash := testbed.Compile(t, "g++", "crash", "-g", "-O1", "-pthread", testbed.Workload(t, "causes", "crash.cc"))
+	core := testbed.Launch(t, exec.Command(crash, "write")).Crash(nil)
+	script(t, dir, `
+		mkdir old new big; cp "$1" app.c; echo 'const int rates[100000] = {1};' >rates.c
+		gcc -O2 -g app.c -o old/app; gcc -O2 -g -DNEW app.c -o new/app; gcc -O2 -g app.c rates.c -o big/app
+	`, testbed.Workload(t, "diff", "manual.c"))
+	leak := testbed.Java(t, 21).StartLeak("200000")
+	slow := testbed.Start(t, testbed.Compile(t, "gcc", "split", "-O2", "-g", "-pthread", testbed.Workload(t, "profile", "split.c")))
+	return []string{"4121", hung, "core.4200", core, "4300", slow.Arg(), "4400", leak.Arg(), " 2s ", " 300ms "}
+}
 
 func varsScene(t *testing.T, _ string) []string {
 	exe := testbed.Compile(t, "gcc", "vars", "-O2", "-g", "-pthread", testbed.Workload(t, "native", "vars.c"))
