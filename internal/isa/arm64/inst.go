@@ -7,7 +7,11 @@
 // Architecture Reference Manual.
 package arm64
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/sonde-tools/sonde/internal/isa"
+)
 
 // Len is the length of every instruction.
 const Len = 4
@@ -163,27 +167,19 @@ func (in Inst) Move() (to, from Reg, ok bool) {
 }
 
 // Flow tells where execution goes after an instruction.
-type Flow uint8
+type Flow = isa.Flow
 
 // The kinds of flow.
 const (
-	Next Flow = iota
-	Call
-	Jump
-	CondJump
-	IndirectCall
-	IndirectJump
-	Return
-	Trap // brk, hlt and udf
+	Next         = isa.Next
+	Call         = isa.Call
+	Jump         = isa.Jump
+	CondJump     = isa.CondJump
+	IndirectCall = isa.IndirectCall
+	IndirectJump = isa.IndirectJump
+	Return       = isa.Return
+	Trap         = isa.Trap // brk, hlt and udf
 )
-
-// FallsThrough reports whether the next instruction can follow this one.
-func (f Flow) FallsThrough() bool {
-	return f != Jump && f != IndirectJump && f != Return && f != Trap
-}
-
-// IsCall reports whether the flow is a call, direct or not.
-func (f Flow) IsCall() bool { return f == Call || f == IndirectCall }
 
 // EndsInCall reports whether a call ends where code does, as one must before a return address.
 func EndsInCall(code []byte) bool {
@@ -216,7 +212,7 @@ func (in Inst) Flow() Flow {
 }
 
 // IsNop reports whether the instruction is nop.
-func (in Inst) IsNop() bool { return in == 0xd503201f }
+func (in Inst) IsNop() bool { return in == Nop }
 
 // IsPadding reports whether the instruction is one that linkers put between
 // functions: nop, zero, or lld's trap.

@@ -11,6 +11,7 @@ package x86
 import (
 	"encoding/binary"
 
+	"github.com/sonde-tools/sonde/internal/isa"
 	"github.com/sonde-tools/sonde/process/arch"
 )
 
@@ -93,27 +94,19 @@ const (
 )
 
 // Flow tells where execution goes after an instruction.
-type Flow uint8
+type Flow = isa.Flow
 
 // The kinds of flow.
 const (
-	Next         Flow = iota
-	Call              // direct
-	Jump              // direct
-	CondJump          // jcc, loop, jrcxz and xbegin
-	IndirectCall      // through a register or memory
-	IndirectJump      // through a register or memory
-	Return
-	Trap // int3, int1, hlt and ud0 to ud2
+	Next         = isa.Next
+	Call         = isa.Call
+	Jump         = isa.Jump
+	CondJump     = isa.CondJump // jcc, loop, jrcxz and xbegin
+	IndirectCall = isa.IndirectCall
+	IndirectJump = isa.IndirectJump
+	Return       = isa.Return
+	Trap         = isa.Trap // int3, int1, hlt and ud0 to ud2
 )
-
-// FallsThrough reports whether the next instruction can follow this one.
-func (f Flow) FallsThrough() bool {
-	return f != Jump && f != IndirectJump && f != Return && f != Trap
-}
-
-// IsCall reports whether the flow is a call, direct or not.
-func (f Flow) IsCall() bool { return f == Call || f == IndirectCall }
 
 // EndsInCall reports whether a call can end where code does, as one must before a return address.
 func EndsInCall(code []byte) bool {
