@@ -2,7 +2,6 @@ package ptrace
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,15 +15,18 @@ import (
 	"github.com/sonde-tools/sonde/process/arch"
 )
 
-// This file has a thread of an x86-64 process make system calls for sonde. It makes them in a stub:
-//
-//	syscall                    the one that sonde asks for
-//	rt_sigprocmask             back to the thread's own mask
-//	movabs ...                 back to its own registers
-//	jmp                        back to its own code
-//
-// The tracer stops it after the first line and puts everything back itself. The
-// rest runs only if the tracer is killed. It uses no stack and changes no flag.
+// This file has a thread make system calls for sonde, in a stub of a few instructions. The tracer
+// stops it after the first, and puts everything back itself. The rest does that if the tracer is killed.
+
+// A stub is the part of a loan that differs by architecture.
+type stub interface {
+	// place writes the stub.
+	place() error
+	// aim readies the thread for a call, and returns how many system-call stops lie ahead.
+	aim(Call) (stops int, err error)
+	// restore gives a stopped thread its registers and its signal mask back.
+	restore() error
+}
 
 // The stub's layout.
 const (
@@ -122,18 +124,25 @@ func (t *tracee) filters() (programs [][]byte, whole bool) {
 
 // makeCalls makes calls until one fails, and gives the thread back as it was.
 func (tr *tracer) makeCalls(calls []Call) (results []uint64, err error) {
-	t, stub := tr.loan.thread, tr.loan.stub
+	t, addr := tr.loan.thread, tr.loan.stub
 	if t == nil || t.state != stopped {
 		return nil, ErrGone
 	}
 	var mask uint64
-	if err := cmp.Or(t.abortRestartableSequence(), t.request(unix.PTRACE_GETSIGMASK, 8, unsafe.Pointer(&mask)), tr.write(stub, stubFor(t.regs, mask))); err != nil {
+	if err := cmp.Or(t.abortRestartableSequence(), t.request(unix.PTRACE_GETSIGMASK, 8, unsafe.Pointer(&mask))); err != nil {
 		return nil, err
 	}
+	var s stub = &amd64Stub{t, addr, mask}
+	if Host() == arch.ARM64 {
+		s = &arm64Stub{tracee: t, addr: addr, mask: mask}
+	}
 	t.watcher.do(func() {
+		if err = s.place(); err != nil {
+			return
+		}
 		for _, c := range calls {
 			var result uint64
-			if result, err = t.makeCall(c, stub); err != nil {
+			if result, err = t.makeCall(c, s, addr); err != nil {
 				break
 			}
 			if results = append(results, result); c.Opens {
@@ -142,32 +151,30 @@ func (tr *tracer) makeCalls(calls []Call) (results []uint64, err error) {
 		}
 		// A thread that is stuck finds its own way back through the stub.
 		if t.state == stopped {
-			err = cmp.Or(err, t.giveBack(mask, stub))
+			err = cmp.Or(err, t.giveBack(s, addr))
 		}
 	})
 	return results, err
 }
 
-func (t *tracee) makeCall(c Call, stub uint64) (uint64, error) {
+func (t *tracee) makeCall(c Call, s stub, addr uint64) (uint64, error) {
 	if c.String != "" {
-		if err := t.write(stub+StubString, append([]byte(c.String), 0)); err != nil {
+		if err := t.write(addr+StubString, append([]byte(c.String), 0)); err != nil {
 			return 0, err
 		}
 	}
-	regs := slices.Clone(t.regs)
-	regs.setCall(int(c.Number), c.Args)
-	regs.SetWord(arch.AMD64.PRStatus.PC, stub)
+	stops, err := s.aim(c)
 	// A blocked SIGSYS would lose its handler if syscall user dispatch raised it.
-	blocked := ^signalBit(unix.SIGSYS)
-	err := cmp.Or(t.store(regs), t.request(unix.PTRACE_SETSIGMASK, 8, unsafe.Pointer(&blocked)))
+	err = cmp.Or(err, t.setMask(^signalBit(unix.SIGSYS)))
 	const sysUserDispatch = 2
-	for stops := 0; stops < 2 && err == nil; stops++ { // in, and out
+	for ; stops > 0 && err == nil; stops-- { // in, and out
 		err = t.runUntil(unix.PTRACE_SYSCALL, stepPatience, func(s stop) bool { return s.atSyscall() || t.signal == unix.SIGSYS && s == sysUserDispatch })
 		if t.signal == unix.SIGSYS {
 			t.signal = 0
 			return 0, t.tracer.dispatchError()
 		}
 	}
+	regs := t.regs
 	if err == nil {
 		regs, err = t.load()
 	}
@@ -182,7 +189,7 @@ func (t *tracee) makeCall(c Call, stub uint64) (uint64, error) {
 	return result, nil
 }
 
-func (t *tracee) giveBack(mask, stub uint64) error {
+func (t *tracee) giveBack(s stub, addr uint64) error {
 	// Only from a stop like the first is an interrupted call restarted. A command from Start is not seized, and has none.
 	err := t.command(unix.PTRACE_INTERRUPT, 0)
 	if err == nil {
@@ -191,10 +198,10 @@ func (t *tracee) giveBack(mask, stub uint64) error {
 	if err != nil && !errors.Is(err, unix.EIO) {
 		return err
 	}
-	if err := cmp.Or(t.request(unix.PTRACE_SETSIGMASK, 8, unsafe.Pointer(&mask)), t.store(t.regs)); err != nil {
+	if err := s.restore(); err != nil {
 		return err
 	}
-	return t.write(stub, make([]byte, StubSize))
+	return t.write(addr, make([]byte, StubSize))
 }
 
 func (tr *tracer) endLoan() {
@@ -204,42 +211,8 @@ func (tr *tracer) endLoan() {
 	tr.loan = loan{}
 }
 
-func stubFor(regs Regs, mask uint64) []byte {
-	le, regs := binary.LittleEndian, slices.Clone(regs)
-	// Do what the kernel would have done about a call that the stop interrupted.
-	const syscallLen, sysRestartSyscall, sysRTSigprocmask = 2, 219, 14
-	pc := regs.PC()
-	switch result := int64(regs.Get(arch.RAX)); {
-	case int32(regs.Word(WordOrigRAX)) < 0:
-	case restartUnlessHandled <= result && result <= restartSys:
-		pc -= syscallLen
-		regs.set(arch.RAX, regs.Word(WordOrigRAX))
-	case result == restartBlock:
-		pc -= syscallLen
-		regs.set(arch.RAX, sysRestartSyscall)
-	}
-
-	code := []byte{
-		0x0f, 0x05, // syscall
-		0xb8, sysRTSigprocmask, 0, 0, 0, // mov to eax
-		0xbf, unix.SIG_SETMASK, 0, 0, 0, // mov to edi
-		0xba, 0, 0, 0, 0, // mov to edx
-		0x41, 0xba, 8, 0, 0, 0, // mov to r10d
-		0x48, 0x8d, 0x35, // lea to rsi
-	}
-	code = append(le.AppendUint32(code, uint32(StubMask-len(code)-4)), 0x0f, 0x05)
-	encodings := [...]byte{arch.RAX: 0, arch.RCX: 1, arch.RDX: 2, arch.RSI: 6, arch.RDI: 7, arch.R8: 8, arch.R9: 9, arch.R10: 10, arch.R11: 11}
-	for _, reg := range append(arch.AMD64.SyscallArgs[:], arch.RCX, arch.R11, arch.RAX) {
-		code = le.AppendUint64(append(code, 0x48|encodings[reg]>>3, 0xb8|encodings[reg]&7), regs.Get(reg)) // movabs
-	}
-	code = le.AppendUint32(append(code, 0xff, 0x25), uint32(stubPC-len(code)-6)) // jmp through RIP
-
-	stub := make([]byte, StubSize)
-	copy(stub, code)
-	le.PutUint64(stub[stubPC:], pc)
-	le.PutUint64(stub[StubMask:], mask)
-	copy(stub[stubMagic:], StubMagic)
-	return stub
+func (t *tracee) setMask(mask uint64) error {
+	return t.request(unix.PTRACE_SETSIGMASK, 8, unsafe.Pointer(&mask))
 }
 
 // abortRestartableSequence does for a thread stopped in an rseq critical section
@@ -257,6 +230,6 @@ func (t *tracee) abortRestartableSequence() error {
 	if t.regs.PC()-start >= length {
 		return nil
 	}
-	t.regs.SetWord(arch.AMD64.PRStatus.PC, abort)
+	t.regs.Jump(abort)
 	return t.store(t.regs)
 }

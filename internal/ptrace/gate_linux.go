@@ -156,6 +156,7 @@ func reports(threads []*tracee) []Thread {
 	all := make([]Thread, len(threads))
 	for i, t := range threads {
 		all[i] = t.report()
+		all[i].TLS = t.threadPointer()
 	}
 	return all
 }

@@ -27,6 +27,8 @@ type Thread struct {
 	PC, SP uint64
 	// Regs is set if it is Stopped or Finishing.
 	Regs Regs
+	// TLS is its thread pointer, from All. It is 0 where that is not known.
+	TLS uint64
 	// GroupStop says that the process is stopped by job control. It stays so.
 	GroupStop bool
 }

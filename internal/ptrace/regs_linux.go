@@ -38,6 +38,15 @@ func (r Regs) set(reg arch.Reg, value uint64) { r.SetWord(int(Host().PRStatus.Re
 // PC returns the next instruction to run.
 func (r Regs) PC() uint64 { return r.Word(Host().PRStatus.PC) }
 
+// Jump makes pc the next instruction, in this copy.
+func (r Regs) Jump(pc uint64) {
+	if r.SetWord(Host().PRStatus.PC, pc); Host() == arch.ARM64 {
+		// PSTATE.BTYPE remembers an indirect branch, after which a guarded page wants a landing pad.
+		const pstate, branchType = 33, 3 << 10
+		r.SetWord(pstate, r.Word(pstate)&^branchType)
+	}
+}
+
 // SP returns the stack pointer.
 func (r Regs) SP() uint64 { return r.Get(Host().SP) }
 

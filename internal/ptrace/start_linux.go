@@ -72,7 +72,7 @@ func follow(pid int, fn func(*Command) error) error {
 }
 
 // Thread returns the command's one thread as it is now.
-func (c *Command) Thread() Thread { return c.thread.report() }
+func (c *Command) Thread() Thread { return reports([]*tracee{c.thread})[0] }
 
 // NextSyscall runs the command until it enters or leaves a system call.
 func (c *Command) NextSyscall() (err error) {

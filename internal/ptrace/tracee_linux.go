@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // A tracee is a thread as the tracer knows it.
@@ -87,6 +89,19 @@ func (t *tracee) load() (Regs, error) {
 }
 
 func (t *tracee) store(regs Regs) error { return t.regset(unix.PTRACE_SETREGSET, ntPRStatus, regs) }
+
+// threadPointer returns 0 if it cannot be read without a stop.
+func (t *tracee) threadPointer() uint64 {
+	const wordFSBase, ntARMTLS = 21, 0x401
+	pointer := make(Regs, 8)
+	switch {
+	case Host() == arch.AMD64 && (t.state == stopped || t.state == finishing):
+		return t.regs.Word(wordFSBase)
+	case t.state == stopped:
+		_ = t.regset(unix.PTRACE_GETREGSET, ntARMTLS, pointer) // fails only if the thread was killed
+	}
+	return pointer.Word(0)
+}
 
 // words reads memory, and gives zeros where it cannot.
 func (t *tracee) words(addr uint64, n int) []uint64 {

@@ -77,6 +77,7 @@ func (a *answer) code(c *codec) {
 		integer(c, &t.PC)
 		integer(c, &t.SP)
 		text(c, &t.Regs)
+		integer(c, &t.TLS)
 		c.bool(&t.GroupStop)
 	})
 	list(c, &a.gates, codeEdit)
