@@ -36,14 +36,13 @@ type Module struct {
 	segments []elf.Segment // nil if neither a core nor a file has the headers
 	header   []byte        // the first page in memory; nil if a core lacks it
 
-	once sync.Once
-	file *elf.File
-	err  error
+	fileLoader // load, or its Original's
+	once       sync.Once
+	file       *elf.File
+	err        error
 }
 
-func init() {
-	modulefile.Of = func(m modulefile.Module) (*elf.File, error) { return m.(*Module).load() }
-}
+type fileLoader = modulefile.Loader
 
 // load is modulefile.Of, which is how other packages get a module's File.
 func (m *Module) load() (*elf.File, error) {

@@ -104,6 +104,7 @@ func (t *Target) moduleAt(mappings []Mapping, first Mapping, previous map[Mappin
 // newModule reads the ELF header at the start of a range. The module has no segments if there is none.
 func (t *Target) newModule(start Range, first Mapping) *Module {
 	m := &Module{Path: first.Path, Range: start, target: t, first: first, header: make([]byte, pageSize)}
+	m.fileLoader = m.load
 	var headers *elf.File
 	if t.readHeld(m.header, m.Start) == nil {
 		headers, _ = elf.ParseSegments(m.Path, m.header)
@@ -250,7 +251,7 @@ func (m *Module) copyAt(mapping Mapping) *Module {
 		overlaps := mapping.Offset < s.Offset+s.FileSize && s.Offset < mapping.Offset+mapping.Size()
 		if s.Type == stdelf.PT_LOAD && s.Flags&stdelf.PF_X != 0 && overlaps {
 			return &Module{
-				Range: mapping.Range, Path: m.Path, BuildID: m.BuildID, Original: m, target: m.target, first: mapping,
+				Range: mapping.Range, Path: m.Path, BuildID: m.BuildID, Original: m, fileLoader: m.load, target: m.target, first: mapping,
 				Bias: mapping.Start - Addr(mapping.Offset) - Addr(s.Addr-s.Offset),
 			}
 		}

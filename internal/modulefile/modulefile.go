@@ -2,14 +2,26 @@
 // It is no method of the module, because its type is not public.
 package modulefile
 
-import "github.com/sonde-tools/sonde/internal/format/elf"
+import (
+	"errors"
 
-// A Module is a *process.Module, which this package lies below.
-type Module interface{ HasNote(owner string) bool }
+	"github.com/sonde-tools/sonde/internal/format/elf"
+)
+
+// A Loader is embedded in process.Module, under a name that is not exported.
+type Loader func() (*elf.File, error)
+
+func (l Loader) loader() Loader { return l }
+
+// A Module is a *process.Module, or what embeds one.
+type Module interface{ loader() Loader }
 
 // Of returns a module's file, checked to be the one that is loaded. If a
 // live process's file cannot be had, it is rebuilt from memory, with no sections.
 // The first failure is also a warning of the target. Read it under mapfile.Guard.
-//
-// Package process sets it.
-var Of func(Module) (*elf.File, error)
+func Of(m Module) (*elf.File, error) {
+	if load := m.loader(); load != nil {
+		return load()
+	}
+	return nil, errors.New("the module belongs to no process")
+}
