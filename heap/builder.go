@@ -13,11 +13,11 @@ import (
 	"github.com/sonde-tools/sonde/process"
 )
 
-// MaxObjects bounds the objects of a graph, and its references.
-const MaxObjects = math.MaxUint32 - 2
+// maxObjects bounds the objects of a graph, and its references.
+const maxObjects = math.MaxUint32 - 2
 
-// BytesPerObject is about what reading and analysing take at their peak, for an object with up to two references.
-const BytesPerObject = 60
+// bytesPerObject is about what reading and analysing take at their peak, for an object with up to two references.
+const bytesPerObject = 60
 
 // A Builder gathers a Graph. It is safe for concurrent use, and the zero value is ready, but heeds no limit of memory.
 type Builder struct {
@@ -154,8 +154,8 @@ func (b *Builder) Build() (*Graph, error) {
 		total += uint64(count)
 		g.first[o] = uint32(total)
 	}
-	if total > MaxObjects {
-		return nil, fmt.Errorf("the heap has %d references, and the limit is %d", total, uint64(MaxObjects))
+	if total > maxObjects {
+		return nil, fmt.Errorf("the heap has %d references, and the limit is %d", total, uint64(maxObjects))
 	}
 
 	g.target, g.slot = newArray[object](total), newArray[uint16](total)
@@ -202,15 +202,15 @@ func (b *Builder) number(index *addressIndex) (objects uint64, err error) {
 				err = fmt.Errorf("no object can be at %v", addr)
 			case !index.add(addr):
 				err = fmt.Errorf("two objects are at %v", addr)
-			case index.cost > leastAllowance+bytes+objects*BytesPerObject:
+			case index.cost > leastAllowance+bytes+objects*bytesPerObject:
 				err = errors.New("the objects' addresses are too scattered to be those of a heap")
 			default:
 				bytes += *header & math.MaxUint32 * granule
 			}
 		})
 	}
-	if objects > MaxObjects {
-		return 0, fmt.Errorf("the heap has %d objects, and the limit is %d", objects, uint64(MaxObjects))
+	if objects > maxObjects {
+		return 0, fmt.Errorf("the heap has %d objects, and the limit is %d", objects, uint64(maxObjects))
 	}
 	index.seal()
 	return objects, err
