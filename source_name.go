@@ -11,6 +11,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/advice"
+	"github.com/sonde-tools/sonde/internal/format/container"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/process"
 )
@@ -33,6 +34,7 @@ const (
 	fromProcess
 	fromCore
 	fromDirectory
+	fromImage // a directory in OCI's layout
 	fromFile
 )
 
@@ -57,6 +59,8 @@ func resolve(name string) (origin, error) {
 		o.info, err = os.Stat(o.path)
 	}
 	switch {
+	case o.info.IsDir() && container.IsImage(o.path):
+		o.kind = fromImage
 	case o.info.IsDir() && o.member != "":
 		return resolve(o.path + "/" + o.member)
 	case o.info.IsDir():
@@ -106,6 +110,8 @@ func (o origin) openWith(options Options) (s *code.Source, err error) {
 		s, err = openRunning(o, options)
 	case fromDirectory:
 		s, err = openDirectory(o.path, []fs.FileInfo{o.info}, &options)
+	case fromImage:
+		s, err = openImage(o, &options)
 	case fromFile:
 		s, err = openFile(o.path, &options, openCode)
 	}
@@ -117,17 +123,17 @@ func (o origin) openWith(options Options) (s *code.Source, err error) {
 
 // openInside opens a member of a container, and then closes that with it. A
 // colon or a slash leads on into the member: "lib/libm.a:sin.o".
-func openInside(container *code.Source, name, path string) (*code.Source, error) {
+func openInside(outer *code.Source, name, path string) (*code.Source, error) {
 	var found *code.Member
-	for i := range container.Members {
-		m := &container.Members[i]
+	for i := range outer.Members {
+		m := &outer.Members[i]
 		rest, ok := strings.CutPrefix(path, m.Path)
 		if ok && (rest == "" || rest[0] == ':' || rest[0] == '/') && (found == nil || len(m.Path) > len(found.Path)) {
 			found = m
 		}
 	}
 	if found == nil {
-		return nil, errors.Join(noSuchMember(container, name, path), container.Close())
+		return nil, errors.Join(noSuchMember(outer, name, path), outer.Close())
 	}
 	name += ":" + found.Path
 	var s *code.Source
@@ -136,10 +142,10 @@ func openInside(container *code.Source, name, path string) (*code.Source, error)
 		return err
 	})
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot open %s: %w", name, err), container.Close())
+		return nil, errors.Join(fmt.Errorf("cannot open %s: %w", name, err), outer.Close())
 	}
-	s.Name, s.FromMemory = name, s.FromMemory || container.FromMemory
-	closeAfter(s, container.Close)
+	s.Name, s.FromMemory = name, s.FromMemory || outer.FromMemory
+	closeAfter(s, outer.Close)
 	switch rest := path[len(found.Path):]; {
 	case s.Unread != nil:
 		return nil, errors.Join(fmt.Errorf("cannot read %s as code: %s", name, s.Unread.Reason), s.Close())
@@ -149,17 +155,17 @@ func openInside(container *code.Source, name, path string) (*code.Source, error)
 	return s, nil
 }
 
-func noSuchMember(container *code.Source, name, path string) error {
+func noSuchMember(outer *code.Source, name, path string) error {
 	const mostShown = 10
-	if len(container.Members) == 0 {
+	if len(outer.Members) == 0 {
 		return advice.Errorf("%s holds no files, so it has no member %q; name a file, or one inside an archive", name, path)
 	}
 	var paths []string
-	for _, m := range container.Members[:min(len(container.Members), mostShown)] {
+	for _, m := range outer.Members[:min(len(outer.Members), mostShown)] {
 		paths = append(paths, m.Path)
 	}
 	list := strings.Join(paths, ", ")
-	if more := len(container.Members) - len(paths); more > 0 {
+	if more := len(outer.Members) - len(paths); more > 0 {
 		list += fmt.Sprintf(" or %d more", more)
 	}
 	return advice.Errorf("%s has no member %q; name one of %s", name, path, list)

@@ -3,10 +3,12 @@ package sonde
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/format/container"
+	"github.com/sonde-tools/sonde/internal/mapfile"
 )
 
 // deepest bounds the archives, packages and compressions around a file. A thin archive can even name itself.
@@ -64,6 +66,38 @@ func openPackage(in input) (*code.Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", in.name, err)
 	}
+	s := packageSource(in, p)
+	if container.IsDeb(in.data) {
+		rereadVersion1(s, func() (*code.Source, error) { return openArchive(in) })
+	}
+	return s, nil
+}
+
+func openImage(o origin, options *Options) (s *code.Source, err error) {
+	err = mapfile.Guard(func() error {
+		p, allowance, err := container.OpenImage(o.path)
+		if err != nil {
+			return fmt.Errorf("%s: %w", o.path, err)
+		}
+		s = packageSource(input{name: o.path, allowance: allowance, options: options}, p)
+		s.Name = o.path
+		rereadVersion1(s, func() (*code.Source, error) { return openDirectory(o.path, []fs.FileInfo{o.info}, options) })
+		return nil
+	})
+	return s, err
+}
+
+// rereadVersion1 says how version 1 of snapshots, which knew no packages, took this one.
+func rereadVersion1(s *code.Source, open func() (*code.Source, error)) {
+	s.Reread = func(view code.View) (*code.Source, error) {
+		if view.Version.Has(code.Version2) {
+			return nil, errors.ErrUnsupported
+		}
+		return open()
+	}
+}
+
+func packageSource(in input, p *container.Package) *code.Source {
 	s := &code.Source{Closer: p.Close, Members: make([]code.Member, len(p.Files))}
 	var read atomic.Uint64
 	for i := range p.Files {
@@ -77,15 +111,7 @@ func openPackage(in input) (*code.Source, error) {
 			return openPackaged(in, name, f)
 		}}
 	}
-	if container.IsDeb(in.data) { // which version 1 of snapshots took for an archive
-		s.Reread = func(view code.View) (*code.Source, error) {
-			if view.Version.Has(code.Version2) {
-				return nil, errors.ErrUnsupported
-			}
-			return openArchive(in)
-		}
-	}
-	return s, nil
+	return s
 }
 
 func openPackaged(pkg input, name string, f *container.File) (*code.Source, error) {
