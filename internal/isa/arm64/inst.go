@@ -205,7 +205,7 @@ func (in Inst) Flow() Flow {
 		return IndirectCall
 	case in&0xfe000000 == 0xd6000000:
 		return Return
-	case in>>21 == 0x6a1, in>>21 == 0x6a2:
+	case in>>21 == 0x6a1, in>>21 == 0x6a2, in>>21 == 0x6a5: // brk, hlt, and dcps, which is for debuggers
 		return Trap
 	}
 	return Next

@@ -116,7 +116,7 @@ func flowOf(mnemonic string) Flow {
 		return IndirectCall
 	case "ret", "retaa", "retab", "eret", "eretaa", "eretab", "drps":
 		return Return
-	case "brk", "hlt", "udf":
+	case "brk", "hlt", "udf", "dcps1", "dcps2", "dcps3":
 		return Trap
 	}
 	return Next

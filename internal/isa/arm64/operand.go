@@ -5,6 +5,9 @@ package arm64
 // MoveWideMask covers the sixteen bits that movz, movn and movk hold.
 const MoveWideMask = 0x001fffe0
 
+// TestedBitMask covers which of the low 32 bits a tbz or tbnz tests.
+const TestedBitMask = 0x00f80000
+
 // PageMask covers the offset of an adrp, and the bit that tells it from adr: a
 // linker turns one into the other to avoid Cortex-A53 erratum 843419.
 const PageMask = 0xe0ffffe0
