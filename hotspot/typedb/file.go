@@ -13,7 +13,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/mapfile"
 )
 
-// ReadFile builds the database from an x86-64 libjvm.so on disk.
+// ReadFile builds the database from an x86-64 or arm64 libjvm.so on disk.
 //
 // The file alone does not hold the tables: relocations fill in their pointers,
 // and a static initialiser most of their offsets. ReadFile applies the first
@@ -38,7 +38,7 @@ func ReadFile(path string) (db *DB, err error) {
 func readELF(file *elf.File) (*DB, error) {
 	m := &image{file: file, words: map[uint64]uint64{}, computed: map[uint64]bool{}}
 	if stride, ok := m.Symbol("", "gHotSpotVMStructEntryArrayStride"); ok {
-		if file.Machine != elf.MachineAMD64 {
+		if file.Machine != elf.MachineAMD64 && file.Machine != elf.MachineARM64 {
 			return nil, fmt.Errorf("%s is for %s, whose tables can be read only from a process or a core", file.Name, file.MachineName())
 		}
 		m.relocate()
@@ -91,9 +91,9 @@ func (m *image) relocate() {
 	}
 	m.words = make(map[uint64]uint64, len(section.Data)/entrySize)
 	for r := binread.New(section.Name, section.Data); r.Len() >= entrySize; {
-		at, kind, index, addend := r.U64(), stdelf.R_X86_64(r.U32()), int(r.U32()), r.U64()
+		at, kind, index, addend := r.U64(), r.U32(), int(r.U32()), r.U64()
 		switch {
-		case kind == stdelf.R_X86_64_RELATIVE:
+		case kind == uint32(stdelf.R_X86_64_RELATIVE), kind == uint32(stdelf.R_AARCH64_RELATIVE):
 			m.words[at] = addend
 		case index < symbols.Len() && symbols.At(index).Defined():
 			m.words[at] = symbols.At(index).Value + addend
@@ -110,11 +110,14 @@ func (m *image) initialize(stride uint64) {
 	if section == nil {
 		return
 	}
-	budget := maxSteps
+	budget, follow := maxSteps, (*initializer).followAMD64
+	if m.file.Machine == elf.MachineARM64 {
+		follow = (*initializer).followARM64
+	}
 	for offset := uint64(0); offset+8 <= uint64(len(section.Data)); offset += 8 {
 		run := initializer{image: m, words: map[uint64]uint64{}, computed: map[uint64]bool{}}
-		run.follow(m.word(section.Addr+offset), &budget)
-		if run.words[stride] != 0 {
+		follow(&run, m.word(section.Addr+offset), &budget)
+		if run.words[stride] != 0 && !run.lost {
 			maps.Copy(m.words, run.words)
 			maps.Copy(m.computed, run.computed)
 			return
