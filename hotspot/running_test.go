@@ -64,7 +64,7 @@ func TestEveryInstruction(t *testing.T) {
 				time.Sleep(100 * time.Microsecond)
 				snapshot, threads, err := dumper.Look(plan)
 				check(t, err)
-				for _, thread := range []*stack.Thread{threads[0], sampler.Walk(snapshot, asSample(snapshot.Threads[0]))} {
+				for _, thread := range []*stack.Thread{threads[0], sampler.Walk(snapshot, asSample(target.Arch, snapshot.Threads[0]))} {
 					if places[thread.PC] = true; checkSpin(t, thread) {
 						whole++
 					} else {
@@ -81,8 +81,8 @@ func TestEveryInstruction(t *testing.T) {
 }
 
 // asSample keeps what perf would give of a thread: its registers and the top of its stack.
-func asSample(thread *process.Thread) *process.Thread {
-	sp, _ := thread.Regs.Get(arch.RSP)
+func asSample(a *arch.Arch, thread *process.Thread) *process.Thread {
+	sp, _ := thread.Regs.Get(a.SP)
 	top, _ := thread.Stack.View(process.Addr(sp))
 	return &process.Thread{TID: thread.TID, Copied: thread.Copied, PC: thread.PC, Regs: thread.Regs, Stack: process.Copy(process.Addr(sp), top)}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/hotspot/internal/walk"
 	"github.com/sonde-tools/sonde/process"
-	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 
@@ -87,9 +86,6 @@ func (rt *runtime) open() error {
 	j, err := Open(rt.target)
 	if err != nil {
 		return err
-	}
-	if rt.target.Arch != arch.AMD64 {
-		return fmt.Errorf("HotSpot's frames are known only on x86-64, not on %s", rt.target.Arch.Name)
 	}
 	r, err := j.reader(vm.Classes, vm.Methods, vm.Objects, vm.Threads, vm.Code)
 	if err != nil {

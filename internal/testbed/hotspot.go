@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +27,7 @@ func Java(t T, release int) JDK {
 	if home, own := ownJDK(); own == release && !hasJDK(release) && !Strict() {
 		return JDK{release, home, t}
 	}
-	return jdkOf(t, release, filepath.Join(Toolchain(t, "jdk"+strconv.Itoa(release)), "bin", "java"))
+	return jdkOf(t, release, filepath.Join(Toolchain(t, "jdk"+strconv.Itoa(release)), "bin", "javac")) // java may be a link into jre/
 }
 
 // AnyJava is for a test that any release serves. It prefers the given one, and otherwise takes the oldest.
@@ -81,7 +82,7 @@ func GraalVM(t T) JDK {
 // conda-forge's builds from 17 on does not.
 func DebianJava(t T) JDK {
 	t.Helper()
-	return jdkOf(t, 17, NeedFile(t, "/usr/lib/jvm/java-17-openjdk-amd64/bin/jhsdb", "openjdk-17-jdk-headless"))
+	return jdkOf(t, 17, NeedFile(t, "/usr/lib/jvm/java-17-openjdk-"+runtime.GOARCH+"/bin/jhsdb", "openjdk-17-jdk-headless"))
 }
 
 func jdkOf(t T, release int, tool string) JDK {
@@ -105,7 +106,7 @@ func (j JDK) Run(name string, args ...string) string {
 // Library returns the path of the JDK's libjvm.so.
 func (j JDK) Library() string {
 	if j.Release == 8 {
-		return filepath.Join(j.Home, "jre", "lib", "amd64", "server", "libjvm.so")
+		return filepath.Join(j.Home, "jre", "lib", map[string]string{"amd64": "amd64", "arm64": "aarch64"}[runtime.GOARCH], "server", "libjvm.so")
 	}
 	return filepath.Join(j.Home, "lib", "server", "libjvm.so")
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/sonde-tools/sonde/hotspot/internal/walk"
 	"github.com/sonde-tools/sonde/internal/format/hprof"
 	"github.com/sonde-tools/sonde/process"
-	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 
@@ -99,7 +98,7 @@ func (c *census) hold(like root, objects ...vm.Object) {
 
 func (c *census) findThreads() {
 	r := c.roots
-	if c.Target.Arch == arch.AMD64 && c.VM.Require(vm.Methods, vm.Code) == nil {
+	if c.VM.Require(vm.Methods, vm.Code) == nil {
 		reader := c.VM.NewReader()
 		reader.Still = true
 		if code, err := walk.NewCode(reader); err == nil {

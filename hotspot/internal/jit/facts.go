@@ -8,13 +8,13 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 )
 
 // A factWriter turns a copied method into a function, on one goroutine.
 type factWriter struct {
 	r         *vm.Reader
+	port      *port
 	registers []string
 	c         *compiled
 	f         *code.Function
@@ -26,7 +26,7 @@ type factWriter struct {
 }
 
 func (w *factWriter) load(c *compiled, want code.Facets, f *code.Function) error {
-	*f = code.Function{Name: c.symbol.Name, Arch: code.AMD64, Blocks: c.blocks[:2:2], Facts: f.Facts[:0], Unknown: c.unknown}
+	*f = code.Function{Name: c.symbol.Name, Arch: w.port.arch, Blocks: c.blocks[:2:2], Facts: f.Facts[:0], Unknown: c.unknown}
 	if len(c.blocks[1].Bytes) == 0 {
 		f.Blocks = c.blocks[:1:1]
 	}
@@ -73,7 +73,7 @@ func (w *factWriter) flush(facet code.Facet, name string, pc process.Addr) {
 
 func (w *factWriter) place(p vm.Place) {
 	if p.OnStack {
-		w.add("[rsp+")
+		w.add("[", w.port.sp, "+")
 		w.number(int64(p.Index))
 		w.add("]")
 	} else if int(p.Index) < len(w.registers) {
@@ -270,13 +270,13 @@ func (w *factWriter) boundaries() {
 		}
 		descs = descs[1:]
 	}
-	for _, b := range w.f.Blocks {
-		for in := range x86.Each(b.Bytes, b.Address) {
-			for len(descs) > 0 && descs[0].PC <= process.Addr(in.Addr) {
+	for i := range w.f.Blocks {
+		for in, isCall := range w.port.instructions(&w.f.Blocks[i]) {
+			for len(descs) > 0 && descs[0].PC <= in.Start {
 				describe(previous)
 			}
-			if previous = process.Addr(in.End()); in.Flow.IsCall() {
-				previous = process.Addr(in.Addr)
+			if previous = in.End; isCall {
+				previous = in.Start
 			}
 		}
 	}

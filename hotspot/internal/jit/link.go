@@ -4,12 +4,38 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
+)
+
+// A port is what differs between architectures.
+type port struct {
+	arch, sp string // as listings name them
+	// link finds the references of a method's instructions, in any order.
+	link func(*linker)
+	// instructions yields the place of each, and whether it is a call.
+	instructions func(*code.Block) iter.Seq2[process.Range, bool]
+}
+
+func portOf(v *vm.VM) *port {
+	if v.Arch == arch.ARM64 {
+		return portARM64()
+	}
+	return portAMD64()
+}
+
+// What the fields are for that the VM rewrites as it runs.
+const (
+	inlineCache       = "inline cache"
+	interpretedCallee = "interpreted callee"
+	itsAdapter        = "its adapter"
+	afterCall         = "after a call"
+	setByCollector    = "set by the collector"
 )
 
 // A linker finds the references of one method.
@@ -17,54 +43,20 @@ type linker struct {
 	*copier
 	c      *compiled
 	relocs []vm.Relocation
-	// given has the targets that are known from elsewhere in the code, by the
-	// address of the instruction whose immediate or displacement they replace.
-	given map[process.Addr]code.Ref
-}
-
-// refIn makes a reference of an instruction's immediate or, if there is none, of its displacement.
-func refIn(in *x86.Placed, kind code.RefKind, target code.Target) code.Ref {
-	field := in.ImmField()
-	if field.Width == 0 {
-		field = in.DispField()
-	}
-	return code.Ref{Offset: field.Offset, Width: field.Width, Kind: kind, Target: target}
 }
 
 func (l *linker) link() {
 	c := l.c
-	l.relocs, l.given = l.r.Relocations(c.blob), map[process.Addr]code.Ref{}
+	l.relocs = l.r.Relocations(c.blob)
 	l.r.CheckRelocations(c.blob, l.relocs, c.blocks[0].Bytes)
-	for _, reloc := range l.relocs {
-		switch reloc.Kind {
-		case vm.RelocVirtualCall:
-			l.patched(reloc.Cache, "inline cache")
-		case vm.RelocStaticStub:
-			const movabs = 10 // of the Method, and then a jump to its adapter
-			l.patched(reloc.Addr, "interpreted callee")
-			l.patched(reloc.Addr+movabs, "its adapter")
-		case vm.RelocPostCallNop:
-			l.patched(reloc.Addr, "after a call")
-		}
-	}
-	const lastC1Level = 3
-	if c.blob.Kind == vm.CompiledBlob && c.blob.Level <= lastC1Level {
-		l.settlePatchSites()
-	}
 	l.linkConstants()
+	portOf(l.r.VM).link(l)
 	for i := range c.blocks {
 		b := &c.blocks[i]
-		for in := range x86.Each(b.Bytes, b.Address) {
-			b.Refs = l.linkInstruction(b, in)
-		}
 		b.Refs = slices.DeleteFunc(b.Refs, func(ref code.Ref) bool { return ref.Width == 0 })
 		slices.SortFunc(b.Refs, func(a, b code.Ref) int { return cmp.Compare(a.Offset, b.Offset) })
 		b.Refs = slices.CompactFunc(b.Refs, func(a, b code.Ref) bool { return a.Offset == b.Offset })
 	}
-}
-
-func (l *linker) patched(addr process.Addr, meaning string) {
-	l.given[addr] = code.Ref{Kind: code.Patched, Target: code.Name(meaning)}
 }
 
 // take removes and returns the relocations before end.
@@ -100,89 +92,6 @@ func (l *linker) linkConstants() {
 	}
 }
 
-// linkInstruction appends an instruction's references to those of its block.
-func (l *linker) linkInstruction(b *code.Block, in *x86.Placed) []code.Ref {
-	refs, relocs := b.Refs, l.take(process.Addr(in.End()))
-	if len(relocs) == 0 && in.ImmLen == 0 && in.DispLen < 4 {
-		return refs // as most have nothing that could be an address
-	}
-	given, immediateDone := l.given[process.Addr(in.Addr)]
-	if immediateDone {
-		refs = append(refs, refIn(in, given.Kind, given.Target))
-	}
-	for _, reloc := range relocs {
-		if immediateDone || reloc.Addr != process.Addr(in.Addr) {
-			continue
-		}
-		immediateDone = true
-		switch reloc.Kind {
-		case vm.RelocOop:
-			ref := refIn(in, code.Absolute, code.Target{})
-			ref.Target = l.object(reloc, process.Addr(b.Address)+process.Addr(ref.Offset), int(ref.Width))
-			refs = append(refs, ref)
-		case vm.RelocMetadata:
-			value := process.Addr(in.Imm(in.Code))
-			if in.ImmLen == 4 {
-				value = l.r.Heap.DecodeKlass(uint64(uint32(value)))
-			}
-			refs = append(refs, refIn(in, code.Absolute, l.metadataTarget(reloc, value)))
-		case vm.RelocVirtualCall, vm.RelocDirectCall, vm.RelocStaticCall:
-			refs = append(refs, refIn(in, code.Relative, l.callee(reloc, process.Addr(in.End()))))
-		default:
-			immediateDone = false
-		}
-	}
-	if !immediateDone && l.isBarrier(in, relocs) {
-		refs, immediateDone = append(refs, refIn(in, code.Patched, code.Name("set by the collector"))), true
-	}
-	switch {
-	case in.RIPRelative && (in.ImmLen > 0 || !immediateDone), in.Relative && !immediateDone:
-		if field, target, ok := in.Leaves(); ok {
-			ref := code.Ref{Offset: field.Offset, Width: field.Width, Kind: code.Relative}
-			ref.Target, ref.Or = l.address(process.Addr(target))
-			refs = append(refs, ref)
-		}
-	case in.ImmLen == 4 && !immediateDone:
-		// The class space may be placed at random below 4 GB.
-		if ref := refIn(in, code.Absolute, code.Target{}); l.base(&ref, process.Addr(uint32(in.Imm(in.Code)))) || l.base(&ref, process.Addr(in.Imm(in.Code))) {
-			refs = append(refs, ref)
-		}
-	case in.ImmLen == vm.Word && !immediateDone:
-		if ref := refIn(in, code.Absolute, code.Target{}); l.wideImmediate(&ref, process.Addr(in.Imm(in.Code)), relocs) {
-			refs = append(refs, ref)
-		}
-	}
-	return refs
-}
-
-// isBarrier reports whether the collector rewrites an instruction's immediate:
-// the guard at a method's entry, or one of ZGC's colour masks.
-func (l *linker) isBarrier(in *x86.Placed, relocs []vm.Relocation) bool {
-	if in.ImmLen == 0 || in.Relative {
-		return false
-	}
-	// A mask's relocation is on the shift that uses it, or else just after its instruction.
-	const beforeShift = 0
-	for _, reloc := range relocs {
-		if reloc.Kind == vm.RelocBarrier && reloc.Format == beforeShift {
-			return true
-		}
-	}
-	for _, reloc := range l.relocs {
-		if reloc.Addr != process.Addr(in.End()) {
-			break
-		} else if reloc.Kind == vm.RelocBarrier && reloc.Format != beforeShift {
-			return true
-		}
-	}
-	// The guard is compared with a field of the thread, in a form that is longer
-	// than any compiler would choose, so that it can be patched.
-	const cmp, nearEntry = 7, 32
-	operand, _ := in.Memory()
-	return in.Is(x86.Map1Byte, 0x81) && in.Digit() == cmp && operand.Base == x86.R15 && in.DispLen == 1 &&
-		(process.Addr(in.Addr) < l.c.blob.FrameComplete+nearEntry || l.c.blob.EntryBCI >= 0 || l.c.blob.Kind == vm.NativeWrapperBlob || l.c.blob.Level < 4)
-}
-
 // wideImmediate tells an address from a number. Many addresses have no relocation,
 // because the VM never moves what they point to.
 func (l *linker) wideImmediate(ref *code.Ref, value process.Addr, relocs []vm.Relocation) bool {
@@ -196,7 +105,7 @@ func (l *linker) wideImmediate(ref *code.Ref, value process.Addr, relocs []vm.Re
 		return true
 	}
 	// A number as low as the Java heap is nearly always just a number.
-	const lowestAddress = 1 << 40
+	const lowestAddress = 1 << 38 // some arm64 kernels give a process 39 bits
 	if len(relocs) == 0 && (value < lowestAddress || l.names.target.MappingAt(value) == nil) {
 		return false
 	}

@@ -62,7 +62,8 @@ func Open(target *process.Target, library *process.Module, newReader func() *vm.
 	if err != nil {
 		return nil, err
 	}
-	s := &code.Source{Arch: code.AMD64, Partial: true, Skipped: skipped}
+	port := portOf(r.VM)
+	s := &code.Source{Arch: port.arch, Partial: true, Skipped: skipped}
 	if err := nameObjects(r, all); err != nil {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("the objects that compiled code refers to are not named: %v", err))
 	}
@@ -72,7 +73,7 @@ func Open(target *process.Target, library *process.Module, newReader func() *vm.
 	for _, c := range all {
 		s.Symbols = append(s.Symbols, c.symbol)
 	}
-	writers := sync.Pool{New: func() any { return &factWriter{r: newReader(), registers: names.registers} }}
+	writers := sync.Pool{New: func() any { return &factWriter{r: newReader(), port: port, registers: names.registers} }}
 	s.Loader = func(i int, want code.Facets, f *code.Function) error {
 		w := writers.Get().(*factWriter)
 		defer writers.Put(w)

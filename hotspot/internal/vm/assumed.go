@@ -10,13 +10,14 @@ import (
 // The rest is checked by each use:
 //
 //	an interpreter frame's slots   its bytecode pointer lies in its method
+//	an entry frame's wrapper       it lies in the caller's frame
 //	compressed streams, metadata   the outermost scope is the nmethod's own method
 //	a scalar-replaced object       it starts with a constant class
 //	relocations                    they lie in the code, and those of calls on calls
 //	members that are not exported  they lie between their exported neighbours
 //	ContinuationEntry              its continuation and the virtual thread point to each other
 //	a StackWatermark               it points back to its thread, and has a colour
-//	ZGC's colours                  the good mask is one of the remapped bits
+//	ZGC's colours                  the good mask is one of the remapped bits, or all but one
 
 // checkConstants reports the first constant that the VM has, with another value
 // than is written in this package. A later release may well export fewer.
@@ -38,7 +39,8 @@ func (v *VM) checkConstants(part Part) error {
 		{Objects, "markWord::marked_value", markForwarded},
 		{Objects, "ZGranuleSizeShift", zGranuleShift},
 		{Code, "frame::interpreter_frame_sender_sp_offset", frame.SenderSP / Word},
-		{Code, "frame::interpreter_frame_last_sp_offset", frame.Method/Word + 1},
+		{Code, "frame::interpreter_frame_last_sp_offset", frame.LastSP / Word},
+		{Threads, "frame::entry_frame_call_wrapper_offset", v.port().wrapperSlot},
 		{Code, "CompLevel_full_optimization", fullOptimization},
 		{Code, "InvocationEntryBci", -1},
 		{Code, "Location::invalid", 0},

@@ -227,8 +227,8 @@ type OopMapValue struct {
 // A Place is a register or a stack slot.
 type Place struct {
 	OnStack bool
-	// Index is a byte offset from SP, or a VMReg: on x86-64, twice the number
-	// of a general register.
+	// Index is a byte offset from SP, or a VMReg: twice the number that
+	// instructions have for a general register.
 	Index uint32
 }
 

@@ -40,7 +40,8 @@ type Relocation struct {
 // Relocations decodes an nmethod's relocations, which are in address order.
 func (r *Reader) Relocations(b *Blob) []Relocation {
 	const valueBits = 16
-	kindBits, formatBits := r.relocationBits()
+	port := r.port()
+	kindBits, formatBits, unit := r.relocationKindBits(), port.relocationFormatBits, port.relocationUnit
 	offsetBits := valueBits - kindBits - formatBits
 	lengthFlag := uint16(1) << (valueBits - kindBits - 1)
 	s := binread.New("relocations", r.Read(b.Relocations))
@@ -58,13 +59,13 @@ func (r *Reader) Relocations(b *Blob) []Relocation {
 			}
 			continue
 		}
-		addr += process.Addr(value & (1<<offsetBits - 1))
+		addr += unit * process.Addr(value&(1<<offsetBits-1))
 		reloc := Relocation{Addr: addr, Kind: kind, Format: uint8(value >> offsetBits & (1<<formatBits - 1))}
 		switch first, second := unpackTwo(data); {
 		case kind == RelocVirtualCall && r.Release == 8:
-			reloc.Cache = addr - process.Addr(unpackOne(data))
+			reloc.Cache = addr - unit*process.Addr(unpackOne(data))
 		case kind == RelocVirtualCall:
-			reloc.Cache, reloc.Index = addr-process.Addr(first), uint32(second)
+			reloc.Cache, reloc.Index = addr-unit*process.Addr(first), uint32(second)
 		case (kind == RelocOop || kind == RelocMetadata) && !r.code.Immutable.OK:
 			reloc.Index = uint32(first)
 		default:
@@ -80,11 +81,11 @@ func (r *Reader) Relocations(b *Blob) []Relocation {
 
 // CheckRelocations fails unless they lie in the nmethod, and those of calls on calls in its code.
 func (r *Reader) CheckRelocations(b *Blob, all []Relocation, code []byte) {
-	const call = 0xe8
+	startsWithCall := r.port().startsWithCall
 	for _, reloc := range all {
 		offset := uint64(reloc.Addr - b.Code.Start)
 		isCall := reloc.Kind == RelocVirtualCall || reloc.Kind == RelocDirectCall || reloc.Kind == RelocStaticCall
-		if reloc.Addr > b.Code.End || isCall && offset < uint64(len(code)) && code[offset] != call {
+		if reloc.Addr > b.Code.End || isCall && offset < uint64(len(code)) && !startsWithCall(code[offset:]) {
 			r.Failf("its relocations are not in a form that sonde knows")
 		}
 	}

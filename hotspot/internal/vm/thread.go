@@ -18,12 +18,11 @@ type threadLayout struct {
 	Object    Field `vm:"JavaThread::_threadObj"`
 	Virtual   Field `vm:"?JavaThread::_vthread"`
 
-	Anchor        Field        `vm:"JavaThread::_anchor"`
-	AnchorSP      Field        `vm:"JavaFrameAnchor::_last_Java_sp"`
-	AnchorFP      Field        `vm:"JavaFrameAnchor::_last_Java_fp"`
-	AnchorPC      Field        `vm:"JavaFrameAnchor::_last_Java_pc"`
-	WrapperAnchor Field        `vm:"JavaCallWrapper::_anchor"`
-	WrapperSlot   process.Addr `vm:"frame::entry_frame_call_wrapper_offset"`
+	Anchor        Field `vm:"JavaThread::_anchor"`
+	AnchorSP      Field `vm:"JavaFrameAnchor::_last_Java_sp"`
+	AnchorFP      Field `vm:"JavaFrameAnchor::_last_Java_fp"`
+	AnchorPC      Field `vm:"JavaFrameAnchor::_last_Java_pc"`
+	WrapperAnchor Field `vm:"JavaCallWrapper::_anchor"`
 
 	Pending       Field        `vm:"JavaThread::_current_pending_monitor"`
 	Waiting       Field        `vm:"JavaThread::_current_waiting_monitor"`
@@ -97,7 +96,7 @@ func (v *VM) DecodeAnchor(data []byte) Anchor {
 // EntryFrame says where, from its frame pointer, an entry frame points to its
 // JavaCallWrapper, and where that keeps the previous anchor.
 func (v *VM) EntryFrame() (wrapperSlot, anchorOffset process.Addr) {
-	return v.thread.WrapperSlot * Word, v.thread.WrapperAnchor.At
+	return process.Addr(v.port().wrapperSlot * Word), v.thread.WrapperAnchor.At
 }
 
 // FrameMonitor gives the size of a lock in an interpreter frame, and where in it

@@ -1,21 +1,21 @@
 package vm
 
 // This file holds what differs between releases and is not in the VM's tables.
-// assumed.go says how each is checked against the target.
+// port.go has what differs by architecture too. assumed.go says how each is checked against the target.
 
 // InterpreterFrame gives the slots of an interpreter frame, in bytes from its
-// frame pointer (frame_x86.hpp).
+// frame pointer (frame_x86.hpp, frame_aarch64.hpp).
 type InterpreterFrame struct {
-	SenderSP, Method, Locals, BCP int64
+	SenderSP, LastSP, Method, Locals, BCP int64
 	// MonitorTop is the last fixed slot. The frame's monitors lie just below it.
 	MonitorTop int64
 }
 
 // InterpreterFrame returns the layout of this VM's interpreter frames.
 func (v *VM) InterpreterFrame() InterpreterFrame {
-	f := InterpreterFrame{SenderSP: -1 * Word, Method: -3 * Word, Locals: -6 * Word}
+	f := InterpreterFrame{SenderSP: -1 * Word, LastSP: -2 * Word, Method: -3 * Word, Locals: -6 * Word}
 	if v.Release >= 9 {
-		f.Locals -= Word // the mirror's slot
+		f.Locals -= v.port().mirrorSlots * Word
 	}
 	f.BCP = f.Locals - Word
 	f.MonitorTop = f.BCP - Word
@@ -46,16 +46,12 @@ func (v *VM) streamExcess() uint32 {
 // starts with is_root (debugInfo.cpp).
 func (v *VM) objectsHaveRootMark() bool { return v.Release >= 22 }
 
-// relocationBits returns the widths of a relocation's type and format
-// (relocInfo.hpp, relocInfo_x86.hpp); its offset takes the rest of 16 bits.
-func (v *VM) relocationBits() (kind, format uint) {
-	switch {
-	case v.Release >= 21:
-		return 5, 3
-	case v.Release >= 19:
-		return 5, 2
+// relocationKindBits is the width of a relocation's type (relocInfo.hpp).
+func (v *VM) relocationKindBits() uint {
+	if v.Release >= 19 {
+		return 5
 	}
-	return 4, 2
+	return 4
 }
 
 // Bits of JVMFlag::_flags (jvmFlag.hpp).

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sonde-tools/sonde/hotspot/typedb"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // ErrStarting means that the VM has not yet set up what was asked for.
@@ -23,6 +24,7 @@ var ErrStarting = errors.New("the JVM is still starting")
 // use; reading goes through a Reader.
 type VM struct {
 	DB     *typedb.DB
+	Arch   *arch.Arch
 	target *process.Target
 
 	// Release is the JDK's feature release: 8, 11, 17 and so on. It decides only
@@ -71,7 +73,7 @@ func Open(db *typedb.DB, target *process.Target, library *process.Module) (*VM, 
 	if db.PointerSize != Word {
 		return nil, fmt.Errorf("a %d-bit JVM is not supported", 8*db.PointerSize)
 	}
-	v := &VM{DB: db, target: target}
+	v := &VM{DB: db, Arch: target.Arch, target: target}
 	if err := errors.Join(v.Bind(&v.version), v.Bind(&v.flag)); err != nil {
 		return nil, err
 	}
@@ -118,6 +120,9 @@ func (v *VM) Require(parts ...Part) error {
 	}
 	return nil
 }
+
+// PointerMask has the bits of a return address that the kernel says are its signature.
+func (v *VM) PointerMask() process.Addr { return v.target.PointerMask }
 
 type versionLayout struct {
 	Release Field `vm:"Abstract_VM_Version::_s_vm_release"`

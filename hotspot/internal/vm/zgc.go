@@ -71,6 +71,8 @@ const zGranuleShift = 21
 type zgc struct {
 	r *Reader
 	zLayout
+	flip                process.Addr // as in a port
+	shift               int
 	first               *z11Layout
 	pages               *zPagesLayout
 	globals, heap, mask process.Addr
@@ -90,7 +92,8 @@ func (r *Reader) zgc() *zgc {
 	if r.z != nil {
 		return r.z
 	}
-	z := &zgc{r: r}
+	port := r.port()
+	z := &zgc{r: r, flip: port.zFlip, shift: port.zShift}
 	if r.OlderZGC() {
 		r.Fail(r.Bind((*xLayout)(&z.zLayout)))
 	} else {
@@ -101,7 +104,7 @@ func (r *Reader) zgc() *zgc {
 	case z.LoadGood.OK:
 		z.mask = z.global(z.OffsetMask)
 		z.findGenerations()
-		if good := uint64(z.global(z.LoadGood)); good&^zRemappedMask != 0 || bits.OnesCount64(good) != 1 {
+		if !z.isLoadMask(z.global(z.LoadGood)) {
 			r.Failf("ZGC colours its references in a way that sonde does not know")
 		}
 	case z.Table.OK:
@@ -140,15 +143,35 @@ func (z *zgc) findGenerations() {
 	}
 }
 
-// The colour of a reference with generations, on x86-64 (zAddress.hpp). One of
-// four remapped bits is set, and the address starts just above it. Of that
-// bit's index, the low half flips with each young relocation and the high half
-// with each old one.
+// The colour of a reference with generations (zAddress.hpp). One of four remapped
+// bits differs from the others. Of that bit's index, the low half flips with each
+// young relocation and the high half with each old one.
 const (
 	zRemappedShift  = 12
 	zRemappedMask   = 0xf << zRemappedShift
 	zRememberedMask = 3 << 4
 )
+
+// remapped returns the one remapped bit of a colour.
+func (z *zgc) remapped(colour process.Addr) uint64 { return uint64((colour ^ z.flip) & zRemappedMask) }
+
+// isLoadMask reports whether a word has the remapped bits of a colour, and no others.
+func (z *zgc) isLoadMask(word process.Addr) bool {
+	return word&^zRemappedMask == 0 && bits.OnesCount64(z.remapped(word)) == 1
+}
+
+// shiftOf returns where the address starts in a reference of some colour.
+func (z *zgc) shiftOf(colour process.Addr) int {
+	if z.shift != 0 {
+		return z.shift
+	}
+	return bits.TrailingZeros64(z.remapped(colour)) + 1
+}
+
+// loadAs is load for an address that lacks its colour.
+func (z *zgc) loadAs(addr, colour process.Addr) Object {
+	return z.load(addr<<z.shiftOf(colour) | colour)
+}
 
 // zColours say which references are up to date. They change with each phase of a collection.
 type zColours struct{ good, weakBad, loadGood process.Addr }
@@ -188,13 +211,12 @@ func (z *zgc) loadWith(now zColours, ref process.Addr) Object {
 		}
 		return Object(offset | now.good)
 	}
-	colour := bits.TrailingZeros64(uint64(ref & zRemappedMask))
-	addr := ref >> (colour + 1)
+	addr := ref >> z.shiftOf(ref)
 	if addr == 0 {
 		return 0
 	}
 	offset := addr & z.mask
-	switch stale := colour ^ bits.TrailingZeros64(uint64(now.loadGood)); {
+	switch stale := bits.TrailingZeros64(z.remapped(ref)) ^ bits.TrailingZeros64(z.remapped(now.loadGood)); {
 	case stale == 0:
 	case stale == 1, stale == 3 && ref&zRememberedMask != zRememberedMask && z.forwarding(z.young, offset) != 0:
 		offset = z.forward(z.young, offset)

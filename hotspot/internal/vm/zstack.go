@@ -18,8 +18,11 @@ type zPagesLayout struct {
 func (z *zgc) staleColour(thread process.Addr) process.Addr {
 	const within = 256
 	for at := thread; thread != 0 && at < thread+within; at += Word {
-		if good := z.r.Pointer(at); good&^zRemappedMask == 0 && bits.OnesCount64(uint64(good)) == 1 && z.r.Pointer(at+Word) == good^zRemappedMask {
-			return good &^ z.global(z.LoadGood)
+		if good := z.r.Pointer(at); z.isLoadMask(good) && z.r.Pointer(at+Word) == good^zRemappedMask {
+			if good == z.global(z.LoadGood) {
+				break
+			}
+			return good
 		}
 	}
 	return 0
@@ -37,14 +40,14 @@ func (z *zgc) onStack(thread, word process.Addr) []Object {
 	}
 	candidates := []Object{Object(word)}
 	if colour := z.staleColour(thread); word&^z.mask == base && colour != 0 {
-		candidates[0] = z.load(word<<bits.Len64(uint64(colour)) | colour)
+		candidates[0] = z.loadAs(word, colour)
 	} else if word&^z.mask == base {
 		for _, table := range [...]process.Addr{z.young, z.old} {
 			if moved := base | z.forward(table, word&z.mask); moved != word {
 				candidates = append(candidates, Object(moved))
 			}
 		}
-	} else if colour := word & zRemappedMask; bits.OnesCount64(uint64(colour)) == 1 && word>>bits.Len64(uint64(colour))&^z.mask == base {
+	} else if z.isLoadMask(word&zRemappedMask) && word>>z.shiftOf(word)&^z.mask == base {
 		candidates[0] = z.load(word)
 	} else {
 		return nil

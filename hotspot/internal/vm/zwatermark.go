@@ -23,7 +23,7 @@ func (r *Reader) InFrame(ref, thread, sp process.Addr) Object {
 		return z.load(ref)
 	}
 	if colour := z.frameColour(thread, sp); colour != 0 {
-		return z.load(ref<<(bits.TrailingZeros64(uint64(colour&zRemappedMask))+1) | colour)
+		return z.loadAs(ref, colour)
 	}
 	return z.inCode(ref)
 }
@@ -76,14 +76,14 @@ func (z *zgc) earlierColour(mark, sp process.Addr) process.Addr {
 	r := z.r
 	for first := mark + watermarkIterator + Word; first < mark+farthest; first += Word {
 		newest := process.Addr(r.Uint(first+pairs*pairSize, 4))
-		if !isColour(r.Word(first)) || r.Word(first+Word) != 0 || newest >= pairs {
+		if !z.isColour(r.Word(first)) || r.Word(first+Word) != 0 || newest >= pairs {
 			continue
 		}
 		pair := first + newest*pairSize
 		for pair > first && sp > r.Pointer(pair+Word) {
 			pair -= pairSize
 		}
-		if !isColour(r.Word(pair)) {
+		if !z.isColour(r.Word(pair)) {
 			return 0
 		}
 		return r.Pointer(pair)
@@ -92,13 +92,14 @@ func (z *zgc) earlierColour(mark, sp process.Addr) process.Addr {
 }
 
 // isColour reports whether a word has one bit each of remapped, marked young, marked old and remembered.
-func isColour(word uint64) bool {
+func (z *zgc) isColour(word uint64) bool {
+	word ^= uint64(z.flip)
 	return word&^zColourMask == 0 && bits.OnesCount64(word) == 4 && bits.OnesCount64(word&zRemappedMask) == 1 && bits.OnesCount64(word&zRememberedMask) == 1
 }
 
 func (z *zgc) isWatermark(mark, thread process.Addr) (is bool) {
 	r := z.r
 	return mark != 0 && r.Try(func() {
-		is = r.Pointer(mark+watermarkThread) == thread && isColour(r.Uint(mark+watermarkState, 4)>>1)
+		is = r.Pointer(mark+watermarkThread) == thread && z.isColour(r.Uint(mark+watermarkState, 4)>>1)
 	}) == nil && is
 }

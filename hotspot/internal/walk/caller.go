@@ -30,9 +30,9 @@ func (s *Stepper) leave(a *activation) caller {
 	return a.ahead
 }
 
-// callerAt is for a frame that ends in a saved RBP and a return address, just below sp.
+// callerAt is for a frame that ends in a saved frame pointer and a return address, just below sp.
 func (a *activation) callerAt(sp process.Addr) caller {
-	return caller{pc: a.word(sp - word), sp: sp, fp: value{a.word(sp - 2*word), true}, fpAt: sp - 2*word}
+	return caller{pc: a.returnAddress(sp - word), sp: sp, fp: value{a.word(sp - 2*word), true}, fpAt: sp - 2*word}
 }
 
 func (a *activation) callerByFP() caller {

@@ -1,5 +1,5 @@
-// Package walk steps through HotSpot's frames on x86-64: the interpreter's, the
-// compilers', and those of the stubs between them.
+// Package walk steps through HotSpot's frames: the interpreter's, the compilers', and
+// those of the stubs between them. amd64.go and arm64.go have what differs by architecture.
 //
 // A frame that is at a call has the size its blob states. One that was stopped
 // anywhere else may be half built, so its caller is found by running the code
@@ -20,6 +20,7 @@ import (
 type Code struct {
 	// Fixed after NewCode.
 	vm             *vm.VM
+	cpu            *processor
 	ranges         []process.Range
 	layout         vm.InterpreterFrame
 	callStubReturn process.Addr
@@ -40,7 +41,7 @@ type Code struct {
 // NewCode takes over a reader.
 func NewCode(r *vm.Reader) (*Code, error) {
 	c := &Code{
-		vm: r.VM, r: r, layout: r.InterpreterFrame(),
+		vm: r.VM, cpu: processorOf(r.VM), r: r, layout: r.InterpreterFrame(),
 		sites: map[process.Addr]*site{}, methods: map[process.Addr]*method{}, shapes: map[process.Addr]*codeletShape{},
 	}
 	return c, r.Try(func() {
@@ -132,7 +133,9 @@ type site struct {
 	// barrier marks the stub that a virtual thread returns through when its
 	// older frames are in the heap.
 	barrier bool
-	codelet vm.Codelet
+	// inHandler and inTrampoline mark two kinds of code among a compiled method's stubs.
+	inHandler, inTrampoline bool
+	codelet                 vm.Codelet
 }
 
 type scope struct {
@@ -150,6 +153,29 @@ func (c *Code) site(pc process.Addr) (s *site, err error) {
 		return s, nil
 	}
 	return c.keepSite(pc, func() *site { return c.withMethods(c.readSite(pc), pc) })
+}
+
+// blobAt returns nil if pc is in none.
+func (c *Code) blobAt(pc process.Addr) *vm.Blob {
+	if !c.contains(pc) {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s, err := c.siteLocked(pc); err == nil {
+		return s.blob
+	}
+	return nil
+}
+
+func (c *Code) isInterpreter(pc process.Addr) bool {
+	b := c.blobAt(pc)
+	return b != nil && b.Kind == vm.InterpreterBlob
+}
+
+func (c *Code) inSameBlob(pc, other process.Addr) bool {
+	b := c.blobAt(pc)
+	return b != nil && b.Code.Contains(other)
 }
 
 // siteLocked returns a site that may lack its methods.
@@ -190,9 +216,6 @@ func (c *Code) entryFrameSize() process.Addr {
 	return c.entrySize
 }
 
-// barrierStart is "mov rsp, [r15+disp32]", which loads the continuation's entry.
-const barrierStart = "\x49\x8b\xa7"
-
 func (c *Code) readSite(pc process.Addr) *site {
 	r := c.r
 	b := r.BlobAt(pc)
@@ -201,19 +224,52 @@ func (c *Code) readSite(pc process.Addr) *site {
 		r.Failf("%v is not in the code of a blob", pc)
 		return s
 	}
-	_, s.settled = r.OopMapAt(b, pc)
-	s.returnedTo = s.settled || followsCall(r.Bytes(pc-longestCall, longestCall))
+	marks := c.marksAt(b, pc)
+	s.settled = c.isSettled(b, pc)
+	s.returnedTo = s.settled || marks.followsCall
 	switch b.Kind {
 	case vm.InterpreterBlob:
 		s.codelet = r.CodeletAt(pc)
 		s.returnedTo = s.returnedTo || s.resumesInterpreter()
 	case vm.CompiledBlob:
 		s.returnedTo = s.returnedTo || s.deoptimizes(pc)
+		s.inHandler, s.inTrampoline = c.isInHandler(b, pc), marks.inTrampoline
 	case vm.StubBlob:
-		s.barrier = strings.HasPrefix(b.Name, "StubRoutines") && string(r.Bytes(pc, uint64(len(barrierStart)))) == barrierStart
+		s.barrier = strings.HasPrefix(b.Name, "StubRoutines") && marks.loadsEntry
 		s.returnedTo = s.returnedTo || s.barrier
 	}
 	return s
+}
+
+func (c *Code) marksAt(b *vm.Blob, pc process.Addr) marks {
+	code := c.r.Read(process.Range{Start: pc - marksWithin, End: min(pc+marksWithin, b.Code.End)})
+	if len(code) < marksWithin {
+		return marks{}
+	}
+	return c.cpu.readMarks(code[:marksWithin], code[marksWithin:])
+}
+
+// isSettled reports whether a frame has its blob's size at pc.
+func (c *Code) isSettled(b *vm.Blob, pc process.Addr) bool {
+	_, isSafepoint := c.r.OopMapAt(b, pc)
+	return isSafepoint && (b.NMethod != nil || !c.marksAt(b, pc).dropsSlack)
+}
+
+// isInHandler tells a method's handlers of exceptions and deoptimisation from the stubs
+// of its calls, which lie before and after them.
+func (c *Code) isInHandler(b *vm.Blob, pc process.Addr) bool {
+	for _, handler := range [...]process.Addr{b.ExceptionHandler, b.DeoptHandler, b.DeoptMHHandler} {
+		if handler < b.Stubs || handler > pc {
+			continue
+		}
+		code := c.r.Read(process.Range{Start: handler, End: pc})
+		for p := range paths(machine{cpu: c.cpu, pc: handler}, handler, code, func(at process.Addr) bool { return at == pc }) {
+			if p.ending == arrived {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (c *Code) scopes(b *vm.Blob, desc vm.PCDesc) []scope {
@@ -235,19 +291,6 @@ func (s *site) resumesInterpreter() bool {
 
 func (s *site) deoptimizes(pc process.Addr) bool {
 	return s.blob.Kind == vm.CompiledBlob && (pc == s.blob.DeoptHandler || pc == s.blob.DeoptMHHandler)
-}
-
-const longestCall = 6
-
-// followsCall reports whether the bytes end in one of the calls that HotSpot emits.
-func followsCall(before []byte) bool {
-	if len(before) != longestCall {
-		return false
-	}
-	indirect := func(length int, mod byte) bool {
-		return before[longestCall-length] == 0xff && before[longestCall-length+1]&0xf8 == mod<<6|2<<3
-	}
-	return before[1] == 0xe8 || indirect(2, 3) || indirect(2, 0) || indirect(3, 1) || indirect(6, 2) || indirect(6, 0)
 }
 
 // invokes reports whether a call site names a method of the callee's name and descriptor.

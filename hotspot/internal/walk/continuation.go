@@ -43,7 +43,7 @@ func (s *Stepper) returnsToRun(to caller, memory process.Memory) bool {
 		return false
 	}
 	trial := Stepper{code: s.code, copied: s.copied, Moved: s.Moved}
-	a := activation{site: at, pc: to.pc, sp: to.sp, fp: to.fp, stack: process.Reader{Memory: memory}}
+	a := activation{site: at, cpu: s.code.cpu, pc: to.pc, sp: to.sp, fp: to.fp, stack: process.Reader{Memory: memory}}
 	var frames []stack.Frame
 	switch at.blob.Kind {
 	case vm.InterpreterBlob:
@@ -116,11 +116,11 @@ func (s *Stepper) WalkChunks(thread *stack.Thread, chunks []vm.Chunk, frames []s
 // within its interpreter frames are kept as distances in words. It also
 // returns where the youngest frame is.
 func (s *Stepper) walkChunk(thread *stack.Thread, chunk *vm.Chunk, frames []stack.Frame) (_ []stack.Frame, top callSite, err error) {
-	a := activation{chunk: chunk, stack: process.Reader{Memory: process.Copy(chunk.Start, chunk.Data)}}
+	a := activation{cpu: s.code.cpu, chunk: chunk, stack: process.Reader{Memory: process.Copy(chunk.Start, chunk.Data)}}
 	rawSP := chunk.Start + 2*word
 	for a.sp = rawSP; rawSP < chunk.Bottom-2*word; {
 		a.from.fpAt = rawSP - 2*word
-		a.pc, a.fp = a.word(rawSP-word), value{a.word(a.from.fpAt), true}
+		a.pc, a.fp = a.returnAddress(rawSP-word), value{a.word(a.from.fpAt), true}
 		if a.stack.Err != nil {
 			return frames, top, a.stack.Err
 		}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/process"
-	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 
@@ -23,7 +22,7 @@ const (
 	wholeStub
 	// interpreted is a whole interpreter frame.
 	interpreted
-	// halfBuilt is an interpreter frame that has RBP, but not yet all its fixed slots.
+	// halfBuilt is an interpreter frame that has its frame pointer, but not yet all its fixed slots.
 	halfBuilt
 	// frameless is the interpreter on its way into or out of a method. The lookahead has found its caller.
 	frameless
@@ -38,6 +37,7 @@ const (
 // An activation is a frame in generated code.
 type activation struct {
 	*site  // nil if what is at pc cannot be told
+	cpu    *processor
 	pc, sp process.Addr
 	exact  bool // pc is not a return address
 	fp     value
@@ -52,6 +52,8 @@ type activation struct {
 	heading []scope
 	// bcp is the register that may be ahead of the frame's own bytecode pointer, or zero.
 	bcp process.Addr
+	// operands is the register with the top of the operand stack, or zero.
+	operands process.Addr
 	// entering is the Method that the interpreter is making a frame for, or zero.
 	entering process.Addr
 
@@ -69,6 +71,15 @@ type callSite struct {
 
 func (a *activation) word(addr process.Addr) process.Addr { return a.stack.Pointer(addr) }
 
+// returnAddress reads one, without its signature.
+func (a *activation) returnAddress(addr process.Addr) process.Addr {
+	return a.word(addr) &^ a.cpu.signature
+}
+
+func (a *activation) machine(regs *process.Regs) machine {
+	return machine{cpu: a.cpu, pc: a.pc, regs: *regs, stack: a.stack.Memory}
+}
+
 // slot reads a word at a distance from the frame pointer.
 func (a *activation) slot(offset int64) process.Addr { return a.word(a.fp.n + process.Addr(offset)) }
 
@@ -83,7 +94,7 @@ func (a *activation) arrivalAt(to caller, atCall bool) arrival {
 	return next
 }
 
-var errNoFramePointer = fmt.Errorf("%w: a Java frame needs RBP", stack.ErrNoRegister)
+var errNoFramePointer = fmt.Errorf("%w: a Java frame needs the frame pointer", stack.ErrNoRegister)
 
 // examine finds what code a frame is in, and its form.
 func (s *Stepper) examine(a *activation, regs *process.Regs) {
@@ -119,7 +130,7 @@ func (s *Stepper) formOf(a *activation, regs *process.Regs) (_ form, err error) 
 	case b.NMethod != nil && (returnedToSafepoint || a.deoptimizes(a.pc)):
 		return atSafepoint, nil
 	}
-	a.ahead, a.heading, err = s.code.ahead(b, newMachine(a.pc, regs, a.stack.Memory))
+	a.ahead, a.heading, err = s.code.ahead(a.site, a.machine(regs))
 	s.code.observe()
 	return anywhere, err
 }
@@ -132,35 +143,32 @@ func (s *Stepper) interpreterForm(a *activation, regs *process.Regs) (form, erro
 		return frameless, err
 	}
 	l := &s.code.layout
-	method, r13 := register(regs, arch.RBX), register(regs, arch.R13)
+	method, sender := register(regs, a.cpu.method), register(regs, a.cpu.senderSP)
+	if a.fp.known && anyContains(shape.nested, a.pc) {
+		a.fp.n, method = a.slot(0), value{}
+	}
 	switch {
 	case shape.frameless(a.pc):
 		var entering bool
-		a.ahead, entering, err = s.code.outsideFrame(shape, newMachine(a.pc, regs, a.stack.Memory))
+		a.ahead, entering, err = s.code.outsideFrame(shape, a.machine(regs))
 		if entering {
 			a.entering = method.n
 		}
 		return frameless, err
-	case shape.isEntry() && a.fp.known && a.sp > a.fp.n+process.Addr(l.MonitorTop):
+	case shape.isEntry() && a.fp.known && (a.sp > a.fp.n+process.Addr(l.MonitorTop) || a.pc < shape.filled):
 		a.entering, a.ahead = method.n, a.callerAt(a.fp.n+2*word)
-		// R13 has the caller's SP until that is pushed, as the first slot.
-		if a.sp < a.fp.n {
-			r13 = value{a.slot(l.SenderSP), true}
+		// Where the slots are pushed, the caller's SP is the first.
+		if a.sp < a.fp.n && a.pc >= shape.filled {
+			sender = value{a.slot(l.SenderSP), true}
 		}
-		if a.ahead.sp = r13.n; !r13.known {
+		if a.ahead.sp = sender.n; !sender.known {
 			err = stack.ErrNoRegister
 		}
 		return halfBuilt, err
 	case !a.resumesInterpreter():
-		a.bcp = r13.n
+		a.bcp, a.operands = register(regs, a.cpu.bcp).n, register(regs, a.cpu.operands).n
 	}
 	return interpreted, nil
-}
-
-// register gives zero for one that is not known.
-func register(regs *process.Regs, reg arch.Reg) value {
-	n, known := regs.Get(reg)
-	return value{process.Addr(n), known}
 }
 
 // errCodeFreed ends a walk: without the frame's code, not even its size is known.

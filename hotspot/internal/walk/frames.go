@@ -49,7 +49,9 @@ func (a *activation) stubName() (name string, isStub bool) {
 		return b.Name, true
 	case a.pc < b.VerifiedEntry:
 		return "inline cache check", true
-	case b.Kind == vm.CompiledBlob && a.pc >= b.Stubs && a.pc < min(b.ExceptionHandler, b.DeoptHandler):
+	case a.inTrampoline:
+		return "trampoline", true
+	case b.Kind == vm.CompiledBlob && a.pc >= b.Stubs && !a.inHandler:
 		return "call to the interpreter", true
 	}
 	return "", false

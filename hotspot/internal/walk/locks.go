@@ -45,7 +45,7 @@ func (s *Stepper) compiledLock(a *activation, index int, object vm.Value) {
 		s.Locks = append(s.Locks, FrameLock{Frame: index, At: a.blob.Oops.Start + process.Addr(object.Number-1)*word})
 		return
 	case vm.InPlace:
-		if lock.At = s.addressOf(a, object.Place); isRBP(object.Place) {
+		if lock.At = s.addressOf(a, object.Place); a.cpu.isFP(object.Place) {
 			lock.Ref = a.fp.n
 		} else if lock.At != 0 {
 			lock.Ref = a.word(lock.At)

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -21,20 +20,24 @@ const word = vm.Word
 // maxLookahead bounds the instructions run for one frame.
 const maxLookahead = 20000
 
-// An ending is how a path leaves the code being run.
-type ending uint8
+// An outcome is what came of an instruction.
+type outcome uint8
 
 const (
-	arrived      ending = iota // at a place that was asked for
-	returned                   // at a ret
-	jumpedOut                  // at a direct jump elsewhere
-	jumpedBlind                // at a jump through memory
-	jumpedToSlot               // at a jump through a register
+	wentOn   outcome = iota
+	branched         // or went on
+	trapped
+	// The rest are the ways in which a path leaves the code being run.
+	arrived      // at a place that was asked for
+	returned     // at a ret
+	jumpedOut    // at a direct jump elsewhere
+	jumpedBlind  // at a jump through memory
+	jumpedToSlot // at a jump through a register
 )
 
 type path struct {
 	*machine
-	ending ending
+	ending outcome
 	target value // of jumpedToSlot
 }
 
@@ -44,56 +47,29 @@ func paths(m machine, start process.Addr, code []byte, goal func(pc process.Addr
 	return func(yield func(path) bool) {
 		pending, seen := []machine{m}, map[process.Addr]bool{}
 		inside := process.Range{Start: start, End: start + process.Addr(len(code))}
-		var in x86.Inst
 		for len(pending) > 0 {
 			m := pending[len(pending)-1]
 			pending = pending[:len(pending)-1]
-			for going := true; going && !seen[m.pc] && len(seen) < maxLookahead; {
+			p := path{machine: &m}
+			for p.ending < trapped && !seen[m.pc] && len(seen) < maxLookahead {
 				seen[m.pc] = true
-				end := path{machine: &m, ending: jumpedOut}
 				switch {
 				case goal(m.pc):
-					end.ending = arrived
+					p.ending = arrived
 				case !inside.Contains(m.pc):
-				case !in.Scan(code[m.pc-start:]) || in.Flow == x86.Trap:
-					going = false
-					continue
-				case in.Flow == x86.Return:
-					end.ending = returned
-				case in.Flow == x86.IndirectJump && in.RM() == x86.NoReg:
-					end.ending = jumpedBlind
-				case in.Flow == x86.IndirectJump:
-					end.ending, end.target = jumpedToSlot, m.get(in.RM())
+					p.ending = jumpedOut
 				default:
-					pending = m.step(&in, code[m.pc-start:], pending)
-					continue
+					p.ending, p.target = m.cpu.step(&m, code, int(m.pc-start))
 				}
-				if going = false; !yield(end) {
-					return
+				if p.ending == branched {
+					pending = append(pending, m.fork(p.target.n))
 				}
+			}
+			if p.ending > trapped && !yield(p) {
+				return
 			}
 		}
 	}
-}
-
-// step runs one instruction. A conditional jump adds its other path to pending.
-func (m *machine) step(in *x86.Inst, code []byte, pending []machine) []machine {
-	to, _ := in.Target(code, uint64(m.pc))
-	target := process.Addr(to)
-	m.pc += process.Addr(in.Len)
-	switch {
-	case in.Flow == x86.Jump:
-		m.pc = target
-	case in.Flow == x86.CondJump:
-		pending = append(pending, m.fork(target))
-	case in.Flow == x86.Call && target == m.pc: // a way to push the PC
-		m.push(value{m.pc, true})
-	case in.Flow.IsCall():
-		m.call()
-	default:
-		m.apply(in.Effect(code))
-	}
-	return pending
 }
 
 // A caller is the frame that a step leads to.
@@ -102,28 +78,23 @@ type caller struct {
 	fp     value
 	// fpAt is the stack word that fp came from, or zero.
 	fpAt process.Addr
-	// rbx and r13 are known if a stub has kept them. The interpreter needs them.
-	rbx, r13 value
+	// regs is set if a stub has been run to its end. The interpreter needs some of them.
+	regs *process.Regs
 }
 
 // above returns the caller of a whole frame that ends at sp.
 func (m *machine) above(sp value) (caller, bool) {
 	pc := m.load(sp.plus(negative(word)))
-	return caller{pc: pc.n, sp: sp.n, fp: m.load(sp.plus(negative(2 * word))), fpAt: sp.n - 2*word}, pc.known
+	return caller{pc: pc.n &^ m.cpu.signature, sp: sp.n, fp: m.load(sp.plus(negative(2 * word))), fpAt: sp.n - 2*word}, pc.known
 }
 
-// atCall returns the caller when SP points at the return address.
-func (m *machine) atCall() (caller, bool) {
-	sp := m.regs[x86.RSP]
-	pc := m.load(sp)
-	return caller{pc: pc.n, sp: sp.n + word, fp: m.regs[x86.RBP]}, pc.known
-}
+// atCall returns the caller of code that has no frame.
+func (m *machine) atCall() (caller, bool) { return m.cpu.atCall(m) }
 
-// atHandler returns the frame that is about to handle an exception. Such a jump
-// has the return address that it passed over in RDX.
+// atHandler returns the frame that is about to handle an exception.
 func (m *machine) atHandler() (caller, bool) {
-	pc, sp := m.regs[x86.RDX], m.regs[x86.RSP]
-	return caller{pc: pc.n, sp: sp.n, fp: m.regs[x86.RBP]}, pc.known && sp.known
+	pc, sp := m.get(m.cpu.throwingPC), m.sp()
+	return caller{pc: pc.n &^ m.cpu.signature, sp: sp.n, fp: m.fp()}, pc.known && sp.known
 }
 
 func negative(n process.Addr) process.Addr { return -n }
@@ -139,14 +110,15 @@ func (c *Code) plausible(pc process.Addr) bool {
 }
 
 // forwardsCalls reports whether a jump out of the blob passes a call on, with
-// the return address still on top of the stack. Other stubs jump to exception
+// the return address where the call left it. Other stubs jump to exception
 // handlers, and leave no return address at all.
 func forwardsCalls(b *vm.Blob, m *machine) bool {
 	switch b.Kind {
 	case vm.AdapterBlob, vm.NativeWrapperBlob:
 		return true
 	case vm.CompiledBlob:
-		return !b.Code.Contains(m.pc) // a jump through a register or memory is a switch
+		// Short of the stubs, a jump through a register or memory is a switch.
+		return !b.Code.Contains(m.pc) || m.pc >= b.Stubs
 	}
 	for _, name := range [...]string{"vtable", "MethodHandles", "InlineCacheBuffer", "resolve_", "wrong_method", "ic_miss"} {
 		if strings.Contains(b.Name, name) {
@@ -158,9 +130,10 @@ func forwardsCalls(b *vm.Blob, m *machine) bool {
 
 // ahead finds the caller of a frame in compiled code or a stub that is not at a
 // safepoint. It also gives the scopes that the code is on its way to, if any.
-func (c *Code) ahead(b *vm.Blob, m machine) (to caller, scopes []scope, err error) {
+func (c *Code) ahead(at *site, m machine) (to caller, scopes []scope, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	b := at.blob
 	const window = 32 << 10 // a blob of stubs is large, and a stub is not
 	span := process.Range{Start: max(b.Code.Start, m.pc-window), End: min(b.Code.End, m.pc+window)}
 	if b.NMethod != nil {
@@ -170,12 +143,12 @@ func (c *Code) ahead(b *vm.Blob, m machine) (to caller, scopes []scope, err erro
 	err = c.r.Try(func() {
 		code := c.r.Read(span)
 		goal := func(pc process.Addr) bool {
-			_, safepoint := c.r.OopMapAt(b, pc)
 			// A handler is entered with the frame as it was at the call.
-			return safepoint && b.FrameSize > 0 || b.Kind == vm.CompiledBlob && (pc == b.ExceptionHandler || pc == b.DeoptHandler)
+			atHandler := b.Kind == vm.CompiledBlob && (pc == b.ExceptionHandler || pc == b.DeoptHandler)
+			return atHandler || at.inHandler || b.FrameSize > 0 && c.isSettled(b, pc)
 		}
-		if b.Kind == vm.CompiledBlob && m.pc > min(b.ExceptionHandler, b.DeoptHandler) && b.ExceptionHandler >= b.Stubs {
-			return // within a handler, whose own pushes are behind it
+		if at.inHandler && m.pc != b.ExceptionHandler && m.pc != b.DeoptHandler && !c.cpu.hasLink {
+			return // the handler's own pushes are behind it
 		}
 		var safepoint process.Addr
 		to, safepoint, found = c.bestPath(b, m, paths(m, span.Start, code, goal))
@@ -202,13 +175,13 @@ func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best call
 		to, ok := p.atCall()
 		switch {
 		case p.ending == arrived:
-			to, ok = p.above(p.regs[x86.RSP].plus(b.FrameSize))
+			to, ok = p.above(p.sp().plus(b.FrameSize))
 			if ok && c.plausible(to.pc) {
 				return to, p.pc, true
 			}
 		case p.ending == returned:
 			if b.NMethod == nil {
-				to.rbx, to.r13 = p.regs[x86.RBX], p.regs[x86.R13]
+				to.regs = &p.regs
 			}
 			// C++ code calls some stubs too.
 			if ok && (c.plausible(to.pc) || b.NMethod == nil && !c.contains(to.pc)) {
@@ -216,7 +189,7 @@ func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best call
 			}
 		case found:
 		case forwardsCalls(b, p.machine):
-			if sender := p.regs[x86.R13]; ok && b.Kind == vm.AdapterBlob && p.ending != jumpedOut && c.isCompiled(to.pc) {
+			if sender := p.get(c.cpu.senderSP); ok && b.Kind == vm.AdapterBlob && p.ending != jumpedOut && c.isCompiled(to.pc) {
 				to.sp, ok = sender.n, sender.known // the adapter has made room below its caller
 			}
 			best, found = to, ok && c.plausible(to.pc)
@@ -224,7 +197,7 @@ func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best call
 			best, ok = p.atHandler()
 			found = ok && c.plausible(best.pc)
 		case b.Kind == vm.CompiledBlob && from.pc >= b.FrameComplete:
-			best, ok = p.above(p.regs[x86.RSP].plus(b.FrameSize))
+			best, ok = p.above(p.sp().plus(b.FrameSize))
 			found = ok && c.plausible(best.pc)
 		}
 	}
@@ -234,10 +207,10 @@ func (c *Code) bestPath(b *vm.Blob, from machine, all iter.Seq[path]) (best call
 	if b.NMethod != nil && b.FrameComplete != 0 && from.pc >= b.FrameComplete {
 		slacks = []process.Addr{0}
 	} else if b.NMethod == nil && !b.Deoptimizes() && c.plausible(from.pc) {
-		slacks = []process.Addr{0, word}
+		slacks = []process.Addr{0, c.cpu.callSlack}
 	}
 	for _, slack := range slacks {
-		if to, ok := from.above(from.regs[x86.RSP].plus(b.FrameSize + slack)); !found && b.FrameSize > 0 && ok && c.plausible(to.pc) {
+		if to, ok := from.above(from.sp().plus(b.FrameSize + slack)); !found && b.FrameSize > 0 && ok && c.plausible(to.pc) {
 			best, found = to, true
 		}
 	}

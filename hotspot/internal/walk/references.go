@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
@@ -47,7 +46,7 @@ type Scan struct {
 // ScanThread goes from a thread's anchor, or from its registers if it is given as running.
 // A nil Code knows no frame, and takes every word.
 func (c *Code) ScanThread(memory process.Memory, bounds process.Range, anchor vm.Anchor, running *process.Thread) *Scan {
-	scan, at := new(Scan), stack.Cursor{Arch: arch.AMD64, Thread: new(stack.Thread), Stack: memory}
+	scan, at := new(Scan), stack.Cursor{Thread: new(stack.Thread), Stack: memory}
 	rest := anchor.SP // where the part that is not yet scanned starts
 	if running != nil {
 		at.PC, at.Regs = stack.Exact(running.PC), running.Regs
@@ -62,6 +61,7 @@ func (c *Code) ScanThread(memory process.Memory, bounds process.Range, anchor vm
 		rest = cmp.Or(rest, bounds.Start)
 	}
 	if c != nil {
+		at.Arch = c.cpu.Arch
 		rest = c.stillStepper(scan).scanFrames(&at, anchor, running != nil, rest, bounds)
 	}
 	if bounds.Contains(rest) {
@@ -146,10 +146,22 @@ func (s *Stepper) scanInterpreted(a *activation, frame int) {
 		}
 		scan.References = append(scan.References, ref)
 	}
-	for at, end := max(a.sp, scan.done), a.fp.n+process.Addr(l.MonitorTop); at < end && end-at < mostSlots*word; at += word {
+	for at, end := max(s.topOperand(a), scan.done), a.fp.n+process.Addr(l.MonitorTop); at < end && end-at < mostSlots*word; at += word {
 		scan.References = append(scan.References, Reference{Word: a.word(at), Certainty: Untyped, Frame: frame})
 	}
 	scan.done = locals + word
+}
+
+// topOperand returns where an interpreter frame's operands end. Between there and SP lies what earlier calls have left.
+func (s *Stepper) topOperand(a *activation) process.Addr {
+	top := a.slot(s.code.layout.LastSP) // which is set during a Java call
+	if int64(top) < 0 {                 // in words from the frame pointer
+		top = a.fp.n + top*word
+	}
+	if top = cmp.Or(top, a.operands); top < a.sp || top > a.fp.n {
+		return a.sp
+	}
+	return top
 }
 
 // scanCompiled reports whether the frame has an oop map.
@@ -164,7 +176,7 @@ func (s *Stepper) scanCompiled(a *activation, frame int) bool {
 		switch callee := a.from.callee; {
 		case v.Place.OnStack:
 			ref.Word = a.word(a.sp + process.Addr(v.Place.Index))
-		case v.Place.Index == 2*uint32(x86.RBP):
+		case a.cpu.isFP(v.Place):
 			ref.Word = a.fp.n
 		case callee.blob != nil:
 			if offset, saved := s.code.savedRegister(callee.blob, callee.pc, v.Place.Index); saved {

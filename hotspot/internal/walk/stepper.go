@@ -7,7 +7,6 @@ import (
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
 	"github.com/sonde-tools/sonde/process"
-	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 
@@ -45,7 +44,7 @@ type arrival struct {
 	// atCall says that the caller is at a safepoint: it called a Java method, the
 	// VM, or a stub of known shape. Other stubs are called with a frame in any shape.
 	atCall bool
-	// fpAt is the stack word that its RBP came from, or zero.
+	// fpAt is the stack word that its frame pointer came from, or zero.
 	fpAt process.Addr
 	// callee is the frame before. Its blob is nil unless it is in generated code.
 	callee struct {
@@ -74,7 +73,7 @@ func (s *Stepper) Describe(c *stack.Cursor, frames []stack.Frame) []stack.Frame 
 	frame := at.Frame()
 	frame.Runtime = Runtime
 	a, before := &s.current, len(frames)
-	*a = activation{pc: at.PC.Addr(), sp: at.SP(), exact: at.PC.IsExact(), from: from, stack: process.Reader{Memory: at.Stack}}
+	*a = activation{cpu: s.code.cpu, pc: at.PC.Addr(), sp: at.SP(), exact: at.PC.IsExact(), from: from, stack: process.Reader{Memory: at.Stack}}
 	a.fp.n, a.fp.known = at.FP()
 	if s.examine(a, &at.Regs); a.site != nil {
 		frames = s.describe(a, frame, frames)
@@ -95,6 +94,10 @@ func (s *Stepper) Step(c *stack.Cursor) error {
 	if err := a.fault(); err != nil {
 		return err
 	}
+	// An interpreter frame goes by its frame pointer, and its callee's may lie above its SP.
+	if to.sp < a.sp && s.code.isInterpreter(to.pc) {
+		to.sp = a.sp
+	}
 	// An alternate signal stack never has Java frames, so the stack only rises.
 	if to.sp < a.sp && !a.exact {
 		return fmt.Errorf("the caller of the frame at %v lies below it, at %v", a.sp, to.sp)
@@ -107,25 +110,39 @@ func (s *Stepper) Step(c *stack.Cursor) error {
 		s.Anchor = vm.Anchor{} // it was set for a call that had not begun, or was over
 	}
 	s.arrival = a.arrivalAt(to, atCall)
-	moveTo(c, to)
+	s.moveTo(c, to)
 	return nil
 }
 
 // Resume implements stack.Resumer: native frames that cannot be unwound cost
 // none of the Java frames beneath them.
 func (s *Stepper) Resume(c *stack.Cursor) bool {
-	if s.AnchorInDoubt {
-		r := process.Reader{Memory: c.Stack}
-		if s.Anchor.SP <= c.SP() || !s.code.contains(r.Pointer(s.Anchor.SP-word)) {
-			return false
-		}
+	if s.AnchorInDoubt && !s.sampleHasAnchor(c) {
+		return false
 	}
 	to, ok := s.takeAnchor(c.Stack)
 	if ok {
-		moveTo(c, to)
+		s.moveTo(c, to)
 		s.arrival, c.FoundBy = arrival{pc: to.pc, sp: to.sp, atCall: true}, "frame anchor"
 	}
 	return ok
+}
+
+// sampleHasAnchor reports whether the anchored frame has called the native code at the cursor.
+func (s *Stepper) sampleHasAnchor(c *stack.Cursor) bool {
+	anchor, cpu, r := s.Anchor, s.code.cpu, process.Reader{Memory: c.Stack}
+	if !cpu.hasLink {
+		return anchor.SP > c.SP() && s.code.contains(r.Pointer(anchor.SP-word))
+	}
+	// The callee has the return address somewhere in its frame, after the frame pointer. The interpreter's
+	// is known by that. Otherwise no other frame of generated code may come between.
+	const farthest = 64 << 10
+	for at := anchor.SP - word; at > c.SP() && anchor.SP-at < farthest && r.Err == nil; at -= word {
+		if pc := r.Pointer(at) &^ cpu.signature; s.code.contains(pc) && (anchor.FP == 0 || r.Pointer(at-word) == anchor.FP) {
+			return s.code.inSameBlob(pc, anchor.PC)
+		}
+	}
+	return false
 }
 
 // enterJava is for a frame that another stepper has led to. If native code was
@@ -144,7 +161,7 @@ func (s *Stepper) enterJava(at *stack.Cursor) arrival {
 	if !to.fp.known {
 		to.fp.n, to.fp.known = at.FP()
 	}
-	moveTo(at, to)
+	s.moveTo(at, to)
 	return arrival{atCall: true}
 }
 
@@ -159,17 +176,20 @@ func (s *Stepper) takeAnchor(memory process.Memory) (caller, bool) {
 		r := process.Reader{Memory: memory}
 		anchor.PC = r.Pointer(anchor.SP - word)
 	}
+	anchor.PC &^= s.code.cpu.signature
 	return caller{pc: anchor.PC, sp: anchor.SP, fp: value{anchor.FP, anchor.FP != 0}}, s.code.contains(anchor.PC)
 }
 
-func moveTo(c *stack.Cursor, to caller) {
+func (s *Stepper) moveTo(c *stack.Cursor, to caller) {
+	cpu := s.code.cpu
 	c.PC = stack.Return(to.pc)
-	c.Regs.Keep(0)
-	c.Regs.Set(arch.RSP, uint64(to.sp))
-	for reg, v := range [...]value{arch.RBP: to.fp, arch.RBX: to.rbx, arch.R13: to.r13} {
-		if v.known {
-			c.Regs.Set(arch.Reg(reg), uint64(v.n))
-		}
+	if c.Regs.Keep(0); to.regs != nil {
+		c.Regs = *to.regs
+		c.Regs.Keep(cpu.kept)
+	}
+	c.Regs.Set(cpu.SP, uint64(to.sp))
+	if to.fp.known {
+		c.Regs.Set(cpu.FP, uint64(to.fp.n))
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -199,7 +198,7 @@ func (s *Stepper) placeValue(a *activation, v *Variable, value vm.Value) {
 		}
 	case value.Kind == vm.InPlace:
 		v.Narrow, v.At = value.Narrow, s.addressOf(a, value.Place)
-		if v.At == 0 && isRBP(value.Place) && a.fp.known {
+		if v.At == 0 && a.cpu.isFP(value.Place) && a.fp.known {
 			v.Bits = uint64(a.fp.n)
 		} else if v.At == 0 {
 			v.Note = "its register is unknown"
@@ -209,15 +208,12 @@ func (s *Stepper) placeValue(a *activation, v *Variable, value vm.Value) {
 	}
 }
 
-// isRBP reports whether a place is the only register that survives a Java call.
-func isRBP(place vm.Place) bool { return !place.OnStack && place.Index == 2*uint32(x86.RBP) }
-
 // addressOf returns where a compiled frame's slot is, or where its callee has saved its register, or else zero.
 func (s *Stepper) addressOf(a *activation, place vm.Place) process.Addr {
 	switch callee := a.from.callee; {
 	case place.OnStack:
 		return a.sp + process.Addr(place.Index)
-	case isRBP(place):
+	case a.cpu.isFP(place):
 		return a.from.fpAt
 	case callee.blob != nil:
 		if offset, ok := s.code.savedRegister(callee.blob, callee.pc, place.Index); ok {
