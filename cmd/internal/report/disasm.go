@@ -12,6 +12,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/internal/pattern"
+	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/internal/wiring/listing"
 )
 
@@ -102,6 +103,7 @@ func (r *CodeReport) Write(s *code.Source) error {
 }
 
 func (f *codeFile) choose(patterns pattern.Set, matched []bool) {
+	f.chosen = make([]int, 0, len(f.source.Symbols))
 	for i := range f.source.Symbols {
 		s := &f.source.Symbols[i]
 		wanted := len(patterns) == 0 && !s.Datum
@@ -126,7 +128,11 @@ func (f *codeFile) title(i int) string {
 func (f *codeFile) appendName(dst []byte, _ *struct{}, at int) ([]byte, error) {
 	s := &f.source.Symbols[f.chosen[at]]
 	dst = appendAligned(append(appendAligned(dst, s.Address, 16, 12), ' '), s.Size, 10, 8)
-	return append(append(append(dst, "  "...), f.title(f.chosen[at])...), '\n'), nil
+	dst = append(dst, "  "...)
+	if f.file != "" {
+		dst = append(append(dst, Safe(f.file)...), ": "...)
+	}
+	return append(append(dst, Safe(symbols.Demangle(s.Name))...), '\n'), nil
 }
 
 // appendAligned appends a number at the right of a column, several times quicker than fmt.

@@ -101,14 +101,7 @@ func couldBeBundle(data []byte) bool {
 	in := binread.New("header", data)
 	switch magic := string(in.Bytes(4)); {
 	case magic == "\x7fELF":
-		// Linkers put the section table last, so a plain file ends with it.
-		if in.U8() != 2 {
-			return true
-		}
-		in.Seek(0x28)
-		table := in.U64()
-		in.Seek(0x3a)
-		return table+uint64(in.U16())*uint64(in.U16()) != uint64(len(data))
+		return in.U8() != 2 || !endsWithSections(data)
 	case strings.HasPrefix(magic, "MZ"):
 		const isDLL = 0x2000
 		in.Seek(0x3c)
@@ -117,6 +110,24 @@ func couldBeBundle(data []byte) bool {
 	default:
 		return magic == "\xcf\xfa\xed\xfe" // Mach-O
 	}
+}
+
+// endsWithSections reports whether a 64-bit ELF file has nothing appended. Linkers put
+// the section table last, and patchelf puts sections after it.
+func endsWithSections(data []byte) bool {
+	const tableAt, entrySizeAt, sectionOffsetAt, mostPadding = 0x28, 0x3a, 24, 8
+	in := binread.At("header", data, tableAt)
+	table := in.U64()
+	in.Seek(entrySizeAt)
+	size, count := uint64(in.U16()), uint64(in.U16())
+	end := table + size*count
+	for i := uint64(0); i < count && end != uint64(len(data)) && in.Err() == nil; i++ {
+		in.Seek(table + i*size + sectionOffsetAt)
+		if sectionEnd := in.U64() + in.U64(); sectionEnd <= uint64(len(data)) && uint64(len(data))-sectionEnd < mostPadding {
+			return true
+		}
+	}
+	return end == uint64(len(data))
 }
 
 // Is reports whether data has a bundle's mark.

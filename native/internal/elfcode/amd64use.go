@@ -17,12 +17,8 @@ func (s *scanner) describeAMD64(sites []site, in *x86.Inst, own span, offset int
 		inDisp := in.DispLen > 0 && int(found.offset) == offset+int(in.DispOff)
 		memory, _ := in.Memory()
 		switch {
-		case in.Flow == x86.Call:
-			found.use = useCall
-		case in.Flow == x86.Jump:
-			found.use = useJump
-		case in.Flow == x86.CondJump:
-			found.use = useBranch
+		case flowUse(in).isFlow():
+			found.use = flowUse(in)
 		case found.kind == code.Indirect: // the access is to the slot
 		case inDisp && (memory.Index != x86.NoReg || memory.Base != x86.NoReg && memory.Base != x86.RIP):
 			found.use, found.size = useIndexed, memory.Scale
@@ -41,6 +37,19 @@ func (s *scanner) describeAMD64(sites []site, in *x86.Inst, own span, offset int
 			found.hints |= hintEnd
 		}
 	}
+}
+
+// flowUse returns useAddress for all but a direct call or jump.
+func flowUse(in *x86.Inst) use {
+	switch in.Flow {
+	case x86.Call:
+		return useCall
+	case x86.Jump:
+		return useJump
+	case x86.CondJump:
+		return useBranch
+	}
+	return useAddress
 }
 
 func isDispatch(in *x86.Inst, m x86.Memory) bool {

@@ -19,7 +19,14 @@ func (f *file) joinColdParts(hotOf map[uint64]uint64) {
 	if len(wanted) == 0 {
 		return
 	}
+	var lengths [256]bool // spares fetching the text of most names
+	for hot := range wanted {
+		lengths[uint8(len(hot))] = true
+	}
 	for i := range f.names {
+		if !lengths[uint8(len(f.names[i].text))] {
+			continue
+		}
 		if candidates, ok := wanted[f.names[i].text]; ok && len(candidates) < maxNamesakes {
 			wanted[f.names[i].text] = append(candidates, &f.names[i])
 		}

@@ -72,8 +72,10 @@ func (f *file) source() *code.Source {
 			list, f.entries = append(list, s), append(f.entries, entry{int32(i), it.firstName + int32(j)})
 		}
 	}
-	f.describeFile()
-	f.describeWalkedTables()
+	if !f.options.ListOnly {
+		f.describeFile()
+		f.describeWalkedTables()
+	}
 	for i := range f.extras {
 		s := code.Symbol{Name: f.extras[i].Name, Size: f.extras[i].Size(), Datum: true}
 		for _, piece := range f.walked[s.Name] {

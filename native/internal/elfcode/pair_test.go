@@ -145,3 +145,4 @@ func checkSnapshot(t *testing.T, a, b *code.Source, want *diff.Result) {
 		t.Errorf("the snapshot differs from its source: %s", summary(r))
 	}
 }
+

@@ -69,15 +69,16 @@ func (f *file) survey() (*findings, error) {
 	if f.options.ListOnly && len(unclaimed) == 0 && !slices.ContainsFunc(f.named.all, isNameless) {
 		return all, nil
 	}
-	var inData findings
-	err := parallel.Do(
-		func() error { f.surveyPointers(&inData); return nil },
-		func() error { return f.surveyCode(all, f.named.all, false) },
-	)
+	var err error
+	isEntered := func(jump) bool { return false }
+	if f.canDecodeLess() {
+		isEntered, err = f.surveyDoubts(all, unclaimed, hotOf)
+	} else {
+		err = f.surveyAll(all)
+	}
 	if err != nil {
 		return nil, err
 	}
-	all.add(&inData)
 
 	found, err := f.cutUnclaimed(unclaimed, all.inGaps)
 	if err != nil {
@@ -93,9 +94,19 @@ func (f *file) survey() (*findings, error) {
 	for _, start := range all.taken {
 		f.named.at(start).isTaken = true
 	}
-	f.joinByJumps(all.jumps, hotOf)
+	f.joinByJumps(slices.DeleteFunc(all.jumps, isEntered), hotOf)
 	f.setColdParts(hotOf)
 	return all, nil
+}
+
+func (f *file) surveyAll(all *findings) error {
+	var inData findings
+	err := parallel.Do(
+		func() error { f.surveyPointers(&inData); return nil },
+		func() error { return f.surveyCode(all, f.named.all, false) },
+	)
+	all.add(&inData)
+	return err
 }
 
 // surveyCode scans the functions among some items. Unless they are still uncut,
@@ -123,7 +134,7 @@ func (f *file) surveyCode(all *findings, items []item, uncut bool) error {
 				for j := range w.sites[part] {
 					w.noteSite(&w.found, &w.sites[part][j])
 				}
-				if !uncut {
+				if !uncut && !f.options.ListOnly {
 					f.named.at(own.start).sites = siteList{uint32(firstChunk + b), uint32(len(w.packed))}
 					w.packed = f.packSites(w.packed, w.sites[part], own.start, w.jumpsIndirectly)
 				}
@@ -154,7 +165,9 @@ func (s *scanner) noteSite(all *findings, found *site) {
 	}
 	first, ok := s.tableEntry(address, address)
 	_, isOwn := s.locate(first)
-	if _, isEnd := s.locateEnd(first); ok && s.jumpsIndirectly && (isOwn || isEnd || found.hints&hintOffsets != 0 && s.isIn(classCode, first)) {
+	_, isEnd := s.locateEnd(first)
+	leadsToCode := isOwn || isEnd || found.hints&hintOffsets != 0 && s.isIn(classCode, first) || s.startsWithColdCases(address, s.parts[0])
+	if ok && s.jumpsIndirectly && leadsToCode {
 		all.tables = append(all.tables, table{address: address, owner: s.parts[0].start})
 	} else if found.hints&hintOffsets != 0 {
 		all.tables = append(all.tables, table{address: address})

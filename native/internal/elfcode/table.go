@@ -41,6 +41,23 @@ func (f *file) entryOf(t *table, place uint64) (uint64, bool) {
 	return f.tableEntry(t.address, place)
 }
 
+// startsWithColdCases reports whether a table leads to one nameless function, which may
+// be a cold part that is not yet joined, and then into the function that takes its address.
+func (f *file) startsWithColdCases(address uint64, own span) bool {
+	const mostCases = 256
+	first, _ := f.tableEntry(address, address)
+	cold := f.named.at(first)
+	if cold == nil || cold.kind != kindFunction || cold.nameCount > 0 || !f.readsAs(code.Version2) {
+		return false
+	}
+	for i := uint64(1); i < mostCases; i++ {
+		if target, ok := f.tableEntry(address, address+4*i); !ok || !cold.has(target) {
+			return ok && own.has(target)
+		}
+	}
+	return false
+}
+
 // mayBeTableEntry reports whether an object's relocation may count from the start of a
 // table, as in ".long .rodata+12-." for the fourth entry. What it leads to is known
 // only after readTables; a mark before that would cut off content that nothing then compares.
@@ -52,10 +69,14 @@ func (f *file) mayBeTableEntry(p *pointer) bool {
 	return r != nil && r.holdsData() && !f.isIn(classCode, p.to.address())
 }
 
+func sortTables(tables []table) {
+	slices.SortFunc(tables, func(a, b table) int { return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(b.owner, a.owner)) })
+}
+
 // readTables makes a pointer of each entry of the tables of offsets. A table has
 // no size; it ends at the next mark, or at an entry that leads nowhere.
 func (f *file) readTables(all *findings) {
-	slices.SortFunc(all.tables, func(a, b table) int { return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(b.owner, a.owner)) })
+	sortTables(all.tables)
 	all.tables = slices.CompactFunc(all.tables, func(a, b table) bool { return a.address == b.address })
 	var targets findings
 	var entryHints hints
