@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -323,4 +324,17 @@ func TestNewerManifestIsRefused(t *testing.T) {
 	dir := copyDir(t, "testdata/v1")
 	testbed.Write(t, dir, manifestFile, `{"files": 7, "version": 99}`)
 	expectProblems(t, dir, Options{}, "sonde.json: it is version 99, from a newer sonde")
+}
+
+func TestSmallZebinTakesOneStartOfTheAssembler(t *testing.T) {
+	real := testbed.Need(t, "iga64")
+	if runtime.GOOS != "linux" {
+		testbed.Missing(t, "Linux")
+	}
+	scratch := t.TempDir()
+	spy := testbed.Write(t, scratch, "iga64", "#!/bin/sh\necho >>"+scratch+"/calls\nexec "+real+" \"$@\"\n")
+	warnings, err := Unpack(t.Context(), testbed.Zebin(t, "globals", "tgllp"), scratch+"/dump", Options{Assembler: spy})
+	if calls := len(testbed.Read(t, scratch+"/calls")); err != nil || len(warnings) > 0 || calls != 1 {
+		t.Errorf("%d starts; %v, %q", calls, err, warnings)
+	}
 }

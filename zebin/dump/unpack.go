@@ -174,20 +174,14 @@ func disassemble(ctx context.Context, f *zebin.File, device zebin.Device, assemb
 }
 
 func faithfulTexts(ctx context.Context, tool iga.Tool, platform string, kernels [][]byte) []iga.Result {
-	results := tool.Disassemble(ctx, platform, kernels)
-	var printed, counts []int
-	var texts [][]byte
-	for k, r := range results {
-		if r.Err == nil {
-			printed, texts, counts = append(printed, k), append(texts, r.Output), append(counts, scanText(r.Output).instructions)
-		}
-	}
-	for n, back := range tool.Assemble(ctx, platform, texts, counts) {
-		k := printed[n]
+	count := func(text []byte) int { return scanText(text).instructions }
+	results, assembled := tool.RoundTrip(ctx, platform, kernels, count)
+	for k, back := range assembled {
 		switch padding, same := bytes.CutPrefix(kernels[k], back.Output); {
+		case results[k].Err != nil:
 		case back.Err != nil:
 			results[k].Err = fmt.Errorf("iga64 cannot assemble its own text (%w)", back.Err)
-		case !same || !isZero(padding) || counts[n] != len(iga.Offsets(back.Output))-1:
+		case !same || !isZero(padding) || count(results[k].Output) != len(iga.Offsets(back.Output))-1:
 			results[k].Err = errors.New("the text from iga64 assembles to other bytes")
 		}
 	}

@@ -72,19 +72,28 @@ type Result struct {
 
 // Disassemble returns the text of each kernel. None may be empty.
 func (t Tool) Disassemble(ctx context.Context, platform string, kernels [][]byte) []Result {
-	const firstLabel = "L0:"
-	return t.translate(ctx, "-d", platform, kernels, func(output []byte, _ int) int {
-		if end := bytes.Index(output, []byte("\n"+firstLabel)); end >= 0 {
-			return end + 1
-		}
-		return len(output)
-	})
+	return t.translate(ctx, "-d", platform, kernels, textLength)
 }
 
 // Assemble returns the code of each text, given how many instructions each has.
 // The errors in a text are [SyntaxErrors].
 func (t Tool) Assemble(ctx context.Context, platform string, texts [][]byte, instructions []int) []Result {
-	return t.translate(ctx, "-a", platform, texts, func(output []byte, i int) (end int) {
+	return t.translate(ctx, "-a", platform, texts, codeLength(instructions))
+}
+
+// A measure returns how much of the start of output came of input i.
+type measure func(output []byte, i int) int
+
+func textLength(output []byte, _ int) int {
+	const firstLabel = "L0:"
+	if end := bytes.Index(output, []byte("\n"+firstLabel)); end >= 0 {
+		return end + 1
+	}
+	return len(output)
+}
+
+func codeLength(instructions []int) measure {
+	return func(output []byte, i int) (end int) {
 		for count := instructions[i]; count > 0; count-- {
 			if end == len(output) {
 				return 0
@@ -92,16 +101,27 @@ func (t Tool) Assemble(ctx context.Context, platform string, texts [][]byte, ins
 			end += InstructionSize(output[end:])
 		}
 		return end
-	})
+	}
 }
 
-// A measure returns how much of the start of output came of input i.
-type measure func(output []byte, i int) int
+// divide gives each result its part of one run's output, and reports whether that came out even.
+func divide(output []byte, results []Result, length measure) bool {
+	for i := range results {
+		n := length(output, i)
+		if n == 0 {
+			return false
+		}
+		results[i].Output, output = output[:n:n], output[n:]
+	}
+	return len(output) == 0
+}
+
+// batchSize is the most kernels that one run takes.
+const batchSize = 32
 
 // translate shares the inputs among the processors, if there is work enough for
 // more than one start of iga64.
 func (t Tool) translate(ctx context.Context, mode, platform string, inputs [][]byte, length measure) []Result {
-	const batchSize = 32
 	results := make([]Result, len(inputs))
 	err := parallel.For((len(inputs)+batchSize-1)/batchSize, func(batch int) error {
 		from, to := batch*batchSize, min((batch+1)*batchSize, len(inputs))
@@ -117,17 +137,12 @@ func (t Tool) translate(ctx context.Context, mode, platform string, inputs [][]b
 // translateBatch runs iga64 once for all inputs, and divides what it prints. If
 // that fails it runs once for each, to tell which input is at fault.
 func (t Tool) translateBatch(ctx context.Context, mode, platform string, inputs [][]byte, results []Result, length measure) {
-	files, done, err := writeInputs(inputs)
+	files, done, err := writeInputs(inputs, strconv.Itoa)
 	defer done()
 	if err == nil && len(inputs) > 1 {
 		var output []byte
 		output, err = t.run(ctx, mode, platform, files...)
-		whole := err == nil
-		for i := 0; i < len(results) && whole; i++ {
-			n := length(output, i)
-			results[i].Output, output, whole = output[:n:n], output[n:], n > 0
-		}
-		if whole && len(output) == 0 {
+		if err == nil && divide(output, results, length) {
 			return
 		}
 		if !errors.Is(err, errPlatform) && !errors.Is(err, context.DeadlineExceeded) {
@@ -143,17 +158,17 @@ func (t Tool) translateBatch(ctx context.Context, mode, platform string, inputs 
 
 // writeInputs makes files of the inputs, as iga64 reads no pipe. Making them on
 // a disk takes half as long as running it, so memory is tried first.
-func writeInputs(inputs [][]byte) (files []string, done func(), err error) {
+func writeInputs(inputs [][]byte, name func(i int) string) (files []string, done func(), err error) {
 	if runtime.GOOS == "linux" && os.Getenv("TMPDIR") == "" {
-		if files, done, err = writeInputsIn("/dev/shm", inputs, 1<<20); err == nil {
+		if files, done, err = writeInputsIn("/dev/shm", inputs, name, 1<<20); err == nil {
 			return files, done, nil
 		}
 		done()
 	}
-	return writeInputsIn(os.TempDir(), inputs, math.MaxInt)
+	return writeInputsIn(os.TempDir(), inputs, name, math.MaxInt)
 }
 
-func writeInputsIn(parent string, inputs [][]byte, room int) (files []string, done func(), err error) {
+func writeInputsIn(parent string, inputs [][]byte, name func(i int) string, room int) (files []string, done func(), err error) {
 	dir, done := atomicfile.Stage(filepath.Join(parent, "iga"))
 	err = atomicfile.Step(func() error {
 		err := os.Mkdir(dir, 0o700)
@@ -161,7 +176,7 @@ func writeInputsIn(parent string, inputs [][]byte, room int) (files []string, do
 			if room -= len(inputs[i]); room < 0 { // containers have little
 				return errors.New("no room")
 			}
-			files = append(files, filepath.Join(dir, strconv.Itoa(i)))
+			files = append(files, filepath.Join(dir, name(i)))
 			err = os.WriteFile(files[i], inputs[i], 0o600)
 		}
 		return err
