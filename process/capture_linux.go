@@ -32,7 +32,7 @@ type look struct {
 	// running marks a thread that is yet to be read, by a sample or a stop.
 	running bool
 	gone    bool
-	// processor is as in its stat.
+	// processor is the one that it last ran on, or -1 for a real-time thread, which gives way to none.
 	processor int
 }
 
@@ -127,8 +127,11 @@ func (p *proc) outsideLayout(t *Thread) bool {
 // lookAt reads what can be read of a thread without stopping it.
 func (p *proc) lookAt(tid int, plan *Plan, buffer []byte) look {
 	text, _ := p.readFile(tid, "stat", buffer)
-	s, ok := parseStat(text)
-	l := look{Thread: &Thread{TID: tid, NSTID: tid, Name: s.name, State: s.state, CPU: s.cpu}, processor: s.processor}
+	s, ok := procfs.ParseStat(text)
+	l := look{Thread: &Thread{TID: tid, NSTID: tid, Name: string(s.Name), State: parseState(s.State), CPU: ticksOf(s).duration()}, processor: s.Processor}
+	if s.RealTime {
+		l.processor = -1
+	}
 	if p.namespaced {
 		status, _ := p.readFile(tid, "status", buffer)
 		l.NSTID = statusNumber(status, "NSpid")
@@ -140,7 +143,7 @@ func (p *proc) lookAt(tid int, plan *Plan, buffer []byte) look {
 	case l.State == Zombie:
 		l.Problem = "the main thread has exited"
 		return l
-	case s.ioWorker:
+	case s.Flags&procfs.IOWorker != 0:
 		// Any signal, a tracer's too, cancels the request that it serves.
 		l.spare("it is the kernel's own worker for io_uring, and has no stack in the program")
 		return l

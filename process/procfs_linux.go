@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -68,58 +67,6 @@ func (p *proc) tids() ([]int, error) {
 
 // statusNumber returns the last number of a line, which for a list of IDs is that of the innermost namespace.
 func statusNumber(status []byte, name string) int { return int(procfs.Number(status, name, 10)) }
-
-// A stat is the fields of a stat file that sonde uses (proc_pid_stat(5)).
-type stat struct {
-	name            string
-	state           State
-	parent, threads int
-	kernel          bool // PF_KTHREAD
-	ioWorker        bool // PF_IO_WORKER: a thread of the process that only the kernel runs on
-	cpu             time.Duration
-	ticks           ticks
-	// processor is the one that it last ran on, or -1 for a real-time thread, which gives way to none.
-	processor int
-}
-
-func parseStat(text []byte) (s stat, ok bool) {
-	// The name may hold anything, parentheses too.
-	open, end := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
-	if open < 0 || end < open || end+2 >= len(text) {
-		return s, false
-	}
-	const firstField, pfIOWorker, pfKThread, tick = 3, 0x10, 0x200000, 10 * time.Millisecond
-	s.name, s.state = string(text[open+1:end]), parseState(text[end+2])
-	field := firstField
-	for word := range bytes.FieldsSeq(text[end+1:]) {
-		number := 0
-		if field != firstField {
-			number, _ = strconv.Atoi(string(word))
-		}
-		switch field {
-		case 4:
-			s.parent = number
-		case 9:
-			s.kernel, s.ioWorker = number&pfKThread != 0, number&pfIOWorker != 0
-		case 14:
-			s.ticks.user = number
-		case 15:
-			s.ticks.system = number
-			s.cpu = time.Duration(s.ticks.sum()) * tick
-		case 20:
-			s.threads, ok = number, true
-		case 39:
-			s.processor = number
-		case 40: // its real-time priority
-			if number != 0 {
-				s.processor = -1
-			}
-			return s, true
-		}
-		field++
-	}
-	return s, ok
-}
 
 func parseState(letter byte) State {
 	switch letter {
@@ -209,11 +156,11 @@ func List() ([]Summary, error) {
 	list, self := make([]Summary, len(pids)), os.Getpid()
 	err = parallel.ForWith(len(pids), func(buffer *[4096]byte, i int) error {
 		text, _ := all.readFile(pids[i], "stat", buffer[:])
-		s, ok := parseStat(text)
-		if !ok || s.kernel || s.state == Zombie && s.threads <= 1 || pids[i] == self {
+		s, ok := procfs.ParseStat(text)
+		if !ok || s.Flags&procfs.KernelThread != 0 || parseState(s.State) == Zombie && s.Threads <= 1 || pids[i] == self {
 			return nil
 		}
-		list[i] = Summary{pids[i], s.parent, s.threads, []string{s.name}}
+		list[i] = Summary{pids[i], s.Parent, s.Threads, []string{string(s.Name)}}
 		if cmdline, _ := all.readFile(pids[i], "cmdline", buffer[:]); len(cmdline) > 0 {
 			list[i].Command = splitCommand(cmdline)
 		}

@@ -30,11 +30,11 @@ func explainMissing(pid int) error {
 func (p *proc) explainEmpty() error {
 	pid := p.target.PID
 	text, _ := p.readFile(pid, "stat", nil)
-	switch s, ok := parseStat(text); {
-	case ok && s.kernel:
+	switch s, ok := procfs.ParseStat(text); {
+	case ok && s.Flags&procfs.KernelThread != 0:
 		return advice.Errorf("cannot inspect %d: it is a kernel thread; its stack is in /proc/%d/stack", pid, pid)
-	case ok && s.state == Zombie:
-		return fmt.Errorf("process %d %w, and its parent (%d) has not yet collected it", pid, ErrExited, s.parent)
+	case ok && parseState(s.State) == Zombie:
+		return fmt.Errorf("process %d %w, and its parent (%d) has not yet collected it", pid, ErrExited, s.Parent)
 	}
 	return fmt.Errorf("process %d %w", pid, ErrExited)
 }

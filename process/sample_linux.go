@@ -11,6 +11,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/perf"
+	"github.com/sonde-tools/sonde/internal/procfs"
 )
 
 // kernelPatience is the CPU time after which a thread that has given no sample of user code is taken to stay in the kernel.
@@ -142,15 +143,15 @@ const manyThreads = 64
 func (p *proc) expectCapture() {
 	var buffer [4096]byte
 	text, _ := p.readFile(p.target.PID, "stat", buffer[:])
-	if s, _ := parseStat(text); s.threads > manyThreads {
+	if s, _ := procfs.ParseStat(text); s.Threads > manyThreads {
 		return
 	}
 	tids, _ := p.tids()
 	warm := sync.OnceFunc(func() { go perf.Warm() })
 	for _, tid := range tids {
 		text, _ := p.readFile(tid, "stat", buffer[:])
-		if s, _ := parseStat(text); s.state == Running && !s.ioWorker {
-			p.usage.observe(tid, s.ticks)
+		if s, _ := procfs.ParseStat(text); parseState(s.State) == Running && s.Flags&procfs.IOWorker == 0 {
+			p.usage.observe(tid, ticksOf(s))
 			warm()
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/sonde-tools/sonde/internal/procfs"
 )
 
 // This file decides which running threads may be stopped where there are no perf
@@ -15,7 +17,11 @@ import (
 // ticks is CPU time, in the hundredths of a second of a stat file.
 type ticks struct{ user, system int }
 
+func ticksOf(s procfs.Stat) ticks { return ticks{s.User, s.System} }
+
 func (t ticks) sum() int { return t.user + t.system }
+
+func (t ticks) duration() time.Duration { return time.Duration(t.sum()) * 10 * time.Millisecond }
 
 // inUserCode is true of a thread that spins, or makes short calls between stretches
 // of its own code. One that makes long calls has next to no user time.
@@ -95,16 +101,17 @@ func (p *proc) stopInUserCode(watched []*look, plan *Plan, noPerf error, during 
 		late := time.Now().After(deadline)
 		watched = slices.DeleteFunc(watched, func(l *look) bool {
 			text, _ := p.readFile(l.TID, "stat", buffer[:])
-			s, alive := parseStat(text)
-			switch where := p.usage.observe(l.TID, s.ticks); {
+			s, alive := procfs.ParseStat(text)
+			state := parseState(s.State)
+			switch where := p.usage.observe(l.TID, ticksOf(s)); {
 			case !alive:
 				l.gone = true
-			case where == inUserCode && s.state == Running:
+			case where == inUserCode && state == Running:
 				picked = append(picked, l)
 				return true
 			case p.catchBlocked(l, buffer[:]):
-			case p.hidesCalls && s.state != Running:
-				l.State = s.state
+			case p.hidesCalls && state != Running:
+				l.State = state
 				l.spare(callHidden)
 			case where == inKernel:
 				l.spare(fmt.Sprintf("it is busy in the kernel, where a stop could cut its call short, and %v", noPerf))

@@ -1,7 +1,6 @@
 package ptrace
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -46,42 +45,20 @@ func (t *tracee) lastCall() *call {
 	if c.number < 0 || t.tracer.read(t.regs.PC()-uint64(len(before)), before) != nil || string(before) != instruction {
 		return nil
 	}
-	if host == arch.ARM64 && (t.wasGated && t.signal == 0 || !t.recallARM64(c)) {
+	if host == arch.ARM64 && !t.recall(c) {
 		return nil
 	}
 	return c
 }
 
-// recallARM64 recovers the first argument, which the result has overwritten. The
-// kernel keeps a copy, and shows it in /proc for as long as the call's number is set.
-func (t *tracee) recallARM64(c *call) bool {
-	const ntSystemCall, x8 = 0x404, 8
-	c.number = int(int32(t.regs.Get(x8)))
-	setNumber := func(number int) error {
-		return t.regset(unix.PTRACE_SETREGSET, ntSystemCall, binary.LittleEndian.AppendUint32(nil, uint32(number)))
-	}
-	if setNumber(c.number) != nil {
-		return false
-	}
-	shown := t.look().call
-	if setNumber(-1) != nil || shown == nil {
-		return false
-	}
-	c.args[0] = shown.args[0]
-	return true
-}
-
-// undoEINTR has the call made again, unless a real signal would have ended it anyway.
+// undoEINTR has the call made again, unless a real signal ends it anyway.
 func (t *tracee) undoEINTR(c *call) {
-	switch {
-	case Host() == arch.AMD64:
-		result := int64(restartUnlessHandled)
-		t.regs.SetWord(resultWord(), uint64(result))
-	case t.signalEndsCall():
+	if Host() == arch.ARM64 { // which has already decided against a restart
+		t.cut, c.repeat = c, true
 		return
-	default: // arm64 has already decided against a restart
-		t.regs = t.regsFor(c.number, c.args)
 	}
+	result := int64(restartUnlessHandled)
+	t.regs.SetWord(resultWord(), uint64(result))
 	_ = t.store(t.regs) // fails only if the thread was killed
 }
 
@@ -125,8 +102,7 @@ func (t *tracee) beginStep() bool {
 // thread is left stopped with its own registers and the result so far.
 func (t *tracee) followStep(atSyscall bool) {
 	if atSyscall && !t.finish.entered {
-		t.finish.entered = true
-		_ = t.resume(unix.PTRACE_SYSCALL) // an exit shows at the next poll
+		t.enterStep()
 		return
 	}
 	c, result := t.cut, int64(0)
@@ -144,6 +120,20 @@ func (t *tracee) followStep(atSyscall bool) {
 			t.signal = 0
 		}
 	}
+}
+
+// enterStep takes the stop at which the thread enters the kernel. From here on a signal ends the call by itself.
+func (t *tracee) enterStep() {
+	t.finish.entered = true
+	if t.cut.repeat {
+		if !t.tracer.all {
+			t.detach()
+			return
+		}
+		// The thread must stay held, so the call ends once more, and is repeated after the hold.
+		_ = t.command(unix.PTRACE_INTERRUPT, 0)
+	}
+	_ = t.resume(unix.PTRACE_SYSCALL) // an exit shows at the next poll
 }
 
 func (t *tracee) sendsToStream() bool {

@@ -167,7 +167,7 @@ func (tr *tracer) survey() []*tracee {
 	threads := tr.list()
 	waiting := slices.Clone(threads)
 	for start := time.Now(); time.Since(start) < turns; nap(start) {
-		waiting = slices.DeleteFunc(waiting, func(t *tracee) bool { return t.state != free || !t.look().running || t.hasRun() })
+		waiting = slices.DeleteFunc(waiting, func(t *tracee) bool { return t.state > seized || !t.look().running || t.mayStop() })
 		if len(waiting) == 0 {
 			break
 		}
@@ -182,20 +182,6 @@ func (tr *tracer) survey() []*tracee {
 		t.seenAsleep = t.state == seized && inCall(t)
 	}
 	return threads
-}
-
-func (tr *tracer) watch(threads ...*tracee) {
-	if len(threads) == 0 {
-		return
-	}
-	if tr.watcher == nil {
-		tr.watcher = newWatcher()
-	}
-	tr.watcher.do(func() {
-		for _, t := range threads {
-			t.seize(tr.watcher)
-		}
-	})
 }
 
 func (t *tracee) isHeld() bool {
@@ -217,7 +203,7 @@ func (t *tracee) secure(gating, toChange bool) bool {
 	tr := t.tracer
 	t.uncuttable = false
 	switch p := t.look(); {
-	case p.running && !t.hasRun():
+	case p.running && !t.mayStop():
 		return false
 	case p.running:
 	case p.pc != 0 && (p.call == nil || p.call.awaitsVfork()):

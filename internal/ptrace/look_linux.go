@@ -6,7 +6,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -31,20 +30,13 @@ func number(text string) uint64 {
 	return n
 }
 
-// parseStat returns the state's letter, or 0, and the flags of a stat file.
-func parseStat(text []byte) (state byte, flags uint64) {
-	const flagsAfterName = 6
-	fields := bytes.SplitN(text[bytes.LastIndexByte(text, ')')+1:], []byte(" "), flagsAfterName+3)
-	if len(fields) < flagsAfterName+3 || len(fields[1]) != 1 {
-		return 0, 0
-	}
-	return fields[1][0], number(string(fields[1+flagsAfterName]))
-}
-
 // letter returns the thread's state as ps shows it, or 0 if it is gone.
-func (t *tracee) letter() (state byte) {
-	state, t.flags = parseStat(t.read("stat"))
-	return state
+func (t *tracee) letter() byte { return t.stat().State }
+
+func (t *tracee) stat() procfs.Stat {
+	s, _ := procfs.ParseStat(t.read("stat"))
+	t.flags = s.Flags
+	return s
 }
 
 func (t *tracee) hasExited() bool {
@@ -63,12 +55,8 @@ func (t *tracee) noteExit() bool {
 // isWorker reports, after letter, whether the kernel runs the thread for io_uring
 // or vhost. It never enters user code, and any signal cancels the request that it serves.
 func (t *tracee) isWorker() bool {
-	const pfIOWorker = 0x10
-	return t.flags&pfIOWorker != 0 || t.flags&pfUserWorker != 0 && bytes.Contains(t.read("comm"), []byte("vhost-"))
+	return t.flags&procfs.IOWorker != 0 || t.flags&procfs.UserWorker != 0 && bytes.Contains(t.read("comm"), []byte("vhost-"))
 }
-
-// pfUserWorker had another meaning before Linux 6.4.
-const pfUserWorker = 0x4000
 
 // A place is where a thread is. One that runs has none, and one that sleeps in a page fault has no call.
 type place struct {
@@ -92,6 +80,9 @@ func (t *tracee) look() (p place) {
 		fallthrough
 	default:
 		p.sp, p.pc = number(words[len(words)-2]), number(words[len(words)-1])
+		if t.state == seized {
+			t.seized = activity{} // it may wake with another mask
+		}
 	}
 	return p
 }
@@ -110,37 +101,6 @@ func (p place) String() string {
 		return "a call that this kernel does not show"
 	}
 	return p.call.name()
-}
-
-// progress is what the scheduler has done with a thread since it last slept.
-type progress struct {
-	sleeps, preemptions, nanoseconds uint64
-	stops                            uint64 // ours, which count as sleeps
-	ran                              bool
-	at                               time.Time
-}
-
-// hasRun reports whether a runnable thread has had a processor since it last
-// slept. Until then it is still in the call that it slept in, for who knows how
-// long, and a stop would turn a timeout that has just expired into EINTR. A sleep
-// that began since a recent look will do too: to repeat so short a wait is no more than a delay.
-func (t *tracee) hasRun() bool {
-	schedstat := strings.Fields(string(t.read("schedstat")))
-	if len(schedstat) < 3 || schedstat[2] == "0" {
-		return true // the kernel does not count, or the thread is new
-	}
-	status, last := t.read("status"), &t.progress
-	now := progress{
-		sleeps: number(procfs.Field(status, "voluntary_ctxt_switches")), preemptions: number(procfs.Field(status, "nonvoluntary_ctxt_switches")),
-		nanoseconds: number(schedstat[0]), at: time.Now(),
-	}
-	onProcessor := number(schedstat[2]) > now.sleeps+now.preemptions
-	awake := last.nanoseconds != 0 && now.sleeps <= last.sleeps+last.stops
-	const recent = 50 * time.Millisecond
-	napped := !awake && now.at.Sub(last.at) < recent
-	now.ran = onProcessor || napped || now.sleeps == 0 || awake && (last.ran || now.nanoseconds > last.nanoseconds)
-	*last = now
-	return now.ran
 }
 
 // heldBySonde reports whether the thread's tracer is another helper, which will let go by itself.

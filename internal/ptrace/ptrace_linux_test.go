@@ -34,14 +34,12 @@ func TestMessagesSurviveTheWire(t *testing.T) {
 
 func FuzzParsers(f *testing.F) {
 	f.Add(appendFrame(nil, &answer{threads: []Thread{{TID: 1}}}))
-	f.Add([]byte("1 (a) S 0 1 1 0 -1 4194560 0\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, m := range []coder{new(order), new(answer)} {
 			if rest, _ := cutFrame(data, m); !bytes.HasSuffix(data, rest) {
 				t.Errorf("the rest is %q", rest)
 			}
 		}
-		parseStat(data)
 	})
 }
 

@@ -21,6 +21,8 @@ type call struct {
 	scratch uint64
 	// over says that no step is left, whatever the count.
 	over bool
+	// repeat says that the call has done nothing, and is to be made again as it was.
+	repeat bool
 
 	files map[uint64]*file
 }
@@ -54,7 +56,11 @@ func (c *call) done() uint64 { return uint64(max(c.result, 0)) }
 
 // next returns the next step, or nil if the program may see the result.
 func (c *call) next() *step {
-	if rest := ruleFor(c.name()).rest; rest != nil && !c.over {
+	switch rest := ruleFor(c.name()).rest; {
+	case c.over:
+	case c.repeat:
+		return c.again(c.args, func(result int64) { c.result = result })
+	case rest != nil:
 		return rest(c)
 	}
 	return nil

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/procfs"
 )
 
 // A server carries out a sonde's orders. It never blocks on that sonde.
@@ -76,7 +78,7 @@ func (s *server) ownerAway() bool {
 		return s.socket < 0
 	}
 	n, _ := unix.Pread(s.ownerStat, s.buffer[:], 0)
-	switch state, _ := parseStat(s.buffer[:max(n, 0)]); state {
+	switch stat, _ := procfs.ParseStat(s.buffer[:max(n, 0)]); stat.State {
 	case 0, 'T', 't', 'Z', 'X':
 		return true
 	}

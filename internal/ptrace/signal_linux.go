@@ -56,7 +56,7 @@ func (tr *tracer) awaitIgnoredSignals() {
 		t.poll()
 		return t.state == seized && t.look().running && t.dueSignals() != 0
 	}
-	for start := time.Now(); tr.watcher != nil && time.Since(start) < patience; nap(start) {
+	for start := time.Now(); len(tr.watchers) > 0 && time.Since(start) < patience; nap(start) {
 		status := tr.thread(tr.pid).read("status")
 		if signalSet(status, "ShdPnd")&ignoredSignals(status) == 0 || !slices.ContainsFunc(tr.traced, isWoken) {
 			return

@@ -38,7 +38,8 @@ type tracee struct {
 	uncuttable bool
 
 	progress progress
-	flags    uint64 // the kernel's PF_ bits, once read
+	seized   activity // see isPastSigreturn
+	flags    uint64   // the kernel's PF_ bits, once read
 	refusal  error
 	refused  time.Time
 }
@@ -132,7 +133,7 @@ func (t *tracee) seize(w *watcher) bool {
 	}
 	switch t.refusal = t.command(unix.PTRACE_SEIZE, options); {
 	case t.refusal == nil:
-		t.state, t.refused = seized, time.Time{}
+		t.state, t.refused, t.seized = seized, time.Time{}, activity{}
 		t.tracer.track(t)
 	case errors.Is(t.refusal, unix.ESRCH), t.hasExited():
 		t.state = dead
@@ -259,9 +260,12 @@ func (t *tracee) runUntil(request int, patience time.Duration, wanted func(stop)
 
 // release lets a stopped thread go: into the rest of its call, if that was cut, and otherwise for good.
 func (t *tracee) release() {
-	if t.beginStep() {
-		return
+	if !t.beginStep() {
+		t.detach()
 	}
+}
+
+func (t *tracee) detach() {
 	t.cut, t.wasGated, t.uncuttable = nil, false, false
 	if t.state = free; t.resume(unix.PTRACE_DETACH) != nil {
 		t.state = seized // it was killed, and is ours to collect

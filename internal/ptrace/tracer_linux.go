@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -25,7 +24,9 @@ type tracer struct {
 	threads map[int]*tracee
 	mu      sync.Mutex // lets reap read traced
 	traced  []*tracee
-	watcher *watcher
+	// shared is the one of the watchers that takes any number of threads.
+	watchers []*watcher
+	shared   *watcher
 
 	// The hold, if there is one. With all, it is of every thread.
 	holding, all bool
@@ -189,7 +190,7 @@ func (tr *tracer) stopSome(tids []int, sleepers bool, patience time.Duration) (w
 func (t *tracee) tryToStop(sleepers bool) Thread {
 	if t.poll(); t.state == free || t.state == seized {
 		switch p := t.look(); {
-		case p.running && !t.hasRun():
+		case p.running && !t.mayStop():
 		case p.running, sleepers && (t.letter() == 'T' || p.mayWake()):
 			t.interrupt()
 		case !t.noteExit():
@@ -261,7 +262,7 @@ func (tr *tracer) tend() {
 		return
 	}
 	tr.releaseStopped(func(*tracee) bool { return true })
-	tr.retireWatcher()
+	tr.retireWatchers()
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	tr.traced = slices.DeleteFunc(tr.traced, func(t *tracee) bool { return t.state == free || t.state == dead && tr.collect(t) })
@@ -280,82 +281,4 @@ func (tr *tracer) tend() {
 // owes reports whether a thread would come to harm if its tracer ended now.
 func (t *tracee) owes() bool {
 	return t.state == stopped || t.state == finishing || t.state == interrupted && !t.uncuttable && !t.hasExited()
-}
-
-// A watcher is an OS thread that seizes sleeping threads. Only a stopped thread
-// can be detached from, but the kernel lets go of any whose tracer ends.
-type watcher struct {
-	tid  int
-	jobs chan func()
-	done chan struct{}
-	busy bool
-}
-
-func newWatcher() *watcher {
-	w := &watcher{jobs: make(chan func()), done: make(chan struct{})}
-	onDisposableThread(func() {
-		hurry()
-		for job := range w.jobs {
-			job()
-			w.done <- struct{}{}
-		}
-	})
-	w.do(func() { w.tid = unix.Gettid() })
-	return w
-}
-
-// do runs a job on the watcher's thread, or for nil on the caller's. Jobs may nest.
-func (w *watcher) do(job func()) {
-	if w == nil || w.busy {
-		job()
-		return
-	}
-	w.busy = true
-	w.jobs <- job
-	<-w.done
-	w.busy = false
-}
-
-func (tr *tracer) retireWatcher() {
-	w := tr.watcher
-	if w == nil || slices.ContainsFunc(tr.traced, func(t *tracee) bool { return t.watcher == w && t.owes() }) {
-		return
-	}
-	close(w.jobs)
-	awaitEnd(w.tid)
-	for _, t := range tr.traced {
-		if t.watcher == w {
-			t.state, t.watcher, t.uncuttable = free, nil, false
-		}
-	}
-	tr.watcher = nil
-}
-
-func awaitEnd(tid int) {
-	for start := time.Now(); unix.Tgkill(os.Getpid(), tid, 0) == nil && time.Since(start) < stepPatience; {
-		nap(start)
-	}
-}
-
-// onDisposableThread runs fn on an OS thread that ends with it, which the main thread would not.
-func onDisposableThread(fn func()) {
-	started := make(chan struct{})
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() == os.Getpid() {
-			defer runtime.UnlockOSThread()
-			defer close(started)
-			onDisposableThread(fn)
-			return
-		}
-		close(started)
-		fn()
-	}()
-	<-started
-}
-
-// hurry keeps the calling thread from being preempted while others wait, if it has the privilege.
-func hurry() {
-	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), -20)
-	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
 }
