@@ -26,7 +26,7 @@ type StackOptions struct {
 	MaxPause time.Duration
 	// Pause allows a live process to be held still, to find what only its heap shows: .NET's waiting async methods.
 	Pause bool
-	// ShareFrames saves memory where many threads are deep in the same calls; see stack.Walker.
+	// ShareFrames saves memory where stacks are many or deep. Read them with Thread.Calls then; see stack.Walker.
 	ShareFrames bool
 	// Vars, if set, asks for the arguments and locals of each frame.
 	Vars *stack.VarOptions

@@ -43,12 +43,20 @@ type threadDump struct {
 	byLock   map[process.Addr]*threadInfo
 	platform []vm.Thread
 
+	// parked are the virtual threads on no carrier, by ID. Those that only wait are not in all or byID, since there may be very many.
+	parked []*stack.Thread
+	// parkedOn has the locks that those have in common.
+	parkedOn map[parking]*stack.Lock
+
 	epoch     vm.Collections
 	wantsVars bool
-	shared    sharedStacks // nil if each parked thread must have its own frames
+	dump      *stack.Dump
 
 	warnings []string // which count only if no collection intervenes
 }
+
+// MayShare implements stack.Sharer. A carrier may yet lose its virtual thread's frames to another.
+func (rt *runtime) MayShare(t *stack.Thread) bool { return !t.Virtual }
 
 // Finish adds the VM's own error, the Java states, the locks and the parked virtual threads.
 func (rt *runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
@@ -72,10 +80,7 @@ func (rt *runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
 	rt.r.Refresh()
 	err := rt.r.Stable(func(now vm.Collections) {
 		d = &threadDump{runtime: rt, byID: map[uint64]*threadInfo{}, byAddr: map[process.Addr]*threadInfo{}, byLock: map[process.Addr]*threadInfo{}}
-		d.epoch, d.wantsVars = now, dump.WantsVars
-		if dump.ShareFrames {
-			d.shared = sharedStacks{}
-		}
+		d.epoch, d.wantsVars, d.dump, d.parkedOn = now, dump.WantsVars, dump, map[parking]*stack.Lock{}
 		for _, thread := range dump.Threads {
 			if t := walked[thread]; t != nil {
 				d.addPlatform(t, now)
@@ -115,6 +120,19 @@ func (d *threadDump) warnf(format string, args ...any) {
 
 func (d *threadDump) add(p *threadInfo) {
 	d.all, d.byID[p.java.ID] = append(d.all, p), p
+}
+
+// withID returns the thread that has a Thread.tid, or nil.
+func (d *threadDump) withID(id uint64) *threadInfo {
+	if p := d.byID[id]; p != nil {
+		return p
+	}
+	i, found := slices.BinarySearchFunc(d.parked, id, func(t *stack.Thread, id uint64) int { return cmp.Compare(t.Task.ID, id) })
+	if !found {
+		return nil
+	}
+	d.byID[id] = &threadInfo{thread: d.parked[i]}
+	return d.byID[id]
 }
 
 func (d *threadDump) addPlatform(t *javaThread, now vm.Collections) {
@@ -160,7 +178,7 @@ func (d *threadDump) addPlatform(t *javaThread, now vm.Collections) {
 // addParked takes the threads a batch at a time, and by address, so that
 // only a small part of the heap and of their stacks is in memory at once.
 func (d *threadDump) addParked() {
-	const batchSize = 4096
+	const batchSize = 1024
 	var walked []*threadInfo
 	var scratch []stack.Frame
 	err := d.r.Try(func() {
@@ -174,13 +192,17 @@ func (d *threadDump) addParked() {
 			all := d.readParked(batch)
 			d.code.Refresh()
 			for i := range all {
-				walked = append(walked, d.walkParked(&all[i], began, &scratch))
+				p := d.walkParked(&all[i], began, &scratch)
+				if d.parked = append(d.parked, p.thread); !d.onlyWaits(&p) {
+					walked = append(walked, new(p))
+				}
 			}
 		}
 	})
 	if err != nil {
 		d.warnf("parked virtual threads may be missing: %v", err)
 	}
+	slices.SortFunc(d.parked, func(a, b *stack.Thread) int { return cmp.Compare(a.Task.ID, b.Task.ID) })
 	slices.SortFunc(walked, func(a, b *threadInfo) int { return cmp.Compare(a.java.ID, b.java.ID) })
 	for _, p := range walked {
 		d.add(p)
@@ -193,17 +215,12 @@ func (d *threadDump) publish(dump *stack.Dump) {
 			p.thread.Holds = append(p.thread.Holds, lock)
 		}
 	}
+	dump.Threads = append(dump.Threads, d.parked...)
 	for _, p := range d.all {
-		if p.thread.ManagedState = p.java.State; p.platform == nil {
-			dump.Threads = append(dump.Threads, p.thread)
-		}
-		if p.platform == nil && len(p.holds) > 0 {
-			p.thread.Frames = slices.Clone(p.thread.Frames) // which may be shared
-		}
+		p.thread.ManagedState = p.java.State
 		for _, held := range p.holds {
-			if held.frame < len(p.thread.Frames) {
-				frame := &p.thread.Frames[held.frame]
-				frame.Holds = append(frame.Holds, held.Lock)
+			if held.frame < p.thread.Depth() {
+				p.thread.HoldAt(held.frame, held.Lock)
 				hold(p, held.Lock)
 			}
 		}

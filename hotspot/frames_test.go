@@ -109,14 +109,38 @@ func TestVirtualThreads(t *testing.T) {
 			sharing.ShareFrames = true
 			shared, err := sharing.Dump(time.Minute)
 			check(t, err)
-			sameCall := func(a, b stack.Frame) bool {
-				return a.Function == b.Function && a.Line == b.Line && len(a.Holds) == len(b.Holds)
-			}
 			for _, name := range []string{"pooled", "cycle-a", "cycle-b", "owner", "waiter"} {
-				got, want := threadNamed(t, shared, name), threadNamed(t, d, name)
-				expect(t, slices.EqualFunc(got.Frames, want.Frames, sameCall), "shared: %s\nnot shared: %s", show(got), show(want))
+				expectSameCalls(t, threadNamed(t, shared, name), threadNamed(t, d, name))
 			}
 		}, 21, 25)
+	}
+}
+
+func expectSameCalls(t *testing.T, shared, own *stack.Thread) {
+	t.Helper()
+	same := slices.EqualFunc(slices.Collect(shared.Calls()), own.Frames, func(a stack.Call, b stack.Frame) bool {
+		return a.Function == b.Function && a.Line == b.Line && a.SP == b.SP && a.Plumbing == b.Plumbing && slices.Equal(a.Holds, b.Holds)
+	})
+	expect(t, same && shared.ManagedState == own.ManagedState, "shared: %s\nnot shared: %s", show(shared), show(own))
+}
+
+func TestSharedFramesKeepEachThreadsLocks(t *testing.T) {
+	jdk := testbed.AnyJava(t, 17)
+	target := open(t, jdk.Start(classes(t), "-Xint", "Deep", "300", "100").Arg()).Target
+	sharing := newWalker(target)
+	sharing.ShareFrames = true
+	testbed.Eventually(t, "all have parked", func() bool {
+		return !slices.ContainsFunc(dump(t, target).Threads, func(thread *stack.Thread) bool {
+			return strings.HasPrefix(thread.Name, "deep-") && (thread.ManagedState != "WAITING" || thread.State != process.Sleeping)
+		})
+	})
+	own := dump(t, target)
+	shared, err := sharing.Dump(time.Minute)
+	check(t, err)
+	for i := range 300 {
+		thread := threadNamed(t, shared, fmt.Sprint("deep-", i))
+		expect(t, len(thread.Holds) == 1 && len(thread.Frames) < thread.Depth(), "%s", show(thread))
+		expectSameCalls(t, thread, threadNamed(t, own, thread.Name))
 	}
 }
 

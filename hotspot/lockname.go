@@ -16,8 +16,8 @@ const mostStatics = 1000
 // longer than the dump, so it tries only those of the program's own that have a frame on some stack.
 func (d *threadDump) nameLocks() {
 	names, wrapped := map[process.Addr]string{}, false
-	for _, p := range d.all {
-		if lock := p.waitingOn; lock != nil && (lock.Exclusive || lock.Counted) {
+	for lock := range d.waits() {
+		if lock.Exclusive || lock.Counted {
 			names[lock.Addr], wrapped = "", wrapped || strings.HasSuffix(lock.Class, "Sync")
 		}
 	}
@@ -44,10 +44,10 @@ func (d *threadDump) nameLocks() {
 		})
 	}
 	name := func(lock *stack.Lock) { lock.Name = names[lock.Addr] }
+	for lock := range d.waits() {
+		name(lock)
+	}
 	for _, p := range d.all {
-		if p.waitingOn != nil {
-			name(p.waitingOn)
-		}
 		for i := range p.holds {
 			name(&p.holds[i].Lock)
 		}

@@ -43,7 +43,7 @@ func (d *threadDump) findWait(p *threadInfo) {
 	case waiting != 0:
 		p.waitingOn = d.lock(r.MonitorObject(waiting))
 		d.findInitializer(p)
-	case p.java.Blocker != 0 && strings.HasSuffix(p.java.State, "WAITING"):
+	case p.isOnBlocker():
 		p.waitingOn, p.owner = d.lock(p.java.Blocker), d.exclusiveOwner(p.java.Blocker)
 	case p.platform == nil && len(p.locks) > 0:
 		d.findUnmountedWait(p)
@@ -51,6 +51,38 @@ func (d *threadDump) findWait(p *threadInfo) {
 	if p.owner == p && entering != 0 { // it has got the lock since
 		p.owner = nil
 	}
+}
+
+// A parking is how a thread waits on a blocker.
+type parking struct {
+	blocker vm.Object
+	state   string
+}
+
+func (p *threadInfo) isOnBlocker() bool {
+	return p.java.Blocker != 0 && strings.HasSuffix(p.java.State, "WAITING")
+}
+
+// onlyWaits completes a parked virtual thread, if it has locked nothing in its frames and waits for nothing that has an owner.
+func (d *threadDump) onlyWaits(p *threadInfo) bool {
+	if len(p.locks) > 0 {
+		return false
+	}
+	key := parking{p.java.Blocker, p.java.State}
+	lock := d.parkedOn[key]
+	if lock == nil && p.isOnBlocker() {
+		owned := true
+		if d.r.Try(func() { lock, owned = d.lock(key.blocker), d.r.ExclusiveOwner(key.blocker) != 0 }) != nil || owned {
+			return false
+		}
+		classify(lock, key.state)
+		const mostShared = 4096 // each may have a lock of its own
+		if len(d.parkedOn) < mostShared {
+			d.parkedOn[key] = lock
+		}
+	}
+	p.thread.ManagedState, p.thread.WaitingOn = key.state, lock
+	return true
 }
 
 // findInitializer tells a wait for another thread to initialise a class from Object.wait.
@@ -83,14 +115,14 @@ func (d *threadDump) findUnmountedWait(p *threadInfo) {
 func (d *threadDump) monitorOwner(monitor process.Addr) *threadInfo {
 	addr, id := d.r.MonitorOwner(monitor, d.platform)
 	if id != 0 {
-		return d.byID[id]
+		return d.withID(id)
 	}
 	return d.byAddr[addr]
 }
 
 func (d *threadDump) exclusiveOwner(blocker vm.Object) *threadInfo {
 	if owner := d.r.ExclusiveOwner(blocker); owner != 0 {
-		return d.byID[d.r.Must(owner, "java.lang.Thread").Uint("tid", 8)]
+		return d.withID(d.r.Must(owner, "java.lang.Thread").Uint("tid", 8))
 	}
 	return nil
 }

@@ -40,6 +40,7 @@ type runtime struct {
 var _ interface {
 	stack.Copier
 	stack.Finisher
+	stack.Sharer
 } = (*runtime)(nil)
 
 // A javaThread is what is known of one JavaThread since the last Prepare.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
@@ -126,7 +127,10 @@ func (t *javaThread) unmount() {
 
 // virtualName names a virtual thread, which by default has only a number.
 func virtualName(t vm.JavaThread) string {
-	return cmp.Or(t.Name, fmt.Sprintf("virtual #%d", t.ID))
+	if t.Name != "" {
+		return t.Name
+	}
+	return "virtual #" + strconv.FormatUint(t.ID, 10)
 }
 
 // A parked is a virtual thread that is on no carrier.
@@ -141,6 +145,7 @@ var errRan = errors.New("it ran while its frames were being read")
 // readParked reads those of some virtual threads that were not seen on a carrier.
 func (d *threadDump) readParked(objects []vm.Object) (all []parked) {
 	r, seen := d.r, d.byID
+	all = make([]parked, 0, len(objects))
 	for _, object := range objects {
 		var p parked
 		p.err = r.Try(func() {
@@ -170,19 +175,19 @@ func (d *threadDump) readParked(objects []vm.Object) (all []parked) {
 }
 
 // walkParked makes a threadInfo of a parked thread.
-func (d *threadDump) walkParked(p *parked, readAt time.Time, scratch *[]stack.Frame) *threadInfo {
+func (d *threadDump) walkParked(p *parked, readAt time.Time, scratch *[]stack.Frame) threadInfo {
 	thread := &stack.Thread{Thread: process.Thread{Name: virtualName(p.java)}, Virtual: true, Daemon: true}
-	thread.ID, thread.Task = stack.ID(fmt.Sprint("v", p.java.ID)), &stack.Task{Kind: "virtual", ID: p.java.ID}
+	thread.ID, thread.Task = stack.ID("v"+strconv.FormatUint(p.java.ID, 10)), &stack.Task{Kind: "virtual", ID: p.java.ID}
 	s, err := d.code.NewStepper(readAt), p.err
 	if thread.WantsVars = d.wantsVars; thread.WantsVars {
 		s.Inspect = (&inspection{rt: d.runtime, thread: thread, began: time.Now(), epoch: &d.epoch}).add
 	}
 	if err == nil {
 		*scratch, err = s.WalkChunks(thread, p.chunks, (*scratch)[:0])
-		thread.Frames = d.shared.keep(*scratch)
+		d.dump.SetFrames(thread, *scratch)
 	}
 	if err != nil {
 		thread.Truncated = err.Error()
 	}
-	return &threadInfo{thread: thread, java: p.java, locks: s.Locks, current: true}
+	return threadInfo{thread: thread, java: p.java, locks: s.Locks, current: true}
 }

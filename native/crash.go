@@ -32,18 +32,18 @@ func (r *Runtime) explainCrash(memory process.Memory, crash *stack.Crash) {
 		}
 		if frame, ok := readSignalFrame(r.target.Arch, t.Stack, f.SP); ok {
 			if signal := r.causeOf(&frame); signal != nil {
-				crash.Signal, crash.Frame, pc, regs = signal, i+1, frame.pc, frame.regs
+				crash.Signal, crash.Frame, pc, regs = signal, i+1, frame.pc, &frame.regs
 			}
 		}
 	}
 	// A handler that raises its signal again ends first, so that signal finds the thread at the faulting instruction.
 	if s := crash.Signal; s.Name == "SIGSEGV" && s.Sender == r.target.NSPID && t.Syscall == nil {
-		if addr, ok := r.operand(pc, &regs); ok && r.isInaccessible(addr) {
+		if addr, ok := r.operand(pc, regs); ok && r.isInaccessible(addr) {
 			crash.Signal = segmentationFault(addr)
 		}
 	}
 	if crash.Signal.FromProcessor {
-		r.explainFault(crash, pc, &regs)
+		r.explainFault(crash, pc, regs)
 	}
 }
 

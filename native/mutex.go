@@ -33,7 +33,7 @@ func findOwnedLocks(target *process.Target, all []futexWaiter, byNSTID map[int]*
 	}
 	// An owner counts only if its waiter slept from before the read until after
 	// every other. A cycle is then one that held at a single instant.
-	fresh, err := target.Capture(process.Plan{TIDs: tids, Stop: process.StopNone})
+	fresh, err := target.Capture(process.Plan{TIDs: tids, Stop: process.StopNone, NoStack: true})
 	if err != nil {
 		return
 	}

@@ -76,7 +76,10 @@ func (r *Runtime) searchFor(m *process.Module) *symbols.Search {
 	return &r.namesSearch
 }
 
-var _ stack.Finisher = (*Runtime)(nil)
+var _ interface {
+	stack.Finisher
+	stack.Sharer
+} = (*Runtime)(nil)
 
 // Close releases the debug files, and passes their warnings on to the target.
 func (r *Runtime) Close() error {

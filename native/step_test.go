@@ -50,6 +50,7 @@ func TestEveryInstruction(t *testing.T) {
 				}
 				check(t, unix.PtraceGetRegs(p.PID, &regs))
 				from := &process.Thread{TID: p.PID, Stack: live.NewCache()}
+				from.Regs = new(process.Regs)
 				from.PC = from.Regs.Load(arch.AMD64.PRStatus, unsafe.Slice((*byte)(unsafe.Pointer(&regs)), unsafe.Sizeof(regs)))
 				sp := process.Addr(regs.Rsp)
 				for len(shadow) > 0 && shadow[len(shadow)-1].slot < sp {

@@ -132,6 +132,17 @@ func (w *futexWaiter) isCalledByProgram() bool {
 	return false
 }
 
+// MayShare implements stack.Sharer. Only runsOnce reads a stack that has not crashed.
+func (r *Runtime) MayShare(t *stack.Thread) bool {
+	for i := range t.Frames {
+		isRepeat := i > 0 && t.Frames[i].Function == t.Frames[i-1].Function
+		if !isRepeat && strings.Contains(t.Frames[i].Function, "pthread_once") {
+			return false
+		}
+	}
+	return true
+}
+
 // runsOnce finds the thread in the function that pthread_once calls. glibc keeps the
 // control's address in that frame, for the handler that resets it if the thread is cancelled.
 func (w *futexWaiter) runsOnce(threads []*stack.Thread) *stack.Thread {

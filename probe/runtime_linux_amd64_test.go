@@ -123,6 +123,7 @@ func (c *stepCheck) stepThrough(s *subject) error {
 		thread.Regs, _ = binary.Append(nil, binary.LittleEndian, regs)
 		memory := c.target.NewCache()
 		from := &process.Thread{TID: thread.TID, Stack: memory}
+		from.Regs = new(process.Regs)
 		from.PC = from.Regs.Load(arch.AMD64.PRStatus, thread.Regs)
 		walked := c.walker.Walk(&process.Snapshot{Memory: memory}, from)
 		if !began && walked.Frames[0].Function != "run_sites" {

@@ -23,6 +23,11 @@ type Plan struct {
 	// longer; Snapshot.Threads then holds only those newly copied. It should do
 	// nothing but read through Snapshot.Memory.
 	During func(*Snapshot)
+	// Early, if set, is given the blocked threads of a live process that has very many, a batch at a time
+	// and after During, so that it can Release them before more are copied. The result has them all.
+	Early func(*Snapshot) error
+	// NoStack copies none of a blocked thread's stack unasked.
+	NoStack bool
 	// Stop says which threads of a live process are stopped.
 	Stop StopPolicy
 	// SampleAt, if not 0, is an instruction at which each thread is to be sampled, when it
@@ -108,6 +113,8 @@ type stackMemory struct {
 	copied []chunk
 	late   []Range
 	sealed bool
+	// rest, if set, serves all that was not copied.
+	rest Memory
 }
 
 func (s *stackMemory) View(addr Addr) ([]byte, error) {
@@ -115,6 +122,9 @@ func (s *stackMemory) View(addr Addr) ([]byte, error) {
 		if view := c.from(addr); view != nil {
 			return view, nil
 		}
+	}
+	if s.rest != nil {
+		return s.rest.View(addr)
 	}
 	m := s.target.MappingAt(addr)
 	if m == nil {
@@ -165,6 +175,44 @@ func (t *Thread) Seal() {
 	case *stackMemory:
 		s.copied, s.late, s.sealed = s.copied[:len(s.copied)-len(s.late)], nil, true
 	case *sampleMemory:
-		s.copies = nil
+		s.copies, s.steady = nil, chunk{}
 	}
+}
+
+// Release frees the copy of a thread's stack, no view of which may be used afterwards.
+// Of a live process, Stack then has only the Plan's other ranges, and any sample.
+func (t *Thread) Release() {
+	switch s := t.Stack.(type) {
+	case *stackMemory:
+		if c, isCore := s.target.source.(*core); isCore {
+			s.copied, s.late, s.rest = nil, nil, c.scattered()
+			return
+		}
+		t.Seal()
+		clear(s.copied[len(s.copied):cap(s.copied)])
+		if len(s.copied) > 0 {
+			s.target.spare.put(s.copied[0].data)
+			s.copied[0].data = nil
+		}
+	case *sampleMemory:
+		s.steady = chunk{}
+		for i, copied := range s.copies {
+			s.copies[i] = slices.DeleteFunc(copied, func(c chunk) bool { return s.stack.Contains(c.addr) })
+		}
+	}
+}
+
+// StackOf returns the mapping that a thread's SP is in, if that holds only this stack, as the main
+// thread's and those with a guard below them do. Otherwise, as on a goroutine's, the range is empty.
+func (t *Target) StackOf(thread *Thread) Range {
+	const largestGuard = 1 << 20
+	sp, _ := thread.Regs.Get(t.Arch.SP)
+	m := t.MappingAt(Addr(sp))
+	if m == nil {
+		return Range{}
+	}
+	if guard := t.MappingAt(m.Start - 1); m.Path == "[stack]" || guard != nil && !guard.Readable && guard.Size() <= largestGuard {
+		return m.Range
+	}
+	return Range{}
 }

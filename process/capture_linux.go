@@ -24,14 +24,19 @@ const (
 	stoppedStackBytes = 128 << 10
 )
 
+// earlyThreads is the size of a batch for Plan.Early.
+const earlyThreads = 256
+
 // A look is one thread on its way into a snapshot.
 type look struct {
 	*Thread
 	extra []Range
 	stop  bool // it goes into the pause
 	// running marks a thread that is yet to be read, by a sample or a stop.
-	running bool
-	gone    bool
+	running    bool
+	gone       bool
+	early      bool // it was given to Plan.Early
+	stackBytes Addr // to copy if it is blocked
 	// processor is the one that it last ran on, or -1 for a real-time thread, which gives way to none.
 	processor int
 }
@@ -42,15 +47,7 @@ func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
 		tids, _ = p.tids()
 		p.usage.keepOnly(tids)
 	}
-	looks := make([]look, len(tids))
-	warm := sync.OnceFunc(func() { go perf.Warm() })
-	err := parallel.ForWith(len(looks), func(buffer *[4096]byte, i int) error {
-		looks[i] = p.lookAt(tids[i], plan, buffer[:])
-		if looks[i].running && !plan.NoPerf && len(looks) > manyThreads {
-			warm()
-		}
-		return nil
-	})
+	looks, err := p.lookAtAll(tids, plan)
 	if err != nil {
 		return err
 	}
@@ -61,7 +58,7 @@ func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
 			running = append(running, l)
 		case l.stop:
 			stopping = append(stopping, l)
-		default:
+		case !l.early:
 			done = append(done, l)
 		}
 	}
@@ -119,6 +116,45 @@ func (p *proc) capture(plan *Plan, snapshot *Snapshot) error {
 	return nil
 }
 
+// lookAtAll looks at threads side by side. It gives Plan.Early the blocked ones of each batch but the last.
+func (p *proc) lookAtAll(tids []int, plan *Plan) ([]look, error) {
+	size := max(len(tids), 1)
+	if plan.Early != nil {
+		size = earlyThreads
+	}
+	looks := make([]look, len(tids))
+	warm := sync.OnceFunc(func() { go perf.Warm() })
+	for start := 0; start < len(looks); start += size {
+		batch := looks[start:min(start+size, len(looks))]
+		err := parallel.ForWith(len(batch), func(buffer *[4096]byte, i int) error {
+			batch[i] = p.lookAt(tids[start+i], plan, buffer[:])
+			if batch[i].running && !plan.NoPerf && len(looks) > manyThreads {
+				warm()
+			}
+			return nil
+		})
+		if err == nil && start+size < len(looks) {
+			err = p.giveEarly(batch, plan)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return looks, nil
+}
+
+func (p *proc) giveEarly(batch []look, plan *Plan) error {
+	snapshot := &Snapshot{Memory: p.target.NewCache()}
+	for i := range batch {
+		l := &batch[i]
+		if l.early = !l.gone && !l.stop && l.Stack != nil && !p.outsideLayout(l.Thread); l.early {
+			snapshot.Threads = append(snapshot.Threads, l.Thread)
+		}
+	}
+	plan.During(snapshot)
+	return plan.Early(snapshot)
+}
+
 func (p *proc) outsideLayout(t *Thread) bool {
 	sp, _ := t.Regs.Get(p.target.Arch.SP)
 	return t.Stack != nil && (p.target.MappingAt(Addr(sp)) == nil || p.target.MappingAt(t.PC) == nil)
@@ -150,6 +186,9 @@ func (p *proc) lookAt(tid int, plan *Plan, buffer []byte) look {
 	case l.State == Uninterruptible:
 		channel, _ := p.readFile(tid, "wchan", buffer)
 		l.WaitChannel = strings.TrimPrefix(string(channel), "0")
+	}
+	if !plan.NoStack {
+		l.stackBytes = blockedStackBytes
 	}
 	l.extra, l.Copied = plan.Extra(l.Thread), time.Now()
 	switch {
@@ -209,7 +248,7 @@ func (p *proc) copyBlocked(l *look, buffer []byte) bool {
 	if !l.parseSyscall(p.target.Arch, text) {
 		return false
 	}
-	stack := p.copyStack(l, blockedStackBytes, nil)
+	stack := p.copyStack(l, l.stackBytes, nil)
 	if before != "" && activity.read(buffer) == before {
 		if l.State == Running {
 			l.State = Sleeping
@@ -269,6 +308,9 @@ func (p *proc) copyStack(l *look, most Addr, room *[]byte) *stackMemory {
 	stack := Range{Addr(sp), Addr(sp) + most}
 	if m := p.target.MappingAt(stack.Start); m != nil {
 		stack = Range{max(stack.Start-Addr(p.target.Arch.RedZone), m.Start), min(stack.End, m.End)}
+	}
+	if room == nil {
+		room = new(p.target.spare.take(stack.Size()))
 	}
 	return &stackMemory{target: p.target, copied: p.target.copyRanges(append([]Range{stack}, l.extra...), room)}
 }

@@ -44,6 +44,9 @@ type core struct {
 	notes    coreNotes
 	servers  *debuginfod.Client // nil if there are none
 
+	// scattered is a cache for what is read beside the stacks.
+	scattered func() *Cache
+
 	mu        sync.Mutex
 	dataFiles map[string]*os.File // mapped files that are not modules; nil for one that will not open
 }
@@ -60,7 +63,7 @@ func OpenCore(path string, options CoreOptions) (*Target, error) {
 	t := &Target{Core: path}
 	c := &core{target: t, file: file, options: options, dataFiles: map[string]*os.File{}}
 	c.servers = debuginfod.New(options.Debuginfod)
-	t.source = c
+	t.source, c.scattered = c, sync.OnceValue(t.NewSparseCache)
 	if err := mapfile.Guard(c.load); err != nil {
 		t.Close()
 		return nil, err

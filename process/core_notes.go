@@ -195,7 +195,7 @@ func (c *core) findSyscalls() {
 	for _, thread := range c.notes.threads {
 		if r := (Reader{Memory: memory}); r.U32(thread.PC) == svc {
 			number, _ := thread.Regs.Get(numberRegister)
-			thread.Syscall = newSyscall(arch.ARM64, int(number), &thread.Regs)
+			thread.Syscall = newSyscall(arch.ARM64, int(number), thread.Regs)
 		}
 	}
 }

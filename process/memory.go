@@ -64,6 +64,9 @@ func (r *Reader) Bytes(addr Addr, n int) []byte {
 		if whole == nil && len(view) >= n {
 			return view[:n:n]
 		}
+		if whole == nil {
+			whole = make([]byte, 0, min(n, 4*pageSize)) // no more, until the length has proved believable
+		}
 		whole = append(whole, view[:min(len(view), n-len(whole))]...)
 	}
 	if r.Err != nil {

@@ -147,7 +147,7 @@ func (p *proc) copyStopped(l *look, tracee ptrace.Thread, room *[]byte) {
 		l.State = Running
 	}
 	stack := p.copyStack(l, stoppedStackBytes, room)
-	p.copyLinkedStacks(stack, &l.Regs, room)
+	p.copyLinkedStacks(stack, l.Regs, room)
 	l.Stack, l.activity, l.NoStop = stack, "", ""
 }
 
@@ -239,7 +239,7 @@ func (p *proc) copyFrozen(looks []*look, threads []ptrace.Thread, room *[]byte) 
 			p.copyStopped(l, threads[i], room)
 		case l.Stack != nil:
 		case i >= 0 && threads[i].State == ptrace.Asleep: // its call has returned, and it has got no further
-			l.Regs, l.PC = Regs{}, Addr(threads[i].PC)
+			l.Regs, l.PC = new(Regs), Addr(threads[i].PC)
 			l.Regs.Set(p.target.Arch.SP, threads[i].SP)
 			l.Stack = p.copyStack(l, stoppedStackBytes, room)
 		default:

@@ -99,13 +99,13 @@ func (t *Thread) parseSyscall(a *arch.Arch, text []byte) bool {
 	if n != 3 && n != len(words) || words[n-2] == 0 {
 		return false
 	}
-	t.Regs, t.Syscall, t.PC = Regs{}, nil, Addr(words[n-1])
+	t.Regs, t.Syscall, t.PC = new(Regs), nil, Addr(words[n-1])
 	t.Regs.Set(a.SP, words[n-2])
 	if n == len(words) {
 		for i, reg := range a.SyscallArgs {
 			t.Regs.Set(reg, words[1+i])
 		}
-		t.Syscall = newSyscall(a, int(words[0]), &t.Regs)
+		t.Syscall = newSyscall(a, int(words[0]), t.Regs)
 	}
 	return true
 }

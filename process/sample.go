@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/perf"
 )
 
@@ -28,10 +29,11 @@ func (t *Target) LoadSample(thread *Thread, sample Sample, regs, stack []byte) {
 		return
 	}
 	layout, _ := perf.Registers(t.Arch)
+	thread.Regs = new(Regs)
 	thread.PC = thread.Regs.Load(layout, regs)
 	sp, _ := thread.Regs.Get(t.Arch.SP)
 	sample.Stack = Range{Addr(sp), Addr(sp) + Addr(len(stack))}
-	thread.Sample, thread.Stack = &sample, &sampleMemory{target: t, sample: &sample, exact: []chunk{{Addr(sp), stack}}}
+	thread.Sample, thread.Stack = &sample, &sampleMemory{target: t, sample: &sample, exact: []chunk{{Addr(sp), stack}}, stack: t.StackOf(thread)}
 }
 
 // sampleMemory is a sampled thread's memory. The thread has run on, so
@@ -46,6 +48,9 @@ type sampleMemory struct {
 	extra  []Range
 	copies []chunks
 	missed []Range
+	// steady is the latest stretch that was found to be the same in all, and stack the mapping that has only this stack.
+	steady chunk
+	stack  Range
 }
 
 // chunks is Memory that holds only what was copied.
@@ -84,26 +89,23 @@ func (s *sampleMemory) View(addr Addr) ([]byte, error) {
 
 // unchanged returns some of the bytes from addr on that are the same in all copies.
 func (s *sampleMemory) unchanged(addr Addr) []byte {
-	const enough = 64 // a walk reads a few words here and there
-	if len(s.copies) == 0 {
-		return nil
+	const block = 1024
+	if view := s.steady.from(addr); view != nil || len(s.copies) == 0 {
+		return view
 	}
 	same := s.copies[0].from(addr)
-	same = same[:min(len(same), enough)]
+	same = same[:min(len(same), block)]
 	for _, other := range s.copies[1:] {
-		view, n := other.from(addr), 0
-		for n < min(len(same), len(view)) && same[n] == view[n] {
-			n++
-		}
-		same = same[:n]
+		same = binread.CommonPrefix(same, other.from(addr))
 	}
+	s.steady = chunk{addr, same}
 	return same
 }
 
-// miss notes what to copy with the next sample. The range grows with what was
-// copied with this one, so that a deep stack takes few, and reaches back in case the next is deeper.
+// miss notes what to copy with the next sample. Unless the stack's end is known, the range grows with
+// what was copied with this one, so that a deep stack takes few, and reaches back in case the next is deeper.
 func (s *sampleMemory) miss(addr Addr, mapping Range) {
-	const least, most, mostRanges = 256 << 10, 64 << 20, 4
+	const least, usualStack, most, mostRanges = 256 << 10, 8 << 20, 64 << 20, 4
 	size := uint64(least)
 	if s.sample.Missed == 0 && addr >= s.sample.Stack.End && mapping.Contains(s.sample.Stack.Start) {
 		s.sample.Missed = addr
@@ -112,6 +114,9 @@ func (s *sampleMemory) miss(addr Addr, mapping Range) {
 		if r.Contains(addr) {
 			return
 		}
+	}
+	if s.stack.Contains(addr) && s.stack.End-addr <= usualStack {
+		size = usualStack // all the rest
 	}
 	for _, r := range s.extra {
 		size = min(max(size, 8*r.Size()), most)

@@ -37,6 +37,7 @@ type Target struct {
 	source source
 	layout atomic.Pointer[layout]
 
+	spare      spareCopies
 	background sync.WaitGroup // what reads the source, and so must end before Close
 
 	mu       sync.Mutex

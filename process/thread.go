@@ -26,8 +26,9 @@ type Thread struct {
 
 	// PC is the next instruction to run.
 	PC Addr
-	// Regs is partly known for a thread that was read without stopping it.
-	Regs Regs
+	// Regs is partly known for a thread that was read without stopping it, and nil for one that was not read.
+	// Copies of the Thread share it.
+	Regs *Regs
 	// Vectors has 16 bytes for each vector register. Only a core has them.
 	Vectors []byte
 	// TLS is the thread pointer, or 0 if that is not known.
@@ -98,9 +99,9 @@ type Regs struct {
 	known  uint32
 }
 
-// Get returns a register, and whether it is known.
+// Get returns a register, and whether it is known. Nothing is in a nil Regs.
 func (r *Regs) Get(reg arch.Reg) (uint64, bool) {
-	if reg >= arch.NumRegs || r.known&(1<<reg) == 0 {
+	if r == nil || reg >= arch.NumRegs || r.known&(1<<reg) == 0 {
 		return 0, false
 	}
 	return r.values[reg], true
@@ -139,6 +140,7 @@ func newSyscall(a *arch.Arch, number int, regs *Regs) *Syscall {
 
 // loadPRStatus takes the registers of a ptrace stop or a core, and the system call that they show.
 func (t *Thread) loadPRStatus(a *arch.Arch, words []byte) {
+	t.Regs = new(Regs)
 	t.PC = t.Regs.Load(a.PRStatus, words)
 	t.Syscall = nil
 	if a != arch.AMD64 {
@@ -151,6 +153,6 @@ func (t *Thread) loadPRStatus(a *arch.Arch, words []byte) {
 	rax, _ := t.Regs.Get(arch.RAX)
 	result, number := int64(rax), int32(wordAt(words, origRAX))
 	if number >= 0 && (result == eintr || result == enosys || restartFirst <= result && result <= restartLast) {
-		t.Syscall = newSyscall(a, int(number), &t.Regs)
+		t.Syscall = newSyscall(a, int(number), t.Regs)
 	}
 }

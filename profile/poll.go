@@ -148,7 +148,7 @@ func (p *poller) look(s *subject, elapsed time.Duration, all bool) {
 		for i, thread := range threads {
 			if isIncomplete(thread) {
 				thread.Seal()
-				if again := s.walker.Walk(snapshot, &thread.Thread); len(again.Frames) >= len(thread.Frames) {
+				if again := s.walker.Walk(snapshot, &thread.Thread); again.Depth() >= thread.Depth() {
 					threads[i] = again
 				}
 			}

@@ -48,13 +48,15 @@ func (t *tally) entry(pid int, s *subject, thread *stack.Thread, inKernel ...str
 	for _, name := range inKernel {
 		t.push(Frame{Function: name, Runtime: "kernel", Plumbing: true})
 	}
-	frames, truncated := thread.Frames, thread.Truncated
-	for i := 0; i < len(frames); i++ {
-		if len(frames) > maxDepth && i == maxDepth/2 {
-			t.push(Frame{Function: "[frames left out]"})
-			i = len(frames) - maxDepth/2
+	i, depth, truncated := -1, thread.Depth(), thread.Truncated
+	for call := range thread.Calls() {
+		if i++; i >= maxDepth/2 && i < depth-maxDepth/2 {
+			if i == maxDepth/2 {
+				t.push(Frame{Function: "[frames left out]"})
+			}
+			continue
 		}
-		f := &frames[i]
+		f := call.Frame
 		frame := Frame{Function: f.Function, Runtime: f.Runtime, File: f.File, Line: f.Line, Inlined: f.Inlined, Plumbing: f.Plumbing || f.Kind != stack.Normal, Relay: f.Relay}
 		if f.Module != nil {
 			frame.Module = f.Module.Path

@@ -70,11 +70,7 @@ func remember(looks []pastLook, t *Thread, at time.Time) []pastLook {
 // verify takes in the walk of a sample that was captured with the ranges. It reports
 // whether all its frames can be believed, and if so marks those from outside the sample.
 func (h *history) verify(t *Thread) bool {
-	// A frame is known by the return address just below it.
-	outside := slices.IndexFunc(t.Frames, func(f Frame) bool {
-		inSample := f.PC.IsExact() && f.SP == t.Sample.Stack.Start || t.Sample.Stack.Contains(f.SP-1)
-		return !inSample && slices.ContainsFunc(h.ranges, func(r process.Range) bool { return r.Contains(f.SP - 1) })
-	})
+	outside := h.firstOutside(t)
 	if t.Truncated == "" && outside < 0 {
 		return true
 	}
@@ -87,6 +83,15 @@ func (h *history) verify(t *Thread) bool {
 	}
 	markLater(t.Frames[outside:])
 	return true
+}
+
+// firstOutside returns the index of the first frame that was read from the ranges, or -1.
+func (h *history) firstOutside(t *Thread) int {
+	// A frame is known by the return address just below it.
+	return slices.IndexFunc(t.Frames, func(f Frame) bool {
+		inSample := f.PC.IsExact() && f.SP == t.Sample.Stack.Start || t.Sample.Stack.Contains(f.SP-1)
+		return !inSample && slices.ContainsFunc(h.ranges, func(r process.Range) bool { return r.Contains(f.SP - 1) })
+	})
 }
 
 func markLater(frames []Frame) {

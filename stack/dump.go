@@ -21,12 +21,28 @@ func (w *Walker) Dump(maxPause time.Duration) (*Dump, error) {
 
 // Collect captures and walks every thread, and has the runtimes add what they know. MaxPause is as in process.Plan.
 func (w *Walker) Collect(maxPause time.Duration) (*Dump, error) {
-	return w.collect(func() (*process.Snapshot, []*Thread, error) { return w.Look(process.Plan{MaxPause: maxPause}) })
+	return w.collect(func(frames *frameTable) (*process.Snapshot, []*Thread, error) {
+		l := &looking{Walker: w, plan: process.Plan{MaxPause: maxPause}}
+		if frames != nil && !slices.ContainsFunc(w.active, needsAllFrames) {
+			l.frames, l.releases = frames, true
+		}
+		return l.look()
+	})
+}
+
+func needsAllFrames(r Runtime) bool {
+	switch r.(type) {
+	case Sharer:
+		return false
+	case Finisher, Scheduler, Searcher:
+		return true
+	}
+	return false
 }
 
 // Glance is Collect for a process that the user did not name. It reads only the threads that are blocked, and each once.
 func (w *Walker) Glance() (*Dump, error) {
-	return w.collect(func() (*process.Snapshot, []*Thread, error) {
+	return w.collect(func(*frameTable) (*process.Snapshot, []*Thread, error) {
 		snapshot, err := w.target.Capture(process.Plan{Stop: process.StopNone})
 		if err != nil {
 			return nil, nil, err
@@ -40,13 +56,13 @@ func (w *Walker) Glance() (*Dump, error) {
 	})
 }
 
-func (w *Walker) collect(look func() (*process.Snapshot, []*Thread, error)) (*Dump, error) {
-	dump := &Dump{Target: w.target, Looks: 1, WantsVars: w.Vars != nil, ShareFrames: w.ShareFrames && w.Vars == nil, began: time.Now()}
+func (w *Walker) collect(look func(*frameTable) (*process.Snapshot, []*Thread, error)) (*Dump, error) {
+	dump := &Dump{Target: w.target, Looks: 1, WantsVars: w.Vars != nil, frames: w.newFrameTable(), began: time.Now()}
 	dump.ended = dump.began
 	err := mapfile.Guard(func() error {
 		w.target.ExpectCapture()
 		w.Prepare()
-		snapshot, threads, err := look()
+		snapshot, threads, err := look(dump.frames)
 		if err != nil {
 			return err
 		}
@@ -66,7 +82,9 @@ func (w *Walker) collect(look func() (*process.Snapshot, []*Thread, error)) (*Du
 			}
 		}
 		for _, task := range dump.Threads[len(threads):] {
-			w.markPlumbing(task.Frames)
+			if task.shared == nil {
+				w.markPlumbing(task.Frames)
+			}
 		}
 		dump.Threads = append(dump.Threads, tasks...)
 		if !dump.WantsVars {

@@ -69,7 +69,7 @@ type Frame struct {
 	// HasFP says whether FP is known. It is not in the innermost frames of a thread that was read without a stop.
 	HasFP bool
 
-	// Thread, SP and FP are not set in frames that several threads may share, as parked goroutines do.
+	// Thread, SP and FP are not set in frames that several threads may share, as parked goroutines do; see Call.
 	Thread *Thread
 	PC     PC
 	SP, FP process.Addr

@@ -10,24 +10,24 @@ import (
 )
 
 // Look captures and walks the threads that a plan picks, and takes another look
-// at those whose walk needed more than was captured. It sets the plan's Extra,
-// During and Beside itself. The snapshot is the first, with the longest pause of all.
+// at those whose walk needed more than was captured. It sets the plan's Extra, During,
+// Early and Beside itself. The snapshot is the first, with the longest pause of all.
 func (w *Walker) Look(plan process.Plan) (*process.Snapshot, []*Thread, error) {
-	l := &looking{Walker: w, plan: plan}
-	l.plan.Extra, l.plan.During, l.plan.Beside = l.extra, l.during, w.ReadsAtSample()
-	first, err := w.target.Capture(l.plan)
+	return (&looking{Walker: w, plan: plan, frames: w.newFrameTable()}).look()
+}
+
+func (l *looking) look() (*process.Snapshot, []*Thread, error) {
+	l.plan.Extra, l.plan.During, l.plan.Early, l.plan.Beside = l.extra, l.during, nil, l.ReadsAtSample()
+	first, attempts, err := l.firstLook()
 	if err != nil {
 		return nil, nil, err
 	}
-	attempts := make([]attempt, len(first.Threads))
-	if err := l.walkAll(first, func(i int) *attempt { return &attempts[i] }); err != nil {
-		return nil, nil, err
-	}
 	var unfinished []*attempt
-	for i := range attempts {
+	for _, a := range attempts {
+		l.trySteady(a)
 		// Another sample would be whole only if it fell outside the large frame, where the thread may seldom be.
 		const brief = 20 * time.Millisecond
-		if a := &attempts[i]; a.wantsAnother() && !l.crossLargeFrame(a, brief) {
+		if a.wantsAnother() && !l.crossLargeFrame(a, brief) {
 			unfinished = append(unfinished, a)
 		}
 	}
@@ -40,21 +40,49 @@ func (w *Walker) Look(plan process.Plan) (*process.Snapshot, []*Thread, error) {
 			}
 		}
 		for _, a := range group {
-			a.history = history{}
+			l.settle(a)
 		}
 	}
 	first.Pause = max(first.Pause, l.pause)
 	threads := make([]*Thread, len(attempts))
-	for i := range attempts {
-		a := &attempts[i]
+	for i, a := range attempts {
 		if a.inDoubt {
 			a.from.Seal()
-			a.thread = w.Walk(a.snapshot, a.from)
+			a.thread = l.Walk(a.snapshot, a.from)
 		}
 		l.crossLargeFrame(a, patience)
 		threads[i] = a.thread
 	}
 	return first, threads, nil
+}
+
+// firstLook returns an attempt for each thread of the snapshot.
+func (l *looking) firstLook() (*process.Snapshot, []*attempt, error) {
+	byThread := map[*process.Thread]*attempt{}
+	walkNew := func(snapshot *process.Snapshot) error {
+		threads := slices.DeleteFunc(slices.Clone(snapshot.Threads), func(t *process.Thread) bool { return byThread[t] != nil })
+		attempts := make([]attempt, len(threads))
+		for i, t := range threads {
+			byThread[t] = &attempts[i]
+		}
+		return parallel.For(len(threads), func(i int) error { l.walk(&attempts[i], snapshot, threads[i]); return nil })
+	}
+	plan := l.plan
+	if l.releases {
+		plan.Early = walkNew
+	}
+	first, err := l.target.Capture(plan)
+	if err == nil {
+		err = walkNew(first)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	attempts := make([]*attempt, len(first.Threads))
+	for i, t := range first.Threads {
+		attempts[i] = byThread[t]
+	}
+	return first, attempts, nil
 }
 
 // A looking is one call of Look.
@@ -63,7 +91,9 @@ type looking struct {
 	plan   process.Plan
 	again  map[int]*attempt // by TID, the threads of the capture under way if it is not the first
 	pause  time.Duration
-	shared sharedFrames
+	frames *frameTable // nil unless they may be shared
+	// releases marks a dump's look with frames. It asks the Sharers, and lets go of the stack of each thread that shares.
+	releases bool
 }
 
 // How many more looks a thread may get. A deep stack needs several samples that agree.
@@ -149,27 +179,66 @@ func (l *looking) retry(group []*attempt, stop bool) error {
 	}
 	l.pause = max(l.pause, snapshot.Pause)
 	snapshot.Threads = slices.DeleteFunc(snapshot.Threads, func(t *process.Thread) bool { return t.Stack == nil })
-	return l.walkAll(snapshot, func(i int) *attempt { return l.again[snapshot.Threads[i].TID] })
+	return parallel.For(len(snapshot.Threads), func(i int) error {
+		l.walk(l.again[snapshot.Threads[i].TID], snapshot, snapshot.Threads[i])
+		return nil
+	})
 }
 
-// walkAll walks each thread of a snapshot into its attempt.
-func (l *looking) walkAll(snapshot *process.Snapshot, attemptOf func(i int) *attempt) error {
-	return parallel.For(len(snapshot.Threads), func(i int) error {
-		a, from := attemptOf(i), snapshot.Threads[i]
-		a.snapshot, a.from, a.thread, a.unreadable = snapshot, from, l.Walk(snapshot, from), false
-		if from.Sample != nil {
-			a.inDoubt = !a.history.verify(a.thread)
-			return nil
-		}
-		a.valuePages = append(a.valuePages, a.thread.valuePages...)
-		a.inDoubt = len(from.Late()) > 0 && l.target.Moved(from)
-		if a.inDoubt {
-			a.history.ranges = append(a.history.ranges, from.Late()...)
-		}
-		if l.ShareFrames && l.Vars == nil {
-			l.shared.share(a.thread)
-		}
-		return nil
+// walk walks a thread into its attempt.
+func (l *looking) walk(a *attempt, snapshot *process.Snapshot, from *process.Thread) {
+	a.snapshot, a.from, a.unreadable = snapshot, from, false
+	if from.Sample != nil {
+		a.thread = l.Walk(snapshot, from)
+		a.inDoubt = !a.history.verify(a.thread)
+		return
+	}
+	if l.frames == nil {
+		l.noteLateReads(a, l.Walk(snapshot, from))
+		return
+	}
+	scratch := scratchFrames.Get().(*[]Frame)
+	defer scratchFrames.Put(scratch)
+	t := l.walkIn(scratch, snapshot, from)
+	if l.noteLateReads(a, t); a.inDoubt || a.wantsAnother() || !l.mayShare(t) {
+		t.takeFrames(scratch)
+		l.markPlumbing(t.Frames)
+		return
+	}
+	l.share(t)
+}
+
+func (l *looking) share(t *Thread) {
+	if l.frames.share(t, t.Frames); l.releases {
+		t.Release()
+	}
+}
+
+// settle frees what it took to verify a sampled thread's deep stack.
+func (l *looking) settle(a *attempt) {
+	a.history = history{}
+	if t := a.thread; l.frames != nil && t.Sample != nil && t.shared == nil && !a.inDoubt && t.Truncated == "" && l.mayShare(t) {
+		l.share(t)
+	}
+}
+
+// noteLateReads takes in the walk of a thread that was not sampled.
+func (l *looking) noteLateReads(a *attempt, t *Thread) {
+	a.thread, a.valuePages = t, append(a.valuePages, t.valuePages...)
+	a.inDoubt = len(t.Late()) > 0 && l.target.Moved(a.from)
+	if a.inDoubt {
+		a.history.ranges = append(a.history.ranges, t.Late()...)
+	}
+}
+
+// mayShare leaves out a crash, which is explained from its stack.
+func (l *looking) mayShare(t *Thread) bool {
+	if len(t.Frames) == 0 || t.Signal != nil {
+		return false
+	}
+	return !l.releases || !slices.ContainsFunc(l.active, func(r Runtime) bool {
+		sharer, ok := r.(Sharer)
+		return ok && !sharer.MayShare(t)
 	})
 }
 

@@ -26,14 +26,13 @@ type Dump struct {
 	QueuedWork *int
 	// WantsVars is what a Finisher sets Thread.WantsVars to, in the threads that it adds.
 	WantsVars bool
-	// ShareFrames lets a Finisher give one slice of Frames to the tasks that are in the same calls; see Walker.
-	ShareFrames bool
 	// Looks counts this dump and those that it follows.
 	Looks    int
 	Warnings []string
 
-	began time.Time // of the first look
-	ended time.Time
+	frames *frameTable // nil unless they may be shared
+	began  time.Time   // of the first look
+	ended  time.Time
 	// rising has, for each place whose tasks never became fewer, how many the first look found.
 	rising map[taskPlace]int
 }

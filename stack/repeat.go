@@ -27,6 +27,7 @@ func (d *Dump) Follow(previous *Dump) {
 	for _, thread := range previous.Threads {
 		earlier[keyOf(thread)], byTID[thread.TID] = thread, thread
 	}
+	var calls []Call
 	d.began = previous.began
 	d.followCounts(previous)
 	d.Looks, d.Pause = previous.Looks+1, max(d.Pause, previous.Pause)
@@ -41,10 +42,21 @@ func (d *Dump) Follow(previous *Dump) {
 		}
 		before := earlier[keyOf(thread)]
 		thread.Unmoved = before != nil && (before.Unmoved || previous.Looks == 1) && len(thread.Frames) > 0 &&
-			slices.EqualFunc(before.Frames, thread.Frames, func(a, b Frame) bool {
-				return a.PC == b.PC && a.SP == b.SP && a.Line == b.Line
-			})
+			before.Depth() == thread.Depth() && isUnmoved(before, thread, &calls)
 	}
+}
+
+// isUnmoved compares two stacks of one depth.
+func isUnmoved(before, now *Thread, scratch *[]Call) bool {
+	*scratch = slices.AppendSeq((*scratch)[:0], before.Calls())
+	earlier := *scratch
+	for call := range now.Calls() {
+		if was := earlier[0]; was.PC != call.PC || was.SP != call.SP || was.Line != call.Line {
+			return false
+		}
+		earlier = earlier[1:]
+	}
+	return true
 }
 
 // noteSleeps records how often each running thread has blocked so far.
@@ -66,7 +78,7 @@ func progress(before, now *Thread, paused bool) Progress {
 	switch running := before.State == process.Running && now.State == process.Running; {
 	case now.CPU == before.CPU && before.State == now.State:
 		since = NoProgress
-	case running && now.sleeps-before.sleeps <= ownSleeps && inSameCall(before.Frames, now.Frames):
+	case running && now.sleeps-before.sleeps <= ownSleeps && inSameCall(before, now):
 		since = Spinning
 	}
 	switch {
@@ -79,12 +91,13 @@ func progress(before, now *Thread, paused bool) Progress {
 }
 
 // inSameCall reports whether the innermost function of the program's own, and all its callers, are the same in two stacks.
-func inSameCall(a, b []Frame) bool {
-	own := func(frames []Frame) []Frame {
-		first := slices.IndexFunc(frames, func(f Frame) bool { return !f.Plumbing && !f.Inlined })
-		return frames[max(first, 0):]
+func inSameCall(before, now *Thread) bool {
+	own := func(t *Thread) []Call {
+		calls := slices.Collect(t.Calls())
+		first := slices.IndexFunc(calls, func(c Call) bool { return !c.Plumbing && !c.Inlined })
+		return calls[max(first, 0):]
 	}
-	a, b = own(a), own(b)
+	a, b := own(before), own(now)
 	return len(a) > 0 && len(b) > 0 && a[0].Function == b[0].Function &&
-		slices.EqualFunc(a[1:], b[1:], func(x, y Frame) bool { return x.Function == y.Function && x.Line == y.Line && x.SP == y.SP })
+		slices.EqualFunc(a[1:], b[1:], func(x, y Call) bool { return x.Function == y.Function && x.Line == y.Line && x.SP == y.SP })
 }

@@ -20,7 +20,6 @@ import (
 	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
-	"github.com/sonde-tools/sonde/stack"
 )
 
 // A summary is as much of a dump as the tests need, in a form that can come from another process.
@@ -135,14 +134,16 @@ func TestRunningThreadsAreSampled(t *testing.T) {
 			t.Errorf("%d calls after a pause of %v: %s", len(calls), s.Pause, s.Threads[0].Truncated)
 		}
 	})
-	for way, callers := range map[string]map[string]string{"large": {"large_a": "calls_a", "large_b": "calls_b"}, "overwrite": {"padded": "goes_deep"}} {
+	for way, callers := range map[string]map[string]string{
+		"large": {"large_a": "calls_a", "large_b": "calls_b"}, "overwrite": {"padded": "goes_deep"}, "swing": {"end_a": "swing_a", "end_b": "swing_b"},
+	} {
 		t.Run("with no other call's callers: "+way, func(t *testing.T) {
 			p := testbed.Start(t, running, way)
 			for range testbed.Rounds(10, 1000) {
 				s := look(p)
 				for callee, caller := range callers {
 					if calls := s.Threads[0].Calls; s.Pause != 0 || slices.Contains(calls, callee) && slices.Contains(calls, "main") && !slices.Contains(calls, caller) {
-						t.Fatalf("got %+v", s)
+						t.Fatalf("after a pause of %v, %s is under %q", s.Pause, callee, slices.Compact(calls))
 					}
 				}
 			}
@@ -275,20 +276,5 @@ func TestRestartedWaitKeepsItsOwner(t *testing.T) {
 	waiter := must(sonde.Stacks(t.Context(), p.Arg(), sonde.Options{}, sonde.StackOptions{}))[0].Threads[1]
 	if waiter.Syscall.Name != "restart_syscall" || waiter.WaitingOn == nil || waiter.WaitingOn.Owner != p.PID {
 		t.Errorf("in %s it waits for %+v", waiter.Syscall.Name, waiter.WaitingOn)
-	}
-}
-
-func TestDeepStacksAreShared(t *testing.T) {
-	p := testbed.Start(t, compileRunning(t), "pool").Settle()
-	for share, want := range map[bool]int{false: 20, true: 1} {
-		copies := map[*stack.Frame]bool{}
-		for _, thread := range must(sonde.Stacks(t.Context(), p.Arg(), sonde.Options{}, sonde.StackOptions{ShareFrames: share}))[0].Threads[1:] {
-			if copies[&thread.Frames[0]] = true; len(thread.Frames) < 5000 || thread.Truncated != "" || (thread.Frames[0].SP == 0) != share {
-				t.Fatalf("%d frames from %+v: %s", len(thread.Frames), thread.Frames[0], thread.Truncated)
-			}
-		}
-		if len(copies) != want {
-			t.Errorf("with sharing %v there are %d copies", share, len(copies))
-		}
 	}
 }

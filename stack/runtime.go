@@ -74,6 +74,14 @@ type Finisher interface {
 	Finish(snapshot *process.Snapshot, dump *Dump)
 }
 
+// A Sharer is a Finisher or a Scheduler that can do with less of some threads. Unless
+// all of a target's are Sharers, and agree, no kernel thread's frames are shared.
+type Sharer interface {
+	// MayShare is asked of a thread after its walk, for many at once. If it is true, Frames
+	// may become what Walker.ShareFrames says, and Stack may keep only the runtimes' Ranges.
+	MayShare(t *Thread) bool
+}
+
 // A Searcher is a Runtime with tasks that only its heap shows, which must stand still to be searched.
 type Searcher interface {
 	// Search is called after Finish: for a core, where live is nil, and for a process that it may freeze.
@@ -137,6 +145,7 @@ type Cursor struct {
 	Synthesized bool
 
 	pointerMask process.Addr
+	stackEnd    process.Addr // or 0
 }
 
 // SP returns the stack pointer.

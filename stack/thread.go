@@ -52,7 +52,7 @@ type Thread struct {
 	// WantsVars says that runtimes are to give its frames a Scope; see Inspector.
 	WantsVars bool
 
-	// Frames run from the innermost outward.
+	// Frames run from the innermost outward. With Walker.ShareFrames, use Calls to have them all.
 	Frames []Frame
 	// Truncated says why the walk did not reach the stack's bottom. It is empty if it did.
 	Truncated string
@@ -65,7 +65,9 @@ type Thread struct {
 	// Progress is set with them, for a kernel thread.
 	Progress Progress
 
-	sleeps         uint64 // how often it had blocked when it was seen running
+	shared         *sharedCalls // nil if Frames are its own
+	firstSP        process.Addr // of shared frames
+	sleeps         uint64       // how often it had blocked when it was seen running
 	wantsRegisters bool
 	valuesInDoubt  bool            // some were marked MayHaveChanged
 	valuePages     []process.Range // what they needed besides the thread's copy

@@ -14,14 +14,14 @@ import (
 // MaxFrames bounds one thread's frames. An 8 MB stack cannot hold more calls.
 const MaxFrames = 1 << 20
 
-// manyFrames is where the usual ways to grow and to copy a slice would take several times its memory.
+// manyFrames is where a stack is too large to copy.
 const manyFrames = MaxFrames / 16
 
 // A Walker walks the threads of one target.
 type Walker struct {
-	// ShareFrames lets the threads of a Look that are in the same calls, and
-	// deep in them, have one slice of Frames; parked virtual threads may at any depth.
-	// Those frames have no Thread, SP or FP.
+	// ShareFrames keeps each distinct frame once, however many threads and parked virtual threads
+	// have it. Only Thread.Calls then gives all of such a thread's. Its Frames must not be changed, have
+	// no Thread, SP, FP or Holds, and lack what only repeats in the middle of a stack of more than 64.
 	ShareFrames bool
 	// Vars, if set, asks for the variables of each frame. No frames are shared then.
 	Vars *VarOptions
@@ -81,6 +81,19 @@ var scratchFrames = sync.Pool{New: func() any { return new([]Frame) }}
 
 // Walk walks one thread from its registers. It is safe for concurrent use.
 func (w *Walker) Walk(snapshot *process.Snapshot, from *process.Thread) *Thread {
+	scratch := scratchFrames.Get().(*[]Frame)
+	defer scratchFrames.Put(scratch)
+	thread := w.walkIn(scratch, snapshot, from)
+	thread.takeFrames(scratch)
+	w.markPlumbing(thread.Frames)
+	if thread.WantsVars {
+		w.inspect(snapshot, thread)
+	}
+	return thread
+}
+
+// walkIn returns a thread whose frames may lie in scratch, and are not yet marked.
+func (w *Walker) walkIn(scratch *[]Frame, snapshot *process.Snapshot, from *process.Thread) *Thread {
 	thread := &Thread{Thread: *from, ID: ID(strconv.Itoa(from.TID)), WantsVars: w.Vars != nil}
 	var steppers []Stepper
 	var interpreters []Interpreter
@@ -97,16 +110,21 @@ func (w *Walker) Walk(snapshot *process.Snapshot, from *process.Thread) *Thread 
 	if from.Stack == nil {
 		thread.Truncated = from.Problem
 	} else {
-		setFrames(&Cursor{Arch: w.target.Arch, Thread: thread, PC: Exact(from.PC), Regs: from.Regs, Stack: from.Stack, pointerMask: w.target.PointerMask}, steppers, interpreters)
+		setFrames(scratch, &Cursor{Arch: w.target.Arch, Thread: thread, PC: Exact(from.PC), Regs: *from.Regs, Stack: from.Stack, pointerMask: w.target.PointerMask, stackEnd: w.target.StackOf(from).End}, steppers, interpreters)
 	}
 	for _, interpreter := range interpreters {
 		thread.Frames = interpreter.Rest(thread.Frames)
 	}
-	w.markPlumbing(thread.Frames)
-	if thread.WantsVars {
-		w.inspect(snapshot, thread)
-	}
 	return thread
+}
+
+// takeFrames gives the thread frames of its own, in place of those in scratch.
+func (t *Thread) takeFrames(scratch *[]Frame) {
+	if len(t.Frames) < manyFrames {
+		t.Frames = slices.Clone(t.Frames)
+	} else {
+		*scratch = nil
+	}
 }
 
 // Unwind sets the frames of a task from a cursor, with every runtime's stepper. It is safe for concurrent use.
@@ -135,32 +153,45 @@ func (w *Walker) Tasks(snapshot *process.Snapshot, threads []*Thread) (tasks []*
 func (w *Walker) markPlumbing(frames []Frame) {
 	for i := range frames {
 		f := &frames[i]
-		switch {
-		case f.Plumbing || f.Kind != Normal:
-		case i > 0 && f.PC == frames[i-1].PC && f.Function == frames[i-1].Function:
+		if i > 0 && !f.Plumbing && f.Kind == Normal && f.PC == frames[i-1].PC && f.Function == frames[i-1].Function {
 			f.Plumbing = frames[i-1].Plumbing
-		case slices.ContainsFunc(w.markers, func(m Marker) bool { return m.IsPlumbing(f) }):
-			f.Plumbing = true
+		} else {
+			f.Plumbing = w.isPlumbing(f)
 		}
 	}
 }
 
+func (w *Walker) isPlumbing(f *Frame) bool {
+	return f.Plumbing || f.Kind == Normal && slices.ContainsFunc(w.markers, func(m Marker) bool { return m.IsPlumbing(f) })
+}
+
 // Unwind is the walk: it sets the frames of the cursor's thread, from the
 // cursor to the bottom. A Finisher can use it for a stack that no kernel thread is on.
-func Unwind(c *Cursor, steppers ...Stepper) { setFrames(c, steppers, nil) }
-
-func setFrames(c *Cursor, steppers []Stepper, interpreters []Interpreter) {
+func Unwind(c *Cursor, steppers ...Stepper) {
 	scratch := scratchFrames.Get().(*[]Frame)
 	defer scratchFrames.Put(scratch)
+	setFrames(scratch, c, steppers, nil)
+	c.Thread.takeFrames(scratch)
+}
+
+func setFrames(scratch *[]Frame, c *Cursor, steppers []Stepper, interpreters []Interpreter) {
 	frames, err := unwind(c, steppers, interpreters, (*scratch)[:0])
-	if len(frames) < manyFrames {
-		*scratch, c.Thread.Frames = frames, slices.Clone(frames)
-	} else {
-		*scratch, c.Thread.Frames = nil, frames
-	}
+	*scratch, c.Thread.Frames = frames, frames
 	if !errors.Is(err, ErrBottom) {
 		c.Thread.Truncated = err.Error()
 	}
+}
+
+// expectedFrames guesses the depth of a deep stack from its frames so far, since to grow
+// a slice in the usual steps would take several times its memory. What is not used is never touched.
+func (c *Cursor) expectedFrames(frames []Frame) int {
+	expected := 2 * len(frames)
+	if used := c.SP() - frames[0].SP; c.stackEnd > c.SP() && used > 0 {
+		perFrame := max(uint64(used)/uint64(len(frames)), 1)
+		expected = max(expected, len(frames)+int(min(uint64(c.stackEnd-c.SP())/perFrame, MaxFrames)))
+	}
+	const mostGrowth = 128 // the mapping may go on beyond the stack
+	return min(expected, mostGrowth*len(frames), MaxFrames)
 }
 
 // place is what must differ between any two frames of a stack.
@@ -176,9 +207,9 @@ func unwind(c *Cursor, steppers []Stepper, interpreters []Interpreter, frames []
 		if len(frames) >= MaxFrames || steps > 2*MaxFrames {
 			return frames, fmt.Errorf("the stack has more than %d frames", MaxFrames)
 		}
-		const room = 1024 // for the calls inlined in one frame
-		if len(frames) >= manyFrames && cap(frames)-len(frames) < room {
-			frames = append(make([]Frame, 0, min(4*len(frames), MaxFrames)+2*room), frames...)
+		const room = 256 // for the calls inlined in one frame
+		if len(frames) >= 4*room && cap(frames)-len(frames) < room {
+			frames = append(make([]Frame, 0, c.expectedFrames(frames)+2*room), frames...)
 		}
 		here, before := place{c.PC, c.SP()}, *c
 		if steps&(steps-1) == 0 {

@@ -9,8 +9,8 @@ import (
 
 // collectSeldom paces the collector for a command whose heap is nearly all its result.
 func collectSeldom() {
-	const mostHeadroom = 128 << 20
-	paceCollector(func(live uint64) uint64 { return min(3*live, mostHeadroom) })
+	const mostHeadroom, tightAbove = 32 << 20, 104 << 20 // so that 100,000 threads fit in 150 MB
+	paceCollector(func(live uint64) uint64 { return min(3*live, mostHeadroom, tightAbove-min(live, tightAbove)) })
 }
 
 // keepHeapTight paces the collector for a command that builds a large index and

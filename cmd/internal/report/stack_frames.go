@@ -20,19 +20,31 @@ type row struct {
 	number, folded int
 }
 
+// framesOf lists all of a thread's frames. The list is valid until the next call.
+func (p *stackPrinter) framesOf(t *stack.Thread) []*stack.Frame {
+	if p.listed != t {
+		p.listed, p.list = t, slices.Grow(p.list[:0], t.Depth())
+		for call := range t.Calls() {
+			p.list = append(p.list, call.Frame)
+		}
+	}
+	return p.list
+}
+
 // appendRows folds a thread's plumbing, unless that is all it has.
 func (p *stackPrinter) appendRows(rows []row, t *stack.Thread) []row {
-	frames, mayFold := t.Frames, !p.Full && t.OwnFrame() != nil
+	frames, mayFold := p.framesOf(t), !p.Full && t.OwnFrame() != nil
+	rows = slices.Grow(rows, len(frames))
 	folds := func(f *stack.Frame) bool {
 		return mayFold && f.Plumbing && f.Note == "" && len(f.Holds) == 0 && !p.Select.matchesFrame(f)
 	}
 	for at := 0; at < len(frames); {
 		end := at
-		for end < len(frames) && folds(&frames[end]) {
+		for end < len(frames) && folds(frames[end]) {
 			end++
 		}
 		if end == at {
-			rows, at = append(rows, row{&frames[at], at, 0}), at+1
+			rows, at = append(rows, row{frames[at], at, 0}), at+1
 			continue
 		}
 		// That is what the program called, or at the bottom of the stack what called it.
@@ -43,13 +55,16 @@ func (p *stackPrinter) appendRows(rows []row, t *stack.Thread) []row {
 		for (frames[named].Function == "" || frames[named].Relay) && at <= named+step && named+step < end {
 			named += step
 		}
-		rows, at = append(rows, row{&frames[named], at, end - at}), end
+		rows, at = append(rows, row{frames[named], at, end - at}), end
 	}
 	return rows
 }
 
 // sameRow compares what the reader sees, so that neither a tier nor inlining tells two rows apart.
 func sameRow(a, b row) bool {
+	if a.Frame == b.Frame && a.folded == b.folded {
+		return true
+	}
 	if a.folded > 0 || b.folded > 0 {
 		return a.folded > 0 && b.folded > 0 && a.Function == b.Function
 	}
@@ -155,12 +170,12 @@ func (p *stackPrinter) mixedTiers(threads []*stack.Thread, rows []row) []bool {
 }
 
 func (p *stackPrinter) plumbing(r row, t *stack.Thread) {
-	text := cmp.Or(r.Function, "??")
-	if innermost := t.Frames[0].Function; r.number == 0 && t.State == process.Running && innermost != r.Function && innermost != "" {
+	text, frames := cmp.Or(r.Function, "??"), p.framesOf(t)
+	if innermost := frames[0].Function; r.number == 0 && t.State == process.Running && innermost != r.Function && innermost != "" {
 		text += " … " + innermost
 	}
 	home := "the runtime"
-	if r.Module != nil && t.Frames[r.number].Module == r.Module && t.Frames[r.number+r.folded-1].Module == r.Module && r.File == "" {
+	if r.Module != nil && frames[r.number].Module == r.Module && frames[r.number+r.folded-1].Module == r.Module && r.File == "" {
 		home = path.Base(r.Module.Path)
 	}
 	fmt.Fprintf(p, "  %s\n", p.dim(fmt.Sprintf("%-4s %s  (%s of %s)", "#"+strconv.Itoa(r.number), Safe(text), Plural(r.folded, "frame"), Safe(home))))

@@ -51,8 +51,12 @@ func (p *stackPrinter) kindOf(t *stack.Thread, rows []row, seed maphash.Seed) th
 	} else if l != nil {
 		kind.waitsFor = kindOfWait(*l)
 	}
-	for _, r := range rows {
-		kind.rows = kind.rows*31 + maphash.String(seed, r.Function) + uint64(shownPC(r))<<16
+	var name uint64
+	for i, r := range rows {
+		if i == 0 || r.Function != rows[i-1].Function {
+			name = maphash.String(seed, r.Function)
+		}
+		kind.rows = kind.rows*31 + name + uint64(shownPC(r))<<16
 		if r.folded == 0 {
 			kind.rows += uint64(r.Line)
 		}
@@ -96,11 +100,19 @@ func (p *stackPrinter) twinsOf(t *stack.Thread) (twins, bool) {
 func (p *stackPrinter) groupThreads(threads []*stack.Thread) (groups [][]*stack.Thread) {
 	type group struct {
 		index int
-		rows  []row
+		rows  []row // nil if they are too many to keep
 	}
 	known := map[threadKind]group{}
 	seed := maphash.MakeSeed()
-	var rows []row
+	var rows, others []row
+	rowsOf := func(g group) []row {
+		if g.rows != nil {
+			return g.rows
+		}
+		others = p.appendRows(others[:0], groups[g.index][0])
+		return others
+	}
+	const mostRows = 256
 	const mostTwins = 4096 // each may have a lock of its own
 	groupOf := map[twins]int{}
 	for _, t := range threads {
@@ -111,15 +123,17 @@ func (p *stackPrinter) groupThreads(threads []*stack.Thread) (groups [][]*stack.
 		}
 		rows = p.appendRows(rows[:0], t)
 		kind := p.kindOf(t, rows, seed)
-		if g, ok := known[kind]; ok && slices.EqualFunc(g.rows, rows, sameRow) && sameClasses(groups[g.index][0].Holds, t.Holds) {
+		if g, ok := known[kind]; ok && slices.EqualFunc(rowsOf(g), rows, sameRow) && sameClasses(groups[g.index][0].Holds, t.Holds) {
 			groups[g.index] = append(groups[g.index], t)
 			if hasTwins && len(groupOf) < mostTwins {
 				groupOf[key] = g.index
 			}
 			continue
 		}
-		if kind.alone == nil {
+		if kind.alone == nil && len(rows) <= mostRows {
 			known[kind] = group{len(groups), slices.Clone(rows)}
+		} else if kind.alone == nil {
+			known[kind] = group{index: len(groups)}
 		}
 		groups = append(groups, []*stack.Thread{t})
 	}

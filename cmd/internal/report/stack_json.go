@@ -184,8 +184,35 @@ func appendOpen(dst []byte, object any) []byte {
 	return dst
 }
 
+// A placeCache has what the frames at each place have in common, encoded but for the closing brace.
+type placeCache struct {
+	all map[placeJSON][]byte
+	// recent saves most of the hashing.
+	recent [251]struct {
+		frame   *stack.Frame
+		encoded []byte
+	}
+}
+
+func newPlaceCache() *placeCache { return &placeCache{all: map[placeJSON][]byte{}} }
+
+func (c *placeCache) of(f *stack.Frame) []byte {
+	recent := &c.recent[(uint64(f.PC.Addr())+uint64(f.Line))%uint64(len(c.recent))]
+	if recent.frame == f {
+		return recent.encoded
+	}
+	if place := placeOf(f); recent.frame == nil || placeOf(recent.frame) != place {
+		if recent.encoded = c.all[place]; recent.encoded == nil {
+			recent.encoded = bytes.TrimSuffix(appendJSON(nil, place), []byte("}"))
+			c.all[place] = recent.encoded
+		}
+	}
+	recent.frame = f
+	return recent.encoded
+}
+
 type threadEncoder struct {
-	places map[placeJSON][]byte
+	places *placeCache
 	// shared has the frames of tasks, many of which have the same slice.
 	shared  map[frameSlice][]byte
 	secrets secret.Policy
@@ -240,11 +267,11 @@ func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
 	switch encoded, known := e.shared[key]; {
 	case known:
 		dst = append(dst, encoded...)
-	case t.Task != nil && len(t.Frames) <= deepest && e.shared != nil && len(e.shared) < most:
-		e.shared[key] = (&threadEncoder{places: e.places}).appendFrames(nil, t.Frames)
+	case t.Task != nil && len(t.Frames) <= deepest && e.shared != nil && len(e.shared) < most && framesSayAll(t):
+		e.shared[key] = (&threadEncoder{places: e.places}).appendFrames(nil, t)
 		dst = append(dst, e.shared[key]...)
 	default:
-		dst = e.appendFrames(dst, t.Frames)
+		dst = e.appendFrames(dst, t)
 	}
 	return e.drainIfFull(append(dst, "]}"...))
 }
@@ -257,21 +284,18 @@ func (e *threadEncoder) drainIfFull(gathered []byte) []byte {
 	return gathered
 }
 
-func (e *threadEncoder) appendFrames(dst []byte, frames []stack.Frame) []byte {
-	var place placeJSON
-	var encoded []byte
-	for i := range frames {
-		f := &frames[i]
-		if next := placeOf(f); next != place {
-			if place, encoded = next, e.places[next]; encoded == nil {
-				encoded = bytes.TrimSuffix(appendJSON(nil, next), []byte("}"))
-				e.places[next] = encoded
-			}
-		}
-		if i > 0 {
-			dst = append(dst, ',')
-		}
-		dst = append(dst, encoded...)
+// framesSayAll reports whether a thread's Frames are its very Calls, so that it has no SPs or locks apart from them.
+func framesSayAll(t *stack.Thread) bool {
+	for call := range t.Calls() {
+		return call.Frame == &t.Frames[0]
+	}
+	return true
+}
+
+func (e *threadEncoder) appendFrames(dst []byte, t *stack.Thread) []byte {
+	comma := ""
+	for f := range t.Calls() {
+		dst, comma = append(append(dst, comma...), e.places.of(f.Frame)...), ","
 		if f.PC == stack.Exact(0) { // a call through a null pointer
 			dst = append(dst, `,"pc":"0x0"`...)
 		}
@@ -294,7 +318,7 @@ func (e *threadEncoder) appendFrames(dst []byte, frames []stack.Frame) []byte {
 
 // threadsJSON encodes threads as sonde stack does, for another document to hold.
 func threadsJSON(threads []*stack.Thread) []json.RawMessage {
-	encoder := threadEncoder{places: map[placeJSON][]byte{}}
+	encoder := threadEncoder{places: newPlaceCache()}
 	out := make([]json.RawMessage, len(threads))
 	for i, t := range threads {
 		out[i] = encoder.append(nil, t)
@@ -324,7 +348,7 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, view StackView) error {
 		Deadlocks [][]int       `json:"deadlocks"`
 		Warnings  []string      `json:"warnings"`
 	}
-	encoder := threadEncoder{places: map[placeJSON][]byte{}, shared: map[frameSlice][]byte{}, secrets: secrets, w: w}
+	encoder := threadEncoder{places: newPlaceCache(), shared: map[frameSlice][]byte{}, secrets: secrets, w: w}
 	buffer := []byte(`{"schema":` + strconv.Itoa(Schema) + `,"processes":[`)
 	for i, d := range dumps {
 		head := processJSON{

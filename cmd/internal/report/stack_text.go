@@ -32,6 +32,9 @@ type stackPrinter struct {
 	mentions  map[*stack.Thread]mention
 	// varsNote is the last that was said of missing variables. It is not said again until some have been shown.
 	varsNote string
+	// list has the frames of the thread listed.
+	list   []*stack.Frame
+	listed *stack.Thread
 }
 
 // A mention is the first finding that a thread is in.

@@ -128,7 +128,7 @@ func (p *stackPrinter) group(threads []*stack.Thread, looks int) {
 		fmt.Fprintf(p, "  %s\n", p.wait(threads))
 	}
 	for _, lock := range t.Holds {
-		inFrame := slices.ContainsFunc(t.Frames, func(f stack.Frame) bool {
+		inFrame := slices.ContainsFunc(p.framesOf(t), func(f *stack.Frame) bool {
 			return slices.ContainsFunc(f.Holds, func(l stack.Lock) bool { return l.Addr == lock.Addr })
 		})
 		if !inFrame {

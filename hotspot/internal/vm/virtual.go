@@ -77,6 +77,9 @@ func (r *Reader) VirtualThreads() (threads []Object, complete bool) {
 			if _, virtual := r.As(thread, virtualThread); virtual && !seen[thread] {
 				seen[thread], threads = true, append(threads, thread)
 				addOwned(thread)
+				if len(threads)%1024 == 0 {
+					r.Refresh() // or the cache would come to hold most of the heap
+				}
 			}
 		}
 	}

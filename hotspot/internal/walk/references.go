@@ -49,7 +49,7 @@ func (c *Code) ScanThread(memory process.Memory, bounds process.Range, anchor vm
 	scan, at := new(Scan), stack.Cursor{Thread: new(stack.Thread), Stack: memory}
 	rest := anchor.SP // where the part that is not yet scanned starts
 	if running != nil {
-		at.PC, at.Regs = stack.Exact(running.PC), running.Regs
+		at.PC, at.Regs = stack.Exact(running.PC), *running.Regs
 		for reg := range arch.Reg(arch.NumRegs) {
 			word, _ := running.Regs.Get(reg)
 			scan.guess(process.Addr(word), -1)

@@ -80,7 +80,7 @@ func (r *Reader) functionAt(addr process.Addr) string {
 // Callee is what Enter returned for the stepper's previous frame, or nil.
 func (r *Reader) Enter(c *stack.Cursor, m *process.Module, frames []stack.Frame, callee *Call) *Call {
 	call := &Call{reader: r, module: m, pc: c.PC, regs: c.Regs}
-	if c.PC == stack.Exact(c.Thread.PC) && c.Regs == c.Thread.Regs { // the innermost frame
+	if c.PC == stack.Exact(c.Thread.PC) && c.Thread.Regs != nil && c.Regs == *c.Thread.Regs { // the innermost frame
 		call.vectors = c.Thread.Vectors
 	}
 	if callee != nil && callee.returns == c.PC && callee.cfa == c.SP() {

@@ -65,6 +65,9 @@ var dependencies = world.Machinery{Libraries: []string{
 // IsPlumbing implements stack.Marker, for the libraries that are plumbing only in this company.
 func (r *Runtime) IsPlumbing(f *stack.Frame) bool { return dependencies.Has(f) }
 
+// MayShare implements stack.Sharer.
+func (r *Runtime) MayShare(*stack.Thread) bool { return true }
+
 // Finish implements stack.Finisher. Workers are left out, since blocking is what they are for.
 func (r *Runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
 	if r.vm == nil {

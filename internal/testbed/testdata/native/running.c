@@ -2,11 +2,13 @@
 //
 //   spin       six threads spin in user code
 //   deep       spins under 100,000 calls
+//   swing      goes 50,000 calls deep from two callers in turn, to a function of that caller's own
 //   large      enters two functions with 100 KB frames in turn, each from its own caller
 //   overwrite  goes deep for a moment, and then makes shallow calls that overwrite the way there
 //   random     asks for 4 MB of random bytes at a time, and prints "short" if it gets fewer
 //   uring      has a request pending on a worker of io_uring; a line on standard input asks whether it still is
 //   pool       twenty threads wait under 5,000 calls each
+//   ladder N D N threads wait under D calls, D+1 calls, and so on
 //   timed      one thread waits, with a deadline, for a mutex that the main thread holds
 //
 // "running deny NAME... -- COMMAND..." runs a command under a seccomp filter that
@@ -19,6 +21,7 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -70,6 +73,11 @@ FRAME void spin_when_ready(void) {
 LARGE(large_a, calls_a)
 LARGE(large_b, calls_b)
 
+FRAME void end_a(void) { work(400000); NO_TAIL_CALL; }
+FRAME void end_b(void) { work(400001); NO_TAIL_CALL; }
+FRAME void swing_a(void) { descend(50000, end_a); NO_TAIL_CALL; }
+FRAME void swing_b(void) { descend(50000, end_b); NO_TAIL_CALL; }
+
 FRAME void padded(int left) {
   volatile char padding[4096];
   padding[0] = 1;
@@ -112,6 +120,13 @@ FRAME void *pooled(void *unused) {
   return unused;
 }
 
+static int rung;
+
+FRAME void *on_rung(void *unused) {
+  descend(__atomic_fetch_add(&rung, 1, __ATOMIC_RELAXED), park);
+  return unused;
+}
+
 static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
 
 FRAME void *wait_timed(void *unused) {
@@ -150,11 +165,17 @@ int main(int argc, char **argv) {
   if (strcmp(way, "deep") == 0) descend(100000, spin_when_ready);
   if (strcmp(way, "large") == 0)
     for (say("ready");;) calls_a(), calls_b();
+  if (strcmp(way, "swing") == 0)
+    for (say("ready");;) swing_a(), swing_b();
   if (strcmp(way, "overwrite") == 0)
     for (say("ready");;) goes_deep(), stays_shallow();
   if (strcmp(way, "random") == 0) ask_random();
   if (strcmp(way, "uring") == 0) uring();
   if (strcmp(way, "pool") == 0) pthread_barrier_init(&parked, NULL, 21), start(20, pooled), pthread_barrier_wait(&parked);
+  if (strcmp(way, "ladder") == 0) {
+    rung = atoi(argv[3]);
+    pthread_barrier_init(&parked, NULL, atoi(argv[2]) + 1), start(atoi(argv[2]), on_rung), pthread_barrier_wait(&parked);
+  }
   if (strcmp(way, "timed") == 0) pthread_mutex_lock(&held), start(1, wait_timed);
   for (say("ready");;) pause();
 }

@@ -16,7 +16,7 @@ import (
 
 // A scene sets goroutines going, or crashes.
 var scenes = map[string]func(){
-	"waits": waits, "busy": busy, "idle": idle, "grow": grow, "stored": stored,
+	"waits": waits, "busy": busy, "idle": idle, "grow": grow, "stored": stored, "leak": leak,
 	"nil":      func() { dereference(nil) },
 	"repanic":  repanic,
 	"unlock":   func() { new(sync.Mutex).Unlock() },
@@ -209,3 +209,15 @@ func leftLeaf(c chan int) { garbage = make([]byte, 2048); c <- time.Now().Second
 
 //go:noinline
 func rightLeaf(c chan int) { garbage = make([]byte, 2048); c <- syscall.Getppid() }
+
+// leak leaves 100,000 goroutines waiting, each on a channel of its own.
+func leak() {
+	for i := 0; i < 100000; i++ {
+		arrived.Add(1)
+		go func(own chan int) {
+			arrived.Done()
+			<-own
+		}(make(chan int))
+	}
+	arrived.Wait()
+}
