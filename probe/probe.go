@@ -1,5 +1,5 @@
 // Package probe counts and times the calls of native functions in a running
-// x86-64 Linux process, with no trap and no help from the kernel.
+// Linux process, on x86-64 or arm64, with no trap and no help from the kernel.
 //
 // A probe replaces a function's first instructions with a jump to a trampoline
 // in a mapping of sonde's. Exits are probed at returns and tail jumps, and the

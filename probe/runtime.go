@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
@@ -41,7 +40,7 @@ func readArenas(target *process.Target, known []mapped) (arenas []mapped, err er
 		}
 		if i := slices.IndexFunc(known, func(k mapped) bool { return k.Range == m.Range && k.trace == m.Path }); i >= 0 {
 			arenas = append(arenas, known[i])
-		} else if d, fault := arena.Read(target.NewCache(), m.Range); fault == nil {
+		} else if d, fault := arena.Read(target.Arch, target.NewCache(), m.Range); fault == nil {
 			arenas = append(arenas, mapped{m.Range, m.Path, d})
 		} else if !errors.Is(fault, arena.ErrUnused) {
 			err = fault
@@ -123,7 +122,11 @@ func (s *stepper) Step(c *stack.Cursor) error {
 	if s.err != nil {
 		return s.err
 	}
-	s.way.Restore(0, func(r x86.Reg, value uint64) { c.Regs.Set(r.DWARF(), value) })
+	for _, saved := range s.way.Saved {
+		if saved.FlagMask == 0 {
+			c.Regs.Set(saved.Reg, saved.Value)
+		}
+	}
 	c.Regs.Set(c.Arch.SP, s.way.SP)
 	c.PC, c.Synthesized = stack.Exact(process.Addr(s.way.PC)), true
 	return nil

@@ -22,7 +22,10 @@ import (
 
 // A selection is what the options name, sorted into what can be traced and what cannot.
 type selection struct {
-	groups    []*group
+	searched  []*group
+	unmatched []Refusal
+
+	groups    []*group   // those with a probe
 	functions []Function // by arena.Probe's Index
 	refused   []Refusal
 }
@@ -69,12 +72,12 @@ func selectFunctions(target *process.Target, options *Options) (*selection, erro
 		return nil, err
 	}
 
-	s := new(selection)
+	s := &selection{searched: groups}
 	for i, text := range options.Functions {
 		if !slices.ContainsFunc(groups, func(g *group) bool {
 			return slices.ContainsFunc(g.matches, func(m match) bool { return patterns[i:i+1].Match("", m.Name) })
 		}) {
-			s.refused = append(s.refused, Refusal{Name: text, Reason: whyNotFound(options.Worlds, target)})
+			s.unmatched = append(s.unmatched, Refusal{Name: text, Reason: whyNotFound(options.Worlds, target)})
 		}
 	}
 	for _, g := range groups {
@@ -82,12 +85,28 @@ func selectFunctions(target *process.Target, options *Options) (*selection, erro
 			return nil, err
 		}
 		g.refuseOverlaps()
+	}
+	return s, s.sort()
+}
+
+// sort numbers the functions that can be traced, and fails if there are none.
+func (s *selection) sort() error {
+	s.groups, s.functions, s.refused = nil, nil, slices.Clone(s.unmatched)
+	for _, g := range s.searched {
 		s.add(g)
 	}
 	if len(s.functions) == 0 {
-		return nil, nothingToTrace(s.refused)
+		return nothingToTrace(s.refused)
 	}
-	return s, nil
+	return nil
+}
+
+// refuse takes all of a group's functions out.
+func (s *selection) refuse(g *group, why error) error {
+	for i := range g.matches {
+		g.matches[i].err = cmp.Or(g.matches[i].err, why)
+	}
+	return s.sort()
 }
 
 // keywords returns, for each pattern, text that any symbol it names must hold,
@@ -235,6 +254,7 @@ func (g *group) refuseOverlaps() {
 }
 
 func (s *selection) add(g *group) {
+	g.probes = nil
 	for _, m := range g.matches {
 		name := symbols.Demangle(m.Name)
 		if m.err != nil {

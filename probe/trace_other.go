@@ -1,4 +1,4 @@
-//go:build !linux || !amd64
+//go:build !linux || !(amd64 || arm64)
 
 package probe
 
@@ -10,7 +10,7 @@ import (
 	"github.com/sonde-tools/sonde/process"
 )
 
-var errUnsupported = errors.New("tracing needs Linux on x86-64")
+var errUnsupported = errors.New("tracing needs Linux on x86-64 or arm64")
 
 // A Trace is a set of probes in a process. There are none on this system.
 type Trace struct{}

@@ -28,6 +28,13 @@ type stub interface {
 	restore() error
 }
 
+func (t *tracee) stubAt(addr, mask uint64) stub {
+	if Host() == arch.ARM64 {
+		return &arm64Stub{tracee: t, addr: addr, mask: mask}
+	}
+	return &amd64Stub{t, addr, mask}
+}
+
 // The stub's layout.
 const (
 	stubPC     = 128
@@ -132,10 +139,7 @@ func (tr *tracer) makeCalls(calls []Call) (results []uint64, err error) {
 	if err := cmp.Or(t.abortRestartableSequence(), t.request(unix.PTRACE_GETSIGMASK, 8, unsafe.Pointer(&mask))); err != nil {
 		return nil, err
 	}
-	var s stub = &amd64Stub{t, addr, mask}
-	if Host() == arch.ARM64 {
-		s = &arm64Stub{tracee: t, addr: addr, mask: mask}
-	}
+	s := t.stubAt(addr, mask)
 	t.watcher.do(func() {
 		if err = s.place(); err != nil {
 			return

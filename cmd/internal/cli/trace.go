@@ -35,7 +35,7 @@ func newTraceCommand(e *env) *cobra.Command {
 		Use:   "trace {PID FUNCTION... | FUNCTION... -- COMMAND... | PID --clean}",
 		Short: "Count and time the calls of native functions in a running process",
 		Long: `Count every call of some functions, in all threads, with their total time and a histogram.
-A FUNCTION is a symbol, a demangled name or a glob, in any loaded module. x86-64 only.
+A FUNCTION is a symbol, a demangled name or a glob, in any loaded module.
 
 sonde patches a jump into each function, and puts the original bytes back when it ends:
 on Ctrl-C, after --duration, or when the process exits. If sonde is suspended or killed the

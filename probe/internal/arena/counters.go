@@ -26,13 +26,11 @@ type Counters struct {
 	Timed   bool
 	// Stacks is how many calls wait for their stack to be taken.
 	Stacks int
+	// PageSize is the kernel's. It is the gate's offset, and its size.
+	PageSize uint64
 }
 
 const (
-	pageSize = 4096
-	// GateOffset and GateSize place the gate.
-	GateOffset, GateSize = pageSize, pageSize
-	ownersOffset         = GateOffset + GateSize
 	// spareOwners follow the table, so that a search need not wrap around.
 	spareOwners = 32
 
@@ -44,7 +42,8 @@ const (
 	recordCalls = 0
 	recordTotal = 8
 	recordCall  = 16
-	recordSize  = 64
+	recordShift = 6
+	recordSize  = 1 << recordShift
 
 	// A call in progress. Its key is the stack pointer at entry, which is the
 	// same at a return or a tail jump, and which no other live call shares. So
@@ -52,20 +51,24 @@ const (
 	callKey   = 0
 	callStart = 8
 	callTotal = 16 // the record's total at entry
-	callSize  = 32
+	callShift = 5
+	callSize  = 1 << callShift
 	// nestedCalls is the size of the table of calls, one entry for each 16 bytes of stack.
-	nestedCalls = 1 << 15
+	nestedCalls    = 1 << nestedCallBits
+	nestedCallBits = 15
 
 	// Buckets is the length of a histogram. Bucket i counts the calls that took from 2^i up to 2^(i+1) ns.
 	Buckets = recordSize
 )
 
-func pages(size int) int { return (size + pageSize - 1) &^ (pageSize - 1) }
+// Pages rounds a size up to whole pages.
+func (c Counters) Pages(size int) int { return (size + int(c.PageSize) - 1) &^ (int(c.PageSize) - 1) }
 
+func (c Counters) ownersOffset() int  { return 2 * int(c.PageSize) }
 func (c Counters) owners() int        { return c.Threads + spareOwners }
 func (c Counters) hashBits() int      { return bits.Len(uint(c.Threads)) - 1 }
-func (c Counters) ticketsOffset() int { return ownersOffset + pages(8*c.owners()) }
-func (c Counters) slotsOffset() int   { return c.ticketsOffset() + pages(8*(c.Stacks+1)) }
+func (c Counters) ticketsOffset() int { return c.ownersOffset() + c.Pages(8*c.owners()) }
+func (c Counters) slotsOffset() int   { return c.ticketsOffset() + c.Pages(8*(c.Stacks+1)) }
 func (c Counters) histograms() int    { return c.Functions * recordSize }
 func (c Counters) calls() int         { return c.histograms() + c.Functions*Buckets*8 }
 
@@ -73,11 +76,11 @@ func (c Counters) slotSize() int {
 	if !c.Timed {
 		return c.histograms() + 2*recordSize // processors fetch lines in pairs
 	}
-	return pages(c.calls() + nestedCalls*callSize)
+	return c.Pages(c.calls() + nestedCalls*callSize)
 }
 
 // Size is the length of the whole.
-func (c Counters) Size() int { return pages(c.slotsOffset() + (c.owners()+1)*c.slotSize()) }
+func (c Counters) Size() int { return c.Pages(c.slotsOffset() + (c.owners()+1)*c.slotSize()) }
 
 // Shared is sonde's own mapping of the counters.
 type Shared struct {
@@ -99,7 +102,7 @@ type Totals struct {
 func (s Shared) Read() []Totals {
 	totals := make([]Totals, s.Functions)
 	for i := range s.owners() + 1 {
-		if i < s.owners() && s.word(ownersOffset+8*i).Load() <= notAThread {
+		if i < s.owners() && s.word(s.ownersOffset()+8*i).Load() <= notAThread {
 			continue
 		}
 		slot := s.slotsOffset() + i*s.slotSize()
@@ -125,7 +128,7 @@ const notAThread = 1
 // threads cannot be told apart by their thread pointers.
 func (s Shared) ShareOneSlot() {
 	for i := range s.owners() {
-		s.word(ownersOffset + 8*i).Store(notAThread)
+		s.word(s.ownersOffset() + 8*i).Store(notAThread)
 	}
 }
 
@@ -143,7 +146,7 @@ func (s Shared) WantNoStacks() {
 // WaitUntilOffset is where the counters keep what WaitUntil sets. Zero lets every call go.
 const WaitUntilOffset = stacksUntil
 
-// WaitUntil sets the tick of the time-stamp counter at which waiting calls give up.
+// WaitUntil sets the tick of the trampolines' clock at which waiting calls give up.
 func (s Shared) WaitUntil(tick uint64) { s.word(stacksUntil).Store(tick) }
 
 // What a ticket holds, when it is not the stack pointer of a waiting call.

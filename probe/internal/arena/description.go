@@ -10,9 +10,9 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/binread"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/probe/internal/plan"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // NamePrefix starts the name of the memory file behind every mapping of a trace.
@@ -21,18 +21,18 @@ const NamePrefix = "sonde-probes-"
 // Owns reports whether a mapping, or an open file, with this path is part of a trace.
 func Owns(path string) bool { return strings.HasPrefix(path, "/memfd:"+NamePrefix) }
 
-// Magic starts an arena. It is written last, before any patch. The digit is the
-// format's version: a later sonde has to read what an earlier one left behind.
-const Magic = "sonde probes 1\n\x00"
+// Magic starts an arena. It is written last, before any patch.
+func Magic(a *arch.Arch) string { return machineOf(a).magic() }
 
 // After the magic, the header has the offset and the size of the description.
-const headerSize = 64
+const magicSize, headerSize = 16, 64
 
 // ErrUnused is the result of reading an arena that no patch has ever led to.
 var ErrUnused = errors.New("the probes were never installed")
 
 // A Description is what an arena says about itself.
 type Description struct {
+	Arch      *arch.Arch
 	Functions []string
 	// Rows are in order of address.
 	Rows    []Row
@@ -49,7 +49,7 @@ type Row struct {
 	Function uint32
 	// Depth is how far SP is below the function's.
 	Depth uint8
-	// Saved is how many of the Saved registers a routine has on the stack.
+	// Saved is how many registers are on the stack, of a list that each machine has.
 	Saved uint8
 	Exit  bool
 }
@@ -63,12 +63,11 @@ type Patch struct {
 	Hop bool
 }
 
-// Target is where a long jump goes.
-func (p *Patch) Target() uint64 {
-	return p.Addr + plan.JumpLen + uint64(int32(binary.LittleEndian.Uint32(p.New[1:])))
-}
-
-const rowSize, patchSize = 23, 21
+const (
+	rowSize, patchSize = 23, 21
+	// mostSaved bounds Row.Saved on either machine.
+	mostSaved = 6
+)
 
 // appendTo adds the description to an arena's code, and fills in the header but for the magic.
 func (d *Description) appendTo(out []byte) []byte {
@@ -93,35 +92,35 @@ func (d *Description) appendTo(out []byte) []byte {
 		out = append(append(le.AppendUint64(out, p.Addr), p.Old[:]...), p.New[:]...)
 		out = append(out, p.Len, p.Phase, flag(p.Hop))
 	}
-	le.PutUint32(out[len(Magic):], uint32(start))
-	le.PutUint32(out[len(Magic)+4:], uint32(len(out)-start))
+	le.PutUint32(out[magicSize:], uint32(start))
+	le.PutUint32(out[magicSize+4:], uint32(len(out)-start))
 	return out
 }
 
 // Read reads the description of the arena in a range of memory.
-func Read(memory process.Memory, where process.Range) (*Description, error) {
+func Read(a *arch.Arch, memory process.Memory, where process.Range) (*Description, error) {
 	m := process.Reader{Memory: memory}
-	magic := m.Bytes(where.Start, len(Magic))
-	offset, size := m.U32(where.Start+process.Addr(len(Magic))), m.U32(where.Start+process.Addr(len(Magic)+4))
+	magic := m.Bytes(where.Start, magicSize)
+	offset, size := m.U32(where.Start+magicSize), m.U32(where.Start+magicSize+4)
 	switch {
 	case m.Err != nil:
 		return nil, m.Err
 	case magic[0] == 0:
 		return nil, ErrUnused
-	case string(magic) != Magic:
+	case string(magic) != Magic(a):
 		return nil, advice.Errorf("the probes at %v were made by a newer sonde; use that one", where.Start)
 	case uint64(offset)+uint64(size) > where.Size():
 		return nil, fmt.Errorf("the description of the probes at %v lies outside their mapping", where.Start)
 	}
 	r := binread.New(fmt.Sprint("the probes at ", where.Start), m.Bytes(where.Start+process.Addr(offset), int(size)))
-	d := &Description{Functions: make([]string, r.Count(uint64(r.U32()), 1))}
+	d := &Description{Arch: a, Functions: make([]string, r.Count(uint64(r.U32()), 1))}
 	for i := range d.Functions {
 		d.Functions[i] = r.CString()
 	}
 	d.Rows = make([]Row, r.Count(uint64(r.U32()), rowSize))
 	for i := range d.Rows {
 		row := Row{r.U64(), r.U64(), r.U32(), r.U8(), r.U8(), r.U8() != 0}
-		if d.Rows[i] = row; int(row.Function) >= len(d.Functions) || int(row.Saved) > len(Saved) {
+		if d.Rows[i] = row; int(row.Function) >= len(d.Functions) || row.Saved > mostSaved {
 			r.Failf("row %d is out of range", i)
 		}
 	}
@@ -132,7 +131,7 @@ func Read(memory process.Memory, where process.Range) (*Description, error) {
 		copy(p.Old[:], r.Bytes(plan.JumpLen))
 		copy(p.New[:], r.Bytes(plan.JumpLen))
 		p.Len, p.Phase, p.Hop = r.U8(), r.U8(), r.U8() != 0
-		if p.Len == 0 || p.Len > plan.JumpLen || p.Addr%pageSize+uint64(p.Len) > pageSize {
+		if p.Len == 0 || p.Len > plan.JumpLen || p.Addr%plan.PageSize+uint64(p.Len) > plan.PageSize {
 			r.Failf("patch %d is not a jump within one page", i)
 		}
 	}
@@ -155,41 +154,47 @@ type Way struct {
 	Function string
 	Exit     bool
 	PC, SP   uint64
-	// Saved holds the values of as many of the Saved registers.
-	Saved []uint64
+	Saved    []Saved
+}
+
+// A Saved is a register that a probe has put on the stack.
+type Saved struct {
+	Reg   arch.Reg
+	Value uint64
+	// FlagMask, if it is not zero, says that Value holds these bits of x86-64's flags instead.
+	FlagMask uint64
 }
 
 // Leave works out where a thread at pc would be without the trampoline. Going
 // there drops what is left of the probe's work, and nothing of the function's.
 func (d *Description) Leave(pc, sp uint64, stack process.Memory) (Way, error) {
-	var saved []uint64
 	row, err := d.row(pc)
-	if err == nil && row.Resume == 0 {
-		m := process.Reader{Memory: stack}
-		sp += 8 * uint64(row.Saved)
-		for i := range uint64(row.Saved) {
-			saved = append(saved, m.U64(process.Addr(sp-8-8*i)))
-		}
-		row, err = d.row(m.U64(process.Addr(sp)))
-		sp, err = sp+8, cmp.Or(m.Err, err)
-	}
 	if err != nil {
+		return Way{}, err
+	}
+	m := process.Reader{Memory: stack}
+	sp, pc, saved := machineOf(d.Arch).unwind(row, sp, &m)
+	if row.Resume == 0 {
+		row, err = d.row(pc)
+	}
+	if err = cmp.Or(m.Err, err); err != nil {
 		return Way{}, err
 	}
 	return Way{d.Functions[row.Function], row.Exit, row.Resume, sp + uint64(row.Depth), saved}, nil
 }
 
-// Restore calls set for each saved register but Flags, and returns flags with those restored.
-func (w *Way) Restore(flags uint64, set func(x86.Reg, uint64)) uint64 {
-	const fromAH, overflowBit = 0xd5, 11 // SF, ZF, AF, PF and CF
-	for i, value := range w.Saved {
-		if Saved[i] == Flags {
-			flags = flags&^(fromAH|1<<overflowBit) | value>>8&fromAH | value&1<<overflowBit
+// Restore gives a thread's NT_PRSTATUS the registers of a way, but for the PC.
+func (d *Description) Restore(way Way, regs []byte) {
+	le := binary.LittleEndian
+	word := func(reg arch.Reg) []byte { return regs[8*int(d.Arch.PRStatus.Regs[reg]):] }
+	for _, s := range way.Saved {
+		if s.FlagMask == 0 {
+			le.PutUint64(word(s.Reg), s.Value)
 		} else {
-			set(Saved[i], value)
+			le.PutUint64(regs[8*wordFlags:], le.Uint64(regs[8*wordFlags:])&^s.FlagMask|s.Value)
 		}
 	}
-	return flags
+	le.PutUint64(word(d.Arch.SP), way.SP)
 }
 
 // Original returns the instruction that a thread at pc can be moved to with no

@@ -8,6 +8,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/probe/internal/plan"
 	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 const base = 0x10000
@@ -17,9 +18,10 @@ func sample(t testing.TB) *Image {
 	code := []byte{0xb8, 1, 0, 0, 0, 0xc3}
 	insts := []plan.Inst{{Addr: 0x400000, Code: code[:5]}, {Addr: 0x400005, Code: code[5:], Exit: true}}
 	for i := range insts {
-		insts[i].Scan(insts[i].Code)
+		insts[i].X86.Scan(insts[i].Code)
+		insts[i].Flow = insts[i].X86.Flow
 	}
-	image, err := Build(Config{Counters: Counters{Functions: 1, Threads: 4, Timed: true, Stacks: 1}, CountersAddr: 1 << 40}, base, 0, []Probe{{
+	image, err := Build(Config{Arch: arch.AMD64, Counters: Counters{PageSize: 4096, Functions: 1, Threads: 4, Timed: true, Stacks: 1}, CountersAddr: 1 << 40}, base, 0, []Probe{{
 		Name: "one",
 		Plan: &plan.Function{
 			Parts:   []plan.Part{{Addr: 0x400000, Code: code}},
@@ -29,12 +31,12 @@ func sample(t testing.TB) *Image {
 	if err != nil {
 		t.Fatal(err)
 	}
-	copy(image.Bytes, Magic)
+	copy(image.Bytes, Magic(arch.AMD64))
 	return image
 }
 
 func read(data []byte) (*Description, error) {
-	return Read(process.Copy(base, data), process.Range{Start: base, End: base + process.Addr(len(data))})
+	return Read(arch.AMD64, process.Copy(base, data), process.Range{Start: base, End: base + process.Addr(len(data))})
 }
 
 func TestDescriptionComesBack(t *testing.T) {
@@ -48,7 +50,7 @@ func TestDescriptionComesBack(t *testing.T) {
 			t.Errorf("the row at %#x is not at an instruction", row.At)
 		}
 	}
-	image.Bytes[strings.IndexByte(Magic, '1')] = '2'
+	image.Bytes[strings.IndexByte(Magic(arch.AMD64), '1')] = '2'
 	if _, err := read(image.Bytes); err == nil || !strings.Contains(err.Error(), "newer sonde") {
 		t.Errorf("a later version gives %v", err)
 	}
@@ -80,8 +82,11 @@ func FuzzRead(f *testing.F) {
 		if err != nil {
 			return
 		}
+		if len(data)%2 == 1 { // the format is the same
+			d.Arch = arch.ARM64
+		}
 		for _, row := range d.Rows {
-			if way, err := d.Leave(row.At, base, process.Copy(base, data)); err == nil && len(way.Saved) > len(Saved) {
+			if way, err := d.Leave(row.At, base, process.Copy(base, data)); err == nil && len(way.Saved) > mostSaved {
 				t.Fatalf("%d saved registers", len(way.Saved))
 			}
 		}
@@ -95,6 +100,7 @@ func TestPlace(t *testing.T) {
 	exe, library := mapping(0x400000, 0x500000, "exe"), mapping(0x7f0000000000, 0x7f0000100000, "library")
 	stack := mapping(0x7f0010000000, 0x7f0010100000, "[stack]")
 	crowd := mapping(library.Start-1<<32, library.Start, "")
+	config := Config{Arch: arch.AMD64, Counters: Counters{PageSize: 4096}}
 	for _, c := range []struct {
 		name     string
 		mappings []process.Mapping
@@ -107,8 +113,25 @@ func TestPlace(t *testing.T) {
 		{"beyond the stack's limit", []process.Mapping{exe, crowd, library, stack}, library, 0x2000, library.End},
 		{"never within it", []process.Mapping{exe, crowd, library, stack}, library, 250 << 20, 0},
 	} {
-		if got, ok := Place(c.mappings, c.module.Range, c.size, 8<<20); got != c.want || ok != (c.want != 0) {
+		if got, ok := config.Place(c.mappings, c.module.Range, c.size, 8<<20); got != c.want || ok != (c.want != 0) {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
+		}
+	}
+}
+
+func TestPlaceOnARM64(t *testing.T) {
+	const code, page = 0x7f0000000000, 64 << 10
+	config := Config{Arch: arch.ARM64, Counters: Counters{PageSize: page}}
+	// The module's data goes on for 1 GB, which no trampoline has to reach.
+	module := process.Range{Start: code, End: code + 1<<30}
+	for crowd, want := range map[process.Addr]process.Addr{100 << 20: code - 100<<20 - page, 127 << 20: 0} {
+		got, _ := config.Place([]process.Mapping{
+			{Range: process.Range{Start: code - crowd, End: code}},
+			{Range: process.Range{Start: code, End: code + 1<<20}, Executable: true},
+			{Range: process.Range{Start: code + 1<<20, End: module.End}},
+		}, module, page, 8<<20)
+		if got != want {
+			t.Errorf("below a crowd of %v: got %v, want %v", crowd, got, want)
 		}
 	}
 }

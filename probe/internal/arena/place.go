@@ -6,20 +6,20 @@ import (
 	"github.com/sonde-tools/sonde/process"
 )
 
-// Place finds room for an arena within a jump's reach of all of a module. It
+// Place finds room for an arena within a jump's reach of a module. It
 // takes the nearest gap below the module, or else the farthest address above,
 // which is out of the way of a growing heap. As a last resort it takes the far
 // end of the gap below the main stack, beyond stackLimit. mappings must be in order.
-func Place(mappings []process.Mapping, module process.Range, size, stackLimit uint64) (process.Addr, bool) {
+func (c *Config) Place(mappings []process.Mapping, module process.Range, size, stackLimit uint64) (process.Addr, bool) {
 	const (
-		reach  = 1<<31 - 1<<20
 		lowest = 1 << 16 // the usual vm.mmap_min_addr
 		guard  = 1 << 20 // the usual stack_guard_gap
 	)
 	var below, above, nearStack process.Addr
+	module, reach := machineOf(c.Arch).reach(module, mappings)
 	free := process.Addr(lowest)
 	for _, m := range mappings {
-		gap := process.Range{Start: free, End: min(m.Start, (module.Start+reach)&^(pageSize-1))}
+		gap := process.Range{Start: free, End: min(m.Start, (module.Start+reach)&^process.Addr(c.PageSize-1))}
 		free = max(free, m.End)
 		if m.Path == "[vsyscall]" || gap.End < gap.Start || gap.Size() < size {
 			continue

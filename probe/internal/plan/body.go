@@ -9,7 +9,7 @@ import (
 	"sort"
 
 	"github.com/sonde-tools/sonde/internal/format/cfi"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
+	"github.com/sonde-tools/sonde/internal/isa"
 )
 
 // A body is a function's instructions, part after part, with the ways into each.
@@ -35,30 +35,13 @@ type inst struct {
 	pinned bool
 	// root marks where the function is known to go on: its entry, a case, a landing pad.
 	root bool
+	// data marks what the function loads, and invalid what is no instruction. Both are pinned.
+	data, invalid bool
+	// padding marks what linkers put between functions, and nop those of them that do nothing.
+	padding, nop bool
 }
 
-func (in *inst) isCall() bool { return in.Flow == x86.Call || in.Flow == x86.IndirectCall }
-
-func (in *inst) isBranch() bool { return in.Flow == x86.Jump || in.Flow == x86.CondJump }
-
-func (in *inst) movable() bool { return !in.pinned && (in.reached || in.IsPadding()) }
-
-// mustStay reports whether an instruction depends on its address in a way that cannot be mended.
-func (in *inst) mustStay() bool {
-	memory, _ := in.Memory()
-	switch {
-	case in.Is(x86.Map0F, 0x05), in.Is(x86.Map0F, 0x34), in.Is(x86.Map1Byte, 0xcd):
-		// System calls: so that no thread ever sleeps in a trampoline, or is cloned in one.
-		return true
-	case in.Flow == x86.Trap: // a handler may look up where it was
-		return !in.IsPadding() || in.reached
-	case in.Flow == x86.IndirectCall:
-		return in.Digit() != 2 || in.REX >= x86.REXW<<1 || memory.Base == x86.RSP || in.RM() == x86.RSP
-	case in.Relative:
-		return in.Opcode == 0xc7 || in.Width() == 2 // xbegin
-	}
-	return in.RIPRelative && in.Prefixes&x86.AddressSize != 0
-}
+func (in *inst) movable() bool { return !in.pinned && (in.reached || in.padding) }
 
 func (b *body) start() uint64 { return b.parts[0].Addr }
 
@@ -121,19 +104,19 @@ func (b *body) read(start, size uint64) error {
 	switch code := m.file.From(start); {
 	case size == 0:
 		return errors.New("neither its symbol nor an unwind rule gives its size")
-	case size < JumpLen:
-		return fmt.Errorf("it is too short: a jump takes %d bytes, and it has %d", JumpLen, size)
+	case size < m.jumpLen:
+		return fmt.Errorf("it is too short: a jump takes %d bytes, and it has %d", m.jumpLen, size)
 	case !m.isCode(start) || size > uint64(len(code)):
 		return errors.New("its symbol lies outside the module's code")
-	case hasFDE && fde.CIE.Signal, bytes.HasPrefix(code, []byte("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05")):
+	case hasFDE && fde.CIE.Signal, bytes.HasPrefix(code, []byte(m.sigreturn)):
 		return errors.New("it returns from signal handlers, and unwinders know it by its bytes")
 	}
-	if m.inFrame(start) {
+	if m.hasFrame(start) {
 		b.opaque = "it is not entered by a call"
 	}
 	b.addPart(start, start+size)
 	for i := 0; i < len(b.insts); i++ { // which grows with each cold part
-		b.followToColdPart(&b.insts[i])
+		b.followToColdPart(i)
 	}
 	b.markWaysIn()
 	if err := b.markReached(); err != nil {
@@ -151,14 +134,14 @@ func (b *body) addPart(start, end uint64) {
 	b.insts = slices.Grow(b.insts, int(end-start)/4)
 	pc, padded := start, false
 	for pc < max(limit, end) {
-		in := inst{Inst: Inst{Addr: pc}, landing: pc == start}
-		rest := code[pc-start : max(limit, end)-start]
-		valid := in.Scan(rest)
-		if pc >= end && (!padded || !in.IsPadding()) {
+		b.insts = append(b.insts, inst{Inst: Inst{Addr: pc}, landing: pc == start})
+		in := &b.insts[len(b.insts)-1]
+		b.machine.scan(in, code[pc-start:max(limit, end)-start])
+		if pc >= end && (!padded || !in.padding) {
+			b.insts = b.insts[:len(b.insts)-1]
 			break
 		}
-		in.Code, in.pinned = rest[:in.Len], !valid
-		b.insts, pc = append(b.insts, in), in.End()
+		in.pinned, pc = in.invalid, in.End()
 		padded = in.Addr >= end || !in.Flow.FallsThrough()
 	}
 	b.parts = append(b.parts, Part{start, code[:pc-start]})
@@ -167,10 +150,10 @@ func (b *body) addPart(start, end uint64) {
 
 // followToColdPart adds the part that a branch leads to. Where there is no name
 // to tell it from a tail call, it is one if the frame is still there, or if it jumps back.
-func (b *body) followToColdPart(in *inst) {
+func (b *body) followToColdPart(i int) {
 	const mostParts = 8
-	target, _ := in.Target()
-	if !in.isBranch() || b.holding(target) >= 0 || len(b.parts) == mostParts {
+	target := b.insts[i].Target
+	if !b.insts[i].Flow.IsBranch() || b.holding(target) >= 0 || len(b.parts) == mostParts {
 		return
 	}
 	fde, found, _ := b.unwind.Find(target)
@@ -180,7 +163,7 @@ func (b *body) followToColdPart(in *inst) {
 	}
 	isPart, named := b.cold[fde.Start]
 	if !named {
-		isPart = b.inFrame(in.Addr) || slices.ContainsFunc(b.refsInto(b.start(), b.start()+uint64(len(b.parts[0].Code))),
+		isPart = b.machine.inFrame(b, i) || slices.ContainsFunc(b.refsInto(b.start(), b.start()+uint64(len(b.parts[0].Code))),
 			func(r ref) bool { return fde.Start <= r.from && r.from < fde.End })
 	}
 	if isPart {
@@ -209,20 +192,12 @@ func (b *body) markWaysIn() {
 	}
 	for i := range b.insts {
 		in := &b.insts[i]
-		if in.IsEndBranch() {
-			in.landing = true
-		}
-		if in.isCall() || in.mustStay() {
+		if in.Flow.IsCall() || b.machine.mustStay(in) {
 			b.land(in.End())
-		}
-		if target, ok := b.address(&in.Inst.Inst, in.Code, in.Addr); ok && !in.isBranch() {
-			if b.land(target); in.isCall() && target == b.morestack {
-				b.land(in.End() + 1)
-			}
 		}
 		in.pinned = in.pinned || slices.ContainsFunc(b.sequences, func(p Part) bool { return in.Addr-p.Addr < uint64(len(p.Code)) })
 	}
-	b.markIndirectJumps(pointers)
+	b.machine.markWaysIn(b, pointers)
 }
 
 func (b *body) markRoot(addr uint64) bool {
@@ -260,13 +235,13 @@ func (b *body) markReached() error {
 	}
 	for len(work) > 0 {
 		i := work[len(work)-1]
-		for work = work[:len(work)-1]; i >= 0 && !b.insts[i].reached; {
+		for work = work[:len(work)-1]; i >= 0 && !b.insts[i].reached && !b.insts[i].data; {
 			in := &b.insts[i]
-			if in.reached = true; in.pinned && !new(x86.Inst).Scan(in.Code) {
+			if in.reached = true; in.invalid {
 				return fmt.Errorf("its bytes at %+#x are not an instruction", int64(in.Addr-b.start()))
 			}
-			if target, _ := in.Target(); in.isBranch() {
-				work = append(work, b.holding(target))
+			if in.Flow.IsBranch() {
+				work = append(work, b.holding(in.Target))
 			}
 			if i++; !in.Flow.FallsThrough() || i == len(b.insts) || b.insts[i].Addr != in.End() {
 				break
@@ -280,18 +255,18 @@ func (b *body) markReached() error {
 func (b *body) markBranches() {
 	for i := range b.insts {
 		in := &b.insts[i]
-		in.pinned = in.pinned || in.mustStay()
-		if !in.reached && !in.IsPadding() && in.Flow.FallsThrough() {
+		in.pinned = in.pinned || b.machine.mustStay(in)
+		if !in.reached && !in.padding && in.Flow.FallsThrough() {
 			b.land(in.End()) // something unknown may run it
 		}
-		in.Exit = in.reached && (in.Exit || in.Flow == x86.Return)
-		if !in.isBranch() {
+		in.Exit = in.reached && (in.Exit || in.Flow == isa.Return)
+		if !in.Flow.IsBranch() {
 			continue
 		}
-		target, _ := in.Target()
+		target := in.Target
 		switch to := b.at(target); {
 		case b.holding(target) < 0:
-			in.Exit = in.reached && !b.inFrame(in.Addr)
+			in.Exit = in.reached && !b.machine.inFrame(b, i)
 		case to != nil && in.reached:
 			to.jumpers = append(to.jumpers, i)
 		default:
@@ -310,10 +285,10 @@ func (b *body) markBranches() {
 
 func (b *body) fallsOffItsEnd() string {
 	i := b.firsts[1] - 1
-	for i > 0 && b.insts[i].IsNop() { // gcc puts one after a call that never returns
+	for i > 0 && b.insts[i].nop { // gcc puts one after a call that never returns
 		i--
 	}
-	if last := &b.insts[i]; last.reached && last.Flow.FallsThrough() && !last.isCall() && !last.pinned {
+	if last := &b.insts[i]; last.reached && last.Flow.FallsThrough() && !last.Flow.IsCall() && !last.pinned {
 		return "it runs on into the code after it"
 	}
 	return ""

@@ -16,9 +16,9 @@ type layout struct {
 
 // A window is a range of a body's instructions.
 type window struct {
-	first, last int
-	hop         uint64
-	forEntry    bool
+	first, last    int
+	hop            uint64
+	forEntry, kept bool
 }
 
 func (w window) holds(i int) bool { return w.first <= i && i <= w.last }
@@ -59,7 +59,11 @@ func (l *layout) coverWithin(i int) bool {
 	if l.find(i) >= 0 {
 		return true
 	}
-	return slices.ContainsFunc(l.candidates(i, i, func(w window) bool { return l.takes(w, JumpLen) }), l.adopt)
+	fits := func(w window) bool { return l.takes(w, l.body.jumpLen) }
+	if alone := (window{first: i, last: i}); fits(alone) && l.body.insts[i].reached && l.body.canDisplace(i, i) {
+		return l.adopt(alone)
+	}
+	return slices.ContainsFunc(l.candidates(i, i, fits), l.adopt)
 }
 
 // takes reports whether a jump of the given length fits at a window's start.
@@ -69,7 +73,7 @@ func (l *layout) takes(w window, length uint64) bool {
 }
 
 // coverWithHop puts an instruction in a window with a short jump, which leads
-// to a long one in another window's spare bytes.
+// to a long one in another window's spare bytes. Only x86-64 has need of that.
 func (l *layout) coverWithHop(i int) bool {
 	if l.find(i) >= 0 {
 		return true
@@ -77,7 +81,7 @@ func (l *layout) coverWithHop(i int) bool {
 	l.effort = maxEffort
 	insts, before := l.body.insts, l.windows
 	for _, short := range l.candidates(i, i, func(w window) bool { return l.takes(w, ShortJumpLen) }) {
-		if l.takes(short, JumpLen) {
+		if l.takes(short, l.body.jumpLen) {
 			continue // cover has tried it
 		}
 		from := insts[short.first].Addr
@@ -159,7 +163,7 @@ func (l *layout) cost(w window) int {
 			cost++
 		}
 	}
-	if l.body.insts[w.last].isCall() {
+	if l.body.insts[w.last].Flow.IsCall() {
 		cost += 10
 	}
 	for _, jumper := range l.needs(w) {
@@ -205,7 +209,7 @@ func (l *layout) finish(exits bool) ([]Window, error) {
 	for i, w := range l.windows {
 		out := &windows[i]
 		out.Start, out.End = l.bounds(w)
-		out.Hop, out.ForEntry = w.hop, w.forEntry
+		out.Hop, out.ForEntry, out.Kept = w.hop, w.forEntry, w.kept
 		for _, in := range l.body.insts[w.first : w.last+1] {
 			if in.Exit = in.Exit && exits; in.reached {
 				out.Insts = append(out.Insts, in.Inst)

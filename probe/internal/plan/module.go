@@ -10,7 +10,6 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/format/cfi"
 	"github.com/sonde-tools/sonde/internal/format/elf"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/internal/symbols"
 )
@@ -18,6 +17,8 @@ import (
 // A Module is what must be known of a whole file to plan for one of its
 // functions: who else reaches into it. It is safe for concurrent use.
 type Module struct {
+	machine machine
+	traits
 	file   *elf.File
 	unwind *cfi.Table
 	// starts are where functions and their parts begin, in order.
@@ -44,7 +45,11 @@ func NewModule(file *elf.File, functions []symbols.Symbol) (*Module, error) {
 	if len(file.Sections) == 0 {
 		return nil, errors.New("its module's file cannot be read, or has no sections")
 	}
-	m := &Module{file: file, unwind: cfi.Loaded(file), cold: make(map[uint64]bool, len(functions)), indirect: map[uint64]uint64{}}
+	machine, traits, err := machineOf(file)
+	if err != nil {
+		return nil, err
+	}
+	m := &Module{machine: machine, traits: traits, file: file, unwind: cfi.Loaded(file), cold: make(map[uint64]bool, len(functions)), indirect: map[uint64]uint64{}}
 	for _, f := range functions {
 		m.starts, m.cold[f.Start] = append(m.starts, f.Start), IsColdPart(f.Name)
 		if f.Name == "__morestack" {
@@ -100,18 +105,6 @@ func (m *Module) isStart(addr uint64) bool {
 	return found
 }
 
-// address returns the address that an instruction's operand names, if any. In
-// a file that is loaded at a fixed address, that may be a plain number.
-func (m *Module) address(in *x86.Inst, code []byte, pc uint64) (uint64, bool) {
-	switch target, ok := in.Target(code, pc); {
-	case ok || m.file.Type != stdelf.ET_EXEC:
-		return target, ok
-	case in.ImmLen >= 4 && (in.Opcode&^7 == 0xb8 || in.Opcode == 0xc7): // mov
-		return uint64(in.Imm(code)), true
-	}
-	return uint64(in.Disp(code)), in.DispLen >= 4
-}
-
 // sweep scans from each start to the next, so that data between functions derails nothing after it.
 func (m *Module) sweep(sections []Part) error {
 	const startsPerTask = 512
@@ -122,21 +115,19 @@ func (m *Module) sweep(sections []Part) error {
 	all := make([]findings, (len(m.starts)+startsPerTask-1)/startsPerTask)
 	err := parallel.For(len(all), func(task int) error {
 		found, whole := &all[task], Function{Parts: sections}
-		var in x86.Inst
-		for i := task * startsPerTask; i < min((task+1)*startsPerTask, len(m.starts)-1); i++ {
-			start, end := m.starts[i], m.starts[i+1]
-			for pc, code := start, whole.CodeAt(start); pc < end && len(code) > 0; pc, code = pc+uint64(in.Len), code[in.Len:] {
-				if in.Scan(code); in.DispLen < 4 && in.ImmLen < 4 && !in.Relative {
-					continue
-				}
-				switch target, ok := m.address(&in, code, pc); {
-				case !ok || start <= target && target < end:
-				case !m.isCode(target):
-					found.data = append(found.data, target)
-				case !m.isStart(target):
-					found.refs = append(found.refs, ref{target, pc})
-				}
+		var start, end uint64
+		note := func(target, from uint64) {
+			switch {
+			case start <= target && target < end:
+			case !m.isCode(target):
+				found.data = append(found.data, target)
+			case !m.isStart(target):
+				found.refs = append(found.refs, ref{target, from})
 			}
+		}
+		for i := task * startsPerTask; i < min((task+1)*startsPerTask, len(m.starts)-1); i++ {
+			start, end = m.starts[i], m.starts[i+1]
+			m.machine.sweep(whole.CodeAt(start), start, end, note)
 		}
 		return nil
 	})
@@ -173,12 +164,12 @@ func (m *Module) readRelocations() error {
 			}
 		case s.Type == stdelf.SHT_RELA:
 			for r := range elf.Relocations(s) {
-				switch kind := stdelf.R_X86_64(r.Type); {
+				switch {
 				case m.isCode(r.Offset) && m.file.Segment(stdelf.PT_DYNAMIC) != nil:
 					return errors.New("the loader rewrites its module's code (text relocations)")
-				case kind == stdelf.R_X86_64_RELATIVE:
+				case r.Type == m.relative:
 					pointer(r.Offset, uint64(r.Addend))
-				case kind == stdelf.R_X86_64_IRELATIVE:
+				case r.Type == m.irelative:
 					m.indirect[uint64(r.Addend)] = r.Offset
 				}
 			}
@@ -210,14 +201,13 @@ func next(sorted []uint64, addr uint64) uint64 {
 	return ^uint64(0)
 }
 
-// inFrame reports whether the unwind rules say that, at pc, the function has
-// more on the stack than its return address.
-func (m *Module) inFrame(pc uint64) bool {
-	const rsp = 7
+// hasFrame reports whether the unwind rules say that, at pc, the function has
+// more on the stack than its caller put there.
+func (m *Module) hasFrame(pc uint64) bool {
 	fde, found, _ := m.unwind.Find(pc)
 	if !found {
 		return false
 	}
 	row, err := cfi.RowAt(&fde, pc)
-	return err == nil && (row.CFA.Kind != cfi.InRegister || row.CFA.From != rsp || row.CFA.Offset != 8)
+	return err == nil && (row.CFA.Kind != cfi.InRegister || row.CFA.From != m.sp || row.CFA.Offset != m.entryDepth)
 }

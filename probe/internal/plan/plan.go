@@ -1,10 +1,11 @@
 // Package plan decides which instructions of a function give way to jumps.
 //
-// A jump takes five bytes, and most sites are shorter, so a probe displaces a
-// window: a run of whole instructions that its trampoline then executes. That
-// is safe only if nothing can land inside the window. A direct branch that does
-// is displaced too, and aimed at the copy. Any other way in (a return address, a
-// jump table, a landing pad, another function) must be a window's first byte.
+// A probe displaces a window: a run of whole instructions that its trampoline then
+// executes. On arm64 that is nearly always one. On x86-64 a jump takes five bytes,
+// and most sites are shorter. That is safe only if nothing can land inside the
+// window. A direct branch that does is displaced too, and aimed at the copy. Any
+// other way in (a return address, a jump table, a landing pad, another function)
+// must be a window's first byte.
 //
 // Everything here is read from the module's file, at its own addresses, so a
 // plan can be made before the loader has relocated anything.
@@ -15,23 +16,18 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/sonde-tools/sonde/internal/isa"
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 
-// The lengths of the two jumps that a window can start with.
-const (
-	JumpLen      = 5
-	ShortJumpLen = 2
-)
-
-// PageSize is the unit that the kernel writes whole, even if the writer is killed.
+// PageSize is a unit that the kernel writes whole, even if the writer is killed. Its pages may be larger.
 const PageSize = 4096
 
 // A Function is the plan for one function.
 type Function struct {
 	// Parts are its hot code and any cold parts.
 	Parts []Part
-	// Windows are in no order, but that the first holds the entry.
+	// Windows are in no order, but that the first one that is not Kept holds the entry.
 	Windows []Window
 	// Untimed says why the exits are not probed, though that was asked for.
 	Untimed string
@@ -56,22 +52,26 @@ type Window struct {
 	Phase, HopPhase uint8
 	// ForEntry says that the entry probe needs the window.
 	ForEntry bool
+	// Kept says that the original stays as it is. The copy serves only the displaced branches that lead there.
+	Kept bool
 }
 
 // An Inst is one instruction of a function.
 type Inst struct {
-	x86.Inst
 	Addr uint64
 	Code []byte
+	// Target is the address that it names, if it is Relative to the PC.
+	Target   uint64
+	Relative bool
+	Flow     isa.Flow
 	// Exit marks a return or a tail jump that is to be probed.
 	Exit bool
+	// X86 is its shape, on x86-64.
+	X86 x86.Inst
 }
 
 // End is the address after the instruction.
-func (in *Inst) End() uint64 { return in.Addr + uint64(in.Len) }
-
-// Target is the address that the instruction names, if it is relative.
-func (in *Inst) Target() (uint64, bool) { return in.Inst.Target(in.Code, in.Addr) }
+func (in *Inst) End() uint64 { return in.Addr + uint64(len(in.Code)) }
 
 // bodies keeps the room for instructions from one function to the next.
 var bodies = sync.Pool{New: func() any { return new(body) }}
@@ -87,7 +87,7 @@ func (m *Module) Plan(start, size uint64, exits bool) (*Function, error) {
 		return nil, err
 	}
 	l := layout{body: b}
-	if err := l.coverEntry(); err != nil {
+	if err := m.machine.coverEntry(&l); err != nil {
 		return nil, err
 	}
 	f := &Function{Parts: b.parts}
@@ -104,29 +104,14 @@ func (m *Module) Plan(start, size uint64, exits bool) (*Function, error) {
 	return f, err
 }
 
-func (l *layout) coverEntry() error {
-	b := l.body
-	if crossesPage(b.start(), JumpLen) {
-		return errors.New("its first five bytes lie in two pages, which cannot be written at once")
-	}
-	last := 0
-	for i := 0; i < len(b.insts) && b.insts[i].Addr-b.start() < JumpLen; i++ {
-		in := &b.insts[i]
-		switch offset := in.Addr - b.start(); {
-		case i > 0 && b.insts[i-1].isCall():
-			return fmt.Errorf("a call returns to +%d, inside the jump", offset)
-		case i > 0 && (in.landing || len(in.jumpers) > 0):
-			return fmt.Errorf("it is jumped into at +%d, inside the jump", offset)
-		case !in.movable():
-			return fmt.Errorf("its instruction at +%d cannot run elsewhere", offset)
-		}
-		last = i
-	}
-	l.windows = []window{{first: 0, last: last}}
-	// A loop back to the first instruction is not a call, so it must pass the probe by.
-	for _, jumper := range b.insts[0].jumpers {
-		if !l.cover(jumper) {
-			return errors.New("it is jumped into at +0 by a loop that cannot be told from a call")
+// coverLoops finishes the entry, given the instructions up to its jump. A loop
+// back to one of those is not a call, so it must pass the probe by.
+func (l *layout) coverLoops(heads []inst) error {
+	for i := range heads {
+		for _, jumper := range heads[i].jumpers {
+			if !l.cover(jumper) {
+				return fmt.Errorf("it is jumped into at +%d by a loop that cannot be told from a call", heads[i].Addr-l.body.start())
+			}
 		}
 	}
 	for i := range l.windows {

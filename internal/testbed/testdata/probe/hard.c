@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
@@ -40,6 +41,28 @@ static ucontext_t scheduler, coroutine;
 static void preempt(int signal) { swapcontext(&coroutine, &scheduler); }
 #endif
 
+// Room for a test to write code in.
+__asm__(".pushsection .text; .p2align 4; .globl spare; spare: .skip 256; .popsection");
+extern char spare[];
+
+// Spins until a signal, and makes no system call. It returns whether the registers kept their values.
+static int keeps_registers(void) {
+#ifdef __aarch64__
+    if (getauxval(AT_HWCAP) & HWCAP_SVE) {
+        long wrong;
+        __asm__ volatile(".arch_extension sve; ptrue p1.b; index z1.b, #1, #1\n"
+                         "1: ldr w0, [%1]; cbz w0, 1b\n"
+                         "ptrue p2.b; index z2.b, #1, #1; cmpeq p3.b, p1/z, z1.b, z2.b; cntp %0, p2, p3.b; decb %0"
+                         : "=&r"(wrong) : "r"(&signals) : "x0", "v1", "v2", "cc", "memory");
+        return !wrong;
+    }
+#endif
+    for (double i = 0, twice = 0; !signals; i++, twice += 2)
+        if (2 * i != twice)
+            return 0;
+    return 1;
+}
+
 int main(int argc, char **argv) {
     pthread_t thread;
     setlinebuf(stdout);
@@ -54,6 +77,8 @@ int main(int argc, char **argv) {
         pthread_mutex_lock(&mutex);
         pthread_create(&thread, 0, timed_lock, 0);
     }
+    if (!strcmp(argv[1], "registers") || !strcmp(argv[1], "sleep"))
+        signal(SIGUSR1, on_signal);
     if (!strcmp(argv[1], "dispatch")) { // until SIGUSR1, any system call raises SIGSYS
         const int set_dispatch = 59, on = 1;
         signal(SIGSYS, on_signal), signal(SIGUSR1, on_signal);
@@ -62,8 +87,12 @@ int main(int argc, char **argv) {
             work(1);
         printf("survived %s\n", signals == 1 << SIGUSR1 ? "well" : "SIGSYS");
     } else {
-        puts("ready");
+        printf("ready %lu\n", (unsigned long)spare);
     }
+    if (!strcmp(argv[1], "registers"))
+        printf("kept %d\n", keeps_registers());
+    if (!strcmp(argv[1], "sleep"))
+        printf("slept %d\n", nanosleep(&(struct timespec){3600}, 0));
     if (!strcmp(argv[1], "epoll")) {
         struct epoll_event event = {EPOLLIN};
         int fd = epoll_create1(0);

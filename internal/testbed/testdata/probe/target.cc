@@ -1,7 +1,7 @@
 // A process to trace. It prints "ready", and answers each command on standard
 // input with "done" and a number. It aborts if it notices any harm.
 //
-//   g++ -O2 -g -pthread target.cc sites.S -o target
+//   g++ -O2 -g -pthread target.cc sites-amd64.S -o target
 #include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -37,10 +37,23 @@ using Site = uint64_t(uint64_t);
 
 static volatile uint64_t sink;
 static jmp_buf escape;
+static bool stepped;
 
 extern "C" {
-Site site_rip, site_branch, site_call, site_call_memory, site_hop, site_tail, site_loop, site_jrcxz, site_switch,
-    site_data, site_pages, too_short, jumped_into, jumps_in, no_room, state_survives;
+#ifdef __aarch64__
+// Those with no landing pad can only be called by name.
+#define NAMED_SITES(X) X(site_page) X(site_address) X(site_literal) X(site_vector) X(site_branch) X(site_return) X(site_veneer)
+#define SITES site_signed, site_signed_late, site_tail, site_loop, site_switch, too_short, jumped_into, jumps_in, untimed
+uint64_t site_exclusive(uint64_t, uint64_t *);
+#else
+#define NAMED_SITES(X)
+#define SITES                                                                                                  \
+  site_rip, site_branch, site_call, site_call_memory, site_hop, site_tail, site_loop, site_jrcxz, site_switch, \
+      site_data, site_pages, too_short, jumped_into, jumps_in, untimed
+#endif
+#define DECLARE(site) Site site;
+NAMED_SITES(DECLARE)
+Site SITES, state_survives;
 
 KEEP uint64_t step(uint64_t x) { return (x ^ x >> 29) * 0x9e3779b97f4a7c15u + 1; }
 
@@ -69,12 +82,16 @@ KEEP uint64_t jumps_out(uint64_t x) {
 }
 
 KEEP uint64_t run_sites(uint64_t rounds) {
-  static Site *const sites[] = {site_rip,   site_branch, site_call,  site_call_memory, site_hop,
-                                site_tail,  site_loop,   site_jrcxz, site_switch,      site_data,
-                                site_pages, too_short,   jumped_into, jumps_in,        no_room, step};
+  static Site *const volatile sites[] = {SITES, step};
   uint64_t sum = 0;
   for (uint64_t i = 0; i < rounds; i++) {
     for (Site *site : sites) sum = sum * 31 + site(i % 8);
+#define CALL(site) sum = sum * 31 + site(i % 8);
+    NAMED_SITES(CALL)
+#ifdef __aarch64__
+    uint64_t word = stepped ? 3 : i % 4;  // 3 skips the store, which would fail for ever
+    sum += site_exclusive(i % 8, &word);
+#endif
     CHECK(state_survives(0x202 | (i * 0x9e3779b1u >> 8 & 0xcd5)));
   }
   return sum;
@@ -139,6 +156,18 @@ static uintptr_t park_low, park_high;
 static void park(uintptr_t low, uintptr_t high) {
   static const uint64_t expected = run_sites(8);
   park_low = low, park_high = high;
+#ifdef __aarch64__  // which cannot step itself, so it is sent signals until one finds it there
+  on(SIGTRAP, [](int, siginfo_t *, void *context) {
+    if (static_cast<ucontext_t *>(context)->uc_mcontext.pc - park_low < park_high - park_low)
+      for (parked = true; !released;) usleep(1000);
+  });
+  std::thread thread([] {
+    while (!released) CHECK(run_sites(8) == expected);
+    parked = false;
+  });
+  for (; !parked; usleep(100)) pthread_kill(thread.native_handle(), SIGTRAP);
+  thread.detach();
+#else
   on(SIGTRAP, [](int, siginfo_t *, void *context) {
     greg_t *regs = static_cast<ucontext_t *>(context)->uc_mcontext.gregs;
     if (uintptr_t(regs[REG_RIP]) - park_low >= park_high - park_low) return;
@@ -151,6 +180,7 @@ static void park(uintptr_t low, uintptr_t high) {
     parked = false;
   });
   while (!parked) usleep(1000);
+#endif
 }
 
 static std::atomic<uint64_t> clone_calls, clones_done;
@@ -180,6 +210,7 @@ static uint64_t obey(const std::string &command, uint64_t a, uint64_t b, char **
   static pid_t child;
   uint64_t sum = 0;
   if (command == "sites") return run_sites(a);
+  if (command == "stepped") return stepped = true, run_sites(a);
   if (command == "take") return pool::take(a);
   if (command == "descend") return descend(a, b);
   if (command == "progress") return progress();

@@ -1,8 +1,10 @@
+//go:build amd64 || arm64
+
 package probe
 
 import "time"
 
-// ticks reads the time-stamp counter, which is the trampolines' clock.
+// ticks reads the trampolines' clock: x86-64's time-stamp counter, or arm64's virtual counter.
 func ticks() uint64
 
 // A reading is one moment on both clocks.

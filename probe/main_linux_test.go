@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package probe_test
 
 import (
@@ -5,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"testing"
 
@@ -13,11 +16,7 @@ import (
 	"github.com/sonde-tools/sonde/probe"
 )
 
-// sites are the functions that the target's "sites" command calls once in each round.
-var sites = []string{
-	"site_rip", "site_branch", "site_call", "site_call_memory", "site_hop", "site_tail", "site_loop",
-	"site_jrcxz", "site_switch", "site_data", "site_pages", "keeps", "step",
-}
+var sites = testbed.ProbeSites(runtime.GOARCH)
 
 func inTarget(functions ...string) probe.Options {
 	return probe.Options{Functions: functions, Modules: []string{"target"}}

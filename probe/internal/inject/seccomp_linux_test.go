@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package inject
 
 import (
@@ -15,7 +17,7 @@ func TestFilterSeesArguments(t *testing.T) {
 	} {
 		f := &Filter{programs: [][]unix.SockFilter{{
 			{Code: unix.BPF_LD | unix.BPF_ABS, K: 4},
-			{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.AUDIT_ARCH_X86_64, Jf: 5},
+			{Code: unix.BPF_JMP | unix.BPF_JEQ, K: auditArch, Jf: 5},
 			{Code: unix.BPF_LD | unix.BPF_ABS},
 			{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_MMAP, Jf: 4},
 			{Code: unix.BPF_LD | unix.BPF_ABS, K: thirdArgument},

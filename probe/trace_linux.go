@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package probe
 
 import (
@@ -43,8 +45,11 @@ func Attach(live *process.Live, options Options) (*Trace, error) {
 		return nil, err
 	}
 	t := &Trace{live: live}
-	if err := (&removal{live: live, helper: &t.helper, wanted: isAbandoned}).run(); err != nil {
+	earlier := &removal{live: live, helper: &t.helper, wanted: isAbandoned}
+	if err := earlier.run(); err != nil {
 		live.Warnf("cannot remove the probes of an earlier trace: %v", err)
+	} else if len(earlier.traces) > 0 {
+		_ = live.Refresh() // to see the room that this has made; an exit shows at the next step
 	}
 	err := t.install(&options, clock, func(step func(*inject.Halt) error) error {
 		pause, err := inject.Do(live, &t.helper, patience/4, step) // giving up leaves no harm
@@ -110,7 +115,7 @@ func (t *Trace) install(options *Options, clock reading, halted func(func(*injec
 		if err != nil {
 			return err
 		}
-		if t.installation, err = newInstallation(selected, options); err != nil {
+		if t.installation, err = newInstallation(t.live, selected, options); err != nil {
 			return err
 		}
 		if err := halted(t.mapMemory); err != nil {
@@ -145,8 +150,9 @@ func (t *Trace) Wait(ctx context.Context) bool {
 		defer unix.Close(fd)
 		exit[0].Fd = int32(fd)
 	}
-	for magic := make([]byte, len(arena.Magic)); t.ended.IsZero(); {
-		if t.live.Read(magic, process.Addr(t.sites[0].addr)) != nil || string(magic) != arena.Magic {
+	wanted := arena.Magic(t.config.Arch)
+	for magic := make([]byte, len(wanted)); t.ended.IsZero(); {
+		if t.live.Read(magic, process.Addr(t.sites[0].addr)) != nil || string(magic) != wanted {
 			t.ended = time.Now()
 			break
 		}

@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package inject
 
 import (
@@ -52,7 +54,7 @@ func sharesOurFilter(tid int) bool {
 // allows reports whether every program lets a call through, made at pc.
 func (f *Filter) allows(c Call, pc uint64) bool {
 	data := binary.LittleEndian.AppendUint32(nil, uint32(c.Number)) // struct seccomp_data
-	data = binary.LittleEndian.AppendUint32(data, unix.AUDIT_ARCH_X86_64)
+	data = binary.LittleEndian.AppendUint32(data, auditArch)
 	for _, word := range append([]uint64{pc}, c.Args[:]...) {
 		data = binary.LittleEndian.AppendUint64(data, word)
 	}

@@ -1,8 +1,11 @@
+//go:build amd64 || arm64
+
 package probe_test
 
 import (
 	"context"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +17,7 @@ import (
 )
 
 func TestEverySiteIsCountedAndTimed(t *testing.T) {
+	whyUntimed := map[string]string{"amd64": "no room", "arm64": "computes where"}[runtime.GOARCH]
 	for name, build := range map[string]func(*testing.T) string{
 		"gcc":           defaultTarget,
 		"gcc static O0": func(t *testing.T) string { return testbed.ProbeTarget(t, "g++", "-static", "-O0", "-w") },
@@ -25,7 +29,7 @@ func TestEverySiteIsCountedAndTimed(t *testing.T) {
 			s := startBuilt(t, build(t))
 			before, want := footprint(t, s.PID), s.Ask("sites 1000")+s.Ask("escape 100")
 			for _, countOnly := range []bool{false, true} {
-				options := inTarget(append(slices.Clone(sites), "too_short", "jumped_into", "no_room", "absent", "throws", "catches", "jumps_out")...)
+				options := inTarget(append(slices.Clone(sites), "too_short", "jumped_into", "untimed", "absent", "throws", "catches", "jumps_out")...)
 				options.CountOnly = countOnly
 				trace := s.attach(options)
 				if got := s.Ask("sites 1000") + s.Ask("escape 100"); got != want {
@@ -41,11 +45,11 @@ func TestEverySiteIsCountedAndTimed(t *testing.T) {
 				o.expect(t, "catches", 100, 100*timed)
 				o.expect(t, "throws", 100, 50*timed)
 				o.expect(t, "jumps_out", 100, 50*timed)
-				o.expect(t, "no_room", 1000, 0)
-				if untimed := o.of["no_room"].Untimed; strings.Contains(untimed, "no room") == countOnly {
-					t.Errorf("no_room is not timed because %q", untimed)
+				o.expect(t, "untimed", 1000, 0)
+				if untimed := o.of["untimed"].Untimed; strings.Contains(untimed, whyUntimed) == countOnly {
+					t.Errorf("it is not timed because %q", untimed)
 				}
-				for name, reason := range map[string]string{"too_short": "too short", "jumped_into": "jumped into at +2", "absent": "no loaded module"} {
+				for name, reason := range map[string]string{"too_short": "too short", "jumped_into": "jumped into at +", "absent": "no loaded module"} {
 					if !strings.Contains(o.refused[name], reason) {
 						t.Errorf("%s is refused with %q, want %q", name, o.refused[name], reason)
 					}

@@ -148,19 +148,19 @@ BEGIN(jumps_in)
 	jmp inside
 END(jumps_in)
 
-BEGIN(no_room)
+BEGIN(untimed)
 	PUSH(%rbp)
 	mov %rsp, %rbp
 	call leaf
 	POP(%rbp)
 	ret
-END(no_room)
+END(untimed)
 
 // keeps does nothing, through an entry and an exit.
 BEGIN(keeps)
+	.rept 6
 	nopl 0(%rax,%rax,1)
-	nopl 0(%rax,%rax,1)
-	nopl 0(%rax,%rax,1)
+	.endr
 	ret
 END(keeps)
 

@@ -8,55 +8,52 @@ const (
 	rsp                     = x86.RSP
 )
 
-// Flags stands for the status flags in Saved: AH from lahf, and OF in AL.
-const Flags = x86.NoReg
+// flags stands for the status flags in amd64Saved: AH from lahf, and OF in AL.
+const flags = x86.NoReg
 
-// Saved is what a routine pushes, in order. A Row tells how much of it is on the stack.
-var Saved = [...]x86.Reg{rax, Flags, rcx, rdx, rsi, rdi}
+// amd64Saved is what a routine pushes, in order. A Row tells how much of it is on the stack.
+var amd64Saved = [...]x86.Reg{rax, flags, rcx, rdx, rsi, rdi}
 
 const (
 	// redZone is the stack below SP that a function may use without moving SP.
 	redZone = 128
 	// stubDepth is how far a stub moves SP before it calls a routine: past the red zone, and one argument.
 	stubDepth = redZone + 8
-	// scaleBits is the binary point of Config.TickScale.
-	scaleBits = 24
 )
 
-// callRoutine is the stub that a trampoline runs at an entry or exit.
-func (a *assembler) callRoutine(routine *label, function int) {
+func (a amd64Writer) stub(routine *label) {
 	a.moveSP(-redZone)
 	a.state.Depth = redZone
-	a.raw(append([]byte{0x68}, imm32(function*recordSize)...)...) // push
+	a.raw(append([]byte{0x68}, imm32(a.index*recordSize)...)...) // push
 	a.state.Depth = stubDepth
 	a.call(routine)
 	a.moveSP(stubDepth)
 	a.state.Depth = 0
 }
 
-// A routine writes the code that the stubs of one arena share. It changes no
-// register and no flag, and makes no system call.
-type routine struct {
-	*assembler
-	Config
+func (a amd64Writer) entryRoutine() { (&amd64Routine{amd64Writer: a}).entry() }
+func (a amd64Writer) exitRoutine()  { (&amd64Routine{amd64Writer: a}).exit() }
+
+type amd64Routine struct {
+	amd64Writer
 	done label
 }
 
 // argument is the offset of the function's record within a slot.
-func (r *routine) argument() operand { return at(rsp, 8*int(r.state.Saved)+8) }
+func (r *amd64Routine) argument() operand { return at(rsp, 8*int(r.state.Saved)+8) }
 
 // functionSP addresses where SP was before the stub.
-func (r *routine) functionSP() operand { return at(rsp, 8*int(r.state.Saved)+8+stubDepth) }
+func (r *amd64Routine) functionSP() operand { return at(rsp, 8*int(r.state.Saved)+8+stubDepth) }
 
 // enter saves registers, and leaves the counters' address in rdx.
-func (r *routine) enter() {
+func (r *amd64Routine) enter() {
 	r.state = Row{}
-	saved := Saved[:]
+	saved := amd64Saved[:]
 	if !r.Timed {
 		saved = saved[:len(saved)-1]
 	}
 	for _, register := range saved {
-		if register == Flags { // pushf and popf would cost more than all the rest
+		if register == flags { // pushf and popf would cost more than all the rest
 			r.raw(0x9f)             // lahf
 			r.raw(0x0f, 0x90, 0xc0) // seto %al
 			register = rax
@@ -64,17 +61,17 @@ func (r *routine) enter() {
 		r.raw(0x50 + byte(register)) // push
 		r.state.Saved++
 	}
-	r.constant(rdx, r.CountersAddr+GateOffset)
+	r.constant(rdx, r.CountersAddr+r.PageSize)
 	r.op(opLoad, rdx, at(rdx, 0))
 	r.op(opTest, rdx, reg(rdx))
 	r.jumpIf(equal, &r.done)
 }
 
-func (r *routine) leave() {
+func (r *amd64Routine) leave() {
 	r.bind(&r.done)
 	saved := r.state.Saved
 	for ; r.state.Saved > 0; r.state.Saved-- {
-		if register := Saved[r.state.Saved-1]; register != Flags {
+		if register := amd64Saved[r.state.Saved-1]; register != flags {
 			r.raw(0x58 + byte(register)) // pop
 			continue
 		}
@@ -89,9 +86,9 @@ func (r *routine) leave() {
 
 // findSlot leaves the thread's slot in rdx, and the function's record in rcx.
 // The result writes its slow path.
-func (r *routine) findSlot(counts bool) (slowPath func()) {
+func (r *amd64Routine) findSlot(counts bool) (slowPath func()) {
 	var try, search, next label
-	owner := indexed(rdx, rcx, 3, ownersOffset)
+	owner := indexed(rdx, rcx, 3, r.ownersOffset())
 	if r.NoTLS {
 		r.raw(0xf3, 0x48, 0x0f, 0xae, 0xc1) // rdfsbase %rcx
 	} else {
@@ -131,7 +128,7 @@ func (r *routine) findSlot(counts bool) (slowPath func()) {
 }
 
 // readClock leaves the time-stamp counter in rax, and overwrites rdx.
-func (r *routine) readClock() {
+func (r *amd64Routine) readClock() {
 	r.raw(0x0f, 0x31) // rdtsc
 	r.unary(opShiftLeft, reg(rdx), 32)
 	r.op(opOr, rax, reg(rdx))
@@ -139,7 +136,7 @@ func (r *routine) readClock() {
 
 // findCall leaves the call's key in rax and its place in rsi, and moves the
 // slot to rdi. The place is in the record, unless another call has that.
-func (r *routine) findCall(mayBeNew bool) {
+func (r *amd64Routine) findCall(mayBeNew bool) {
 	var found label
 	r.op(opLoad, rdi, reg(rdx))
 	r.op(opLea, rax, r.functionSP())
@@ -160,7 +157,7 @@ func (r *routine) findCall(mayBeNew bool) {
 	r.bind(&found)
 }
 
-func (r *routine) entry() {
+func (r *amd64Routine) entry() {
 	r.enter()
 	if r.Stacks > 0 {
 		r.waitForStack()
@@ -179,7 +176,7 @@ func (r *routine) entry() {
 	slowPath()
 }
 
-func (r *routine) exit() {
+func (r *amd64Routine) exit() {
 	var positive, counted label
 	r.enter()
 	slowPath := r.findSlot(false)
@@ -213,7 +210,7 @@ func (r *routine) exit() {
 
 // waitForStack takes a ticket, if there are any, and spins until sonde has
 // walked the thread or has stopped saying that it will.
-func (r *routine) waitForStack() {
+func (r *amd64Routine) waitForStack() {
 	var spin, served, none label
 	r.unary(opCompareSmall, at(rdx, stacksWanted), 0)
 	r.jumpIf(lessOrEqual, &none)

@@ -1,8 +1,11 @@
+//go:build amd64 || arm64
+
 package probe
 
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"math/bits"
@@ -15,7 +18,6 @@ import (
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/probe/internal/inject"
-	"github.com/sonde-tools/sonde/probe/internal/plan"
 	"github.com/sonde-tools/sonde/process"
 )
 
@@ -40,18 +42,29 @@ type installation struct {
 // A site is where an arena is.
 type site struct{ addr, offset, size uint64 }
 
-func newInstallation(s *selection, options *Options) (*installation, error) {
-	in := &installation{selection: s, name: traceName(), sites: make([]site, len(s.groups))}
-	in.config.Counters = arena.Counters{Functions: len(s.functions), Threads: 2, Timed: !options.CountOnly, Stacks: options.Stacks}
+// newInstallation refuses the functions of any module that has no room near it.
+func newInstallation(live *process.Live, s *selection, options *Options) (*installation, error) {
+	in := &installation{selection: s, name: traceName(), sites: make([]site, len(s.groups)), config: hostConfig()}
+	in.config.Counters = arena.Counters{
+		Functions: len(s.functions), Threads: 2, Timed: !options.CountOnly, Stacks: options.Stacks, PageSize: uint64(os.Getpagesize()),
+	}
 	for i, g := range s.groups {
-		trial, err := arena.Build(in.config, uint64(g.module.Start), uint64(g.module.Bias), g.probes)
+		size, err := arena.Size(in.config, g.probes)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", g.module.Path, err)
 		}
-		in.sites[i].size = pageOf(uint64(len(trial.Bytes)) + plan.PageSize - 1)
+		in.sites[i].size = uint64(in.config.Pages(size))
+	}
+	if crowded := in.place(live); crowded != nil {
+		if err := s.refuse(crowded, errNoRoom); err != nil {
+			return nil, err
+		}
+		return newInstallation(live, s, options)
 	}
 	return in, nil
 }
+
+var errNoRoom = errors.New("there is no free address space for trampolines within " + reach + " of its module")
 
 // path is how the kernel shows the memory file.
 func (in *installation) path() string { return "/memfd:" + in.name }
@@ -84,11 +97,11 @@ func (in *installation) countersCall(fd uint64) inject.Call {
 
 // gateCalls finish the counters' mapping.
 func (in *installation) gateCalls() []inject.Call {
-	gate := in.config.CountersAddr + arena.GateOffset
+	gate := in.config.CountersAddr + in.config.PageSize
 	return []inject.Call{
 		call(unix.SYS_MADVISE, in.config.CountersAddr, uint64(in.config.Size()), unix.MADV_DONTDUMP),
-		call(unix.SYS_MMAP, gate, arena.GateSize, readWrite, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_FIXED, noFile, 0),
-		call(unix.SYS_MADVISE, gate, arena.GateSize, unix.MADV_WIPEONFORK),
+		call(unix.SYS_MMAP, gate, in.config.PageSize, readWrite, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_FIXED, noFile, 0),
+		call(unix.SYS_MADVISE, gate, in.config.PageSize, unix.MADV_WIPEONFORK),
 	}
 }
 
@@ -98,12 +111,12 @@ func (in *installation) mapMemory(h *inject.Halt) (err error) {
 		in.file.Close()
 		in.file = nil
 	}
-	in.config.Threads, in.config.NoTLS = slotsFor(h), !allHaveTLS(h)
-	if in.config.NoTLS && !hasRDFSBASE() {
-		return fmt.Errorf("process %d may have a thread without TLS, which sonde can trace from Linux 5.9 on", h.Live.PID)
-	}
-	if err := cmp.Or(h.Live.Refresh(), in.place(h.Live)); err != nil {
+	in.config.Threads = slotsFor(h)
+	if err := cmp.Or(h.Live.Refresh(), suitThreads(&in.config, h)); err != nil {
 		return err
+	}
+	if crowded := in.place(h.Live); crowded != nil {
+		return fmt.Errorf("cannot trace %s: %w", crowded.module.Path, errNoRoom)
 	}
 	// Find out now, while there is nothing to take back, if any step is forbidden.
 	const someFD = 3
@@ -134,37 +147,24 @@ func (in *installation) mapMemory(h *inject.Halt) (err error) {
 	return err
 }
 
-// allHaveTLS reports whether each thread's pointer is known to lead to itself, as the ABI has it.
-func allHaveTLS(h *inject.Halt) bool {
-	var self [8]byte
-	return !slices.ContainsFunc(h.Threads, func(t ptrace.Thread) bool {
-		if t.Regs == nil {
-			return !ptrace.HasOwnTLS(t.TID)
-		}
-		pointer := t.Regs.Word(inject.WordFSBase)
-		return h.Read(self[:], pointer) != nil || binary.LittleEndian.Uint64(self[:]) != pointer
-	})
-}
-
 // shareTLS reports whether two threads are seen to have the same pointer.
 func shareTLS(threads []ptrace.Thread) bool {
 	seen := map[uint64]bool{}
 	for _, t := range threads {
-		if t.Regs != nil {
-			pointer := t.Regs.Word(inject.WordFSBase)
-			if seen[pointer] {
+		if t.State == ptrace.Stopped || t.TLS != 0 {
+			if seen[t.TLS] {
 				return true
 			}
-			seen[pointer] = true
+			seen[t.TLS] = true
 		}
 	}
 	return false
 }
 
-func hasRDFSBASE() bool {
-	const atHWCap2, fsgsbase = 26, 2
+// hasFeature reports whether the kernel sets a bit in sonde's auxiliary vector, and so in the target's.
+func hasFeature(tag, bit uintptr) bool {
 	auxv, _ := unix.Auxv()
-	return slices.ContainsFunc(auxv, func(entry [2]uintptr) bool { return entry[0] == atHWCap2 && entry[1]&fsgsbase != 0 })
+	return slices.ContainsFunc(auxv, func(entry [2]uintptr) bool { return entry[0] == tag && entry[1]&bit != 0 })
 }
 
 // slotsFor leaves room for many more threads than there are, unless address space costs the process something.
@@ -177,18 +177,19 @@ func slotsFor(h *inject.Halt) int {
 	return max(least, 1<<bits.Len(uint(2*len(h.Threads))))
 }
 
-func (in *installation) place(live *process.Live) error {
+// place chooses the sites, or returns a group that it has none for.
+func (in *installation) place(live *process.Live) (crowded *group) {
 	mappings, stack := slices.Clone(live.Mappings()), unix.Rlimit{Cur: unix.RLIM_INFINITY}
 	_ = unix.Prlimit(live.PID, unix.RLIMIT_STACK, nil, &stack) // if it is not known, the stack's gap is left alone
 	offset := uint64(in.config.Size())
 	for i, g := range in.groups {
 		s := &in.sites[i]
-		addr, ok := arena.Place(mappings, g.module.Range, s.size, stack.Cur)
+		addr, ok := in.config.Place(mappings, g.module.Range, s.size, stack.Cur)
 		if !ok {
-			return fmt.Errorf("there is no free address space within 2 GB of %s for trampolines", g.module.Path)
+			return g
 		}
 		// An arena is found by its mapping's start, so a page is skipped to keep the kernel from merging two.
-		s.addr, s.offset, offset = uint64(addr), offset, offset+s.size+plan.PageSize
+		s.addr, s.offset, offset = uint64(addr), offset, offset+s.size+in.config.PageSize
 		at, _ := slices.BinarySearchFunc(mappings, addr, func(m process.Mapping, addr process.Addr) int { return cmp.Compare(m.Start, addr) })
 		mappings = slices.Insert(mappings, at, process.Mapping{Range: process.Range{Start: addr, End: addr + process.Addr(s.size)}})
 	}
@@ -209,7 +210,7 @@ func (in *installation) build(tickLength float64) (err error) {
 	for i, g := range in.groups {
 		image, err := arena.Build(in.config, in.sites[i].addr, uint64(g.module.Bias), g.probes)
 		if err == nil {
-			_, err = in.file.WriteAt(image.Bytes, int64(in.sites[i].offset))
+			err = writeCode(in.file, image.Bytes, int64(in.sites[i].offset))
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", g.module.Path, err)
@@ -239,10 +240,10 @@ func (in *installation) patch(h *inject.Halt) error {
 		in.shared.ShareOneSlot()
 		h.Live.Warnf("threads of process %d share a thread pointer, so calls are counted but not timed", h.Live.PID)
 	}
-	h.Write(binary.LittleEndian.AppendUint64(nil, in.config.CountersAddr), in.config.CountersAddr+arena.GateOffset)
+	h.Write(binary.LittleEndian.AppendUint64(nil, in.config.CountersAddr), in.config.CountersAddr+in.config.PageSize)
 	for _, s := range in.sites {
 		// A write to the mapping, not the file, also makes the kernel put it in a core.
-		h.Write([]byte(arena.Magic), s.addr)
+		h.Write([]byte(arena.Magic(in.config.Arch)), s.addr)
 	}
 	if err := redirect(h, h.Interruptions(), in.moves); err != nil {
 		return err

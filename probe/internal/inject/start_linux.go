@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package inject
 
 import (
@@ -9,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/advice"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/process"
@@ -48,10 +49,11 @@ func runLoader(live *process.Live, t *ptrace.Command) error {
 		if err := t.NextSyscall(); err != nil {
 			return err
 		}
-		number, protection := t.Thread().Regs.Word(ptrace.WordOrigRAX), t.Thread().Regs.Word(Word(x86.RDX))
+		regs := t.Thread().Regs
+		name, protection := live.Arch.SyscallName(callNumber(regs)), regs.Get(live.Arch.SyscallArgs[2])
 		late := !loader.Contains(process.Addr(t.Thread().PC))
-		switch number {
-		case unix.SYS_CLONE, unix.SYS_CLONE3, unix.SYS_FORK, unix.SYS_VFORK, unix.SYS_EXECVE, unix.SYS_IOCTL:
+		switch name {
+		case "clone", "clone3", "fork", "vfork", "execve", "ioctl":
 			late = true // musl's loader is also its C library
 		}
 		if late {
@@ -60,7 +62,7 @@ func runLoader(live *process.Live, t *ptrace.Command) error {
 		if err := t.NextSyscall(); err != nil {
 			return err
 		}
-		if number == unix.SYS_MPROTECT && protection == unix.PROT_READ {
+		if name == "mprotect" && protection == unix.PROT_READ {
 			return live.Refresh()
 		}
 	}

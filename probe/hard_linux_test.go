@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package probe_test
 
 import (
@@ -5,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/probe"
 	"github.com/sonde-tools/sonde/probe/internal/inject"
@@ -42,7 +46,9 @@ func TestHardProcesses(t *testing.T) {
 	exe := hard(t)
 	t.Run("syscall user dispatch", func(t *testing.T) {
 		program := testbed.Launch(t, exec.Command(exe, "dispatch"))
-		if program.Await("ready") != "with" {
+		if has := program.Await("ready") == "with"; !has && runtime.GOARCH == "arm64" {
+			testbed.Inapplicable(t, "this kernel has none for arm64")
+		} else if !has {
 			testbed.Missing(t, "Linux 5.11")
 		}
 		s := open(t, program)
@@ -61,7 +67,7 @@ func TestHardProcesses(t *testing.T) {
 		s := startBuilt(t, exe, "epoll")
 		s.Settle()
 		switches := inject.Status(s.PID, "voluntary_ctxt_switches")
-		s.expectRefusal("epoll_wait")
+		s.expectRefusal(map[string]string{"amd64": "epoll_wait", "arm64": "epoll_pwait"}[runtime.GOARCH])
 		if now := inject.Status(s.PID, "voluntary_ctxt_switches"); now != switches {
 			t.Errorf("it was woken: %s switches, and then %s", switches, now)
 		}
@@ -70,6 +76,38 @@ func TestHardProcesses(t *testing.T) {
 		detach(t, s.attach(probe.Options{Functions: []string{"work"}}))
 		if result := s.Await("woken"); result != "1" {
 			t.Errorf("epoll_wait returned %s", result)
+		}
+	})
+	t.Run("its one thread sleeps", func(t *testing.T) {
+		s := startBuilt(t, exe, "sleep")
+		s.Settle()
+		trace := s.attach(probe.Options{Functions: []string{"work"}})
+		// It is that call which keeps the deadline.
+		testbed.Eventually(t, "it sleeps on in restart_syscall", func() bool {
+			return strings.HasPrefix(string(testbed.Read(t, "/proc/"+s.Arg()+"/syscall")), fmt.Sprint(syscall.SYS_RESTART_SYSCALL, " "))
+		})
+		detach(t, trace)
+		// A signal that comes after sonde's calls, while the thread is still held, must end the sleep.
+		helper := new(ptrace.Helper)
+		defer helper.Close()
+		if _, err := inject.Do(s.process.Live, helper, time.Minute, func(h *inject.Halt) error {
+			_, err := h.Call(inject.Call{Number: syscall.SYS_GETPID})
+			s.Signal(syscall.SIGUSR1)
+			return err
+		}); err != nil {
+			t.Fatal(err)
+		}
+		if result := s.Await("slept"); result != "-1" {
+			t.Errorf("nanosleep returned %s", result)
+		}
+	})
+	t.Run("its one thread computes", func(t *testing.T) {
+		s := startBuilt(t, exe, "registers")
+		for range 3 {
+			detach(t, s.attach(probe.Options{Functions: []string{"work"}}))
+		}
+		if s.Signal(syscall.SIGUSR1); s.Await("kept") != "1" {
+			t.Error("its registers have changed")
 		}
 	})
 	t.Run("stacks fill the space below the libraries", func(t *testing.T) {

@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package probe_test
 
 import (
@@ -6,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -104,6 +107,9 @@ func TestStoppedProcessStaysStopped(t *testing.T) {
 }
 
 func TestHandlerReturnsIntoDisplacedCode(t *testing.T) {
+	if runtime.GOARCH == "arm64" {
+		testbed.Inapplicable(t, "a jump covers no second instruction")
+	}
 	s := start(t)
 	s.Ask("park_entry")
 	trace := s.attach(inTarget(sites...))

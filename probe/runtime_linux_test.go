@@ -1,8 +1,9 @@
+//go:build amd64 || arm64
+
 package probe_test
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"runtime"
@@ -10,16 +11,16 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/native"
 	"github.com/sonde-tools/sonde/probe"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
-	"github.com/sonde-tools/sonde/probe/internal/inject"
+	"github.com/sonde-tools/sonde/probe/internal/arena/arenatest"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
@@ -49,25 +50,25 @@ func describe(thread *stack.Thread) string {
 func TestEveryInstructionOfATrampoline(t *testing.T) {
 	for _, countOnly := range []bool{false, true} {
 		s := start(t)
-		s.Ask("sites 1") // binds the C library's functions
 		options := inTarget(sites...)
 		options.CountOnly = countOnly
 		trace := s.attach(options)
+		s.Ask("sites 1") // binds the C library's functions
 		runtime := native.New(s.process.Target, native.Options{})
-		c := &stepCheck{t: t, target: s.process.Target, points: map[string]bool{}, visited: map[uint64]bool{}}
+		c := &stepCheck{t: t, target: s.process.Target, points: map[string]bool{}}
 		c.walker = stack.NewWalker(c.target, probe.NewRuntime(c.target), runtime)
 		c.walker.Prepare()
 		for _, m := range c.target.Mappings() {
 			if m.Executable && arena.Owns(m.Path) {
-				c.where = m.Range
-				c.description, _ = arena.Read(c.target.NewCache(), m.Range)
+				description, _ := arena.Read(c.target.Arch, c.target.NewCache(), m.Range)
+				c.ways = &arenatest.Ways{Description: description, Range: m.Range}
 			}
 		}
 		if err := c.stepThrough(s); err != nil {
 			t.Fatal(err)
 		}
 		s.Await("done")
-		detach(t, trace).expect(t, "site_hop", 8, map[bool]uint64{false: 8}[countOnly])
+		detach(t, trace).expect(t, "site_tail", 9, map[bool]uint64{false: 9}[countOnly])
 		runtime.Close()
 
 		for _, site := range sites {
@@ -75,25 +76,17 @@ func TestEveryInstructionOfATrampoline(t *testing.T) {
 				t.Errorf("%s lacks a point among %v", site, slices.Sorted(maps.Keys(c.points)))
 			}
 		}
-		// The rest are the routines' paths for a full table of threads, and for recursion.
-		rows := len(c.description.Rows)
-		if t.Logf("stepped on %d of %d instructions", len(c.visited), rows); len(c.visited) < rows-40 {
-			t.Error("too few")
-		}
+		c.ways.Report(t)
 	}
 }
 
 type stepCheck struct {
-	t           *testing.T
-	target      *process.Target
-	walker      *stack.Walker
-	description *arena.Description
-	where       process.Range
+	t      *testing.T
+	target *process.Target
+	walker *stack.Walker
 
 	points  map[string]bool
-	visited map[uint64]bool
-	// entered is the state with which the current original instruction was reached.
-	entered []byte
+	ways    *arenatest.Ways
 	callers string
 }
 
@@ -108,8 +101,16 @@ func (c *stepCheck) stepThrough(s *subject) error {
 	if _, err := unix.Wait4(thread.TID, nil, unix.WALL, nil); err != nil {
 		return err
 	}
-	fmt.Fprintln(s.Stdin, "sites 8")
-	var regs unix.PtraceRegs
+	fmt.Fprintln(s.Stdin, "stepped 8")
+	thread.Regs = make(ptrace.Regs, 8*c.target.Arch.PRStatus.Words)
+	regset := func(request uintptr) error {
+		const prstatus = 1
+		vector := unix.Iovec{Base: &thread.Regs[0], Len: uint64(len(thread.Regs))}
+		if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, request, uintptr(thread.TID), prstatus, uintptr(unsafe.Pointer(&vector)), 0, 0); errno != 0 {
+			return errno
+		}
+		return nil
+	}
 	for began := false; !c.t.Failed(); {
 		if err := unix.PtraceSingleStep(thread.TID); err != nil {
 			return err
@@ -117,14 +118,13 @@ func (c *stepCheck) stepThrough(s *subject) error {
 		if _, err := unix.Wait4(thread.TID, nil, unix.WALL, nil); err != nil {
 			return err
 		}
-		if err := unix.PtraceGetRegs(thread.TID, &regs); err != nil {
+		if err := regset(unix.PTRACE_GETREGSET); err != nil {
 			return err
 		}
-		thread.Regs, _ = binary.Append(nil, binary.LittleEndian, regs)
 		memory := c.target.NewCache()
 		from := &process.Thread{TID: thread.TID, Stack: memory}
 		from.Regs = new(process.Regs)
-		from.PC = from.Regs.Load(arch.AMD64.PRStatus, thread.Regs)
+		from.PC = from.Regs.Load(c.target.Arch.PRStatus, thread.Regs)
 		walked := c.walker.Walk(&process.Snapshot{Memory: memory}, from)
 		if !began && walked.Frames[0].Function != "run_sites" {
 			continue
@@ -135,12 +135,14 @@ func (c *stepCheck) stepThrough(s *subject) error {
 			break
 		}
 		c.checkFrames(walked)
-		c.checkRegisters(thread, memory)
+		c.ways.Check(c.t, thread.Regs, memory)
 	}
-	// Once it has stepped over popf, the kernel takes the trap flag for the program's own.
-	const trapFlag = 0x100
-	regs.Eflags &^= trapFlag
-	return unix.PtraceSetRegs(thread.TID, &regs)
+	if c.target.Arch == arch.AMD64 {
+		// Once it has stepped over popf, the kernel takes the trap flag for the program's own.
+		const flags, trapFlag = 18, 0x100
+		thread.Regs.SetWord(flags, thread.Regs.Word(flags)&^trapFlag)
+	}
+	return regset(unix.PTRACE_SETREGSET)
 }
 
 func (c *stepCheck) checkFrames(walked *stack.Thread) {
@@ -154,28 +156,8 @@ func (c *stepCheck) checkFrames(walked *stack.Thread) {
 		want += "run_sites " + c.callers
 	}
 	got := describe(walked)
-	if (want != "" || c.where.Contains(top.PC.Addr())) && got != want || !strings.HasSuffix(got, "run_sites "+c.callers) || walked.Truncated != "" || top.Thread != walked {
+	if (want != "" || c.ways.Contains(top.PC.Addr())) && got != want || !strings.HasSuffix(got, "run_sites "+c.callers) || walked.Truncated != "" || top.Thread != walked {
 		c.t.Errorf("at %v the stack is %s %s", top.PC.Addr(), got, walked.Truncated)
-	}
-}
-
-func (c *stepCheck) checkRegisters(thread *ptrace.Thread, memory process.Memory) {
-	pc := thread.Regs.Word(inject.WordPC)
-	if !c.where.Contains(process.Addr(pc)) {
-		c.entered = nil
-		return
-	}
-	c.visited[pc] = true
-	way, err := c.description.Leave(pc, thread.Regs.Word(inject.WordSP), memory)
-	left := slices.Clone(thread.Regs)
-	left.SetWord(inject.WordFlags, way.Restore(left.Word(inject.WordFlags), func(r x86.Reg, value uint64) { left.SetWord(inject.Word(r), value) }))
-	left.SetWord(inject.WordSP, way.SP)
-	left.SetWord(inject.WordPC, way.PC)
-	if c.entered == nil || ptrace.Regs(c.entered).Word(inject.WordPC) != way.PC {
-		c.entered = left
-	}
-	if err != nil || !slices.Equal(left, c.entered) {
-		c.t.Errorf("leaving from %#x gives\n%x, want\n%x; %v", pc, left, c.entered, err)
 	}
 }
 

@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package probe
 
 import (
@@ -14,7 +16,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/advice"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/probe/internal/arena"
 	"github.com/sonde-tools/sonde/probe/internal/inject"
@@ -151,9 +152,7 @@ func (r *removal) evacuate(h *inject.Halt, interruptions []inject.Interruption) 
 			return fmt.Errorf("thread %d: %w", t.TID, err)
 		}
 		if t.State == ptrace.Stopped { // otherwise Move says why not
-			flags := way.Restore(t.Regs.Word(inject.WordFlags), func(reg x86.Reg, value uint64) { t.Regs.SetWord(inject.Word(reg), value) })
-			t.Regs.SetWord(inject.WordFlags, flags)
-			t.Regs.SetWord(inject.WordSP, way.SP)
+			a.Restore(way, t.Regs)
 		}
 		if err := h.Move(&h.Threads[i], way.PC); err != nil {
 			return err
@@ -177,13 +176,14 @@ func (r *removal) evacuate(h *inject.Halt, interruptions []inject.Interruption) 
 
 func (r *removal) unmapCalls() (calls []inject.Call) {
 	var previous process.Mapping
+	page := uint64(os.Getpagesize())
 	for _, m := range r.live.Mappings() {
 		if !r.isWanted(m.Path) {
 			continue
 		}
 		r.traces[m.Path] = true
 		// The gate has no name. It is the page between two pieces of the counters.
-		afterGate := m.Offset == arena.GateOffset+arena.GateSize && m.Start == previous.End+arena.GateSize
+		afterGate := m.Offset == 2*page && m.Start == previous.End+process.Addr(page)
 		if m.Path == previous.Path && (m.Start == previous.End || afterGate) {
 			last := &calls[len(calls)-1]
 			last.Args[1] = uint64(m.End) - last.Args[0]

@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package probe
 
 import (
@@ -67,10 +69,18 @@ func (t *text) isPatched(p arena.Patch) bool {
 		return false
 	}
 	// Two bytes could be chance, in other code that has taken the module's place.
-	return p.Len == plan.JumpLen || bytes.HasPrefix(t.at(p.Addr+plan.ShortJumpLen+uint64(int8(p.New[1]))), []byte{0xe9})
+	return p.Len != plan.ShortJumpLen || bytes.HasPrefix(t.at(p.Addr+plan.ShortJumpLen+uint64(int8(p.New[1]))), []byte{0xe9})
 }
 
 // apply commits the patches phase by phase, or with undo takes them back in reverse.
+//
+// On arm64 it relies on three things that no emulator shows. A write through /proc/PID/mem cleans
+// and invalidates every core's caches for a mapping that is executable (copy_to_user_page, in
+// arch/arm64/mm/flush.c). No thread runs the code meanwhile, so Arm's short list of instructions
+// that may be changed under a running core does not apply. And no core keeps a stale instruction:
+// a return from the kernel synchronizes as isb does, and a thread that spins at a gate sees it
+// lifted only after this, and fetches in order with respect to such writes (Simner and others,
+// "ARMv8-A system semantics: instruction fetch in relaxed architectures", MP.FF+cachesync+fpo).
 func (t *text) apply(patches []arena.Patch, undo bool) error {
 	patches = slices.SortedFunc(slices.Values(patches), func(a, b arena.Patch) int { return cmp.Compare(a.Phase, b.Phase) })
 	if undo {

@@ -7,15 +7,8 @@ import (
 	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 
-// An assembler writes x86-64 code for a known address, and a Row for each instruction.
-type assembler struct {
-	base uint64
-	code []byte
-	rows []Row
-	// state is the row of the next instruction, but for its address.
-	state Row
-	err   error
-}
+// An amd64Writer writes x86-64 code.
+type amd64Writer struct{ *builder }
 
 // An opcode is its bytes, the first in the highest place, and these flags.
 type opcode uint32
@@ -84,16 +77,7 @@ func indexed(base, index x86.Reg, shift byte, offset int) operand {
 
 func imm32(v int) []byte { return binary.LittleEndian.AppendUint32(nil, uint32(v)) }
 
-func (a *assembler) pc() uint64 { return a.base + uint64(len(a.code)) }
-
-// raw writes one whole instruction.
-func (a *assembler) raw(code ...byte) {
-	a.state.At = a.pc()
-	a.rows = append(a.rows, a.state)
-	a.code = append(a.code, code...)
-}
-
-func (a *assembler) op(op opcode, r x86.Reg, m operand, immediate ...byte) {
+func (a amd64Writer) op(op opcode, r x86.Reg, m operand, immediate ...byte) {
 	code := make([]byte, 0, x86.MaxLen)
 	if op&locked != 0 {
 		code = append(code, 0xf0)
@@ -117,16 +101,16 @@ func (a *assembler) op(op opcode, r x86.Reg, m operand, immediate ...byte) {
 	a.raw(append(code, immediate...)...)
 }
 
-func (a *assembler) unary(op unary, m operand, immediate ...byte) {
+func (a amd64Writer) unary(op unary, m operand, immediate ...byte) {
 	a.op(op.opcode, op.digit, m, immediate...)
 }
 
-func (a *assembler) constant(r x86.Reg, value uint64) {
+func (a amd64Writer) constant(r x86.Reg, value uint64) {
 	a.raw(binary.LittleEndian.AppendUint64([]byte{0x48, 0xb8 + byte(r)}, value)...)
 }
 
 // moveSP adds to the stack pointer, and leaves the flags alone.
-func (a *assembler) moveSP(by int) { a.op(opLea, x86.RSP, at(x86.RSP, by)) }
+func (a amd64Writer) moveSP(by int) { a.op(opLea, x86.RSP, at(x86.RSP, by)) }
 
 // The condition codes.
 const (
@@ -138,37 +122,20 @@ const (
 	lessOrEqual  = 0xe
 )
 
-// A label is a place that branches can name before it is known.
-type label struct {
-	addr    uint64
-	waiting []int // the ends of the branches that wait for it
-}
-
-func fixed(addr uint64) *label { return &label{addr: addr} }
-
-func (a *assembler) jump(to *label)            { a.branch(to, 0xe9) }
-func (a *assembler) call(to *label)            { a.branch(to, 0xe8) }
-func (a *assembler) jumpIf(cc byte, to *label) { a.branch(to, 0x0f, 0x80|cc) }
+func (a amd64Writer) jump(to *label)            { a.branch(to, 0xe9) }
+func (a amd64Writer) call(to *label)            { a.branch(to, 0xe8) }
+func (a amd64Writer) jumpIf(cc byte, to *label) { a.branch(to, 0x0f, 0x80|cc) }
 
 // branch writes an instruction whose last four bytes are the distance to a label.
-func (a *assembler) branch(to *label, head ...byte) {
+func (a amd64Writer) branch(to *label, head ...byte) {
 	a.raw(append(head, 0, 0, 0, 0)...)
-	if to.addr == 0 {
-		to.waiting = append(to.waiting, len(a.code))
-	} else {
-		a.aim(a.code[len(a.code)-4:], a.pc(), to.addr)
-	}
+	a.refer(to)
 }
 
-func (a *assembler) bind(l *label) {
-	l.addr = a.pc()
-	for _, end := range l.waiting {
-		a.aim(a.code[end-4:], a.base+uint64(end), l.addr)
-	}
-}
+func (a amd64Writer) link(end int, to uint64) { a.aim(a.code[end-4:], a.base+uint64(end), to) }
 
 // aim fills a four-byte field with the distance from one address to another.
-func (a *assembler) aim(field []byte, from, to uint64) {
+func (a amd64Writer) aim(field []byte, from, to uint64) {
 	distance := int64(to - from)
 	if distance != int64(int32(distance)) {
 		a.err = fmt.Errorf("%#x is more than 2 GB from its trampoline", to)

@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package inject
 
 import (
@@ -10,22 +12,9 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/advice"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 	"github.com/sonde-tools/sonde/internal/ptrace"
 	"github.com/sonde-tools/sonde/process"
-	"github.com/sonde-tools/sonde/process/arch"
 )
-
-// The words of user_regs_struct that are not general registers.
-const (
-	WordPC     = 16
-	WordFlags  = 18
-	WordSP     = 19
-	WordFSBase = 21
-)
-
-// Word returns the index of a register in a thread's Regs.
-func Word(r x86.Reg) int { return int(arch.AMD64.PRStatus.Regs[r.DWARF()]) }
 
 // errBusy is wrapped by errors that are likely to pass once the process has run for a moment.
 var errBusy = errors.New("the process is busy")
@@ -137,7 +126,7 @@ func (h *Halt) Move(t *ptrace.Thread, pc uint64) error {
 		return Busy(advice.Errorf("thread %d is in a system call that returns into code which sonde has to change; try again", t.TID))
 	}
 	t.PC = pc
-	t.Regs.SetWord(WordPC, pc)
+	t.Regs.Jump(pc)
 	t.SP = t.Regs.SP()
 	h.edits = append(h.edits, ptrace.Edit{TID: t.TID, Data: slices.Clone(t.Regs)})
 	return nil
@@ -150,16 +139,16 @@ type Interruption struct {
 	Where uint64
 }
 
+// A signalFrame is what may be the start of a struct rt_sigframe.
+type signalFrame []byte
+
+func (f signalFrame) word(index int) uint64 { return binary.LittleEndian.Uint64(f[8*index:]) }
+
 // Interruptions finds the signal frames on the threads' stacks by their shape.
 // It may also find those of handlers that have returned.
 func (h *Halt) Interruptions() []Interruption {
-	// The words of rt_sigframe, and how deep a handler's own stack is taken to be.
+	// How deep a handler's own stack is taken to be.
 	const (
-		registers = 6
-		sp, pc    = registers + 15, registers + 16
-		segments  = registers + 18
-		fpState   = registers + 23
-		userCS    = 0x33
 		mostDepth = 256 << 10
 		mostNests = 16
 	)
@@ -169,7 +158,7 @@ func (h *Halt) Interruptions() []Interruption {
 		// A handler on an alternate stack leads to another stack.
 		stacks := []uint64{t.SP}
 		for i := 0; i < min(len(stacks), mostNests); i++ {
-			start := stacks[i]&^15 - 8 // frames are aligned as for a call
+			start := stacks[i]&^15 - frameSkew
 			size := uint64(mostDepth)
 			if m := h.Live.MappingAt(process.Addr(stacks[i])); m != nil {
 				size = min(size, uint64(m.End)-start)
@@ -178,15 +167,14 @@ func (h *Halt) Interruptions() []Interruption {
 				buffer = make([]byte, size)
 			}
 			n, _ := h.memory.ReadAt(buffer[:size], int64(start))
-			for at := 0; at+8*fpState+8 <= n; at += 16 {
-				word := func(index int) uint64 { return binary.LittleEndian.Uint64(buffer[at+8*index:]) }
-				frame := start + uint64(at)
-				if uint16(word(segments)) != userCS || word(fpState)-frame > 1024 {
+			for at := 0; at+frameSize <= n; at += 16 {
+				frame := signalFrame(buffer[at : at+frameSize])
+				if !frame.isAt(start + uint64(at)) {
 					continue
 				}
-				found = append(found, Interruption{word(pc), frame + 8*pc})
-				if word(sp)-start >= uint64(n) {
-					stacks = append(stacks, word(sp))
+				found = append(found, Interruption{frame.word(framePC), start + uint64(at) + 8*framePC})
+				if frame.word(frameSP)-start >= uint64(n) {
+					stacks = append(stacks, frame.word(frameSP))
 				}
 			}
 		}

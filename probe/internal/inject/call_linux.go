@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package inject
 
 import (
@@ -9,8 +11,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/elf"
@@ -41,9 +41,8 @@ func (h *Halt) Check(calls ...Call) error {
 		return err
 	}
 	stub := h.caller.stub
-	restoreMask := Call{Number: unix.SYS_RT_SIGPROCMASK, Args: [6]uint64{unix.SIG_SETMASK, stub + ptrace.StubMask, 0, 8}}
-	for _, c := range append(h.withStrings(calls), restoreMask) {
-		if !h.caller.filter.allows(c, stub+2) {
+	for _, c := range append(h.withStrings(calls), wayBack(stub)) {
+		if !h.caller.filter.allows(c, stub+syscallLen) {
 			return fmt.Errorf("the seccomp filter of process %d forbids %s, which sonde would have it call", h.Live.PID, c.Name())
 		}
 	}
@@ -105,6 +104,7 @@ func (h *Halt) findRoom() (addr uint64, leftOver bool, err error) {
 	if i := slices.IndexFunc(modules, func(m *process.Module) bool { return m.Path == "[vdso]" }); i > 0 {
 		modules[0], modules[i] = modules[i], modules[0]
 	}
+	pageSize := uint64(os.Getpagesize())
 	for _, m := range modules {
 		file, err := modulefile.Of(m)
 		if err != nil {
@@ -124,8 +124,6 @@ func (h *Halt) findRoom() (addr uint64, leftOver bool, err error) {
 	}
 	return 0, false, fmt.Errorf("process %d has no spare bytes of code from which to make a system call", h.Live.PID)
 }
-
-const pageSize = 4096
 
 func endOfCode(file *elf.File) (end uint64) {
 	for _, s := range file.Segments {
