@@ -1,6 +1,7 @@
 package process
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -63,6 +64,10 @@ func (cs chunks) from(addr Addr) []byte {
 		}
 	}
 	return nil
+}
+
+func (cs chunks) equal(other chunks) bool {
+	return slices.EqualFunc(cs, other, func(a, b chunk) bool { return a.addr == b.addr && bytes.Equal(a.data, b.data) })
 }
 
 func (cs chunks) View(addr Addr) ([]byte, error) {
@@ -175,19 +180,33 @@ func (s *sampleMemory) readLinks(thread *Thread) {
 func (s *sampleMemory) readExtra(thread *Thread, extra []Range, before chunks) {
 	const tries, enough, least, interval = 12, 3, 2, 20 * time.Microsecond
 	hasStack := slices.ContainsFunc(extra, func(r Range) bool { return r.Size() > pageSize })
+	var size uint64
+	for _, r := range extra {
+		if r.Start < r.End && r.Size() <= maxRead {
+			size += r.Size()
+		}
+	}
 	var copies []chunks
 	for try := 0; try < tries && len(copies) < enough && len(extra) > 0; try++ {
-		copied := before
+		copied, buffer := before, []byte(nil)
 		if try > 1 && hasStack {
 			time.Sleep(interval) // the thread may be waiting for this very processor
 		}
 		if try > 0 {
-			copied = s.target.copyRanges(extra, nil)
+			if buffer = s.target.spare.take(size); buffer == nil {
+				buffer = make([]byte, size)
+			}
+			copied = s.target.copyRanges(extra, new(buffer))
 		}
 		// A copy that the chain contradicts is of a moment when the thread was elsewhere.
-		if _, differs := s.followChain(thread, copied); !differs {
-			copies = append(copies, copied)
+		if _, differs := s.followChain(thread, copied); differs {
+			continue
 		}
+		if last := len(copies) - 1; last >= 0 && hasStack && copied.equal(copies[last]) {
+			copied = slices.Clone(copies[last])
+			s.target.spare.put(buffer)
+		}
+		copies = append(copies, copied)
 	}
 	if len(copies) >= least {
 		s.extra, s.copies = extra, copies

@@ -2,7 +2,7 @@ package process
 
 import "sync"
 
-// spareCopies are the buffers of stacks that were released, by size. To use one again
+// spareCopies are the buffers of copies that are no longer needed, by size. To use one again
 // saves its page faults, which cost more than the copy. Threads in the same calls need the same size.
 type spareCopies struct {
 	mu     sync.Mutex

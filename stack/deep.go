@@ -88,10 +88,14 @@ func (h *history) verify(t *Thread) bool {
 // firstOutside returns the index of the first frame that was read from the ranges, or -1.
 func (h *history) firstOutside(t *Thread) int {
 	// A frame is known by the return address just below it.
-	return slices.IndexFunc(t.Frames, func(f Frame) bool {
+	for i := range t.Frames {
+		f := &t.Frames[i]
 		inSample := f.PC.IsExact() && f.SP == t.Sample.Stack.Start || t.Sample.Stack.Contains(f.SP-1)
-		return !inSample && slices.ContainsFunc(h.ranges, func(r process.Range) bool { return r.Contains(f.SP - 1) })
-	})
+		if !inSample && slices.ContainsFunc(h.ranges, func(r process.Range) bool { return r.Contains(f.SP - 1) }) {
+			return i
+		}
+	}
+	return -1
 }
 
 func markLater(frames []Frame) {

@@ -24,10 +24,9 @@ func (l *looking) look() (*process.Snapshot, []*Thread, error) {
 	}
 	var unfinished []*attempt
 	for _, a := range attempts {
-		l.trySteady(a)
 		// Another sample would be whole only if it fell outside the large frame, where the thread may seldom be.
 		const brief = 20 * time.Millisecond
-		if a.wantsAnother() && !l.crossLargeFrame(a, brief) {
+		if a.wantsAnother() && !l.crossLargeFrame(a, brief) && !l.trySteady(a) {
 			unfinished = append(unfinished, a)
 		}
 	}

@@ -116,7 +116,7 @@ type heldAt struct {
 func (ft *frameTable) share(t *Thread, frames []Frame) {
 	ft.mu.Lock()
 	defer ft.mu.Unlock()
-	numbers, pointers := ft.numbers[:0], ft.pointers[:0]
+	numbers, pointers := slices.Grow(ft.numbers[:0], len(frames)), slices.Grow(ft.pointers[:0], 3*len(frames))
 	t.firstSP = frames[0].SP
 	sp, fp := t.firstSP, t.firstSP
 	for i := range frames {
@@ -222,6 +222,10 @@ func (s *sharedCalls) each(sp process.Addr, yield func(Call) bool) {
 type varints string
 
 func (v *varints) next() uint64 {
+	if first := (*v)[0]; first < 0x80 {
+		*v = (*v)[1:]
+		return uint64(first)
+	}
 	n, size := binary.Uvarint([]byte((*v)[:min(len(*v), binary.MaxVarintLen64)]))
 	*v = (*v)[size:]
 	return n

@@ -14,56 +14,68 @@ import (
 // steadyBytes is the least stack beyond a sample for which that is worth a try.
 const steadyBytes = 512 << 10
 
-// trySteady completes a sampled thread's attempt, or leaves it in doubt.
-func (l *looking) trySteady(a *attempt) {
+// trySteady reports whether it completed a sampled thread's attempt.
+func (l *looking) trySteady(a *attempt) bool {
 	ranges := a.history.ranges
 	// A Host's calls and the values of variables are not all in the stack.
-	if !a.inDoubt || a.thread.Sample == nil || len(ranges) != 1 || ranges[0].Size() < steadyBytes || l.ReadsAtSample() || l.Vars != nil {
-		return
+	if a.thread.Sample == nil || len(ranges) != 1 || ranges[0].Size() < steadyBytes || l.ReadsAtSample() || l.Vars != nil {
+		return false
 	}
+	a.inDoubt = true // so that it is walked again, if all else fails: a runtime remembers only its latest walk
 	plan := l.plan
 	plan.TIDs, plan.Want, plan.Stop, l.again = []int{a.from.TID}, nil, process.SampleOnly, map[int]*attempt{a.from.TID: a}
 	memory := &steadyMemory{shared: ranges[0]}
 	var snapshot *process.Snapshot
 	var from process.Thread
-	var common []Call // the frames that every sample so far has, outermost last
+	scratch := scratchFrames.Get().(*[]Frame)
+	defer scratchFrames.Put(scratch)
+	var common []position // the frames that every sample so far has, outermost last
 	for look := range agreeingLooks {
 		var err error
 		if snapshot, err = l.target.Capture(plan); err != nil || len(snapshot.Threads) == 0 || snapshot.Threads[0].Sample == nil {
-			return
+			return false
 		}
 		from = *snapshot.Threads[0]
 		memory.looks = append(memory.looks, from.Stack)
 		start := from.Sample.Stack.Start
 		from.Stack = process.Copy(start, from.Held(start))
-		if calls := slices.Collect(l.Walk(snapshot, &from).Calls()); look == 0 {
-			common = calls
-		} else {
-			common = inBoth(common, calls)
+		frames := l.walkIn(scratch, snapshot, &from).Frames
+		for i := 0; look == 0 && i < len(frames); i++ {
+			common = append(common, positionOf(&frames[i]))
 		}
+		common = alsoIn(frames, common)
 		if len(common) == 0 {
-			return
+			return false
 		}
 	}
-	memory.shared.Start, from.Stack = common[len(common)-1].SP, memory
+	memory.shared.Start, from.Stack = common[len(common)-1].sp, memory
 	t := l.Walk(snapshot, &from)
 	t.Stack = snapshot.Threads[0].Stack
 	outside := a.history.firstOutside(t)
 	if t.Truncated != "" || outside <= 0 || t.Task != nil { // a virtual thread has frames in the heap
-		return
+		return false
 	}
 	markLater(t.Frames[outside:])
 	a.snapshot, a.from, a.thread, a.inDoubt = snapshot, snapshot.Threads[0], t, false
 	l.settle(a)
+	return true
 }
 
-// inBoth returns the calls of one walk that another has too, in the same place on the stack.
-func inBoth(calls, others []Call) []Call {
-	return slices.DeleteFunc(calls, func(c Call) bool {
-		for len(others) > 0 && others[0].SP < c.SP {
-			others = others[1:]
+// A position is where a frame is, in the code and on the stack.
+type position struct {
+	pc     PC
+	sp, fp process.Addr
+}
+
+func positionOf(f *Frame) position { return position{f.PC, f.SP, f.FP} }
+
+// alsoIn keeps the positions at which a walk has a frame that is making a call.
+func alsoIn(frames []Frame, positions []position) []position {
+	return slices.DeleteFunc(positions, func(p position) bool {
+		for len(frames) > 0 && frames[0].SP < p.sp {
+			frames = frames[1:]
 		}
-		return len(others) == 0 || others[0].SP != c.SP || others[0].PC != c.PC || others[0].FP != c.FP || c.PC.IsExact()
+		return len(frames) == 0 || positionOf(&frames[0]) != p || p.pc.IsExact()
 	})
 }
 

@@ -185,6 +185,10 @@ func setFrames(scratch *[]Frame, c *Cursor, steppers []Stepper, interpreters []I
 // expectedFrames guesses the depth of a deep stack from its frames so far, since to grow
 // a slice in the usual steps would take several times its memory. What is not used is never touched.
 func (c *Cursor) expectedFrames(frames []Frame) int {
+	const inSample = 4096 // the most calls that one can hold
+	if len(frames) < inSample {
+		return inSample
+	}
 	expected := 2 * len(frames)
 	if used := c.SP() - frames[0].SP; c.stackEnd > c.SP() && used > 0 {
 		perFrame := max(uint64(used)/uint64(len(frames)), 1)

@@ -9,8 +9,14 @@ import (
 
 // collectSeldom paces the collector for a command whose heap is nearly all its result.
 func collectSeldom() {
-	const mostHeadroom, tightAbove = 32 << 20, 104 << 20 // so that 100,000 threads fit in 150 MB
-	paceCollector(func(live uint64) uint64 { return min(3*live, mostHeadroom, tightAbove-min(live, tightAbove)) })
+	const mostHeadroom = 128 << 20
+	paceCollector(func(live uint64) uint64 { return min(3*live, mostHeadroom) })
+}
+
+// collectWhenLarge paces the collector so that most dumps need no collection, and one of 100,000 threads fits in 150 MB.
+func collectWhenLarge() {
+	const mostHeadroom, tightAbove = 48 << 20, 104 << 20
+	paceCollector(func(live uint64) uint64 { return min(mostHeadroom, tightAbove-min(live, tightAbove)) })
 }
 
 // keepHeapTight paces the collector for a command that builds a large index and

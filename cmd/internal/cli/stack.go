@@ -110,7 +110,7 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 }
 
 func (s *stackCommand) dump(ctx context.Context, name string) error {
-	collectSeldom()
+	collectWhenLarge()
 	s.how.ShareFrames = true
 	dumps, err := sonde.Stacks(ctx, name, *s.options, s.how)
 	if err != nil {

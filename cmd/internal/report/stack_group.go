@@ -98,6 +98,9 @@ func (p *stackPrinter) twinsOf(t *stack.Thread) (twins, bool) {
 
 // groupThreads puts together the threads that look the same, in the order of the findings that they are in.
 func (p *stackPrinter) groupThreads(threads []*stack.Thread) (groups [][]*stack.Thread) {
+	if len(threads) == 1 {
+		return [][]*stack.Thread{threads}
+	}
 	type group struct {
 		index int
 		rows  []row // nil if they are too many to keep
