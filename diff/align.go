@@ -1,6 +1,10 @@
 package diff
 
-import "github.com/aymanbagabas/go-udiff/lcs"
+import (
+	"slices"
+
+	"github.com/aymanbagabas/go-udiff/lcs"
+)
 
 // A pair is a row of an alignment: an index into each side, or none.
 type pair struct {
@@ -8,9 +12,9 @@ type pair struct {
 	equal bool
 }
 
-// align pairs equal keys in order, and sets what lies between side by side.
-func align(a, b []string) []pair {
-	rows := make([]pair, 0, max(len(a), len(b))+min(len(a), len(b))/2)
+// align appends rows that pair equal keys in order, and set what lies between side by side.
+func align(rows []pair, a, b []string) []pair {
+	rows = slices.Grow(rows, max(len(a), len(b))+min(len(a), len(b))/2)
 	var walk func(a0, a1, b0, b1, depth int)
 	walk = func(a0, a1, b0, b1, depth int) {
 		// lcs works inward from both ends and gives up after so many edits, so a

@@ -11,6 +11,7 @@ import (
 type outcome struct {
 	done      bool
 	changed   code.Facets
+	hasLines  bool // it has what a line number could be found by
 	onlyLines bool
 	doubt     string
 	headlines []string
@@ -75,7 +76,7 @@ func (c *comparer) compareSymbols(a, b int32) outcome {
 	}
 	c.addresses = [2]uint64{c.a.symbol(a).Address, c.b.symbol(b).Address}
 	out := c.compare()
-	out.taken = c.keepAddresses()
+	out.taken, out.hasLines = c.keepAddresses(), out.changed != 0 && mayHaveLines(&c.fa)
 	return out
 }
 

@@ -20,19 +20,25 @@ type detailer struct {
 
 	assembler string
 
-	spare sync.Pool // of *buffers
+	spare     sync.Pool // of *buffers
+	spareRows sync.Pool // of *[]Row
 }
 
 // buffers are the largest of a view's parts that its detail does not keep.
 type buffers struct {
-	lines [2][]item
-	keys  [2][]string
+	loaded            [2]code.Function
+	others            [2][]item // constants or facts
+	pairs, otherPairs []pair
+	lines             [2][]item
+	keys              [2][]string
+	lineRows          [2][]int
+	places            []code.Target
 }
 
 func newDetailer(p *pairing, facets code.Facets) *detailer {
 	return &detailer{
 		pairing: p, facets: facets, names: [2]*listing.Names{listing.NewNames(p.a.source), listing.NewNames(p.b.source)},
-		spare: sync.Pool{New: func() any { return new(buffers) }},
+		spare: sync.Pool{New: func() any { return new(buffers) }}, spareRows: sync.Pool{New: func() any { return new([]Row) }},
 	}
 }
 
@@ -92,11 +98,17 @@ type item struct {
 
 func (d *detailer) detail(a, b int32) *Detail {
 	v := &view{comparer: comparer{pairing: d.pairing, facets: d.facets, final: true}, buffers: d.spare.Get().(*buffers)}
-	defer d.spare.Put(v.buffers)
+	v.fa, v.fb = v.loaded[0], v.loaded[1]
+	defer func() {
+		v.loaded = [2]code.Function{v.fa, v.fb}
+		d.spare.Put(v.buffers)
+	}()
 	v.pages = [2]page{{side: &v.a, function: &v.fa}, {side: &v.b, function: &v.fb}}
 	for i, index := range [2]int32{a, b} {
 		p := &v.pages[i]
-		if index != none && p.side.source.Load(int(index), d.facets|code.Boundaries.Set(), p.function) != nil {
+		if index == none {
+			*p.function = code.Function{}
+		} else if p.side.source.Load(int(index), d.facets|code.Boundaries.Set(), p.function) != nil {
 			return &Detail{} // the change's reason says why
 		}
 		if index != none {
@@ -123,45 +135,53 @@ func (d *detailer) detail(a, b int32) *Detail {
 	if (a == none || b == none) && own == code.Data {
 		shown = d.facets // a datum may be nothing but facts
 	}
-	return v.sections(own, shown)
+	detail := &Detail{rows: d.spareRows.Get().(*[]Row), spare: &d.spareRows}
+	v.addSections(detail, own, shown)
+	return detail
 }
 
-func (v *view) sections(own code.Facet, shown code.Facets) *Detail {
+func (v *view) addSections(detail *Detail, own code.Facet, shown code.Facets) {
 	for i := range v.pages {
 		v.lines[i] = appendBlockItems(v.lines[i][:0], v.pages[i].function)
 		v.pages[i].lines = v.lines[i]
 	}
-	blocks := v.alignItems(func(p *page) []item { return p.lines })
+	blocks := v.alignItems(v.lines, &v.pairs)
+	others := func(appendItems func([]item, *code.Function) []item) alignment {
+		for i := range v.pages {
+			v.others[i] = appendItems(v.others[i][:0], v.pages[i].function)
+		}
+		return v.alignItems(v.others, &v.otherPairs)
+	}
 	labels := v.label(blocks, shown.Has(own))
 
-	detail := &Detail{}
+	all := (*detail.rows)[:0]
 	for facet := range code.Boundaries + 1 {
 		if !shown.Has(facet) {
 			continue
 		}
-		var rows []Row
+		first := len(all)
 		if facet == own {
-			rows = v.rows(blocks, labels, own == code.Data)
+			all = v.appendRows(all, blocks, labels, own == code.Data)
 		}
 		if facet == code.Data {
-			rows = append(rows, v.rows(v.alignItems(constantItems), nil, true)...)
+			all = v.appendRows(all, others(appendConstantItems), nil, true)
 		}
-		rows = append(rows, v.rows(v.alignItems(func(p *page) []item { return factItems(p.function, facet) }), nil, true)...)
-		if len(rows) == 0 {
+		all = v.appendRows(all, others(func(items []item, f *code.Function) []item { return appendFactItems(items, f, facet) }), nil, true)
+		if len(all) == first {
 			continue
 		}
 		at := len(detail.Sections)
 		if len(headlines(v.fa.Facts, v.fb.Facts, facet.Set())) > 0 {
 			at = 0
 		}
-		detail.Sections = slices.Insert(detail.Sections, at, Section{facet, rows})
+		detail.Sections = slices.Insert(detail.Sections, at, Section{facet, slices.Clip(all[first:])})
 	}
+	*detail.rows = all
 	for i := range v.pages {
 		if err := v.pages[i].writer.PrintError(); err != nil {
 			detail.Note = err.Error()
 		}
 	}
-	return detail
 }
 
 func appendBlockItems(items []item, f *code.Function) []item {
@@ -179,9 +199,8 @@ func appendBlockItems(items []item, f *code.Function) []item {
 	return items
 }
 
-// constantItems lists the constants in the order of their first use.
-func constantItems(p *page) (items []item) {
-	f := p.function
+// appendConstantItems lists the constants in the order of their first use.
+func appendConstantItems(items []item, f *code.Function) []item {
 	listed := make([]bool, len(f.Constants))
 	var visit func(t *code.Target)
 	visitAll := func(b *code.Block) {
@@ -210,7 +229,7 @@ func constantItems(p *page) (items []item) {
 	return items
 }
 
-func factItems(f *code.Function, facet code.Facet) (items []item) {
+func appendFactItems(items []item, f *code.Function, facet code.Facet) []item {
 	for _, fact := range listing.FactsOf(f, facet) {
 		items = append(items, item{fact: fact})
 	}
@@ -223,11 +242,10 @@ type alignment struct {
 	pairs []pair
 }
 
-func (v *view) alignItems(itemsOf func(*page) []item) (al alignment) {
-	keys := &v.keys
+func (v *view) alignItems(items [2][]item, storage *[]pair) alignment {
+	al, keys := alignment{items: items}, &v.keys
 	var key []byte
 	for i := range v.pages {
-		al.items[i] = itemsOf(&v.pages[i])
 		keys[i] = slices.Grow(keys[i][:0], len(al.items[i]))[:len(al.items[i])]
 		v.texts.Reset()
 		v.texts.Grow(8 * len(keys[i]))
@@ -236,7 +254,8 @@ func (v *view) alignItems(itemsOf func(*page) []item) (al alignment) {
 			keys[i][j] = v.keep(key)
 		}
 	}
-	al.pairs = align(keys[0], keys[1])
+	al.pairs = align((*storage)[:0], keys[0], keys[1])
+	*storage = al.pairs
 	return al
 }
 
@@ -266,8 +285,9 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 	var rows []int
 	for i := range v.pages {
 		p := &v.pages[i]
-		p.rows = make([]int, len(p.lines))
-		var places []code.Target
+		v.lineRows[i] = append(v.lineRows[i][:0], make([]int, len(p.lines))...)
+		p.rows = v.lineRows[i]
+		places := v.places[:0]
 		for row, pair := range blocks.pairs {
 			if at := [2]int{pair.a, pair.b}[i]; at != none && blocks.items[i][at].heading == "" {
 				p.rows[at], places = row, listing.AppendPlaces(places, &p.lines[at].cursor)
@@ -283,6 +303,7 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 				rows = append(rows, row)
 			}
 		}
+		v.places = places
 	}
 	slices.Sort(rows)
 	labels := map[int]string{}
@@ -300,11 +321,12 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 	return labels
 }
 
-// rows writes an alignment out. content says whether a line differs when only a
+// appendRows writes an alignment out. content says whether a line differs when only a
 // constant that it refers to does.
-func (v *view) rows(al alignment, labels map[int]string, content bool) []Row {
+func (v *view) appendRows(all []Row, al alignment, labels map[int]string, content bool) []Row {
 	const typicalText = 24
-	rows := make([]Row, len(al.pairs))
+	all = slices.Grow(all, len(al.pairs))[:len(all)+len(al.pairs)]
+	rows := all[len(all)-len(al.pairs):]
 	v.texts.Reset()
 	v.texts.Grow(typicalText * (len(al.items[0]) + len(al.items[1])))
 	var text []byte
@@ -337,7 +359,7 @@ func (v *view) rows(al alignment, labels map[int]string, content bool) []Row {
 			}
 		}
 	}
-	return rows
+	return all
 }
 
 // sameItems settles what the keys left out, by the rules of the verdict.

@@ -41,6 +41,16 @@ func stringAt(f *code.Function, t *code.Target) []byte {
 	return f.Constants[t.Index].Bytes[t.Offset:]
 }
 
+// mayHaveLines spares loading most functions again. Outside the kernel's table, a line goes with the name of its file.
+func mayHaveLines(f *code.Function) bool {
+	hasDot := func(constant code.Block) bool { return bytes.IndexByte(constant.Bytes, '.') >= 0 }
+	return slices.ContainsFunc(f.Constants, hasDot) || isBugTable(f)
+}
+
+func isBugTable(f *code.Function) bool {
+	return f.Arch == "" && strings.Contains(f.Name, "__bug_table")
+}
+
 // lineSites gives f its own copy of its bytes, and returns the line numbers among them.
 func lineSites(f *code.Function) (sites []lineSite) {
 	f.Blocks, f.Constants = slices.Clone(f.Blocks), slices.Clone(f.Constants)
@@ -53,7 +63,7 @@ func lineSites(f *code.Function) (sites []lineSite) {
 		switch b := &f.Blocks[i]; {
 		case f.Arch == code.AMD64:
 			sites = appendArguments(sites, f, b)
-		case f.Arch == "" && strings.Contains(f.Name, "__bug_table"):
+		case isBugTable(f):
 			sites = appendBugs(sites, b)
 		case f.Arch == "":
 			sites = appendLocations(sites, f, b)
@@ -142,7 +152,7 @@ func (c *comparer) onlyLines(a, b int32) (changes []lineChange) {
 func (j *job) markLineNumbers(p *pairing, outcomes []outcome) error {
 	var changed []int32
 	for a, b := range p.a.partner {
-		if b != none && outcomes[a].changed != 0 && outcomes[a].changed&^(code.Code.Set()|code.Data.Set()) == 0 && p.a.symbol(int32(a)).Size == p.b.symbol(b).Size {
+		if b != none && outcomes[a].hasLines && outcomes[a].changed&^(code.Code.Set()|code.Data.Set()) == 0 && p.a.symbol(int32(a)).Size == p.b.symbol(b).Size {
 			changed = append(changed, int32(a))
 		}
 	}

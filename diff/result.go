@@ -3,6 +3,7 @@ package diff
 import (
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/sonde-tools/sonde/code"
 )
@@ -141,6 +142,18 @@ func (c *Change) Detail() (*Detail, error) {
 type Detail struct {
 	Sections []Section
 	Note     string // why instructions are shown as bytes, if an outside program failed
+
+	rows  *[]Row // those of all sections
+	spare *sync.Pool
+}
+
+// Release lets later details use the storage of this one, which must not be read again.
+// Calling it is optional, and saves time when going through many.
+func (d *Detail) Release() {
+	if d.rows != nil {
+		d.spare.Put(d.rows)
+	}
+	*d = Detail{}
 }
 
 // A Section is the aligned listing of one facet, equal rows included.

@@ -52,9 +52,26 @@ func (j *job) comparePairs(p *pairing, outcomes []outcome, final bool) error {
 			todo = append(todo, int32(a))
 		}
 	}
+	if err := j.prime(p, todo); err != nil {
+		return err
+	}
 	return inBatches(len(todo), func(c *comparer, i int) {
 		c.pairing, c.facets, c.final = p, j.facets, final
 		outcomes[todo[i]] = c.compareSymbols(todo[i], p.a.partner[todo[i]])
+	})
+}
+
+// prime loads one symbol from both sources at once. A first load may read debug information
+// or build an index, and every worker would wait for that of side A, and then of side B.
+func (j *job) prime(p *pairing, todo []int32) error {
+	const many = 1000
+	if len(todo) < many {
+		return nil
+	}
+	sides, symbols := [2]*side{&p.a, &p.b}, [2]int32{todo[0], p.a.partner[todo[0]]}
+	return parallel.For(len(sides), func(i int) error {
+		_ = sides[i].source.Load(int(symbols[i]), j.facets, new(code.Function)) // the comparison meets the same fault
+		return nil
 	})
 }
 

@@ -45,7 +45,7 @@ func textDetail(fa, fb *code.Function) *Detail {
 		return Line{Number: at + 1, Text: strings.ReplaceAll(lines[at], "\t", "    ")}
 	}
 	var rows []Row
-	for _, p := range align(a, b) {
+	for _, p := range align(nil, a, b) {
 		row := Row{Op: Replace, A: line(a, p.a), B: line(b, p.b)}
 		switch {
 		case p.equal:

@@ -46,16 +46,31 @@ func (t *tally) divide(s *code.Source, data []byte) (map[string]uint64, error) {
 	if info == nil && (t.By == Unit || t.By == Inlined) {
 		t.warnf("%s is not a linked ELF file with DWARF, so it has no units or inlined calls; see %v", s.Name, advice.DebugDirs)
 	}
-	owners := make([]owner, len(s.Symbols))
-	err := parallel.ForWith(len(owners), func(loaded *code.Function, i int) error {
-		if symbol := &s.Symbols[i]; !symbol.Alias && s.Load(i, code.Code.Set()|code.Data.Set(), loaded) == nil {
-			owners[i] = f.ownerOf(s, loaded)
-			owners[i].row = t.rowOf(s, symbol, info)
-		}
-		return nil
+	owners, rows := make([]owner, len(s.Symbols)), make([]string, len(s.Symbols))
+	err := parallel.Do(func() error { // which first reads debug information, on one processor
+		return parallel.For(len(rows), func(i int) error {
+			if symbol := &s.Symbols[i]; !symbol.Alias {
+				rows[i] = t.rowOf(s, symbol, info)
+			}
+			return nil
+		})
+	}, func() error {
+		return parallel.ForWith(len(owners), func(loaded *code.Function, i int) error {
+			if !s.Symbols[i].Alias && s.Load(i, code.Code.Set()|code.Data.Set(), loaded) == nil {
+				owners[i] = f.ownerOf(s, loaded)
+			}
+			return nil
+		})
 	})
+	for i := range owners {
+		owners[i].row = rows[i]
+	}
 	adopt(owners)
-	var claims []claim
+	count := len(f.sections) + 1
+	for i := range owners {
+		count += len(owners[i].claims)
+	}
+	claims := make([]claim, 0, count)
 	for _, o := range owners {
 		for _, c := range o.claims {
 			if c.row = o.row; c.row != "" {

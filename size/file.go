@@ -10,6 +10,7 @@ import (
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/format/pe"
+	"github.com/sonde-tools/sonde/internal/permute"
 )
 
 // A section is a part of a file.
@@ -89,7 +90,7 @@ func (f *file) settle(claims []claim, by By) map[string]uint64 {
 		rest = "[not code]"
 	}
 	claims = append(claims, claim{0, size, ofFile, rest})
-	slices.SortStableFunc(claims, func(a, b claim) int { return cmp.Compare(a.start, b.start) })
+	permute.SortBy(claims, func(c *claim) uint64 { return c.start })
 
 	sizes := map[string]uint64{}
 	var open []claim // those that have begun, the strongest last

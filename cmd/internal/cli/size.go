@@ -32,6 +32,7 @@ func newSizeCommand(e *env) *cobra.Command {
 		if maxGrowth.text != "" && len(sources) != 2 {
 			return usage(cmd, "--max-growth needs two sources")
 		}
+		keepHeapTight(sources[0])
 		var tables []*size.Table
 		private := false
 		for _, source := range sources {

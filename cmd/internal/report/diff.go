@@ -62,6 +62,7 @@ func DiffText(w io.Writer, r *diff.Result, style Style, details bool) error {
 				return dst, err
 			}
 			dst = appendDetail(dst, c, detail, style)
+			detail.Release()
 		}
 		return dst, nil
 	})

@@ -132,26 +132,26 @@ type listingPacker struct {
 
 // pack also gives each of listed its sources.
 func (p *listingPacker) pack(changes []diff.Change, listed []pageChange) (string, error) {
-	p.text = p.text[:0]
-	for i := range changes {
-		detail, err := changes[i].Detail()
-		if err != nil {
-			return "", err
-		}
-		p.text = fmt.Appendf(p.text, "f\t%s\n", Safe(detail.Note))
-		for _, section := range detail.Sections {
-			p.text = fmt.Appendf(p.text, "s\t%s\n", section.Facet)
-			p.addRows(section.Rows)
-			listed[i].Sources = appendSourceFiles(listed[i].Sources, section.Rows)
-		}
-	}
 	if p.compressor == nil {
 		p.compressor, _ = gzip.NewWriterLevel(nil, 4) // a valid level
 	}
 	p.compressed.Reset()
 	p.compressor.Reset(&p.compressed)
-	if _, err := p.compressor.Write(p.text); err != nil {
-		return "", err
+	for i := range changes {
+		detail, err := changes[i].Detail()
+		if err != nil {
+			return "", err
+		}
+		p.text = fmt.Appendf(p.text[:0], "f\t%s\n", Safe(detail.Note))
+		for _, section := range detail.Sections {
+			p.text = fmt.Appendf(p.text, "s\t%s\n", section.Facet)
+			p.addRows(section.Rows)
+			listed[i].Sources = appendSourceFiles(listed[i].Sources, section.Rows)
+		}
+		detail.Release()
+		if _, err := p.compressor.Write(p.text); err != nil {
+			return "", err
+		}
 	}
 	err := p.compressor.Close()
 	return `<script type="text/plain" class="listings">` + base64.StdEncoding.EncodeToString(p.compressed.Bytes()) + "</script>\n", err

@@ -15,6 +15,11 @@ import (
 const orderName = "(declaration order)"
 
 func (l *loader) loadOrder() error {
+	count := 0
+	for _, table := range []metadata.Table{metadata.TypeDef, metadata.Field, metadata.MethodDef, metadata.Property, metadata.Event, metadata.ExportedType} {
+		count += int(l.Rows(table))
+	}
+	l.f.Facts = slices.Grow(l.f.Facts, count+count/16)
 	for row := uint32(1); row <= l.Rows(metadata.TypeDef); row++ {
 		t := metadata.TypeDef.Token(row)
 		l.addFact("type", reflectedName(&l.list[l.Rows(metadata.MethodDef)+row-1]))

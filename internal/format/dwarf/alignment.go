@@ -25,6 +25,7 @@ func (d *Data) Alignments() (found []Alignment, first error) {
 	if abbrevs, err := d.abbrev.All(); err != nil || !bytes.Contains(abbrevs, []byte{atAlignment, 1}) { // in LEB128
 		return nil, err
 	}
+	d.info.inflateAhead(d.info.Size())
 	for u, err := range d.Units() {
 		if err == nil {
 			found, err = u.appendAlignments(found)
@@ -35,8 +36,7 @@ func (d *Data) Alignments() (found []Alignment, first error) {
 }
 
 func (u *Unit) appendAlignments(found []Alignment) ([]Alignment, error) {
-	table, err := u.abbrevs()
-	if err != nil || !table.has(atAlignment) {
+	if has, err := u.data.abbrevsHave(u.abbrevOffset, atAlignment); err != nil || !has {
 		return found, err
 	}
 	c := u.walk(u.root.offset)
@@ -58,16 +58,21 @@ func (u *Unit) appendAlignments(found []Alignment) ([]Alignment, error) {
 	return found, c.err()
 }
 
-func (t *abbrevTable) has(attribute uint16) bool {
-	has := func(a abbrev) bool {
-		return slices.ContainsFunc(a.attributes, func(spec attributeSpec) bool { return spec.name == attribute })
-	}
-	for _, a := range t.sparse {
-		if has(*a) {
-			return true
+// abbrevsHave looks for an attribute in the table at an offset, in a fraction of the time that building the table takes.
+func (d *Data) abbrevsHave(offset, attribute uint64) (found bool, err error) {
+	err = d.abbrev.parse(offset, func(r *binread.Reader) {
+		for !found && r.ULEB() != 0 {
+			r.ULEB() // the tag
+			r.Skip(1)
+			for name, form := r.ULEB(), r.ULEB(); name|form != 0; name, form = r.ULEB(), r.ULEB() {
+				if form == formImplicitConst {
+					r.SLEB()
+				}
+				found = found || name == attribute
+			}
 		}
-	}
-	return slices.ContainsFunc(t.dense, has)
+	})
+	return found, err
 }
 
 // staticPlace reads a location that is nothing but an address. Any other gives zero.

@@ -22,6 +22,8 @@ type Unit struct {
 	baseAddress                                          uint64
 	strOffsetsBase, addrBase, rnglistsBase, loclistsBase uint64
 
+	abbrevOffset uint64
+
 	abbrevs   func() (*abbrevTable, error)
 	full      func() (*Unit, error) // the unit with the entries: this or its split half
 	lines     func() (*lineTable, error)
@@ -89,7 +91,7 @@ func (u *Unit) readHeader() (err error) {
 	if u.addressSize != 4 && u.addressSize != 8 {
 		return fmt.Errorf("addresses of %d bytes are not supported", u.addressSize)
 	}
-	key.encoding = u.encoding
+	key.encoding, u.abbrevOffset = u.encoding, key.offset
 	u.abbrevs = sync.OnceValues(func() (*abbrevTable, error) { return u.data.abbrevTable(key) })
 
 	u.root = entry{abbrev: &abbrev{}, unit: u, offset: r.Offset()}

@@ -12,6 +12,7 @@ import (
 	stdelf "debug/elf"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/advice"
@@ -208,13 +209,23 @@ func (f *file) read() error {
 		return err
 	}
 	f.findNamedItems()
+	unclaimed, hotOf := f.unclaimedCode(), map[uint64]uint64{}
+	f.joinColdParts(hotOf)
+	f.setColdParts(hotOf)
+	isNameless := func(it item) bool { return it.kind == kindFunction && it.nameCount == 0 }
+	if f.options.ListOnly && len(unclaimed) == 0 && !slices.ContainsFunc(f.named.all, isNameless) {
+		f.items = f.named
+		return nil
+	}
 	f.markStackObjects()
 	if f.Type == stdelf.ET_EXEC {
-		f.guessPointers()
+		if err := f.guessPointers(); err != nil {
+			return err
+		}
 	}
 	f.findLongStrings()
 	f.markInterposable()
-	s, err := f.survey()
+	s, err := f.survey(unclaimed, hotOf)
 	if f.items = f.named; err == nil && !f.options.ListOnly {
 		f.cutData(s)
 	}

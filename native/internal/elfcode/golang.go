@@ -107,6 +107,12 @@ func (f *file) readGo() error {
 			f.names = append(f.names, name{text: fn.Name(), address: fn.Entry, size: min(fn.Size(), r.end-fn.Entry), info: byte(stdelf.STT_FUNC)})
 		}
 	}
+	if f.options.ListOnly && len(f.unwind.entries) == 0 { // there is no C, whose functions may be nameless
+		if len(f.names) > named {
+			f.sortNames()
+		}
+		return nil
+	}
 	f.readGoModule()
 	before := len(f.names)
 	types := f.findGoTypes()

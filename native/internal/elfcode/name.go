@@ -131,22 +131,16 @@ func (f *file) addExport(n *name, what string) {
 // sortNames orders the names by address, and joins the two tables' entries for
 // one symbol. Of several names for one address, the most public comes first.
 func (f *file) sortNames() {
-	type key struct {
-		address uint64
-		index   int
-	}
-	keys := make([]key, len(f.names))
-	for i := range keys {
-		keys[i] = key{f.names[i].address, i}
-	}
-	slices.SortFunc(keys, func(a, b key) int {
-		if a.address != b.address {
-			return cmp.Compare(a.address, b.address)
+	permute.SortBy(f.names, func(n *name) uint64 { return n.address })
+	for rest := f.names; len(rest) > 0; {
+		group := sameAddress(rest)
+		if len(group) > 1 {
+			slices.SortFunc(group, func(x, y name) int {
+				return cmp.Or(strings.Compare(x.text, y.text), compareBools(x.exported, y.exported), strings.Compare(x.scope, y.scope))
+			})
 		}
-		x, y := &f.names[a.index], &f.names[b.index]
-		return cmp.Or(strings.Compare(x.text, y.text), compareBools(x.exported, y.exported), strings.Compare(x.scope, y.scope))
-	})
-	permute.Apply(f.names, func(i int) *int { return &keys[i].index })
+		rest = rest[len(group):]
+	}
 	sorted := f.names[:0]
 	for _, n := range f.names {
 		if last := len(sorted) - 1; last >= 0 && n.exported && sorted[last].address == n.address && sorted[last].text == n.text {

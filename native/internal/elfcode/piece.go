@@ -159,8 +159,10 @@ func (c *cutter) cutConstant(r *region, piece span, m mark, covered uint64) uint
 		}
 	}
 	rest := span{content.end, content.end}
-	if end, ok := c.stringEnd(r, piece.start); ok && m.reach == reachString && end < content.end && endsHere(r.bytes(content), end-piece.start, m) {
-		content.end, rest.start = end, end
+	if m.reach == reachString {
+		if end, ok := c.stringEnd(r, piece.start); ok && end < content.end && endsHere(r.bytes(content), end-piece.start, m) {
+			content.end, rest.start = end, end
+		}
 	}
 	c.pieces = append(c.pieces, item{span: content, kind: kindConstant})
 	c.addOrphan(r, rest)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/parallel"
 )
 
 // A location is what a field points at.
@@ -302,32 +303,47 @@ func (f *file) checkPointers() error {
 
 // guessPointers finds the pointers of an executable with a fixed address, which
 // has no relocations for them: aligned words that hold an address of the file.
-func (f *file) guessPointers() {
-	var found []pointer
+func (f *file) guessPointers() error {
 	var image span
 	for i := range f.regions {
 		if r := &f.regions[i]; r.class != classThread {
 			image = span{cmp.Or(image.start, r.start), r.end + 1}
 		}
 	}
+	type stretch struct {
+		span
+		region *region
+	}
+	var stretches []stretch
 	for i := range f.regions {
+		const longest = 64 << 10
 		r := &f.regions[i]
 		if r.data == nil || !r.holdsData() && r.class != classWhole || r.section.Type == stdelf.SHT_NOTE {
 			continue
 		}
-		for place := alignUp(r.start, 8); place+8 <= r.end; place += 8 {
+		for start := alignUp(r.start, 8); start < r.end; start += longest {
+			stretches = append(stretches, stretch{span{start, min(start+longest, r.end)}, r})
+		}
+	}
+	found := make([][]pointer, len(stretches))
+	err := parallel.ForWith(len(stretches), func(scratch *[]pointer, i int) error {
+		r, list := stretches[i].region, (*scratch)[:0]
+		for place := stretches[i].start; place+8 <= stretches[i].end; place += 8 {
 			value := binary.LittleEndian.Uint64(r.from(place))
 			if !image.has(value) || value == 0 {
 				continue
 			}
 			if h, ok := f.judgeWord(r, place, value); ok {
-				found = append(found, pointer{place: place, to: at(value), kind: code.Absolute, width: 8, hints: h})
+				list = append(list, pointer{place: place, to: at(value), kind: code.Absolute, width: 8, hints: h})
 			}
 		}
-	}
+		*scratch, found[i] = list, slices.Clone(list)
+		return nil
+	})
 	known := f.pointers
-	f.pointers = found
+	f.pointers = slices.Concat(found...)
 	f.addPointers(known)
+	return err
 }
 
 // judgeWord says whether a word that could be an address is taken for one.

@@ -56,19 +56,9 @@ func (all *findings) add(more *findings) {
 
 // survey finds every place that the code and the data refer to, and with that
 // the functions that nothing else describes.
-func (f *file) survey() (*findings, error) {
-	unclaimed := f.unclaimedCode()
-	hotOf := map[uint64]uint64{}
-	f.joinColdParts(hotOf)
-	f.setColdParts(hotOf)
-
+func (f *file) survey(unclaimed []span, hotOf map[uint64]uint64) (*findings, error) {
 	f.findUnnamedCode(unclaimed)
-
 	all := new(findings)
-	isNameless := func(it item) bool { return it.kind == kindFunction && it.nameCount == 0 }
-	if f.options.ListOnly && len(unclaimed) == 0 && !slices.ContainsFunc(f.named.all, isNameless) {
-		return all, nil
-	}
 	var err error
 	isEntered := func(jump) bool { return false }
 	if f.canDecodeLess() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/internal/format/cfi"
+	"github.com/sonde-tools/sonde/internal/permute"
 )
 
 // An unwindTable indexes .eh_frame by address.
@@ -41,12 +42,7 @@ func (f *file) readUnwindTable() error {
 			u.entries = append(u.entries, frameEntry{span{fde.Start, fde.End}, fde.Offset, fde.LSDA})
 		}
 	}
-	slices.SortFunc(u.entries, func(a, b frameEntry) int {
-		if a.start != b.start {
-			return cmp.Compare(a.start, b.start)
-		}
-		return cmp.Compare(a.offset, b.offset)
-	})
+	permute.SortBy(u.entries, func(e *frameEntry) uint64 { return e.start })
 	// A function that the linker folded into another may leave its entry behind.
 	u.entries = slices.CompactFunc(u.entries, func(a, b frameEntry) bool { return a.span == b.span })
 	if len(u.entries) < cap(u.entries)*3/4 {
