@@ -1,6 +1,8 @@
 package symbols
 
-// Most C++ symbols have no template, operator or function type in them. A diff
+import "strings"
+
+// Most C++ symbols have no operator, expression or function type in them. A diff
 // of a large library demangles tens of thousands, and those are written here
 // without the tree that the general demangler builds (BenchmarkDemangle has
 // the difference). The grammar is section 5.1 of the Itanium C++ ABI.
@@ -9,15 +11,25 @@ type plainName struct {
 	rest  string
 	text  [512]byte
 	n     int
-	parts [36][2]int // the places in text that a substitution can repeat
+	parts [36]excerpt // those that a substitution can repeat
 	count int
+
+	// The arguments of the function's own template, which its parameters can repeat.
+	arguments     [8]excerpt
+	argumentCount int
+	hasResult     bool
 }
+
+// An excerpt is a start and an end in the text.
+type excerpt [2]uint16
 
 func demanglePlain(name string) (string, bool) {
 	if len(name) < 4 || name[:2] != "_Z" {
 		return "", false
 	}
-	p := plainName{rest: name[2:]}
+	var p plainName
+	encoding, _, _ := strings.Cut(name[2:], ".")
+	p.rest = encoding
 	var isConst, ok bool
 	if p.take('N') {
 		isConst = p.take('K')
@@ -25,10 +37,16 @@ func demanglePlain(name string) (string, bool) {
 	} else {
 		p.take('L')
 		_, ok = p.identifier()
+		ok = ok && (p.peek() != 'I' || p.remember(0) && p.templateArguments(true))
 	}
+	nameEnd := p.n
+	if ok && p.hasResult {
+		ok = (p.take('v') && p.write("void") || p.parameter()) && p.write(" ") && p.rest != ""
+	}
+	resultEnd, clones := p.n, name[2+len(encoding):]
 	switch p.rest {
 	case "":
-		ok = ok && !isConst
+		ok = ok && !isConst && clones == ""
 	case "v":
 		ok = ok && p.write("()")
 	default:
@@ -37,11 +55,32 @@ func demanglePlain(name string) (string, bool) {
 		}
 		ok = ok && p.write(")")
 	}
-	if !ok || isConst && !p.write(" const") {
+	if !ok || isConst && !p.write(" const") || !p.writeClones(clones) {
 		return "", false
 	}
-	return string(p.text[:p.n]), true
+	return string(p.text[nameEnd:resultEnd]) + string(p.text[:nameEnd]) + string(p.text[resultEnd:p.n]), true
 }
+
+// writeClones takes suffixes such as .isra.0 and .cold.
+func (p *plainName) writeClones(suffixes string) bool {
+	const letters, digits = "abcdefghijklmnopqrstuvwxyz_", "0123456789"
+	for suffixes != "" {
+		rest := strings.TrimLeft(suffixes[1:], letters)
+		if suffixes[0] != '.' || len(rest) == len(suffixes)-1 {
+			return false
+		}
+		for len(rest) > 1 && rest[0] == '.' && isDigit(rest[1]) {
+			rest = strings.TrimLeft(rest[1:], digits)
+		}
+		if !p.write(" [clone ") || !p.write(suffixes[:len(suffixes)-len(rest)]) || !p.write("]") {
+			return false
+		}
+		suffixes = rest
+	}
+	return true
+}
+
+func isDigit(c byte) bool { return c >= '0' && c <= '9' }
 
 func (p *plainName) peek() byte {
 	if p.rest == "" {
@@ -68,7 +107,7 @@ func (p *plainName) remember(start int) bool {
 	if p.count == len(p.parts) {
 		return false
 	}
-	p.parts[p.count], p.count = [2]int{start, p.n}, p.count+1
+	p.parts[p.count], p.count = excerpt{uint16(start), uint16(p.n)}, p.count+1
 	return true
 }
 
@@ -95,7 +134,11 @@ func (p *plainName) identifier() (string, bool) {
 func (p *plainName) nested(isType bool) bool {
 	start, last, ok := p.n, "", true
 	if isType && p.take('S') {
-		ok = p.substitution() && p.peek() != 'E' && p.write("::")
+		ok = p.substitution()
+		if ok && p.peek() == 'I' {
+			ok = p.templateArguments(false) && p.remember(start)
+		}
+		ok = ok && p.peek() != 'E' && p.write("::")
 	}
 	for ok {
 		if c := p.peek(); (c == 'C' || c == 'D') && last != "" && !isType && len(p.rest) > 2 && p.rest[2] == 'E' {
@@ -103,9 +146,14 @@ func (p *plainName) nested(isType bool) bool {
 			p.rest = p.rest[3:]
 			return (variant == '1' || variant == '2' || variant == '0' && c == 'D') && (c == 'C' || p.write("~")) && p.write(last)
 		}
-		if last, ok = p.identifier(); ok && p.take('E') {
+		last, ok = p.identifier()
+		if ok && p.peek() == 'I' {
+			ok = p.remember(start) && p.templateArguments(!isType)
+		}
+		if ok && p.take('E') {
 			return !isType || p.remember(start)
 		}
+		p.hasResult = p.hasResult && isType
 		ok = ok && p.remember(start) && p.write("::")
 	}
 	return false
@@ -119,11 +167,68 @@ func (p *plainName) substitution() bool {
 	case c >= 'A' && c <= 'Z':
 		index, p.rest = int(c-'A')+11, p.rest[1:]
 	}
-	if !p.take('_') || index >= p.count {
+	return p.take('_') && index < p.count && p.repeat(p.parts[index])
+}
+
+func (p *plainName) repeat(part excerpt) bool {
+	p.n += copy(p.text[p.n:], p.text[part[0]:part[1]])
+	return p.n < len(p.text)
+}
+
+// templateArguments reads from an I to its E. isOwn says that they may be the function's.
+func (p *plainName) templateArguments(isOwn bool) bool {
+	ok, count := p.take('I'), 0
+	for separator := "<"; ok && (count == 0 || !p.take('E')); separator, count = ", ", count+1 {
+		ok = p.write(separator)
+		start := p.n
+		if p.take('L') {
+			ok = ok && p.literal()
+			start = p.n // no parameter may repeat it
+		} else {
+			ok = ok && p.parameter()
+		}
+		if isOwn && count < len(p.arguments) {
+			p.arguments[count] = excerpt{uint16(start), uint16(p.n)}
+		}
+	}
+	ok = ok && (p.text[p.n-1] != '>' || p.write(" ")) && p.write(">")
+	if isOwn {
+		p.argumentCount, p.hasResult = min(count, len(p.arguments)), true
+	}
+	return ok
+}
+
+// templateParameter reads what follows a T.
+func (p *plainName) templateParameter() bool {
+	index := 0
+	if isDigit(p.peek()) {
+		index, p.rest = int(p.rest[0]-'0')+1, p.rest[1:]
+	}
+	return p.take('_') && p.hasResult && index < p.argumentCount && p.arguments[index][0] < p.arguments[index][1] && p.repeat(p.arguments[index])
+}
+
+// literal reads what follows an L: an integer, a bool or a value of an enum.
+func (p *plainName) literal() bool {
+	var suffix string
+	switch c := p.peek(); {
+	case p.take('b'):
+		return (p.take('0') && p.write("false") || p.take('1') && p.write("true")) && p.take('E')
+	case strings.IndexByte("ijlmxy", c) >= 0:
+		p.take(c)
+		suffix = [...]string{"", "u", "l", "ul", "ll", "ull"}[strings.IndexByte("ijlmxy", c)]
+	case c != 'N' && c != 'S' && !isDigit(c):
+		return false
+	case !p.write("(") || !p.parameter() || !p.write(")"):
 		return false
 	}
-	p.n += copy(p.text[p.n:], p.text[p.parts[index][0]:p.parts[index][1]])
-	return p.n < len(p.text)
+	if p.take('n') && !p.write("-") {
+		return false
+	}
+	number := p.rest
+	for isDigit(p.peek()) {
+		p.rest = p.rest[1:]
+	}
+	return len(p.rest) < len(number) && p.write(number[:len(number)-len(p.rest)]) && p.write(suffix) && p.take('E')
 }
 
 var builtinTypes = [...]string{
@@ -144,12 +249,14 @@ func (p *plainName) parameter() bool {
 	case int(c) < len(builtinTypes) && builtinTypes[c] != "":
 		ok = p.take(c) && p.write(builtinTypes[c]) && (c != 'v' || qualifiers != "")
 	case p.take('S'):
-		ok = p.substitution()
+		ok = p.substitution() && (p.peek() != 'I' || p.templateArguments(false) && p.remember(start))
+	case p.take('T'):
+		ok = p.templateParameter() && p.remember(start)
 	case p.take('N'):
 		ok = p.nested(true)
 	default:
 		_, ok = p.identifier()
-		ok = ok && p.remember(start)
+		ok = ok && p.remember(start) && (p.peek() != 'I' || p.templateArguments(false) && p.remember(start))
 	}
 	for i := len(qualifiers) - 1; ok && i >= 0; i-- {
 		const constant = " const"

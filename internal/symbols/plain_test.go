@@ -30,13 +30,14 @@ func TestPlainNamesDemangleAlike(t *testing.T) {
 			}
 		}
 	}
-	if plain < 10000 {
+	if plain < 40000 {
 		t.Errorf("only %d names were plain", plain)
 	}
 }
 
 func FuzzPlainNames(f *testing.F) {
-	for _, name := range []string{"_Z1fv", "_Z1@", "_ZL3max", "_ZNK1a1b1cEPKcRS0_S2_", "_ZN1aC2ERKS_", "_ZN1aD0Ev", "_Z1fN1a1bENS_1cEz"} {
+	for _, name := range []string{"_Z1fv", "_Z1@", "_ZL3max", "_ZNK1a1b1cEPKcRS0_S2_", "_ZN1aC2ERKS_", "_ZN1aD0Ev", "_Z1fN1a1bENS_1cEz",
+		"_ZN1aIiE1bIP1cLb1EEET_S_IS2_EPKS4_.isra.0.cold", "_ZN1aILN1b1cE5ELS1_n0ELm2EEC1Ev", "_Z1fIl1aEPT0_RT_"} {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
