@@ -20,8 +20,7 @@ type detailer struct {
 
 	assembler string
 
-	spare     sync.Pool // of *buffers
-	spareRows sync.Pool // of *[]Row
+	spare sync.Pool // of *buffers
 }
 
 // buffers are the largest of a view's parts that its detail does not keep.
@@ -38,7 +37,7 @@ type buffers struct {
 func newDetailer(p *pairing, facets code.Facets) *detailer {
 	return &detailer{
 		pairing: p, facets: facets, names: [2]*listing.Names{listing.NewNames(p.a.source), listing.NewNames(p.b.source)},
-		spare: sync.Pool{New: func() any { return new(buffers) }}, spareRows: sync.Pool{New: func() any { return new([]Row) }},
+		spare: sync.Pool{New: func() any { return new(buffers) }},
 	}
 }
 
@@ -135,12 +134,10 @@ func (d *detailer) detail(a, b int32) *Detail {
 	if (a == none || b == none) && own == code.Data {
 		shown = d.facets // a datum may be nothing but facts
 	}
-	detail := &Detail{rows: d.spareRows.Get().(*[]Row), spare: &d.spareRows}
-	v.addSections(detail, own, shown)
-	return detail
+	return v.sections(own, shown)
 }
 
-func (v *view) addSections(detail *Detail, own code.Facet, shown code.Facets) {
+func (v *view) sections(own code.Facet, shown code.Facets) *Detail {
 	for i := range v.pages {
 		v.lines[i] = appendBlockItems(v.lines[i][:0], v.pages[i].function)
 		v.pages[i].lines = v.lines[i]
@@ -154,12 +151,12 @@ func (v *view) addSections(detail *Detail, own code.Facet, shown code.Facets) {
 	}
 	labels := v.label(blocks, shown.Has(own))
 
-	all := (*detail.rows)[:0]
+	detail := &Detail{}
 	for facet := range code.Boundaries + 1 {
 		if !shown.Has(facet) {
 			continue
 		}
-		first := len(all)
+		var all []Row
 		if facet == own {
 			all = v.appendRows(all, blocks, labels, own == code.Data)
 		}
@@ -167,21 +164,21 @@ func (v *view) addSections(detail *Detail, own code.Facet, shown code.Facets) {
 			all = v.appendRows(all, others(appendConstantItems), nil, true)
 		}
 		all = v.appendRows(all, others(func(items []item, f *code.Function) []item { return appendFactItems(items, f, facet) }), nil, true)
-		if len(all) == first {
+		if len(all) == 0 {
 			continue
 		}
 		at := len(detail.Sections)
 		if len(headlines(v.fa.Facts, v.fb.Facts, facet.Set())) > 0 {
 			at = 0
 		}
-		detail.Sections = slices.Insert(detail.Sections, at, Section{facet, slices.Clip(all[first:])})
+		detail.Sections = slices.Insert(detail.Sections, at, Section{facet, all})
 	}
-	*detail.rows = all
 	for i := range v.pages {
 		if err := v.pages[i].writer.PrintError(); err != nil {
 			detail.Note = err.Error()
 		}
 	}
+	return detail
 }
 
 func appendBlockItems(items []item, f *code.Function) []item {
@@ -325,6 +322,11 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 // constant that it refers to does.
 func (v *view) appendRows(all []Row, al alignment, labels map[int]string, content bool) []Row {
 	const typicalText = 24
+	if all == nil && len(al.pairs) > 0 {
+		if spare, ok := spareRows.Get().(*[]Row); ok {
+			all = *spare
+		}
+	}
 	all = slices.Grow(all, len(al.pairs))[:len(all)+len(al.pairs)]
 	rows := all[len(all)-len(al.pairs):]
 	v.texts.Reset()

@@ -142,18 +142,18 @@ func (c *Change) Detail() (*Detail, error) {
 type Detail struct {
 	Sections []Section
 	Note     string // why instructions are shown as bytes, if an outside program failed
-
-	rows  *[]Row // those of all sections
-	spare *sync.Pool
 }
+
+// spareRows holds the rows of details that were released, as *[]Row.
+var spareRows sync.Pool
 
 // Release lets later details use the storage of this one, which must not be read again.
 // Calling it is optional, and saves time when going through many.
 func (d *Detail) Release() {
-	if d.rows != nil {
-		d.spare.Put(d.rows)
+	for i := range d.Sections {
+		spareRows.Put(new(d.Sections[i].Rows[:0]))
 	}
-	*d = Detail{}
+	d.Sections = nil
 }
 
 // A Section is the aligned listing of one facet, equal rows included.

@@ -178,10 +178,12 @@ constants. A FUNCTION is a name or a glob, and may name a variable too.
 }
 
 func (e *env) listCode(name string, options *sonde.Options, only []string, facets code.Facets, assembler string) error {
-	keepHeapTight(name)
 	open := sonde.OpenSource
 	if facets == 0 && !e.json {
 		open = sonde.ListSource
+		paceCollector(func(uint64) uint64 { return 60 << 20 }) // a list makes little garbage
+	} else {
+		keepHeapTight(name)
 	}
 	source, err := open(name, *options)
 	if err != nil {

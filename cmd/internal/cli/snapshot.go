@@ -31,6 +31,7 @@ disasm take that file in place of the source, in this release and every later on
 		if file == "" {
 			return usage(cmd, "say where to write, with -o")
 		}
+		keepHeapTight(args[0])
 		s, err := sonde.SaveSnapshot(args[0], file, *options)
 		if err != nil {
 			return err

@@ -209,8 +209,12 @@ func (f *file) read() error {
 		return err
 	}
 	f.findNamedItems()
-	unclaimed, hotOf := f.unclaimedCode(), map[uint64]uint64{}
-	f.joinColdParts(hotOf)
+	var unclaimed []span
+	hotOf := map[uint64]uint64{}
+	err = parallel.Do(func() error { f.joinColdParts(hotOf); return nil }, func() error { unclaimed = f.unclaimedCode(); return nil })
+	if err != nil {
+		return err
+	}
 	f.setColdParts(hotOf)
 	isNameless := func(it item) bool { return it.kind == kindFunction && it.nameCount == 0 }
 	if f.options.ListOnly && len(unclaimed) == 0 && !slices.ContainsFunc(f.named.all, isNameless) {
