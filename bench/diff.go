@@ -15,7 +15,7 @@ import (
 
 func init() {
 	register("diff", func(b *bench) {
-		for _, part := range []func(*bench){benchGeneratedPair, benchJIT, benchLibJVM, benchLibLLVM, benchFunctions} {
+		for _, part := range []func(*bench){benchGeneratedPair, benchJIT, benchLibJVM, benchLibLLVM, benchDebugInfo, benchFunctions} {
 			b.part(part)
 		}
 	})
@@ -51,7 +51,7 @@ func (b *bench) oneFile(name, file string, disasmGoal float64) {
 	name = fmt.Sprintf("%s (%.1f MB)", name, float64(info.Size())/1e6)
 	lister := peer(2, "nm -SC", file)
 	if !strings.Contains(testbed.Run(b, "readelf", "-S", file), ".symtab") {
-		lister = runner{name: "readelf -wf (unwind entries only)", argv: []string{"readelf", "-wf", "-wN", file}}
+		lister = runner{name: "readelf -wf (unwind entries only)", argv: []string{"readelf", "-wf", "-wN", file}, goal: 1}
 	}
 	b.compare("funcs, "+name, b.funcs(file), lister)
 	b.compare("disasm, "+name, b.self("disasm", file), peer(disasmGoal, "objdump -d", file))
@@ -100,6 +100,13 @@ func benchLibLLVM(b *bench) {
 	older := testbed.NeedFile(b, "/usr/lib/x86_64-linux-gnu/libLLVM-15.so.1", "libllvm15")
 	newer := testbed.NeedFile(b, "/usr/lib/x86_64-linux-gnu/libLLVM.so.19.1", "libllvm19")
 	b.compare("diff --stat, libLLVM 15 and 19", b.diff(older, newer, "--stat").answersNo(), peer(2, "objdump -d", older, newer))
+}
+
+// benchDebugInfo takes files whose DWARF is read for the alignments that it states, and one whose types are found.
+func benchDebugInfo(b *bench) {
+	libc := testbed.NeedFile(b, "/usr/lib/x86_64-linux-gnu/libc.so.6", "libc6")
+	b.compare("diff, libc with its debug file", b.diff(libc, libc), peer(2, "objdump -d", libc, libc))
+	b.compare("funcs, sonde", b.funcs(b.sonde), peer(2, "nm -SC", b.sonde))
 }
 
 func benchFunctions(b *bench) {

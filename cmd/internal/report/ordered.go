@@ -17,7 +17,7 @@ func writeInOrder[Scratch any](w io.Writer, n int, render func(dst []byte, scrat
 	q.moved.L = &q.mutex
 	return parallel.ForWith((n+batch-1)/batch, func(scratch *Scratch, b int) (err error) {
 		s := q.reserve(b)
-		text, failed := s.text, true // the slots share cache lines
+		text, failed := s.text, true                              // the slots share cache lines
 		defer func() { err = cmp.Or(err, q.finish(s, failed)) }() // after a fault too, since others may wait for this batch
 		for i := b * batch; i < min(n, (b+1)*batch); i++ {
 			if text, err = render(text, scratch, i); err != nil {

@@ -90,13 +90,15 @@ func ShortLead(op, distance byte) (int, bool) {
 }
 
 // StartOf returns the start of the instruction that holds an offset, as scanning from
-// the start of code would find it, but mostly from only the bytes just before.
+// the start of code would find it, but from only the bytes just before. It reports
+// false if those do not tell, as after a long run of zeros.
 //
 // That scan meets one of any MaxLen offsets in a row. Scans from different offsets soon
 // fall into step, so once those from all of them have, they are in step with it too.
-func StartOf(code []byte, offset int) int {
+func StartOf(code []byte, offset int) (int, bool) {
+	const farthest = 1 << 10
 	var in Inst
-	for back := 3 * MaxLen; ; back *= 4 {
+	for back := 3 * MaxLen; back < farthest; back *= 4 {
 		at, starts := offset-back, uint32(1<<MaxLen-1) // a bit for each scan, counted from at
 		if at <= 0 {
 			at, starts = 0, 1
@@ -104,11 +106,12 @@ func StartOf(code []byte, offset int) int {
 		for at <= offset {
 			in.Scan(code[at:])
 			if starts == 1 && at+int(in.Len) > offset {
-				return at
+				return at, true
 			}
 			starts = starts&^1 | 1<<in.Len
 			step := bits.TrailingZeros32(starts)
 			at, starts = at+step, starts>>step
 		}
 	}
+	return 0, false
 }

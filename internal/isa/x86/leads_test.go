@@ -22,7 +22,7 @@ func TestLeadsAndStartsAgreeWithAScan(t *testing.T) {
 		for at := 0; at < len(code); at += int(in.Len) {
 			in.Scan(code[at:])
 			for offset := at; offset < at+int(in.Len); offset++ {
-				if start := x86.StartOf(code, offset); start != at {
+				if start, ok := x86.StartOf(code, offset); start != at || !ok {
 					t.Fatalf("%x: offset %d is in the instruction at %d, not %d", code, offset, at, start)
 				}
 			}
@@ -43,5 +43,12 @@ func TestLeadsAndStartsAgreeWithAScan(t *testing.T) {
 	}
 	if met < 1000 {
 		t.Errorf("only %d operands were tried", met)
+	}
+}
+
+// Scans of zeros from an odd and an even offset never meet.
+func TestStartOfLooksBackOnlySoFar(t *testing.T) {
+	if start, ok := x86.StartOf(make([]byte, 1<<20), 1<<19); ok {
+		t.Errorf("it found %d", start)
 	}
 }

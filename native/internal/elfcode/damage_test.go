@@ -43,6 +43,9 @@ func TestDamagedFiles(t *testing.T) {
 }
 
 func compareDamaged(t *testing.T, original *code.Source, data []byte) {
+	if listed, err := elfcode.Open("damaged", data, elfcode.Options{ListOnly: true}); err == nil {
+		listed.Close()
+	}
 	damaged, err := elfcode.Open("damaged", data, elfcode.Options{})
 	if err != nil {
 		return

@@ -41,6 +41,8 @@ type doubts struct {
 	// entries counts, for each item, what seems to call it or take its address.
 	entries []atomic.Int32
 	inDoubt []bool // it may be a cold part
+
+	isLost atomic.Bool // a short cut would cost more than a scan of all the code
 }
 
 // surelyEntered is a count of entries that stray bytes do not come to.
@@ -73,6 +75,10 @@ func (f *file) surveyDoubts(all *findings, unclaimed []span, hotOf map[uint64]ui
 	isSettled := func(l lead) bool { return l.to != none && !d.inDoubt[l.to] }
 	if err := d.decode(all, d.appendShortLeads(slices.DeleteFunc(found.inCode, isSettled))); err != nil {
 		return nil, err
+	}
+	if d.isLost.Load() {
+		*all = findings{}
+		return func(jump) bool { return false }, f.surveyAll(all)
 	}
 
 	// Whether something is a jump table takes its whole function to tell.
@@ -157,10 +163,7 @@ func (d *doubts) mayBeJumpTable(address uint64, from int32, field x86.Lead) bool
 	case d.startsWithColdCases(address, own):
 		return true
 	}
-	var in x86.Inst
-	text := d.from(own.start)[:own.size()]
-	start := x86.StartOf(text, int(field.End-1))
-	in.Scan(text[start:])
+	in, start := d.instructionAt(own, field.End-1)
 	s, found := scanner{file: d.file}, []site{{to: at(address), offset: field.End - 4, width: 4}}
 	s.describeAMD64(found, &in, own, start)
 	return found[0].hints&hintOffsets != 0
@@ -168,11 +171,14 @@ func (d *doubts) mayBeJumpTable(address uint64, from int32, field x86.Lead) bool
 
 // followTables adds a lead for each entry of a jump table that leaves its function.
 func (d *doubts) followTables(found *leads) {
+	const mostOwners = 16
 	sortTables(found.tables)
+	found.tables = slices.Compact(found.tables)
 	for rest := found.tables; len(rest) > 0; rest = rest[1:] {
 		t, from := rest[0], d.named.before(rest[0].owner)
-		if len(rest) > 1 && rest[1] == t {
-			continue
+		if len(rest) > mostOwners && rest[mostOwners].address == t.address {
+			d.isLost.Store(true)
+			return
 		}
 		r, own := d.regionAt(t.address), d.named.all[from].span
 		limit := r.end
@@ -263,18 +269,29 @@ func (d *doubts) appendShortLeads(found []lead) []lead {
 	return found
 }
 
+// instructionAt returns the instruction that holds an offset in a function, and its own offset.
+func (d *doubts) instructionAt(function span, offset uint32) (in x86.Inst, start int) {
+	if d.isLost.Load() {
+		return in, 0
+	}
+	text := d.from(function.start)[:function.size()]
+	start, ok := x86.StartOf(text, int(offset))
+	if !ok {
+		d.isLost.Store(true)
+	}
+	in.Scan(text[start:])
+	return in, start
+}
+
 // decode notes what the instruction at each lead does refer to.
 func (d *doubts) decode(all *findings, found []lead) error {
 	const batch = 256
 	batches := make([]findings, (len(found)+batch-1)/batch)
 	err := parallel.For(len(batches), func(b int) error {
-		var in x86.Inst
 		for _, l := range found[b*batch : min(len(found), (b+1)*batch)] {
 			own := d.named.all[l.from].span
-			text := d.from(own.start)[:own.size()]
-			start := x86.StartOf(text, int(l.offset))
-			in.Scan(text[start:])
-			if target, ok := in.Target(text[start:], own.start+uint64(start)); ok && !own.has(target) {
+			in, start := d.instructionAt(own, l.offset)
+			if target, ok := in.Target(d.from(own.start)[start:], own.start+uint64(start)); ok && !own.has(target) {
 				d.note(&batches[b], &site{to: at(target), use: flowUse(&in)}, d.hotStart(l.from))
 			}
 		}

@@ -64,3 +64,16 @@ table:	.long cold-table, 1b-table, cold-table
 		t.Errorf("%+v", f)
 	}
 }
+
+// After so many zeros, only a scan from the function's start finds the branch.
+func TestListWhereInstructionsCannotBeFoundNearby(t *testing.T) {
+	path := buildText(t, "gcc -shared -nostdlib -s", "zeros.s", `
+	cold: .cfi_startproc; ud2; .cfi_endproc
+	.globl f
+	f: .cfi_startproc; .fill 4000, 1, 0; jne cold; ret; .cfi_endproc
+`)
+	checkListing(t, path)
+	if f := open(t, path).Symbols[0]; f.Name != "f" || f.Size != 2+4000+6+1 {
+		t.Errorf("%+v", f)
+	}
+}

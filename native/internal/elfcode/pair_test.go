@@ -145,4 +145,3 @@ func checkSnapshot(t *testing.T, a, b *code.Source, want *diff.Result) {
 		t.Errorf("the snapshot differs from its source: %s", summary(r))
 	}
 }
-
