@@ -126,12 +126,15 @@ func (t *tracee) followStep(atSyscall bool) {
 func (t *tracee) enterStep() {
 	t.finish.entered = true
 	if t.cut.repeat {
-		if !t.tracer.all {
-			t.detach()
+		if t.tracer.all {
+			// The thread must stay held, so the call ends once more, and is repeated after the hold.
+			_ = t.command(unix.PTRACE_INTERRUPT, 0)
+		} else if t.watcher != nil {
+			// Its watcher's end frees it. PTRACE_DETACH wakes as a signal does (__ptrace_unlink), and would end epoll_pwait again.
+			t.state, t.cut, t.wasGated = seized, nil, false
+			_ = t.resume(unix.PTRACE_CONT)
 			return
 		}
-		// The thread must stay held, so the call ends once more, and is repeated after the hold.
-		_ = t.command(unix.PTRACE_INTERRUPT, 0)
 	}
 	_ = t.resume(unix.PTRACE_SYSCALL) // an exit shows at the next poll
 }

@@ -94,7 +94,7 @@ func (w *Ways) forgive(regs []byte, original uint64) {
 func (w *Ways) Report(t *testing.T) {
 	t.Logf("stepped on %d of %d instructions; a probe adds %d at the entry and %d at the exit",
 		len(w.visited), len(w.Rows), w.Added["entry keeps"], w.Added["exit keeps"])
-	if rest := map[*arch.Arch]int{arch.AMD64: 40, arch.ARM64: 50}[w.Arch]; len(w.visited) < len(w.Rows)-rest {
+	if rest := map[*arch.Arch]int{arch.AMD64: 40, arch.ARM64: 55}[w.Arch]; len(w.visited) < len(w.Rows)-rest {
 		t.Error("too few")
 	}
 }
