@@ -12,12 +12,12 @@ import (
 	"strings"
 	"time"
 
-	pprof "github.com/google/pprof/profile"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/internal/format/compressed"
+	"github.com/sonde-tools/sonde/internal/format/pprof"
 )
 
 // Limits on a stored profile: its bytes once unpacked, the frames of all its stacks, and its samples.
@@ -51,10 +51,13 @@ func Read(r io.Reader, rate int) (*Profile, error) {
 		return nil, fmt.Errorf("it is over the limit of %d MiB for a profile", maxStoredBytes>>20)
 	}
 	var p *Profile
-	if stored, notPprof := pprof.ParseUncompressed(data); notPprof == nil && len(stored.SampleType) > 0 {
+	switch stored, problem := pprof.Parse(data); {
+	case problem == nil:
 		p, err = fromPprof(stored)
-	} else {
+	case errors.Is(problem, pprof.ErrNotPprof):
 		p, err = fromFolded(data)
+	default:
+		err = fmt.Errorf("it is damaged: %w", problem)
 	}
 	if err != nil {
 		return nil, err
@@ -119,10 +122,7 @@ func fromFolded(data []byte) (*Profile, error) {
 var errTooManyFrames = fmt.Errorf("its stacks are over the limit of %d frames in all", maxStoredFrames)
 
 // unitOf returns how long a pprof unit is, or 0 if it is not of time.
-func unitOf(t *pprof.ValueType) time.Duration {
-	if t == nil {
-		return 0
-	}
+func unitOf(t pprof.ValueType) time.Duration {
 	return map[string]time.Duration{
 		"nanoseconds": 1, "ns": 1, "microseconds": time.Microsecond, "us": time.Microsecond,
 		"milliseconds": time.Millisecond, "ms": time.Millisecond, "seconds": time.Second, "s": time.Second,
@@ -131,9 +131,9 @@ func unitOf(t *pprof.ValueType) time.Duration {
 
 // timeColumn finds the values that stand for time. So many of them make one sample, which lasts period, if that is known.
 func timeColumn(stored *pprof.Profile) (column int, perSample int64, period time.Duration, err error) {
-	column = slices.IndexFunc(stored.SampleType, func(t *pprof.ValueType) bool { return unitOf(t) != 0 })
+	column = slices.IndexFunc(stored.SampleType, func(t pprof.ValueType) bool { return unitOf(t) != 0 })
 	if column < 0 {
-		if column = slices.IndexFunc(stored.SampleType, func(t *pprof.ValueType) bool { return t.Type == "samples" }); column < 0 {
+		if column = slices.IndexFunc(stored.SampleType, func(t pprof.ValueType) bool { return t.Type == "samples" }); column < 0 {
 			return 0, 0, 0, fmt.Errorf("it counts %q, and not time", stored.SampleType[len(stored.SampleType)-1].Type)
 		}
 		perSample, period = 1, time.Duration(stored.Period)*unitOf(stored.PeriodType)
@@ -158,9 +158,6 @@ func timeColumn(stored *pprof.Profile) (column int, perSample int64, period time
 }
 
 func fromPprof(stored *pprof.Profile) (*Profile, error) {
-	if err := stored.CheckValid(); err != nil {
-		return nil, fmt.Errorf("it is damaged: %w", err)
-	}
 	column, perSample, period, err := timeColumn(stored)
 	if err != nil {
 		return nil, err
@@ -205,12 +202,19 @@ func fromPprof(stored *pprof.Profile) (*Profile, error) {
 	return p, nil
 }
 
-func threadOf(sample *pprof.Sample) (t Thread) {
-	if names := sample.Label["thread"]; len(names) > 0 {
-		t.Name = names[0]
+func threadOf(sample pprof.Sample) (t Thread) {
+	for _, label := range slices.Backward(sample.Label) {
+		switch label.Key {
+		case "thread":
+			t.Name = label.Str
+		case "pid":
+			t.PID = int(label.Num)
+		case "tid":
+			t.TID = int(label.Num)
+		}
 	}
-	if pids, tids := sample.NumLabel["pid"], sample.NumLabel["tid"]; len(pids) > 0 && len(tids) > 0 {
-		t.PID, t.TID = int(pids[0]), int(tids[0])
+	if t.PID == 0 || t.TID == 0 {
+		t.PID, t.TID = 0, 0
 	}
 	return t
 }

@@ -46,6 +46,12 @@ func Step(fn func() error) error {
 	return fn()
 }
 
+// Hold makes every Step wait until release is called.
+func Hold() (release func()) {
+	steps.Lock()
+	return steps.Unlock
+}
+
 // Abandon removes all unfinished output, and calls exit before more can be begun.
 func Abandon(exit func()) {
 	steps.Lock()

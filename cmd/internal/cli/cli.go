@@ -11,6 +11,8 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -54,13 +56,32 @@ type env struct {
 	secrets     secret.Policy
 	outputPath  string // from -o
 
+	watching    sync.WaitGroup // done once signals are caught
 	onInterrupt atomic.Pointer[func(os.Signal)]
 }
 
-var commands []func(*env) *cobra.Command
+type command struct {
+	name  string
+	build func(*env) *cobra.Command
+}
+
+var commands []command
 
 // register adds a command. Call it from init.
-func register(build func(*env) *cobra.Command) { commands = append(commands, build) }
+func register(name string, build func(*env) *cobra.Command) {
+	commands = append(commands, command{name, build})
+}
+
+// commandsFor returns the commands that some arguments need. To build them all is a tenth of a short run.
+func commandsFor(args []string) []command {
+	if slices.Equal(args, []string{"--version"}) {
+		return nil
+	}
+	if i := slices.IndexFunc(commands, func(c command) bool { return len(args) > 0 && c.name == args[0] }); i >= 0 {
+		return commands[i : i+1]
+	}
+	return commands
+}
 
 // warn prints warnings to standard error.
 func (e *env) warn(warnings ...string) {
@@ -78,18 +99,24 @@ func (e *env) untilInterrupt(parent context.Context) context.Context {
 		cancel()
 	}
 	e.onInterrupt.Store(&handle)
+	e.watching.Wait()
 	return ctx
 }
 
-// watchSignals makes an interrupt leave no half-written output behind.
+// watchSignals makes an interrupt leave no half-written output behind. To catch signals
+// takes two more threads, so that is done in the background, and only such output waits for it.
 func (e *env) watchSignals() {
-	signals := make(chan os.Signal, 1)
-	for _, s := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
-		if !signal.Ignored(s) { // as under nohup
-			signal.Notify(signals, s)
-		}
-	}
+	allowOutput := atomicfile.Hold()
+	e.watching.Add(1)
 	go func() {
+		signals := make(chan os.Signal, 1)
+		for _, s := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
+			if !signal.Ignored(s) { // as under nohup
+				signal.Notify(signals, s)
+			}
+		}
+		allowOutput()
+		e.watching.Done()
 		for s := range signals {
 			if handle := e.onInterrupt.Load(); handle != nil {
 				(*handle)(s)
@@ -100,7 +127,7 @@ func (e *env) watchSignals() {
 	}()
 }
 
-func newRoot(e *env) *cobra.Command {
+func newRoot(e *env, commands []command) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sonde",
 		Short: "Look inside compiled code: on disk, running, or in a core file",
@@ -119,8 +146,8 @@ Exit codes: 0 done; 1 done and the answer is no; 2 trouble.`,
 	root.PersistentFlags().BoolVar(&e.json, "json", false, "print one JSON document")
 	root.PersistentFlags().BoolVar(&e.secrets.Show, "show-secrets", false, "show whole command lines, and values that look like passwords, tokens or keys")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usage(cmd, err.Error()) })
-	for _, build := range commands {
-		root.AddCommand(build(e))
+	for _, c := range commands {
+		root.AddCommand(c.build(e))
 	}
 	explainUsage(root)
 	protectInputs(root)
@@ -128,7 +155,7 @@ Exit codes: 0 done; 1 done and the answer is no; 2 trouble.`,
 }
 
 // Commands returns the tree of commands, for the manual pages.
-func Commands() *cobra.Command { return newRoot(new(env)) }
+func Commands() *cobra.Command { return newRoot(new(env), commands) }
 
 // Version is set by the linker in a release.
 var Version string
@@ -150,7 +177,7 @@ func Main(args []string) int {
 	}
 	advice.Spell(spellings())
 	e.watchSignals()
-	root := newRoot(e)
+	root := newRoot(e, commandsFor(args))
 	root.SetArgs(args)
 	root.SetOut(e.out)
 	cmd := root

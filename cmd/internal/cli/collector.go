@@ -4,7 +4,6 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 )
 
 // collectSeldom paces the collector for a command whose heap is nearly all its result.
@@ -41,11 +40,12 @@ func paceCollector(headroom func(live uint64) uint64) {
 	}
 	var pace func(live uint64)
 	pace = func(live uint64) {
-		debug.SetGCPercent(int(max(leastPercent, 100*headroom(live)/live)))
+		percent := max(leastPercent, 100*headroom(live)/live)
+		debug.SetGCPercent(int(percent))
 		runtime.AddCleanup(new([32]byte), func(struct{}) { // which runs after the next collection
-			sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-			metrics.Read(sample)
-			pace(max(sample[0].Value.Uint64(), leastHeap))
+			var stats runtime.MemStats // package runtime/metrics would cost every command 0.1 ms to initialise
+			runtime.ReadMemStats(&stats)
+			pace(max(100*stats.NextGC/(100+percent), leastHeap))
 		}, struct{}{})
 	}
 	pace(leastHeap)

@@ -42,6 +42,7 @@ func (e *env) beside(ctx context.Context, c *child.Child, watch func(context.Con
 		}
 		cancel()
 	}))
+	e.watching.Wait()
 	err := watch(ctx)
 	if code := c.Wait(); err == nil {
 		return exit{code: code}

@@ -19,9 +19,9 @@ import (
 )
 
 func init() {
-	register(newDiffCommand)
-	register(newFuncsCommand)
-	register(newDisasmCommand)
+	register("diff", newDiffCommand)
+	register("funcs", newFuncsCommand)
+	register("disasm", newDisasmCommand)
 }
 
 const sourceHelp = `A SOURCE is a PID, a core, an ELF file or archive, a .NET assembly, a zebin, a

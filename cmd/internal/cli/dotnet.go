@@ -16,7 +16,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 )
 
-func init() { register(newDotnetCommand) }
+func init() { register("dotnet", newDotnetCommand) }
 
 func newDotnetCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{

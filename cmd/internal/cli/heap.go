@@ -23,7 +23,7 @@ import (
 	"github.com/sonde-tools/sonde/process"
 )
 
-func init() { register(newHeapCommand) }
+func init() { register("heap", newHeapCommand) }
 
 type heapCommand struct {
 	*env

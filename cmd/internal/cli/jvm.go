@@ -15,7 +15,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 )
 
-func init() { register(newJVMCommand) }
+func init() { register("jvm", newJVMCommand) }
 
 func newJVMCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{

@@ -13,7 +13,7 @@ import (
 	"github.com/sonde-tools/sonde/zebin/dump"
 )
 
-func init() { register(newOclocCommand) }
+func init() { register("ocloc", newOclocCommand) }
 
 const oclocFlagsHelp = `
 

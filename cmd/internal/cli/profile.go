@@ -23,7 +23,7 @@ import (
 	"github.com/sonde-tools/sonde/profile"
 )
 
-func init() { register(newProfileCommand) }
+func init() { register("profile", newProfileCommand) }
 
 const defaultProfileDuration = 10 * time.Second
 

@@ -10,7 +10,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/atomicfile"
 )
 
-func init() { register(newPSCommand) }
+func init() { register("ps", newPSCommand) }
 
 func newPSCommand(e *env) *cobra.Command {
 	return e.outputFlag(&cobra.Command{

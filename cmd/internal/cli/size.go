@@ -11,7 +11,7 @@ import (
 	"github.com/sonde-tools/sonde/size"
 )
 
-func init() { register(newSizeCommand) }
+func init() { register("size", newSizeCommand) }
 
 func newSizeCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{

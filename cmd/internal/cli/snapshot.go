@@ -10,7 +10,7 @@ import (
 	"github.com/sonde-tools/sonde/cmd/internal/report"
 )
 
-func init() { register(newSnapshotCommand) }
+func init() { register("snapshot", newSnapshotCommand) }
 
 func newSnapshotCommand(e *env) *cobra.Command {
 	var file string

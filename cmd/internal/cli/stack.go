@@ -18,7 +18,7 @@ import (
 	"github.com/sonde-tools/sonde/stack"
 )
 
-func init() { register(newStackCommand) }
+func init() { register("stack", newStackCommand) }
 
 type stackCommand struct {
 	*env

@@ -20,7 +20,7 @@ import (
 	"github.com/sonde-tools/sonde/probe"
 )
 
-func init() { register(newTraceCommand) }
+func init() { register("trace", newTraceCommand) }
 
 type traceCommand struct {
 	*env

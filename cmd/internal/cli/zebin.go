@@ -19,7 +19,7 @@ import (
 	"github.com/sonde-tools/sonde/zebin/dump"
 )
 
-func init() { register(newZebinCommand) }
+func init() { register("zebin", newZebinCommand) }
 
 func newZebinCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{

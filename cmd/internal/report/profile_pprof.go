@@ -5,17 +5,16 @@ import (
 	"encoding/binary"
 	"io"
 
-	pprof "github.com/google/pprof/profile"
-
+	"github.com/sonde-tools/sonde/internal/format/pprof"
 	"github.com/sonde-tools/sonde/profile"
 )
 
 // ProfilePprof writes pprof's compressed protocol buffer, with every name in it.
 func ProfilePprof(w io.Writer, p *profile.Profile, view ProfileView) error {
-	clock := &pprof.ValueType{Type: clockOf(p), Unit: "nanoseconds"}
+	clock := pprof.ValueType{Type: clockOf(p), Unit: "nanoseconds"}
 	b := pprofBuilder{
 		Profile: &pprof.Profile{
-			SampleType: []*pprof.ValueType{{Type: "samples", Unit: "count"}, clock},
+			SampleType: []pprof.ValueType{{Type: "samples", Unit: "count"}, clock},
 			PeriodType: clock, Period: int64(p.Period),
 			TimeNanos: p.Start.UnixNano(), DurationNanos: int64(p.Duration),
 			Comments: []string{view.command(p), ProfileSummary(p)},
@@ -29,12 +28,12 @@ func ProfilePprof(w io.Writer, p *profile.Profile, view ProfileView) error {
 	// pprof takes the first mapping for the program's.
 	b.mapping(p.Exe)
 	for _, stack := range p.Stacks {
-		sample := &pprof.Sample{
+		sample := pprof.Sample{
 			Value: []int64{int64(stack.Count), int64(stack.Count) * int64(p.Period)},
-			Label: map[string][]string{"thread": {Safe(stack.Thread.Name)}},
+			Label: []pprof.Label{{Key: "thread", Str: Safe(stack.Thread.Name)}},
 		}
 		if t := stack.Thread; t.TID != 0 {
-			sample.NumLabel = map[string][]int64{"pid": {int64(t.PID)}, "tid": {int64(t.TID)}}
+			sample.Label = append(sample.Label, pprof.Label{Key: "pid", Num: int64(t.PID)}, pprof.Label{Key: "tid", Num: int64(t.TID)})
 		}
 		// A location is one real frame, with the calls inlined into it.
 		first := 0
@@ -90,13 +89,9 @@ func (b *pprofBuilder) function(frame *profile.Frame) *pprof.Function {
 	return b.functions[key]
 }
 
-// mapping returns a mapping that is marked as symbolized, so that pprof does not look for its file.
 func (b *pprofBuilder) mapping(file string) *pprof.Mapping {
 	if b.mappings[file] == nil {
-		b.mappings[file] = &pprof.Mapping{
-			ID: uint64(len(b.Mapping) + 1), File: Safe(file),
-			HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true,
-		}
+		b.mappings[file] = &pprof.Mapping{ID: uint64(len(b.Mapping) + 1), File: Safe(file)}
 		b.Mapping = append(b.Mapping, b.mappings[file])
 	}
 	return b.mappings[file]
