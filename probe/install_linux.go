@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"math/bits"
 	"os"
 	"slices"
@@ -36,7 +35,7 @@ type installation struct {
 	shared arena.Shared
 
 	patches []arena.Patch
-	moves   map[uint64]uint64
+	moves   []arena.Move
 }
 
 // A site is where an arena is.
@@ -46,14 +45,10 @@ type site struct{ addr, offset, size uint64 }
 func newInstallation(live *process.Live, s *selection, options *Options) (*installation, error) {
 	in := &installation{selection: s, name: traceName(), sites: make([]site, len(s.groups)), config: hostConfig()}
 	in.config.Counters = arena.Counters{
-		Functions: len(s.functions), Threads: 2, Timed: !options.CountOnly, Stacks: options.Stacks, PageSize: uint64(os.Getpagesize()),
+		Functions: len(s.functions), Timed: !options.CountOnly, Stacks: options.Stacks, PageSize: uint64(os.Getpagesize()),
 	}
 	for i, g := range s.groups {
-		size, err := arena.Size(in.config, g.probes)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", g.module.Path, err)
-		}
-		in.sites[i].size = uint64(in.config.Pages(size))
+		in.sites[i].size = uint64(in.config.Pages(arena.Size(g.probes)))
 	}
 	if crowded := in.place(live); crowded != nil {
 		if err := s.refuse(crowded, errNoRoom); err != nil {
@@ -206,17 +201,17 @@ func (in *installation) build(tickLength float64) (err error) {
 	if in.shared.Memory, err = unix.Mmap(int(in.file.Fd()), 0, in.config.Size(), readWrite, unix.MAP_SHARED|unix.MAP_NORESERVE); err != nil {
 		return fmt.Errorf("cannot map the counters: %w", err)
 	}
-	in.config.TickScale, in.moves = arena.TickScale(tickLength), map[uint64]uint64{}
+	in.config.TickScale = arena.TickScale(tickLength)
 	for i, g := range in.groups {
 		image, err := arena.Build(in.config, in.sites[i].addr, uint64(g.module.Bias), g.probes)
-		if err == nil {
-			err = writeCode(in.file, image.Bytes, int64(in.sites[i].offset))
+		if offset := int64(in.sites[i].offset); err == nil {
+			_, err = in.file.WriteAt(image.Description, offset+int64(len(image.Code)))
+			err = cmp.Or(err, writeCode(in.file, image.Code, offset))
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", g.module.Path, err)
 		}
-		in.patches = append(in.patches, image.Patches...)
-		maps.Copy(in.moves, image.Moves)
+		in.patches, in.moves = append(in.patches, image.Patches...), append(in.moves, image.Moves...)
 	}
 	return nil
 }

@@ -119,12 +119,13 @@ func (r *removal) restore(h *inject.Halt, interruptions []inject.Interruption) e
 	for _, a := range r.arenas {
 		all = append(all, a.Patches...)
 	}
-	code, hops := readText(h, all), map[uint64]uint64{}
+	var hops []arena.Move
+	code := readText(h, all)
 	for _, p := range all {
 		switch {
 		case code.isPatched(p):
 			if present = append(present, p); p.Hop {
-				hops[p.Addr] = p.Target()
+				hops = append(hops, arena.Move{From: p.Addr, To: p.Target()})
 			}
 		default:
 			lost = append(lost, p)

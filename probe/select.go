@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -207,23 +208,48 @@ func (g *group) resolve(target *process.Target, code *plan.Module, table *symbol
 
 // plan plans each matched function once, and checks it against the process's memory.
 func (g *group) plan(target *process.Target, exits bool) error {
+	const perTask = 64
 	g.matches = slices.CompactFunc(g.matches, func(a, b match) bool { return a.Start == b.Start })
-	return parallel.For(len(g.matches), func(i int) error {
-		m := &g.matches[i]
-		if m.err == nil {
-			m.plan, m.err = g.code.Plan(m.Start, m.Size, exits)
-		}
-		if m.err != nil {
-			return nil
-		}
-		for _, part := range m.plan.Parts {
-			loaded := make([]byte, len(part.Code))
-			if target.Read(loaded, process.Addr(part.Addr)+g.module.Bias) != nil || !slices.Equal(loaded, part.Code) {
-				m.err = advice.Errorf("its code in memory differs from the file's: it has a breakpoint, or another trace's probe (%v removes that)", advice.Clean)
+	return parallel.ForWith((len(g.matches)+perTask-1)/perTask, func(buffer *[]byte, task int) error {
+		var parts []plannedPart
+		for i := task * perTask; i < min((task+1)*perTask, len(g.matches)); i++ {
+			m := &g.matches[i]
+			if m.err == nil {
+				m.plan, m.err = g.code.Plan(m.Start, m.Size, exits)
+			}
+			if m.err == nil {
+				for _, part := range m.plan.Parts {
+					parts = append(parts, plannedPart{part, m})
+				}
 			}
 		}
+		g.refuseChanged(target, parts, buffer)
 		return nil
 	})
+}
+
+type plannedPart struct {
+	plan.Part
+	of *match
+}
+
+// refuseChanged reads parts that lie close together at once.
+func (g *group) refuseChanged(target *process.Target, parts []plannedPart, buffer *[]byte) {
+	slices.SortFunc(parts, func(a, b plannedPart) int { return cmp.Compare(a.Addr, b.Addr) })
+	for len(parts) > 0 {
+		start, end, n := parts[0].Addr, parts[0].Addr, 0
+		for ; n < len(parts) && parts[n].Addr < end+plan.PageSize; n++ {
+			end = max(end, parts[n].Addr+uint64(len(parts[n].Code)))
+		}
+		*buffer = slices.Grow((*buffer)[:0], int(end-start))[:end-start]
+		err := target.Read(*buffer, process.Addr(start)+g.module.Bias)
+		for _, part := range parts[:n] {
+			if err != nil || !bytes.HasPrefix((*buffer)[part.Addr-start:], part.Code) {
+				part.of.err = advice.Errorf("its code in memory differs from the file's: it has a breakpoint, or another trace's probe (%v removes that)", advice.Clean)
+			}
+		}
+		parts = parts[n:]
+	}
 }
 
 // refuseOverlaps refuses each function that shares displaced code with an earlier one.
@@ -254,7 +280,7 @@ func (g *group) refuseOverlaps() {
 }
 
 func (s *selection) add(g *group) {
-	g.probes = nil
+	g.probes, s.functions = make([]arena.Probe, 0, len(g.matches)), slices.Grow(s.functions, len(g.matches))
 	for _, m := range g.matches {
 		name := symbols.Demangle(m.Name)
 		if m.err != nil {

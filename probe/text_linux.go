@@ -4,8 +4,6 @@ package probe
 
 import (
 	"bytes"
-	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/sonde-tools/sonde/probe/internal/arena"
@@ -24,11 +22,14 @@ func pageOf(addr uint64) uint64 { return addr &^ (plan.PageSize - 1) }
 
 // runs calls fn for each run of adjacent pages that hold the patches.
 func runs(patches []arena.Patch, fn func(start, size uint64)) {
-	set := map[uint64]bool{}
-	for _, p := range patches {
-		set[pageOf(p.Addr)] = true
+	var pages []uint64
+	for i := range patches {
+		if page := pageOf(patches[i].Addr); len(pages) == 0 || pages[len(pages)-1] != page {
+			pages = append(pages, page)
+		}
 	}
-	for pages := slices.Sorted(maps.Keys(set)); len(pages) > 0; {
+	slices.Sort(pages)
+	for pages = slices.Compact(pages); len(pages) > 0; {
 		n := 1
 		for n < len(pages) && pages[n] == pages[n-1]+plan.PageSize {
 			n++
@@ -82,36 +83,52 @@ func (t *text) isPatched(p arena.Patch) bool {
 // lifted only after this, and fetches in order with respect to such writes (Simner and others,
 // "ARMv8-A system semantics: instruction fetch in relaxed architectures", MP.FF+cachesync+fpo).
 func (t *text) apply(patches []arena.Patch, undo bool) error {
-	patches = slices.SortedFunc(slices.Values(patches), func(a, b arena.Patch) int { return cmp.Compare(a.Phase, b.Phase) })
-	if undo {
-		slices.Reverse(patches)
+	var phases [][]arena.Patch
+	for _, p := range patches {
+		for int(p.Phase) >= len(phases) {
+			phases = append(phases, nil)
+		}
+		phases[p.Phase] = append(phases[p.Phase], p)
 	}
-	for len(patches) > 0 {
-		n := 0
-		for ; n < len(patches) && patches[n].Phase == patches[0].Phase; n++ {
-			if p := &patches[n]; undo {
+	if undo {
+		slices.Reverse(phases)
+	}
+	for _, phase := range phases {
+		for i := range phase {
+			if p := &phase[i]; undo {
 				copy(t.at(p.Addr), p.Old[:p.Len])
 			} else {
 				copy(t.at(p.Addr), p.New[:p.Len])
 			}
 		}
-		runs(patches[:n], func(start, size uint64) { t.halt.Write(t.pages[start][:size], start) })
-		patches = patches[n:]
+		runs(phase, func(start, size uint64) { t.halt.Write(t.pages[start][:size], start) })
 	}
 	return t.halt.Commit()
 }
 
 // redirect moves every thread that is at one of some instructions, or that a signal handler will return to one.
-func redirect(h *inject.Halt, interruptions []inject.Interruption, moves map[uint64]uint64) error {
+func redirect(h *inject.Halt, interruptions []inject.Interruption, all []arena.Move) error {
+	moves := map[uint64]uint64{}
+	for _, t := range h.Threads {
+		moves[t.PC] = 0
+	}
+	for _, i := range interruptions {
+		moves[i.PC] = 0
+	}
+	for _, m := range all {
+		if _, wanted := moves[m.From]; wanted {
+			moves[m.From] = m.To
+		}
+	}
 	for i, t := range h.Threads {
-		if to, ok := moves[t.PC]; ok {
+		if to := moves[t.PC]; to != 0 {
 			if err := h.Move(&h.Threads[i], to); err != nil {
 				return err
 			}
 		}
 	}
 	for i := range interruptions {
-		if to, ok := moves[interruptions[i].PC]; ok {
+		if to := moves[interruptions[i].PC]; to != 0 {
 			h.Redirect(interruptions[i], to)
 			interruptions[i].PC = to
 		}

@@ -180,7 +180,7 @@ func (t *Trace) Result() *Result {
 	for i, totals := range t.shared.Read() {
 		f := &r.Functions[i]
 		f.Calls, f.Total = totals.Calls, time.Duration(totals.Nanoseconds)
-		for b, calls := range totals.Histogram[:arena.Buckets-2] { // the rest are centuries
+		for b, calls := range totals.Histogram[:min(len(totals.Histogram), arena.Buckets-2)] { // the rest are centuries
 			if f.Timed += calls; f.Timed > 0 {
 				f.Histogram = append(f.Histogram, Bucket{1 << b &^ 1, 2 << b, calls})
 			}

@@ -67,11 +67,11 @@ func TraceJSON(w io.Writer, r *probe.Result) error {
 // withoutIdleNamesakes keeps, of the functions that share a name, those that
 // were called, or else the first. The C library alone defines step, advance and error.
 func withoutIdleNamesakes(functions []probe.Function) []probe.Function {
-	shown := map[string]bool{}
+	shown := make(map[string]bool, len(functions))
 	for _, f := range functions {
 		shown[f.Name] = shown[f.Name] || f.Calls > 0
 	}
-	var kept []probe.Function
+	kept := make([]probe.Function, 0, len(functions))
 	for _, f := range functions {
 		if f.Calls > 0 || !shown[f.Name] {
 			kept, shown[f.Name] = append(kept, f), true
@@ -105,6 +105,16 @@ func TraceDoubts(r *probe.Result) []string {
 func TraceText(w io.Writer, r *probe.Result, view StackView) error {
 	const mostIdle, mostHistograms = 20, 10
 	functions := withoutIdleNamesakes(r.Functions)
+	isIdle := func(f probe.Function) bool { return f.Calls == 0 }
+	idle := 0
+	for _, f := range functions {
+		if isIdle(f) {
+			idle++
+		}
+	}
+	if idle > mostIdle {
+		functions = slices.DeleteFunc(functions, isIdle)
+	}
 	slices.SortStableFunc(functions, func(a, b probe.Function) int {
 		return cmp.Or(cmp.Compare(b.Total, a.Total), cmp.Compare(b.Calls, a.Calls), cmp.Compare(a.Name, b.Name))
 	})
@@ -120,11 +130,7 @@ func TraceText(w io.Writer, r *probe.Result, view StackView) error {
 		return fmt.Sprintf("%15s %9s %9s  %s", calls, total, mean, name)
 	}
 	fmt.Fprintf(&out, "\n\n%s\n", view.bold(row("CALLS", "TOTAL", "PER CALL", "FUNCTION")))
-	for i, f := range functions {
-		if idle := len(functions) - i; f.Calls == 0 && idle > mostIdle {
-			fmt.Fprintln(&out, view.dim(row("0", "", "", fmt.Sprintf("each of %d more", idle))))
-			break
-		}
+	for _, f := range functions {
 		total, mean, name := "-", "-", Safe(f.Name)+"  "+view.dim(Safe(path.Base(f.Module)))
 		if f.Timed > 0 {
 			total, mean = latency(f.Total), latency(f.Total/time.Duration(f.Timed))
@@ -136,6 +142,9 @@ func TraceText(w io.Writer, r *probe.Result, view StackView) error {
 			name += view.yellow(fmt.Sprintf("  (%s not seen to return)", grouped(f.Calls-f.Timed)))
 		}
 		fmt.Fprintln(&out, row(grouped(f.Calls), total, mean, name))
+	}
+	if idle > mostIdle {
+		fmt.Fprintln(&out, view.dim(row("0", "", "", fmt.Sprintf("each of %d more", idle))))
 	}
 	for _, f := range functions[:min(len(functions), mostHistograms)] {
 		writeHistogram(&out, &f, view.Style)

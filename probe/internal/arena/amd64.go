@@ -64,33 +64,40 @@ func (a amd64Writer) patch(w *plan.Window) {
 	a.addPatch(w.Start, w.Phase, 0xeb, byte(w.Hop-w.Start-plan.ShortJumpLen))
 }
 
-func (a amd64Writer) relocate(in *plan.Inst) (goesOn bool) {
-	target := in.Target
+type amd64Inst struct {
+	*plan.Inst
+	shape x86.Inst
+}
+
+func (a amd64Writer) relocate(original *plan.Inst) (goesOn bool) {
+	in := &amd64Inst{Inst: original}
+	in.shape.Scan(in.Code)
+	target, _ := in.shape.Target(in.Code, in.Addr)
 	switch in.Flow {
 	case x86.CondJump:
 		a.relocateConditional(in, target)
 	case x86.Jump:
-		a.probeExit(in)
+		a.probeExit(in.Inst)
 		a.jump(a.copyOf(target))
 	case x86.Call, x86.IndirectCall:
 		a.relocateCall(in, target)
 	default:
-		a.probeExit(in)
+		a.probeExit(in.Inst)
 		a.copyInstruction(in, in.Code)
 	}
 	return in.Flow == x86.Next || in.Flow == x86.CondJump
 }
 
-func (a amd64Writer) copyInstruction(in *plan.Inst, code []byte) {
+func (a amd64Writer) copyInstruction(in *amd64Inst, code []byte) {
 	a.raw(code...)
-	if in.Relative {
-		a.aim(a.code[len(a.code)-len(code)+int(in.X86.DispOff):], a.pc(), in.Target+a.bias)
+	if target, ok := in.shape.Target(in.Code, in.Addr); ok {
+		a.aim(a.code[len(a.code)-len(code)+int(in.shape.DispOff):], a.pc(), target+a.bias)
 	}
 }
 
-func (a amd64Writer) relocateConditional(in *plan.Inst, target uint64) {
+func (a amd64Writer) relocateConditional(in *amd64Inst, target uint64) {
 	var notTaken label
-	cc, hasLongForm := in.X86.Condition()
+	cc, hasLongForm := in.shape.Condition()
 	switch {
 	case hasLongForm && !in.Exit:
 		a.jumpIf(cc, a.copyOf(target))
@@ -98,24 +105,24 @@ func (a amd64Writer) relocateConditional(in *plan.Inst, target uint64) {
 	case hasLongForm:
 		a.jumpIf(cc^1, &notTaken)
 	default: // loop or jrcxz, which then skips one jump; it has had its effect on rcx
-		a.raw(append(slices.Clone(in.Code[:in.X86.ImmOff]), plan.JumpLen)...)
+		a.raw(append(slices.Clone(in.Code[:in.shape.ImmOff]), plan.JumpLen)...)
 		a.state.Resume = in.End() + a.bias
 		a.jump(&notTaken)
 		a.state.Resume = target + a.bias
 	}
-	a.probeExit(in)
+	a.probeExit(in.Inst)
 	a.jump(a.copyOf(target))
 	a.bind(&notTaken)
 }
 
 // relocateCall pushes the original return address and jumps, so that no
 // unwinder ever meets an address in the arena, and no callee returns to it.
-func (a amd64Writer) relocateCall(in *plan.Inst, target uint64) {
+func (a amd64Writer) relocateCall(in *amd64Inst, target uint64) {
 	var returnAddress label
 	a.branch(&returnAddress, 0xff, 0x35) // push through RIP
 	a.state.Depth = 8
 	if in.Flow == x86.Call {
-		a.jump(fixed(target + a.bias))
+		a.jump(a.original(target))
 	} else {
 		code := slices.Clone(in.Code)
 		code[bytes.IndexByte(code, 0xff)+1] ^= (2 ^ 4) << 3 // ModRM, from call to jmp

@@ -75,7 +75,7 @@ func indexed(base, index x86.Reg, shift byte, offset int) operand {
 	return operand{true, base, index, shift, int32(offset)}
 }
 
-func imm32(v int) []byte { return binary.LittleEndian.AppendUint32(nil, uint32(v)) }
+func imm32(v int) []byte { return []byte{byte(v), byte(v >> 8), byte(v >> 16), byte(v >> 24)} }
 
 func (a amd64Writer) op(op opcode, r x86.Reg, m operand, immediate ...byte) {
 	code := make([]byte, 0, x86.MaxLen)
@@ -128,7 +128,8 @@ func (a amd64Writer) jumpIf(cc byte, to *label) { a.branch(to, 0x0f, 0x80|cc) }
 
 // branch writes an instruction whose last four bytes are the distance to a label.
 func (a amd64Writer) branch(to *label, head ...byte) {
-	a.raw(append(head, 0, 0, 0, 0)...)
+	a.raw(head...)
+	a.code = append(a.code, 0, 0, 0, 0)
 	a.refer(to)
 }
 

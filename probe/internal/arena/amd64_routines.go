@@ -24,7 +24,8 @@ const (
 func (a amd64Writer) stub(routine *label) {
 	a.moveSP(-redZone)
 	a.state.Depth = redZone
-	a.raw(append([]byte{0x68}, imm32(a.index*recordSize)...)...) // push
+	a.raw(0x68) // push
+	a.code = append(a.code, imm32(a.index*recordSize)...)
 	a.state.Depth = stubDepth
 	a.call(routine)
 	a.moveSP(stubDepth)

@@ -95,7 +95,8 @@ func (s Shared) word(offset int) *atomic.Uint64 {
 // Totals is what all threads have recorded for one function.
 type Totals struct {
 	Calls, Nanoseconds uint64
-	Histogram          [Buckets]uint64
+	// Histogram is nil for a function that no thread has timed.
+	Histogram []uint64
 }
 
 // Read adds up the slots. It touches only pages that a thread has written.
@@ -113,6 +114,9 @@ func (s Shared) Read() []Totals {
 				continue
 			}
 			t.Nanoseconds += s.word(record + recordTotal).Load()
+			if t.Histogram == nil {
+				t.Histogram = make([]uint64, Buckets)
+			}
 			for b := range t.Histogram {
 				t.Histogram[b] += s.word(slot + s.histograms() + (f*Buckets+b)*8).Load()
 			}

@@ -64,36 +64,49 @@ type Patch struct {
 }
 
 const (
-	rowSize, patchSize = 23, 21
+	countSize, rowSize, patchSize = 4, 23, 21
 	// mostSaved bounds Row.Saved on either machine.
 	mostSaved = 6
 )
 
-// appendTo adds the description to an arena's code, and fills in the header but for the magic.
-func (d *Description) appendTo(out []byte) []byte {
-	le, start := binary.LittleEndian, len(out)
-	flag := func(set bool) byte {
-		if set {
-			return 1
-		}
-		return 0
+// A describer writes a description row by row.
+type describer struct {
+	out       []byte
+	rowsStart int
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
 	}
-	out = le.AppendUint32(out, uint32(len(d.Functions)))
-	for _, name := range d.Functions {
-		out = append(append(out, name...), 0)
+	return 0
+}
+
+func (d *describer) begin(room int, probes []Probe) {
+	d.out = binary.LittleEndian.AppendUint32(make([]byte, 0, room), uint32(len(probes)))
+	for _, p := range probes {
+		d.out = append(append(d.out, p.Name...), 0)
 	}
-	out = le.AppendUint32(out, uint32(len(d.Rows)))
-	for _, r := range d.Rows {
-		out = le.AppendUint32(le.AppendUint64(le.AppendUint64(out, r.At), r.Resume), r.Function)
-		out = append(out, r.Depth, r.Saved, flag(r.Exit))
-	}
-	out = le.AppendUint32(out, uint32(len(d.Patches)))
-	for _, p := range d.Patches {
+	d.out = append(d.out, make([]byte, countSize)...)
+	d.rowsStart = len(d.out)
+}
+
+func (d *describer) add(r *Row) {
+	le := binary.LittleEndian
+	d.out = append(le.AppendUint32(le.AppendUint64(le.AppendUint64(d.out, r.At), r.Resume), r.Function), r.Depth, r.Saved, flag(r.Exit))
+}
+
+// end returns the description that is to follow some code, and fills in the code's header but for the magic.
+func (d *describer) end(code []byte, patches []Patch) []byte {
+	le := binary.LittleEndian
+	le.PutUint32(d.out[d.rowsStart-countSize:], uint32((len(d.out)-d.rowsStart)/rowSize))
+	out := le.AppendUint32(d.out, uint32(len(patches)))
+	for _, p := range patches {
 		out = append(append(le.AppendUint64(out, p.Addr), p.Old[:]...), p.New[:]...)
 		out = append(out, p.Len, p.Phase, flag(p.Hop))
 	}
-	le.PutUint32(out[magicSize:], uint32(start))
-	le.PutUint32(out[magicSize+4:], uint32(len(out)-start))
+	le.PutUint32(code[magicSize:], uint32(len(code)))
+	le.PutUint32(code[magicSize+4:], uint32(len(out)))
 	return out
 }
 

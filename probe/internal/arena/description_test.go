@@ -2,6 +2,7 @@ package arena
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,13 +15,10 @@ import (
 const base = 0x10000
 
 // sample is an arena for "mov $1, %eax; ret".
-func sample(t testing.TB) *Image {
+func sample(t testing.TB) (*Image, []byte) {
 	code := []byte{0xb8, 1, 0, 0, 0, 0xc3}
 	insts := []plan.Inst{{Addr: 0x400000, Code: code[:5]}, {Addr: 0x400005, Code: code[5:], Exit: true}}
-	for i := range insts {
-		insts[i].X86.Scan(insts[i].Code)
-		insts[i].Flow = insts[i].X86.Flow
-	}
+	insts[1].Flow = x86.Return
 	image, err := Build(Config{Arch: arch.AMD64, Counters: Counters{PageSize: 4096, Functions: 1, Threads: 4, Timed: true, Stacks: 1}, CountersAddr: 1 << 40}, base, 0, []Probe{{
 		Name: "one",
 		Plan: &plan.Function{
@@ -31,8 +29,8 @@ func sample(t testing.TB) *Image {
 	if err != nil {
 		t.Fatal(err)
 	}
-	copy(image.Bytes, Magic(arch.AMD64))
-	return image
+	copy(image.Code, Magic(arch.AMD64))
+	return image, slices.Concat(image.Code, image.Description)
 }
 
 func read(data []byte) (*Description, error) {
@@ -40,18 +38,26 @@ func read(data []byte) (*Description, error) {
 }
 
 func TestDescriptionComesBack(t *testing.T) {
-	image := sample(t)
-	if d, err := read(image.Bytes); err != nil || !reflect.DeepEqual(*d, image.Description) {
+	image, data := sample(t)
+	d, err := read(data)
+	if err != nil || !slices.Equal(d.Patches, image.Patches) || !slices.Equal(d.Functions, []string{"one"}) {
 		t.Fatalf("got %+v, %v", d, err)
 	}
-	for _, row := range image.Rows {
-		var in x86.Inst
-		if !in.Scan(image.Bytes[row.At-base:]) {
-			t.Errorf("the row at %#x is not at an instruction", row.At)
+	rows := d.Rows
+	for in := range x86.Each(image.Code[headerSize:], base+headerSize) {
+		if in.IsPadding() {
+			continue
 		}
+		if len(rows) == 0 || rows[0].At != in.Addr {
+			t.Fatalf("the instruction at %#x has no row", in.Addr)
+		}
+		rows = rows[1:]
 	}
-	image.Bytes[strings.IndexByte(Magic(arch.AMD64), '1')] = '2'
-	if _, err := read(image.Bytes); err == nil || !strings.Contains(err.Error(), "newer sonde") {
+	if last := d.Rows[len(d.Rows)-1]; len(rows) > 0 || last != (Row{At: last.At, Resume: 0x400005, Exit: true}) {
+		t.Errorf("%d rows are left over, and the last is %+v", len(rows), last)
+	}
+	data[strings.IndexByte(Magic(arch.AMD64), '1')] = '2'
+	if _, err := read(data); err == nil || !strings.Contains(err.Error(), "newer sonde") {
 		t.Errorf("a later version gives %v", err)
 	}
 }
@@ -76,7 +82,8 @@ func TestVersion1(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add(sample(f).Bytes)
+	_, whole := sample(f)
+	f.Add(whole)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		d, err := read(data)
 		if err != nil {

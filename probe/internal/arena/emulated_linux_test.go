@@ -45,7 +45,7 @@ type emulated struct {
 // A probed is a copy of the program with probes.
 type probed struct {
 	path   string
-	image  *arena.Image
+	arena  []byte
 	shared arena.Shared
 	index  map[string]int
 }
@@ -64,14 +64,16 @@ func (e *emulated) probe(t *testing.T, config arena.Config, wanted func(name str
 	}
 	config.Arch, config.CountersAddr, config.TickScale = arch.ARM64, countersAt, arena.TickScale(16) // qemu's
 	config.Functions, config.Threads, config.PageSize = len(probes), 4, page
-	var err error
-	if p.image, err = arena.Build(config, arenaAt, 0, probes); err != nil {
+	image, err := arena.Build(config, arenaAt, 0, probes)
+	if err != nil {
 		t.Fatal(err)
 	}
+	p.arena = slices.Concat(image.Code, image.Description)
+	copy(p.arena, arena.Magic(arch.ARM64))
 
 	// The arena becomes a segment, in place of the last header, and the zeros after it a closed gate.
 	data := slices.Clone(e.file.Data)
-	for _, patch := range p.image.Patches {
+	for _, patch := range image.Patches {
 		text := e.file.Section(".text")
 		copy(data[patch.Addr-text.Addr+text.Offset:], patch.New[:patch.Len])
 	}
@@ -79,13 +81,13 @@ func (e *emulated) probe(t *testing.T, config arena.Config, wanted func(name str
 	const headers, headerSize = 64, 56
 	if _, err := binary.Encode(data[headers+headerSize*(len(e.file.Segments)-1):], binary.LittleEndian, stdelf.Prog64{
 		Type: uint32(stdelf.PT_LOAD), Flags: uint32(stdelf.PF_R | stdelf.PF_W | stdelf.PF_X), Align: page,
-		Off: uint64(len(data)), Vaddr: arenaAt, Filesz: uint64(len(p.image.Bytes)), Memsz: countersAt + uint64(config.Size()) - arenaAt,
+		Off: uint64(len(data)), Vaddr: arenaAt, Filesz: uint64(len(p.arena)), Memsz: countersAt + uint64(config.Size()) - arenaAt,
 	}); err != nil {
 		t.Fatal(err)
 	}
 	p.path = filepath.Join(t.TempDir(), "probed")
 	counters, err := os.Create(p.path + ".counters")
-	if err != nil || counters.Truncate(int64(config.Size())) != nil || os.WriteFile(p.path, append(data, p.image.Bytes...), 0o755) != nil {
+	if err != nil || counters.Truncate(int64(config.Size())) != nil || os.WriteFile(p.path, append(data, p.arena...), 0o755) != nil {
 		t.Fatal("cannot write the program", err)
 	}
 	defer counters.Close()
@@ -212,7 +214,12 @@ func (e *emulated) testEveryInstruction(t *testing.T) {
 	d.ask("z0,%x,4", start)
 
 	const lr, pc = 8 * 30, 8 * 32
-	ways := &arenatest.Ways{Description: &p.image.Description, Range: process.Range{Start: arenaAt, End: countersAt}}
+	where := process.Range{Start: arenaAt, End: countersAt}
+	description, err := arena.Read(arch.ARM64, process.Copy(arenaAt, p.arena), where)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ways := &arenatest.Ways{Description: description, Range: where}
 	for regs, end := d.registers(), d.registers()[lr:][:8]; !slices.Equal(regs[pc:][:8], end); regs = d.registers() {
 		ways.Check(t, regs, d)
 		d.ask("s")

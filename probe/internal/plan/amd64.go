@@ -27,16 +27,27 @@ type amd64Machine struct {
 	fixed bool
 }
 
-func (amd64Machine) scan(in *inst, code []byte) {
-	x := &in.X86
+func (m amd64Machine) scan(in *inst, code []byte) {
+	var x x86.Inst
 	in.invalid = !x.Scan(code)
-	in.Code, in.Flow, in.padding, in.nop = code[:x.Len], x.Flow, x.IsPadding(), x.IsNop()
-	in.Target, in.Relative = x.Target(code, in.Addr)
+	in.size, in.Flow, in.padding, in.nop = x.Len, x.Flow, x.IsPadding(), x.IsNop()
+	in.landing, in.stays = in.landing || x.IsEndBranch(), mustStay(&x)
+	if mayName(&x) {
+		in.Target, in.names = m.address(&x, code, in.Addr)
+	}
+}
+
+func mayName(in *x86.Inst) bool { return in.DispLen >= 4 || in.ImmLen >= 4 || in.Relative }
+
+// shape scans an instruction again.
+func shape(b *body, in *inst) (x x86.Inst) {
+	x.Scan(b.code(in))
+	return x
 }
 
 func (m amd64Machine) sweep(code []byte, pc, end uint64, found func(target, from uint64)) {
 	for in := new(x86.Inst); pc < end && len(code) > 0; pc, code = pc+uint64(in.Len), code[in.Len:] {
-		if in.Scan(code); in.DispLen < 4 && in.ImmLen < 4 && !in.Relative {
+		if in.Scan(code); !mayName(in) {
 			continue
 		}
 		if target, ok := m.address(in, code, pc); ok {
@@ -57,13 +68,13 @@ func (m amd64Machine) address(in *x86.Inst, code []byte, pc uint64) (uint64, boo
 	return uint64(in.Disp(code)), in.DispLen >= 4
 }
 
-func (amd64Machine) mustStay(in *inst) bool {
-	switch x := &in.X86; {
+func mustStay(x *x86.Inst) bool {
+	switch {
 	case x.Is(x86.Map0F, 0x05), x.Is(x86.Map0F, 0x34), x.Is(x86.Map1Byte, 0xcd):
 		// System calls: so that no thread ever sleeps in a trampoline, or is cloned in one.
 		return true
-	case x.Flow == x86.Trap: // a handler may look up where it was
-		return !in.padding || in.reached
+	case x.Flow == x86.Trap:
+		return !x.IsPadding()
 	case x.Flow == x86.IndirectCall:
 		memory, _ := x.Memory()
 		return x.Digit() != 2 || x.REX >= x86.REXW<<1 || memory.Base == x86.RSP || x.RM() == x86.RSP
@@ -77,18 +88,15 @@ func (amd64Machine) mustStay(in *inst) bool {
 func (amd64Machine) inFrame(b *body, i int) bool { return b.hasFrame(b.insts[i].Addr) }
 
 func (m amd64Machine) markWaysIn(b *body, pointers []uint64) {
-	for i := range b.insts {
+	for _, i := range b.naming {
 		in := &b.insts[i]
-		if in.X86.IsEndBranch() {
-			in.landing = true
-		}
-		if target, ok := m.address(&in.X86, in.Code, in.Addr); ok && !in.Flow.IsBranch() {
-			if b.land(target); in.Flow.IsCall() && target == b.morestack {
-				b.land(in.End() + 1)
-			}
+		if b.land(in.Target); in.Flow.IsCall() && in.Target == b.morestack {
+			b.land(in.End() + 1)
 		}
 	}
-	m.markIndirectJumps(b, pointers)
+	if b.hasIndirectJump {
+		m.markIndirectJumps(b, pointers)
+	}
 }
 
 // markIndirectJumps marks every place that an indirect jump might lead to within
@@ -96,18 +104,18 @@ func (m amd64Machine) markWaysIn(b *body, pointers []uint64) {
 // no size, so whatever the function refers to is read as one; a false entry only
 // keeps an instruction in place.
 func (m amd64Machine) markIndirectJumps(b *body, pointers []uint64) {
-	mayStayInside := func(in inst) bool { return in.Flow == x86.IndirectJump && !in.X86.RIPRelative }
+	mayStayInside := func(in inst) bool { return in.Flow == x86.IndirectJump && !shape(b, &in).RIPRelative }
 	hasTable, hasLabel := false, false
 	if slices.ContainsFunc(b.insts, mayStayInside) {
 		hasPointers := len(pointers) > 0
 		for _, p := range pointers {
 			b.markRoot(p)
 		}
-		for i := range b.insts {
+		for _, i := range b.naming {
 			in := &b.insts[i]
-			switch addr, ok := m.address(&in.X86, in.Code, in.Addr); {
-			case !ok || in.X86.Relative || addr == b.start():
-			case b.at(addr) != nil:
+			switch addr := in.Target; {
+			case in.Flow == x86.Call || addr == b.start():
+			case b.at(addr) >= 0:
 				hasLabel = b.markRoot(addr)
 			default:
 				hasTable = b.markTable(addr, 4) || hasTable
@@ -124,11 +132,12 @@ func (m amd64Machine) markIndirectJumps(b *body, pointers []uint64) {
 		if in.Flow != x86.IndirectJump {
 			continue
 		}
+		x := shape(b, in)
 		switch inFrame := b.hasFrame(in.Addr); {
-		case inFrame && !hasTable && !in.X86.RIPRelative:
+		case inFrame && !hasTable && !x.RIPRelative:
 			b.opaque = "it jumps through a table that cannot be found"
 		case !inFrame:
-			memory, isMemory := in.X86.Memory()
+			memory, isMemory := x.Memory()
 			in.Exit = !hasTable || isMemory && memory.Index == x86.NoReg || b.followsEpilogue(i)
 		}
 	}
@@ -145,7 +154,7 @@ func (amd64Machine) coverEntry(l *layout) error {
 		switch offset := in.Addr - b.start(); {
 		case i > 0 && b.insts[i-1].Flow.IsCall():
 			return fmt.Errorf("a call returns to +%d, inside the jump", offset)
-		case i > 0 && (in.landing || len(in.jumpers) > 0):
+		case i > 0 && (in.landing || in.jumper != 0):
 			return fmt.Errorf("it is jumped into at +%d, inside the jump", offset)
 		case !in.movable():
 			return fmt.Errorf("its instruction at +%d cannot run elsewhere", offset)
@@ -153,5 +162,5 @@ func (amd64Machine) coverEntry(l *layout) error {
 		last = i
 	}
 	l.windows = []window{{first: 0, last: last}}
-	return l.coverLoops(b.insts[:1])
+	return l.coverLoops(0)
 }

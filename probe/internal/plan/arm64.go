@@ -4,7 +4,6 @@ import (
 	stdelf "debug/elf"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/sonde-tools/sonde/internal/isa"
 	"github.com/sonde-tools/sonde/internal/isa/arm64"
@@ -22,19 +21,25 @@ var arm64Traits = traits{
 type arm64Machine struct{}
 
 // word gives udf for what is no instruction.
-func (in *inst) word() arm64.Inst {
-	if in.invalid {
+func (b *body) word(i int) arm64.Inst {
+	if b.insts[i].invalid {
 		return 0
 	}
-	return arm64.At(in.Code)
+	return arm64.At(b.code(&b.insts[i]))
 }
 
+// scan keeps system calls and traps in place for the reasons that x86-64 has. A call would
+// be displaced only as the first instruction of a function that has lost its way back.
 func (arm64Machine) scan(in *inst, code []byte) {
-	in.Code, in.invalid = code[:min(len(code), arm64.Len)], len(code) < arm64.Len || in.Addr%arm64.Len != 0
-	word := in.word()
+	if len(code) < arm64.Len || in.Addr%arm64.Len != 0 {
+		in.size, in.invalid = 1, true
+		return
+	}
+	word := arm64.At(code)
 	form, target := word.Relative(in.Addr)
-	in.Flow, in.Target, in.Relative = word.Flow(), target, form != arm64.None
-	in.padding, in.nop = word.IsPadding() && !in.invalid, word.IsNop()
+	in.size, in.Flow, in.Target, in.names = arm64.Len, word.Flow(), target, form != arm64.None
+	in.padding, in.nop, in.pinned = word.IsPadding(), word.IsNop(), word.IsBTI()
+	in.stays = !in.padding && (in.Flow == isa.Trap || in.Flow.IsCall() || word.RaisesException() || word.IsMemoryCopy())
 }
 
 func (arm64Machine) sweep(code []byte, pc, end uint64, found func(target, from uint64)) {
@@ -45,19 +50,10 @@ func (arm64Machine) sweep(code []byte, pc, end uint64, found func(target, from u
 	}
 }
 
-// mustStay keeps system calls and traps in place for the reasons that x86-64 has. A call
-// would be displaced only as the first instruction of a function that has lost its way back.
-func (arm64Machine) mustStay(in *inst) bool {
-	if in.Flow == isa.Trap {
-		return !in.padding || in.reached
-	}
-	return in.Flow.IsCall() || in.word().RaisesException() || in.word().IsMemoryCopy()
-}
-
 // inFrame also reads the code, since the rules of clang before 15 leave epilogues out.
 func (arm64Machine) inFrame(b *body, i int) bool {
 	for j := i - 1; j >= 0 && b.insts[j].Flow == isa.Next; j-- {
-		if b.insts[j].word().RaisesSP() {
+		if b.word(j).RaisesSP() {
 			return false
 		}
 	}
@@ -66,18 +62,16 @@ func (arm64Machine) inFrame(b *body, i int) bool {
 
 func (m arm64Machine) markWaysIn(b *body, pointers []uint64) {
 	labels, tables := m.markOperands(b)
-	for i := range b.insts {
-		in := &b.insts[i]
-		in.pinned = in.pinned || in.word().IsBTI()
-		if in.Flow == isa.Jump && isErratumVeneer(b, in) {
+	for _, i := range b.branches {
+		if in := &b.insts[i]; in.Flow == isa.Jump && isErratumVeneer(b, in) {
 			in.Flow, in.pinned = isa.Next, true
 		}
 	}
 	if m.markIndirectJumps(b, pointers, labels, tables) {
 		// A table of offsets has no size, but each case follows a jump, or code that runs into it.
 		for i := 1; i < len(b.insts); i++ {
-			if in, before := &b.insts[i], &b.insts[i-1]; !before.Flow.FallsThrough() || before.data {
-				in.root = true
+			if before := &b.insts[i-1]; !before.Flow.FallsThrough() || before.data {
+				b.roots = append(b.roots, i)
 			}
 		}
 	}
@@ -87,7 +81,7 @@ func (m arm64Machine) markWaysIn(b *body, pointers []uint64) {
 // linker has moved away for Cortex-A53's errata, and from there straight back.
 func isErratumVeneer(b *body, jump *inst) bool {
 	code := b.file.From(jump.Target + arm64.Len)
-	if b.holding(jump.Target) >= 0 || len(code) < arm64.Len {
+	if jump.to >= 0 || len(code) < arm64.Len {
 		return false
 	}
 	_, back := arm64.At(code).Relative(jump.Target + arm64.Len)
@@ -115,15 +109,16 @@ func (arm64Machine) markOperands(b *body) (labels, others []uint64) {
 	var pages [32]uint64
 	var hasPage arm64.RegSet
 	for i := range b.insts {
-		word := b.insts[i].word()
+		if hasPage == 0 && !b.insts[i].names {
+			continue
+		}
+		word := b.word(i)
 		if o, ok := word.Offset(); ok && hasPage.Has(o.Base) && o.Op == arm64.Add {
 			take(pages[o.Base]+uint64(o.Value), 0)
 		} else if ok && hasPage.Has(o.Base) {
 			take(pages[o.Base]+uint64(o.Value), int(o.Size))
 		}
-		if hasPage != 0 {
-			hasPage &^= word.Writes()
-		}
+		hasPage &^= word.Writes()
 		switch form, target := word.Relative(b.insts[i].Addr); {
 		case form == arm64.ADRP && word.Rd() != arm64.ZR:
 			pages[word.Rd()], hasPage = target, hasPage|1<<word.Rd()
@@ -144,7 +139,7 @@ func isSwitchBase(b *body, adr int) bool {
 	for i := adr + 1; i < min(adr+switchLength, len(b.insts)); i++ {
 		if b.insts[i].Flow == isa.IndirectJump {
 			sum, ok := sumBefore(b, i)
-			return ok && sum.Rn() == b.insts[adr].word().Rd()
+			return ok && sum.Rn() == b.word(adr).Rd()
 		}
 	}
 	return false
@@ -152,9 +147,9 @@ func isSwitchBase(b *body, adr int) bool {
 
 // sumBefore returns the add that computes where an indirect jump leads, if one does.
 func sumBefore(b *body, jump int) (arm64.Inst, bool) {
-	register := b.insts[jump].word().Rn()
+	register := b.word(jump).Rn()
 	for i := jump - 1; i >= 0 && b.insts[i].Flow == isa.Next; i-- {
-		if word := b.insts[i].word(); word.Writes().Has(register) {
+		if word := b.word(i); word.Writes().Has(register) {
 			return word, word.AddsRegisters()
 		}
 	}
@@ -163,7 +158,7 @@ func sumBefore(b *body, jump int) (arm64.Inst, bool) {
 
 // markIndirectJumps marks the tail calls, and reports whether any other jump may stay within the function.
 func (m arm64Machine) markIndirectJumps(b *body, pointers, labels, tables []uint64) (staysInside bool) {
-	if !slices.ContainsFunc(b.insts, func(in inst) bool { return in.Flow == isa.IndirectJump }) {
+	if !b.hasIndirectJump {
 		return false
 	}
 	hasPointers := len(pointers) > 0
@@ -195,13 +190,13 @@ func (arm64Machine) coverEntry(l *layout) error {
 	b, entry := l.body, window{}
 	// An indirect call into a guarded page faults unless it finds a landing pad, so the jump goes after
 	// that. If the pad has signed the link register, the probe leaves both that and SP as they are.
-	if b.insts[0].word().IsLandingPad() {
+	if b.word(0).IsLandingPad() {
 		switch {
 		case b.firsts[1] < 2:
 			return errors.New("it is too short: it has nothing after its landing pad")
-		case b.insts[1].landing || b.insts[1].word().IsBTI():
+		case b.insts[1].landing || b.word(1).IsBTI():
 			return errors.New("it is jumped into at +4, after its landing pad")
-		case len(b.insts[0].jumpers) > 0:
+		case b.insts[0].jumper != 0:
 			l.windows = []window{{kept: true}}
 		}
 		entry.first = 1
@@ -211,7 +206,7 @@ func (arm64Machine) coverEntry(l *layout) error {
 		return fmt.Errorf("its instruction at +%d cannot run elsewhere", entry.first*arm64.Len)
 	}
 	l.windows = append(l.windows, entry)
-	return l.coverLoops(b.insts[:entry.first+1])
+	return l.coverLoops(entry.first)
 }
 
 // endOfExclusive returns the store-exclusive of a load-exclusive, or else the instruction
@@ -220,11 +215,11 @@ func (arm64Machine) coverEntry(l *layout) error {
 // is probed only once its branch is taken, when the store is no longer to come.
 func endOfExclusive(b *body, load int) int {
 	const farthest = 128 / arm64.Len
-	if b.insts[load].word().Exclusive() != arm64.Load {
+	if b.word(load).Exclusive() != arm64.Load {
 		return load
 	}
 	for i := load; i < min(load+farthest, b.firsts[1]) && b.insts[i].Flow.FallsThrough(); i++ {
-		if b.insts[i].word().Exclusive() == arm64.Store {
+		if b.word(i).Exclusive() == arm64.Store {
 			return i
 		}
 	}

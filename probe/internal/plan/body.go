@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"sort"
 
@@ -19,27 +20,49 @@ type body struct {
 	insts []inst
 	// firsts has the index of each part's first instruction, and then len(insts).
 	firsts []int
+	// branches lists the direct branches, and naming the other instructions that name an address.
+	branches, naming []int
+	hasIndirectJump  bool
+	// blocks has the instruction that holds the first byte of each block, and firstBlocks each part's first block.
+	blocks      []int32
+	firstBlocks []int
 	// opaque says why not all the ways into its instructions are known.
 	opaque string
+
+	// roots lists where the function is known to go on: its entry, a case, a landing pad.
+	roots []int
+	rules cfi.Machine
 }
 
+// An inst is small and has no pointer, because a large module has millions.
 type inst struct {
-	Inst
-	// jumpers are the function's own direct branches to here.
-	jumpers []int
+	Addr uint64
+	// Target is the address that it names, if names is set.
+	Target uint64
+	// to is the instruction that holds the Target of a branch, or -1.
+	to int32
+	// jumper is the last of the function's own direct branches to here, and otherJumper the
+	// one before this to the same place. Each is an index plus one, or 0.
+	jumper, otherJumper int32
+	size                uint8
+	Flow                isa.Flow
+	names               bool
+	Exit                bool
+	// stays marks what depends on its address in a way that cannot be mended.
+	stays bool
 	// landing marks a way in that cannot be redirected.
 	landing bool
 	// reached marks what can run. The rest is padding, or data, or a mystery.
 	reached bool
 	// pinned marks what must run where it is.
 	pinned bool
-	// root marks where the function is known to go on: its entry, a case, a landing pad.
-	root bool
 	// data marks what the function loads, and invalid what is no instruction. Both are pinned.
 	data, invalid bool
 	// padding marks what linkers put between functions, and nop those of them that do nothing.
 	padding, nop bool
 }
+
+func (in *inst) End() uint64 { return in.Addr + uint64(in.size) }
 
 func (in *inst) movable() bool { return !in.pinned && (in.reached || in.padding) }
 
@@ -65,23 +88,40 @@ func (b *body) around(i int, distance uint64) (low, high int) {
 	return low, high
 }
 
+// blockSize is how many bytes of a part share an entry of body.blocks.
+const blockSize = 8
+
 // holding returns the index of the instruction that holds an address, or -1.
 func (b *body) holding(addr uint64) int {
 	for p := range b.parts {
-		first, end := b.firsts[p], b.firsts[p+1]
-		if b.insts[first].Addr <= addr && addr < b.insts[end-1].End() {
-			return first + sort.Search(end-first, func(i int) bool { return b.insts[first+i].End() > addr })
+		if offset := addr - b.parts[p].Addr; offset < uint64(len(b.parts[p].Code)) {
+			i := int(b.blocks[b.firstBlocks[p]+int(offset/blockSize)])
+			for b.insts[i].End() <= addr {
+				i++
+			}
+			return i
 		}
 	}
 	return -1
 }
 
-// at returns the instruction that starts at an address, or nil.
-func (b *body) at(addr uint64) *inst {
-	if i := b.holding(addr); i >= 0 && b.insts[i].Addr == addr {
-		return &b.insts[i]
+// jumpers yields the function's own direct branches to an instruction.
+func (b *body) jumpers(i int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for j := b.insts[i].jumper; j != 0 && yield(int(j-1)); j = b.insts[j-1].otherJumper {
+		}
 	}
-	return nil
+}
+
+// code returns an instruction's bytes.
+func (b *body) code(in *inst) []byte { return codeAt(b.parts, in.Addr)[:in.size] }
+
+// at returns the index of the instruction that starts at an address, or -1.
+func (b *body) at(addr uint64) int {
+	if i := b.holding(addr); i >= 0 && b.insts[i].Addr == addr {
+		return i
+	}
+	return -1
 }
 
 // land records a way in that cannot be redirected. One into the middle of an
@@ -93,14 +133,37 @@ func (b *body) land(addr uint64) {
 	}
 }
 
-// read fills in an empty body.
-func (b *body) read(start, size uint64) error {
-	m := b.Module
+// landAfter is land for the end of an instruction. A part's start is one already.
+func (b *body) landAfter(i int) {
+	if i+1 < len(b.insts) {
+		b.insts[i+1].landing = true
+	}
+}
+
+// hasFrame reports whether the unwind rules say that, at pc, the function has
+// more on the stack than its caller put there.
+func (b *body) hasFrame(pc uint64) bool {
+	fde, found, _ := b.unwind.Find(pc)
+	if !found {
+		return false
+	}
+	var cfa cfi.Rule
+	err := b.rules.Run(&fde, func(row *cfi.Row) bool {
+		cfa = row.CFA
+		return pc >= row.End
+	})
+	return err == nil && (cfa.Kind != cfi.InRegister || cfa.From != b.sp || cfa.Offset != b.entryDepth)
+}
+
+// read fills in a body, whatever it held.
+func (b *body) read(m *Module, start, size uint64) error {
+	b.Module, b.parts, b.opaque, b.hasIndirectJump = m, nil, "", false
+	b.branches, b.naming, b.roots = b.branches[:0], b.naming[:0], b.roots[:0]
+	b.insts, b.firsts, b.blocks, b.firstBlocks = b.insts[:0], append(b.firsts[:0], 0), b.blocks[:0], b.firstBlocks[:0]
 	fde, hasFDE, _ := m.unwind.Find(start)
 	if size == 0 && hasFDE && fde.Start == start {
 		size = fde.End - start
 	}
-	b.firsts = []int{0}
 	switch code := m.file.From(start); {
 	case size == 0:
 		return errors.New("neither its symbol nor an unwind rule gives its size")
@@ -111,12 +174,12 @@ func (b *body) read(start, size uint64) error {
 	case hasFDE && fde.CIE.Signal, bytes.HasPrefix(code, []byte(m.sigreturn)):
 		return errors.New("it returns from signal handlers, and unwinders know it by its bytes")
 	}
-	if m.hasFrame(start) {
+	if b.hasFrame(start) {
 		b.opaque = "it is not entered by a call"
 	}
 	b.addPart(start, start+size)
-	for i := 0; i < len(b.insts); i++ { // which grows with each cold part
-		b.followToColdPart(i)
+	for n := 0; n < len(b.branches); n++ { // which grows with each cold part
+		b.followToColdPart(b.branches[n])
 	}
 	b.markWaysIn()
 	if err := b.markReached(); err != nil {
@@ -131,18 +194,34 @@ func (b *body) addPart(start, end uint64) {
 	const alignment = 16
 	code := b.file.From(start)
 	limit := min((end+alignment-1)&^(alignment-1), next(b.starts, end-1), start+uint64(len(code)))
-	b.insts = slices.Grow(b.insts, int(end-start)/4)
-	pc, padded := start, false
-	for pc < max(limit, end) {
-		b.insts = append(b.insts, inst{Inst: Inst{Addr: pc}, landing: pc == start})
-		in := &b.insts[len(b.insts)-1]
-		b.machine.scan(in, code[pc-start:max(limit, end)-start])
+	limit = max(limit, end)
+	b.firstBlocks = append(b.firstBlocks, len(b.blocks))
+	pc, block, padded, landing := start, start, false, true
+	for pc < limit {
+		i := len(b.insts)
+		b.insts = append(b.insts, inst{Addr: pc, landing: landing})
+		in := &b.insts[i]
+		b.machine.scan(in, code[pc-start:])
+		if in.End() > limit {
+			*in = inst{Addr: pc, landing: landing, size: 1, invalid: true}
+		}
 		if pc >= end && (!padded || !in.padding) {
-			b.insts = b.insts[:len(b.insts)-1]
+			b.insts = b.insts[:i]
 			break
 		}
-		in.pinned, pc = in.invalid, in.End()
+		in.pinned, pc = in.pinned || in.invalid, in.End()
 		padded = in.Addr >= end || !in.Flow.FallsThrough()
+		landing = in.Flow.IsCall() || in.stays // a thread comes back to what follows
+		switch {
+		case in.Flow.IsBranch():
+			b.branches = append(b.branches, i)
+		case in.names:
+			b.naming = append(b.naming, i)
+		}
+		b.hasIndirectJump = b.hasIndirectJump || in.Flow == isa.IndirectJump
+		for ; block < pc; block += blockSize {
+			b.blocks = append(b.blocks, int32(i))
+		}
 	}
 	b.parts = append(b.parts, Part{start, code[:pc-start]})
 	b.firsts = append(b.firsts, len(b.insts))
@@ -153,7 +232,8 @@ func (b *body) addPart(start, end uint64) {
 func (b *body) followToColdPart(i int) {
 	const mostParts = 8
 	target := b.insts[i].Target
-	if !b.insts[i].Flow.IsBranch() || b.holding(target) >= 0 || len(b.parts) == mostParts {
+	b.insts[i].to = int32(b.holding(target))
+	if b.insts[i].to >= 0 || len(b.parts) == mostParts {
 		return
 	}
 	fde, found, _ := b.unwind.Find(target)
@@ -173,7 +253,7 @@ func (b *body) followToColdPart(i int) {
 
 // markWaysIn marks what is reached other than by a direct branch of the function's own.
 func (b *body) markWaysIn() {
-	b.insts[0].root = true
+	b.roots = append(b.roots, 0)
 	var pointers []uint64
 	for _, p := range b.parts {
 		end := p.Addr + uint64(len(p.Code))
@@ -190,22 +270,26 @@ func (b *body) markWaysIn() {
 		}
 		b.markLandingPads(p.Addr)
 	}
-	for i := range b.insts {
-		in := &b.insts[i]
-		if in.Flow.IsCall() || b.machine.mustStay(in) {
-			b.land(in.End())
+	for _, i := range b.branches {
+		if in := &b.insts[i]; in.to < 0 { // it may lead to a part that was added later
+			in.to = int32(b.holding(in.Target))
 		}
-		in.pinned = in.pinned || slices.ContainsFunc(b.sequences, func(p Part) bool { return in.Addr-p.Addr < uint64(len(p.Code)) })
+	}
+	for _, sequence := range b.sequences {
+		for i := range b.insts {
+			in := &b.insts[i]
+			in.pinned = in.pinned || in.Addr-sequence.Addr < uint64(len(sequence.Code))
+		}
 	}
 	b.machine.markWaysIn(b, pointers)
 }
 
 func (b *body) markRoot(addr uint64) bool {
-	in := b.at(addr)
-	if in != nil {
-		in.landing, in.root = true, true
+	i := b.at(addr)
+	if i >= 0 {
+		b.insts[i].landing, b.roots = true, append(b.roots, i)
 	}
-	return in != nil
+	return i >= 0
 }
 
 func (b *body) markLandingPads(part uint64) {
@@ -227,12 +311,8 @@ func (b *body) markLandingPads(part uint64) {
 
 // markReached follows the flow from the roots, so that data within the function is left alone.
 func (b *body) markReached() error {
-	var work []int
-	for i := range b.insts {
-		if b.insts[i].root {
-			work = append(work, i)
-		}
-	}
+	work := b.roots
+	defer func() { b.roots = work }() // for its room
 	for len(work) > 0 {
 		i := work[len(work)-1]
 		for work = work[:len(work)-1]; i >= 0 && !b.insts[i].reached && !b.insts[i].data; {
@@ -241,7 +321,7 @@ func (b *body) markReached() error {
 				return fmt.Errorf("its bytes at %+#x are not an instruction", int64(in.Addr-b.start()))
 			}
 			if in.Flow.IsBranch() {
-				work = append(work, b.holding(in.Target))
+				work = append(work, int(in.to))
 			}
 			if i++; !in.Flow.FallsThrough() || i == len(b.insts) || b.insts[i].Addr != in.End() {
 				break
@@ -255,29 +335,28 @@ func (b *body) markReached() error {
 func (b *body) markBranches() {
 	for i := range b.insts {
 		in := &b.insts[i]
-		in.pinned = in.pinned || b.machine.mustStay(in)
+		in.pinned = in.pinned || in.stays || in.Flow == isa.Trap && in.reached // a handler may look up where it was
 		if !in.reached && !in.padding && in.Flow.FallsThrough() {
-			b.land(in.End()) // something unknown may run it
+			b.landAfter(i) // something unknown may run it
 		}
 		in.Exit = in.reached && (in.Exit || in.Flow == isa.Return)
 		if !in.Flow.IsBranch() {
 			continue
 		}
-		target := in.Target
-		switch to := b.at(target); {
-		case b.holding(target) < 0:
+		switch {
+		case in.to < 0:
 			in.Exit = in.reached && !b.machine.inFrame(b, i)
-		case to != nil && in.reached:
-			to.jumpers = append(to.jumpers, i)
+		case b.insts[in.to].Addr == in.Target && in.reached:
+			in.otherJumper, b.insts[in.to].jumper = b.insts[in.to].jumper, int32(i+1)
 		default:
-			b.land(target)
+			b.land(in.Target)
 		}
 	}
 	// What is entered from outside may run on into a window, even if it is only padding.
 	for i := range b.insts {
 		if in := &b.insts[i]; in.landing && !in.reached && in.Flow.FallsThrough() {
 			in.pinned = true
-			b.land(in.End())
+			b.landAfter(i)
 		}
 	}
 	b.opaque = cmp.Or(b.opaque, b.fallsOffItsEnd())

@@ -19,6 +19,7 @@ type window struct {
 	first, last    int
 	hop            uint64
 	forEntry, kept bool
+	cost           int // as a candidate
 }
 
 func (w window) holds(i int) bool { return w.first <= i && i <= w.last }
@@ -51,19 +52,40 @@ func (l *layout) from(i int) int {
 
 // cover puts an instruction in a window with a long jump. On failure nothing changes.
 func (l *layout) cover(i int) bool {
+	if l.find(i) >= 0 {
+		return true
+	}
+	if w, ok := l.plain(i); ok {
+		l.windows = slices.Insert(l.windows, l.from(i), w)
+		return true
+	}
 	l.effort = maxEffort
 	return l.coverWithin(i)
+}
+
+// plain finds the window that most sites get, with no search: the instruction, the padding after it,
+// and what runs into it. That takes no other window's instructions, and needs no branch displaced.
+func (l *layout) plain(i int) (w window, ok bool) {
+	insts := l.body.insts
+	isClosed := func(i int) bool { return !insts[i].landing && insts[i].jumper == 0 }
+	for w = (window{first: i, last: i}); !l.takes(w, l.body.jumpLen); {
+		switch after := w.last + 1; {
+		case after < len(insts) && !insts[after].reached && insts[after].movable() && isClosed(after):
+			w.last++
+		case w.first > 0 && isClosed(w.first) && insts[w.first-1].reached:
+			w.first--
+		default:
+			return w, false
+		}
+	}
+	return w, insts[i].reached && l.from(w.first) == l.from(w.last+1) && l.find(w.last) < 0 && l.body.canDisplace(w.first, w.last)
 }
 
 func (l *layout) coverWithin(i int) bool {
 	if l.find(i) >= 0 {
 		return true
 	}
-	fits := func(w window) bool { return l.takes(w, l.body.jumpLen) }
-	if alone := (window{first: i, last: i}); fits(alone) && l.body.insts[i].reached && l.body.canDisplace(i, i) {
-		return l.adopt(alone)
-	}
-	return slices.ContainsFunc(l.candidates(i, i, fits), l.adopt)
+	return slices.ContainsFunc(l.candidates(i, i, func(w window) bool { return l.takes(w, l.body.jumpLen) }), l.adopt)
 }
 
 // takes reports whether a jump of the given length fits at a window's start.
@@ -132,12 +154,13 @@ func (l *layout) candidates(low, high int, fits func(window) bool) []window {
 				break
 			}
 			if fits(w) {
+				w.cost = l.cost(w)
 				found = append(found, w)
 				break
 			}
 		}
 	}
-	slices.SortStableFunc(found, func(x, y window) int { return cmp.Compare(l.cost(x), l.cost(y)) })
+	slices.SortStableFunc(found, func(x, y window) int { return cmp.Compare(x.cost, y.cost) })
 	return slices.Compact(found)
 }
 
@@ -177,8 +200,8 @@ func (l *layout) cost(w window) int {
 // needs lists the branches from outside a window to its inside.
 func (l *layout) needs(w window) []int {
 	var jumpers []int
-	for _, in := range l.body.insts[w.first+1 : w.last+1] {
-		for _, jumper := range in.jumpers {
+	for i := w.first + 1; i <= w.last; i++ {
+		for jumper := range l.body.jumpers(i) {
 			if !w.holds(jumper) {
 				jumpers = append(jumpers, jumper)
 			}
@@ -205,16 +228,21 @@ func (l *layout) adopt(w window) bool {
 
 // finish turns the layout into its public form.
 func (l *layout) finish(exits bool) ([]Window, error) {
-	windows := make([]Window, len(l.windows))
+	count := 0
+	for _, w := range l.windows {
+		count += w.last - w.first + 1
+	}
+	windows, insts := make([]Window, len(l.windows)), make([]Inst, 0, count)
 	for i, w := range l.windows {
 		out := &windows[i]
 		out.Start, out.End = l.bounds(w)
 		out.Hop, out.ForEntry, out.Kept = w.hop, w.forEntry, w.kept
-		for _, in := range l.body.insts[w.first : w.last+1] {
-			if in.Exit = in.Exit && exits; in.reached {
-				out.Insts = append(out.Insts, in.Inst)
+		for j := w.first; j <= w.last; j++ {
+			if in := &l.body.insts[j]; in.reached {
+				insts = append(insts, Inst{in.Addr, l.body.code(in), in.Flow, in.Exit && exits})
 			}
 		}
+		out.Insts, insts = slices.Clip(insts), insts[len(insts):]
 	}
 	if !l.order(windows) {
 		return nil, errors.New("its jumps depend on each other across pages, and cannot be written one at a time")

@@ -13,8 +13,6 @@ type machine interface {
 	scan(in *inst, code []byte)
 	// sweep calls found for each address that the instructions from pc up to end name.
 	sweep(code []byte, pc, end uint64, found func(target, from uint64))
-	// mustStay reports whether an instruction depends on its address in a way that cannot be mended.
-	mustStay(in *inst) bool
 	// markWaysIn marks where the body's operands and indirect jumps lead, and the jumps
 	// that are tail calls. pointers are the relocated pointers into the function.
 	markWaysIn(b *body, pointers []uint64)

@@ -74,10 +74,13 @@ func NewModule(file *elf.File, functions []symbols.Symbol) (*Module, error) {
 	if err := cmp.Or(m.sweep(code), m.readRelocations()); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(m.refs, func(a, b ref) int { return cmp.Compare(a.to, b.to) })
-	slices.Sort(m.data)
-	m.data = slices.Compact(m.data)
-	return m, nil
+	return m, parallel.Do(
+		func() error {
+			slices.SortFunc(m.refs, func(a, b ref) int { return cmp.Compare(a.to, b.to) })
+			return nil
+		},
+		func() error { slices.Sort(m.data); m.data = slices.Compact(m.data); return nil },
+	)
 }
 
 // IsColdPart reports whether a symbol names the part of a function that gcc or LLVM has set aside.
@@ -114,7 +117,7 @@ func (m *Module) sweep(sections []Part) error {
 	}
 	all := make([]findings, (len(m.starts)+startsPerTask-1)/startsPerTask)
 	err := parallel.For(len(all), func(task int) error {
-		found, whole := &all[task], Function{Parts: sections}
+		found := &all[task]
 		var start, end uint64
 		note := func(target, from uint64) {
 			switch {
@@ -127,8 +130,10 @@ func (m *Module) sweep(sections []Part) error {
 		}
 		for i := task * startsPerTask; i < min((task+1)*startsPerTask, len(m.starts)-1); i++ {
 			start, end = m.starts[i], m.starts[i+1]
-			m.machine.sweep(whole.CodeAt(start), start, end, note)
+			m.machine.sweep(codeAt(sections, start), start, end, note)
 		}
+		slices.Sort(found.data)
+		found.data = slices.Compact(found.data)
 		return nil
 	})
 	for _, found := range all {
@@ -199,15 +204,4 @@ func next(sorted []uint64, addr uint64) uint64 {
 		return sorted[i]
 	}
 	return ^uint64(0)
-}
-
-// hasFrame reports whether the unwind rules say that, at pc, the function has
-// more on the stack than its caller put there.
-func (m *Module) hasFrame(pc uint64) bool {
-	fde, found, _ := m.unwind.Find(pc)
-	if !found {
-		return false
-	}
-	row, err := cfi.RowAt(&fde, pc)
-	return err == nil && (row.CFA.Kind != cfi.InRegister || row.CFA.From != m.sp || row.CFA.Offset != m.entryDepth)
 }

@@ -17,7 +17,6 @@ import (
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/isa"
-	"github.com/sonde-tools/sonde/internal/isa/x86"
 )
 
 // PageSize is a unit that the kernel writes whole, even if the writer is killed. Its pages may be larger.
@@ -60,14 +59,9 @@ type Window struct {
 type Inst struct {
 	Addr uint64
 	Code []byte
-	// Target is the address that it names, if it is Relative to the PC.
-	Target   uint64
-	Relative bool
-	Flow     isa.Flow
+	Flow isa.Flow
 	// Exit marks a return or a tail jump that is to be probed.
 	Exit bool
-	// X86 is its shape, on x86-64.
-	X86 x86.Inst
 }
 
 // End is the address after the instruction.
@@ -81,8 +75,7 @@ var bodies = sync.Pool{New: func() any { return new(body) }}
 func (m *Module) Plan(start, size uint64, exits bool) (*Function, error) {
 	b := bodies.Get().(*body)
 	defer bodies.Put(b)
-	*b = body{Module: m, insts: b.insts[:0]}
-	err := b.read(start, size)
+	err := b.read(m, start, size)
 	if err != nil {
 		return nil, err
 	}
@@ -104,13 +97,13 @@ func (m *Module) Plan(start, size uint64, exits bool) (*Function, error) {
 	return f, err
 }
 
-// coverLoops finishes the entry, given the instructions up to its jump. A loop
-// back to one of those is not a call, so it must pass the probe by.
-func (l *layout) coverLoops(heads []inst) error {
-	for i := range heads {
-		for _, jumper := range heads[i].jumpers {
+// coverLoops finishes the entry, given the instruction that its jump starts at. A loop
+// back to there, or to before it, is not a call, so it must pass the probe by.
+func (l *layout) coverLoops(head int) error {
+	for i := range head + 1 {
+		for jumper := range l.body.jumpers(i) {
 			if !l.cover(jumper) {
-				return fmt.Errorf("it is jumped into at +%d by a loop that cannot be told from a call", heads[i].Addr-l.body.start())
+				return fmt.Errorf("it is jumped into at +%d by a loop that cannot be told from a call", l.body.insts[i].Addr-l.body.start())
 			}
 		}
 	}
@@ -142,8 +135,10 @@ func (l *layout) coverExits() error {
 func crossesPage(addr, size uint64) bool { return addr/PageSize != (addr+size-1)/PageSize }
 
 // CodeAt returns the function's code from an address in one of its parts.
-func (f *Function) CodeAt(addr uint64) []byte {
-	for _, p := range f.Parts {
+func (f *Function) CodeAt(addr uint64) []byte { return codeAt(f.Parts, addr) }
+
+func codeAt(parts []Part, addr uint64) []byte {
+	for _, p := range parts {
 		if offset := addr - p.Addr; offset < uint64(len(p.Code)) {
 			return p.Code[offset:]
 		}

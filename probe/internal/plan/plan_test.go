@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sonde-tools/sonde/internal/format/elf"
+	"github.com/sonde-tools/sonde/internal/isa"
 	"github.com/sonde-tools/sonde/internal/isa/arm64"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/internal/testbed"
@@ -38,11 +39,11 @@ func check(t *testing.T, name string, m *Module, f *Function) {
 		}
 	}
 	for _, part := range f.Parts {
-		for in := (inst{Inst: Inst{Addr: part.Addr}}); in.Addr-part.Addr < uint64(len(part.Code)); in.Addr = in.End() {
+		for in := (inst{Addr: part.Addr}); in.Addr-part.Addr < uint64(len(part.Code)); in.Addr = in.End() {
 			m.machine.scan(&in, part.Code[in.Addr-part.Addr:])
 			target := in.Target
 			for _, w := range f.Windows {
-				if source := displaced[in.Addr]; in.X86.Relative && w.Start < target && target < w.End &&
+				if source := displaced[in.Addr]; (in.Flow.IsBranch() || in.Flow == isa.Call) && w.Start < target && target < w.End &&
 					(source == nil || displaced[target] == nil || source.Phase > w.Phase) {
 					t.Fatalf("%s: the branch at %#x leads into the window at %#x", name, in.Addr, w.Start)
 				}
