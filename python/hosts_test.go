@@ -164,12 +164,8 @@ func TestGreenletsInGunicorn(t *testing.T) {
 	}
 }
 
-// TestARM64Core needs the root of an arm64 system that has python3, in $SONDE_ARM64_ROOT.
 func TestARM64Core(t *testing.T) {
-	root := os.Getenv("SONDE_ARM64_ROOT")
-	if root == "" {
-		testbed.Inapplicable(t, "SONDE_ARM64_ROOT is not set")
-	}
+	root := testbed.Toolchain(t, "python-arm64")
 	exe, _ := filepath.Glob(root + "/usr/bin/python3.*[0-9]")
 	cmd := exec.Command(testbed.Need(t, "qemu-aarch64"), "-s", "1M", "-L", root, exe[0], "-B", testbed.Workload(t, "python", "target.py"), "3", "30", "5")
 	cmd.Dir, cmd.Env = t.TempDir(), []string{"PYTHONHOME=/usr"}

@@ -16,6 +16,9 @@ const (
 
 // GoReleases lists those to test: the oldest, this one and the newest, or all in a soak.
 func GoReleases() []string {
+	if Emulated() {
+		return []string{ThisGo}
+	}
 	if soaking() {
 		return []string{OldestGo, "1.20", "1.21.13", "1.22.12", "1.23.12", "1.24.13", "1.25.10", ThisGo, NewestGo}
 	}

@@ -8,6 +8,9 @@ import (
 // NodeVersions names the builds of Node.js to test: the oldest, the newest and the machine's own, or in a soak all.
 // $SONDE_NODE adds the path of one more, such as a script that starts a distribution's unpacked build.
 func NodeVersions() []string {
+	if Emulated() {
+		return []string{"system"}
+	}
 	versions := []string{"18", "26", "system"}
 	if soaking() {
 		versions = append(versions, "20", "22", "24", "25")

@@ -13,7 +13,12 @@ import (
 )
 
 // patience bounds every wait. It only ends a test that is failing anyway.
-const patience = 2 * time.Minute
+func patience() time.Duration {
+	if Emulated() {
+		return 15 * time.Minute
+	}
+	return 2 * time.Minute
+}
 
 // A Program is a running test program. It is killed when its test ends.
 type Program struct {
@@ -74,7 +79,7 @@ func (p *Program) Arg() string { return strconv.Itoa(p.PID) }
 // Await reads standard output up to a line that starts with prefix, and returns the rest of that line.
 func (p *Program) Await(prefix string) string {
 	p.t.Helper()
-	_ = p.stdout.SetReadDeadline(time.Now().Add(patience))
+	_ = p.stdout.SetReadDeadline(time.Now().Add(patience()))
 	var seen strings.Builder
 	for {
 		line, err := p.lines.ReadString('\n')
@@ -118,7 +123,7 @@ func (p *Program) Gcore() string {
 func (p *Program) Crash(signal os.Signal) string {
 	p.t.Helper()
 	pattern, _ := os.ReadFile("/proc/sys/kernel/core_pattern")
-	if !strings.HasPrefix(string(pattern), "core") {
+	if len(pattern) > 0 && !strings.HasPrefix(string(pattern), "core") { // which is also the default of a kernel without sysctl
 		Missing(p.t, "kernel.core_pattern=core")
 	}
 	if signal != nil {
@@ -135,7 +140,7 @@ func (p *Program) Crash(signal os.Signal) string {
 // Eventually waits until a condition holds.
 func Eventually(t T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(patience()); !condition(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting until %s", what)
 		}

@@ -8,6 +8,9 @@ import (
 // PythonBuilds names the builds of CPython that tests run on: the oldest, the newest and
 // Debian's, or under SONDE_SOAK all. A "t" marks one that is free-threaded.
 func PythonBuilds() []string {
+	if Emulated() {
+		return []string{"debian"}
+	}
 	builds := []string{"3.8", "3.15", "debian", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"}
 	return builds[:Rounds(3, len(builds))]
 }

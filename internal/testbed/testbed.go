@@ -74,6 +74,9 @@ func Toolchain(t T, name string) string {
 	return prefix
 }
 
+// Emulated reports whether this is the throwaway system of .ci/guest. It is slow, and has one build of Go, Python and Node.js.
+func Emulated() bool { return os.Getenv("SONDE_EMULATED") != "" }
+
 func soaking() bool { return os.Getenv("SONDE_SOAK") != "" }
 
 // Soak skips a long test unless SONDE_SOAK is set.
