@@ -4,6 +4,9 @@ package golang_test
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -40,12 +43,29 @@ func walkCapture(c *capture.Capture) string {
 }
 
 func TestCapture(t *testing.T) {
-	got := walkCapture(capture.Open(t, "go1.26", func() capture.Recording {
+	checkCapture(t, capture.Open(t, "go1.26", func() capture.Recording {
 		p := launch(t, testbed.GoTarget(t, testbed.ThisGo, nil, stripped, "-trimpath"), "stored")
 		p.Await("ready")
 		p.Settle().Signal(syscall.SIGUSR1)
 		return capture.Recording{Core: p.Crash(nil), Walk: walkCapture}
 	}))
+}
+
+// TestARM64Capture has the kernel's own core, from a system with pages of 64 KB.
+func TestARM64Capture(t *testing.T) {
+	checkCapture(t, capture.Open(t, "go1.26-arm64", func() capture.Recording {
+		exe := testbed.GoTarget(t, testbed.ThisGo, []string{"GOARCH=arm64"}, stripped, "-trimpath")
+		const script = `cd /tmp; ulimit -c unlimited; mkfifo in; env -i GOTRACEBACK=crash "$0" stored <>in >out 2>&1 &
+			until grep -qs ready out; do sleep 1; done; sleep 5; kill -USR1 $!; wait; cp core "$SONDE_SHARE"`
+		guest := exec.Command(filepath.Join(testbed.Root(t), ".ci", "guest"), "-p", "64k", "sh", "-c", script, exe)
+		guest.Env = append(os.Environ(), "SONDE_SHARE="+filepath.Dir(exe))
+		testbed.Output(t, guest)
+		return capture.Recording{Core: filepath.Join(filepath.Dir(exe), "core"), Walk: walkCapture}
+	}))
+}
+
+func checkCapture(t *testing.T, c *capture.Capture) {
+	got := walkCapture(c)
 	for _, pattern := range []string{
 		"running [] main.dereference ... runtime.sigpanic main.dereference ... runtime.goexit \n",
 		"chan receive [{request 42}] main.park 42 runtime.gopark runtime.chanrecv runtime.chanrecv1 main.park main.labelled.func1 ",
@@ -61,4 +81,8 @@ func TestCapture(t *testing.T) {
 
 func FuzzCapture(f *testing.F) {
 	capture.Fuzz(f, "go1.26", func(c *capture.Capture) { walkCapture(c) })
+}
+
+func FuzzARM64Capture(f *testing.F) {
+	capture.Fuzz(f, "go1.26-arm64", func(c *capture.Capture) { walkCapture(c) })
 }

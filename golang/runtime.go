@@ -9,6 +9,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/internal/wiring/dwarfvars"
+	"github.com/sonde-tools/sonde/internal/wiring/linkreg"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 	"github.com/sonde-tools/sonde/world"
@@ -27,6 +28,7 @@ type runtime struct {
 
 	search symbols.Search
 	vars   *dwarfvars.Reader
+	links  linkreg.Finder
 }
 
 var _ interface {
@@ -48,6 +50,7 @@ type module struct {
 func newRuntime(target *process.Target, o *world.Options) *runtime {
 	r := &runtime{target: target, modules: map[*process.Module]*module{}}
 	r.search = symbols.Search{Open: target.Open, Dirs: o.DebugDirs, Debuginfod: o.Debuginfod, NoDWARF: o.NamesOnly}
+	r.links = linkreg.Finder{Target: target, Function: r.extent, Step: r.stepPlain}
 	r.vars = dwarfvars.New(target, func(loaded *process.Module) *symbols.Table {
 		if m := r.modules[loaded]; m != nil {
 			return m.names
@@ -122,12 +125,14 @@ func (r *runtime) function(addr process.Addr) (*module, pclntab.Func, bool) {
 	return m, f, ok
 }
 
-// extent returns the function that holds an address of the file, or no size.
-func (m *module) extent(addr uint64) (start, size uint64) {
-	if f, ok := m.table.Find(addr); ok {
-		return f.Entry, f.Size()
+// extent returns that function's code.
+func (r *runtime) extent(addr process.Addr) process.Range {
+	m, f, ok := r.function(addr)
+	if !ok {
+		return process.Range{}
 	}
-	return 0, 0
+	start := m.Bias + process.Addr(f.Entry)
+	return process.Range{Start: start, End: start + process.Addr(f.Size())}
 }
 
 // Stepper implements stack.Runtime.

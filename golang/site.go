@@ -18,6 +18,8 @@ const (
 	plain role = iota
 	// injected ones are not called: the runtime fakes a call from wherever a signal arrived.
 	injected
+	// fromC is crosscall2 on arm64, which keeps its frame record at the top of its frame.
+	fromC
 	// bottom ones start a stack.
 	bottom
 	// between ones are on their way from one stack to another, with no caller to be found.
@@ -83,6 +85,9 @@ func (r *runtime) newSite(pc stack.PC) *site {
 	s := &site{pc: pc, module: m, name: f.Name(), size: process.Addr(size), hasSize: hasSize, inPrologue: pc.IsExact() && addr-f.Entry < prologue}
 	s.livePointers = sync.OnceValue(func() []int64 { return s.findLivePointers(r.target.Arch) })
 	s.role = roleOf(s, f, addr == f.Entry)
+	if r.target.Arch == arch.ARM64 && s.name == "crosscall2" {
+		s.role = fromC
+	}
 	for _, call := range calls {
 		s.frames = append(s.frames, stack.Frame{
 			PC: pc, Runtime: "go", Module: m.Module, Function: withoutShapes(call.Function), File: call.File, Line: call.Line, Inlined: true,

@@ -61,9 +61,10 @@ func (s *stepper) Step(c *stack.Cursor) error {
 	}
 	before := *c
 	err := s.step(c)
-	if errors.Is(err, stack.ErrNoRegister) && c.RecoverLink(s.current.module.Module, s.current.module.extent) {
-		err = s.step(c)
-		c.FoundBy = stack.FoundByAnalysis
+	if errors.Is(err, stack.ErrNoRegister) {
+		if caller, sure := s.links.Caller(c); sure {
+			*c, err = *caller, nil
+		}
 	}
 	if err != nil && !errors.Is(err, stack.ErrBottom) && s.enterChain(&before) {
 		*c = before
@@ -93,6 +94,8 @@ func (s *stepper) step(c *stack.Cursor) error {
 		return fmt.Errorf("Go's tables give no frame size for %v", c.PC.Addr()) //nolint:staticcheck // a proper name
 	case at.role == plain:
 		return at.stepFrame(c, c.SP())
+	case at.role == fromC:
+		return s.stepFromC(c)
 	case at.role == injected:
 		return at.stepInjected(c)
 	case at.role == systemStack && hasSaved:
@@ -110,6 +113,23 @@ func (s *stepper) step(c *stack.Cursor) error {
 		return at.errBetween()
 	}
 	return err
+}
+
+func (r *runtime) stepPlain(c *stack.Cursor) error {
+	at := r.site(c.PC)
+	if at == nil || at.role != plain || !at.hasSize {
+		return fmt.Errorf("%v is not in a plain Go function", c.PC.Addr())
+	}
+	return at.stepFrame(c, c.SP())
+}
+
+// stepFromC goes by the frame record, unless the link register has yet to be overwritten or has been loaded again.
+func (s *stepper) stepFromC(c *stack.Cursor) error {
+	at := s.current
+	if link, known := c.Regs.Get(arch.X30); known && c.PC.IsExact() && !s.extent(c.PC.Addr()).Contains(process.Addr(link)) {
+		return c.StepFrameless(at.size)
+	}
+	return c.StepFrameRecord(c.SP() + at.size - 16)
 }
 
 func (at *site) errBetween() error {

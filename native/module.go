@@ -66,12 +66,20 @@ func (m *module) file() *elf.File {
 	return f
 }
 
-// extent returns the function that holds an address of the file, or no size.
-func (m *module) extent(addr uint64) (start, size uint64) {
-	if start, size, named := m.names().Function(addr); named {
-		return start, size
+// function returns the extent of the function that holds an address, by its unwind table or else its symbol.
+func (r *Runtime) function(addr process.Addr) (extent process.Range) {
+	loaded := r.target.ModuleAt(addr)
+	if loaded == nil {
+		return extent
 	}
-	return 0, 0
+	m := r.module(loaded)
+	if fde, found, _ := m.fde(m.FileAddr(addr)); found {
+		return process.Range{Start: m.Bias + process.Addr(fde.Start), End: m.Bias + process.Addr(fde.End)}
+	}
+	if start, size, named := m.names().Function(m.FileAddr(addr)); named {
+		return process.Range{Start: m.Bias + process.Addr(start), End: m.Bias + process.Addr(start+size)}
+	}
+	return extent
 }
 
 func (m *module) close() { m.names().Close() }

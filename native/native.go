@@ -13,6 +13,7 @@ import (
 
 	"github.com/sonde-tools/sonde/internal/symbols"
 	"github.com/sonde-tools/sonde/internal/wiring/dwarfvars"
+	"github.com/sonde-tools/sonde/internal/wiring/linkreg"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
@@ -35,7 +36,8 @@ type Runtime struct {
 	search, namesSearch symbols.Search
 	namesOnlyIn         func(*process.Module) bool
 
-	vars *dwarfvars.Reader
+	vars  *dwarfvars.Reader
+	links linkreg.Finder
 
 	mu      sync.RWMutex
 	modules map[*process.Module]*module
@@ -56,6 +58,7 @@ func New(target *process.Target, options Options) *Runtime {
 		sites:       map[stack.PC]*site{},
 	}
 	r.namesSearch = symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod, NoDWARF: true}
+	r.links = linkreg.Finder{Target: target, Function: r.function, Step: func(c *stack.Cursor) error { return r.site(c.PC).rule(&stepper{Runtime: r}, c) }}
 	r.vars = dwarfvars.New(target, func(m *process.Module) *symbols.Table { return r.module(m).names() })
 	// Nearly every stack starts in the C library, and inflating its debug file is
 	// most of a small dump's time. So that begins now, beside the other runtimes' preparations.

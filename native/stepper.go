@@ -60,9 +60,11 @@ func (s *stepper) offerVars(c *stack.Cursor, frames []stack.Frame) {
 
 func (s *stepper) Step(c *stack.Cursor) error {
 	err := s.current.rule(s, c)
-	if m := s.current.module; errors.Is(err, stack.ErrNoRegister) && m != nil && c.RecoverLink(m.Module, m.extent) {
-		err = s.current.rule(s, c)
-		c.FoundBy = stack.FoundByAnalysis
+	if errors.Is(err, stack.ErrNoRegister) {
+		// A stop shows the link register itself, so it settles any doubt where it is harmless.
+		if caller, sure := s.links.Caller(c); caller != nil && (sure && !caller.Synthesized || c.Thread.NoStop != "") {
+			*c, err = *caller, nil
+		}
 	}
 	if err == nil && c.SP() != s.roughSP {
 		s.call.Leave(c)

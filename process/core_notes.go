@@ -186,6 +186,7 @@ func (c *core) command() []string {
 
 // findSyscalls finds the calls that arm64 threads were in. Before it dumps a
 // core, the kernel winds an interrupted call back to its svc instruction.
+// One that cannot be restarted has failed with EINTR instead, which has overwritten its first argument.
 func (c *core) findSyscalls() {
 	if c.target.Arch != arch.ARM64 {
 		return
@@ -193,7 +194,11 @@ func (c *core) findSyscalls() {
 	const svc, numberRegister = 0xd4000001, 8
 	memory := c.target.NewCache()
 	for _, thread := range c.notes.threads {
-		if r := (Reader{Memory: memory}); r.U32(thread.PC) == svc {
+		pc := thread.PC
+		if thread.failedWithEINTR() {
+			pc -= 4
+		}
+		if r := (Reader{Memory: memory}); r.U32(pc) == svc {
 			number, _ := thread.Regs.Get(numberRegister)
 			thread.Syscall = newSyscall(arch.ARM64, int(number), thread.Regs)
 		}

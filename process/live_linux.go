@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/bits"
 	"os"
 	"strconv"
 	"strings"
@@ -93,7 +94,10 @@ func (l *Live) load() error {
 		return errors.New("sonde reads live processes on x86-64 and arm64 only")
 	}
 	if l.Arch == arch.ARM64 {
-		l.PointerMask = 0xffff << 48 // a blocked thread's own mask cannot be asked for
+		// A blocked thread's own mask cannot be asked for. It covers all above the address
+		// space, which has from 39 bits to 52 by the kernel's configuration, and ends with the stack.
+		mappings := l.Mappings()
+		l.PointerMask = ^Addr(0) << bits.Len64(uint64(mappings[len(mappings)-1].End-1))
 	}
 	counters, _ := os.ReadFile("/proc/self/schedstat")
 	p.hasCounters = len(counters) > 0 && string(counters) != "0 0 0\n"

@@ -156,3 +156,10 @@ func (t *Thread) loadPRStatus(a *arch.Arch, words []byte) {
 		t.Syscall = newSyscall(a, int(number), t.Regs)
 	}
 }
+
+// failedWithEINTR reports whether an arm64 thread's x0 holds that error.
+func (t *Thread) failedWithEINTR() bool {
+	const eintr = -4
+	x0, _ := t.Regs.Get(0)
+	return int64(x0) == eintr
+}

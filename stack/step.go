@@ -6,8 +6,6 @@ import (
 	"fmt"
 
 	"github.com/sonde-tools/sonde/internal/advice"
-	"github.com/sonde-tools/sonde/internal/isa/arm64"
-	"github.com/sonde-tools/sonde/internal/modulefile"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/process/arch"
 )
@@ -90,43 +88,4 @@ func (c *Cursor) StepFrameRecord(fp process.Addr) error {
 	c.Regs.Keep(0)
 	c.Regs.Set(c.Arch.FP, callerFP)
 	return c.ReturnTo(returnAddress, fp+16)
-}
-
-// RecoverLink works out the link register of an arm64 leaf function in a module, for a
-// thread that must not be stopped. SP is still the caller's, and the caller's own
-// return address lies there: first in Go, and second in gcc's frame record.
-// The call before that address names the caller, and it must call the leaf in just one place.
-// extent gives the function that holds an address of the module's file, or no size.
-func (c *Cursor) RecoverLink(m *process.Module, extent func(addr uint64) (start, size uint64)) bool {
-	const longestFunction = 512 << 10 // bounds the search of a caller
-	file, err := modulefile.Of(m)
-	if _, hasLink := c.Regs.Get(arch.X30); err != nil || c.Arch != arch.ARM64 || hasLink || c.Thread.NoStop == "" {
-		return false
-	}
-	leaf, leafSize := extent(m.FileAddr(c.PC.Lookup()))
-	callAt := func(addr uint64) (target uint64) {
-		if text := file.From(addr); len(text) >= arm64.Len && arm64.At(text).Flow() == arm64.Call {
-			_, target = arm64.At(text).Relative(addr)
-		}
-		return target
-	}
-	for _, slot := range []process.Addr{c.SP(), c.SP() + 8} {
-		outer, _ := c.Word(slot)
-		caller := callAt(m.FileAddr(c.Unsigned(outer)) - arm64.Len)
-		start, size := extent(caller)
-		if leafSize == 0 || caller == 0 || start != caller || size > longestFunction {
-			continue
-		}
-		var returns []uint64
-		for at := start; at < start+size; at += arm64.Len {
-			if callAt(at) == leaf {
-				returns = append(returns, at+arm64.Len)
-			}
-		}
-		if len(returns) == 1 {
-			c.Regs.Set(arch.X30, returns[0]+uint64(m.Bias))
-			return true
-		}
-	}
-	return false
 }

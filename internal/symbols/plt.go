@@ -49,21 +49,14 @@ func slotOfAMD64Stub(s *elf.Section, offset uint64) uint64 {
 	return s.Addr + uint64(len(s.Data)-r.Len()) + uint64(distance)
 }
 
-// slotOfARM64Stub reads a stub's "adrp x16, page; ldr x17, [x16, offset]", or returns 0.
+// slotOfARM64Stub finds the start of the stub that holds an offset, or returns 0.
 func slotOfARM64Stub(s *elf.Section, offset uint64) uint64 {
-	const longest, btiC = 24, 0xd503245f
+	const longest = 24
 	offset &^= arm64.Len - 1
-	if r := binread.At(s.Name, s.Data, offset); r.U32() == btiC {
-		offset += arm64.Len
-	}
 	for back := uint64(0); back < longest && back <= offset; back += arm64.Len {
 		r := binread.At(s.Name, s.Data, offset-back)
-		first, second := arm64.Inst(r.U32()), arm64.Inst(r.U32())
-		if form, page := first.Relative(s.Addr + offset - back); form == arm64.ADRP {
-			if within, ok := second.Offset(); ok {
-				return page + uint64(within.Value)
-			}
-			break
+		if slot, ok := arm64.StubSlot(r.Rest(), s.Addr+offset-back); ok {
+			return slot
 		}
 	}
 	return 0

@@ -161,6 +161,20 @@ func (in Inst) Offset() (Offset, bool) {
 	return Offset{Op: op, Base: in.Rn(), Size: 1 << scale, Value: in.bits(10, 12) << scale}, true
 }
 
+// StubSlot returns the GOT slot of the PLT stub that code starts with: "adrp x16, page; ldr x17, [x16, offset]", after any landing pad.
+func StubSlot(code []byte, pc uint64) (uint64, bool) {
+	const btiC, x16 = 0xd503245f, 16
+	if len(code) >= Len && At(code) == btiC {
+		code, pc = code[Len:], pc+Len
+	}
+	if len(code) < 2*Len {
+		return 0, false
+	}
+	form, page := At(code).Relative(pc)
+	within, ok := At(code[Len:]).Offset()
+	return page + uint64(within.Value), ok && form == ADRP && At(code).Rd() == x16 && within.Base == x16
+}
+
 // Move decodes the 64-bit "mov Rd, Rm", which carries a page to another register.
 func (in Inst) Move() (to, from Reg, ok bool) {
 	return in.Rd(), in.Rm(), in&0xffe0ffe0 == 0xaa0003e0 && in.Rd() != 31 && in.Rm() != 31
