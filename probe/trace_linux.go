@@ -216,9 +216,7 @@ func (t *Trace) Detach() (*Result, error) {
 			t.live.Warnf("%s was unloaded during the trace; if it was loaded again, later calls are not counted", g.module.Path)
 		}
 	}
-	if t.helper.Close(); t.helper.Inside {
-		t.live.Warnf("%v", ptrace.ErrInside)
-	}
+	t.helper.Close()
 	result := t.Result()
 	if t.release() {
 		if err := mapfile.Guard(func() error { return removeFromForks(t.path(), t.live.PID) }); err != nil {

@@ -90,7 +90,7 @@ func wantSignalsMatch(t *testing.T, p *testbed.Program) {
 
 func TestNeverHarms(t *testing.T) {
 	kills := 200
-	if testing.Short() { // under emulation
+	if testbed.Emulated() {
 		kills = 20
 	}
 	exe := testbed.NativeCases(t, "gcc")

@@ -45,7 +45,6 @@ func (p *proc) pause(looks []*look, plan *Plan, during func([]*look)) (time.Dura
 		pause, err = p.helper.Hold(p.target.PID, w.run)
 		longest = max(longest, pause)
 	}
-	p.warnOfInsideTracer()
 	for _, l := range w.waiting {
 		l.gone = errors.Is(err, ptrace.ErrGone)
 		l.cannotStop(fmt.Sprintf("it did not stop within %v; %v allows it longer", plan.MaxPause, advice.MaxPause))
@@ -124,12 +123,6 @@ func (w *waves) copy(threads []ptrace.Thread) (wave []*look) {
 	return wave
 }
 
-func (p *proc) warnOfInsideTracer() {
-	if p.helper.Inside {
-		p.target.Warnf("%v", ptrace.ErrInside)
-	}
-}
-
 func (l *look) cannotStop(reason string) {
 	if l.NoStop = reason; l.Stack == nil {
 		l.Problem, l.Syscall = reason, nil
@@ -139,8 +132,8 @@ func (l *look) cannotStop(reason string) {
 func (p *proc) copyStopped(l *look, tracee ptrace.Thread, room *[]byte) {
 	asleep := *l.Thread
 	l.loadPRStatus(p.target.Arch, tracee.Regs)
-	// arm64's registers do not show the call, but the stop wound it back by one instruction.
-	if asleep.Stack != nil && l.Syscall == nil && l.PC == asleep.PC-4 {
+	// arm64's registers do not show the call, but the stop wound it back by one instruction, or made it fail for now.
+	if asleep.Stack != nil && l.Syscall == nil && (l.PC == asleep.PC-4 || l.PC == asleep.PC && l.failedWithEINTR()) {
 		l.Syscall = asleep.Syscall
 	}
 	if asleep.Stack == nil && !tracee.GroupStop {
@@ -220,7 +213,6 @@ func (l *Live) freeze(patience time.Duration, fn func() error) (pause time.Durat
 		err = fn()
 		return cmp.Or(hold.Release(), err) // a torn read explains whatever fn made of it
 	})
-	p.warnOfInsideTracer()
 	switch {
 	case errors.Is(err, ptrace.ErrGone):
 		err = p.explainEmpty()

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -27,8 +26,8 @@ type setting struct {
 	longest map[string]time.Duration // of each command's undisturbed runs
 }
 
-// eachSetting runs a test as the caller, with perf events denied, and for root also as an ordinary user.
-func eachSetting(t *testing.T, test func(*testing.T, *setting)) {
+// harmTools returns a directory in which any user finds sonde and the workloads.
+func harmTools(t *testing.T) string {
 	dir, err := os.MkdirTemp("", "sonde-harm")
 	if err == nil {
 		t.Cleanup(func() { os.RemoveAll(dir) })
@@ -44,6 +43,12 @@ func eachSetting(t *testing.T, test func(*testing.T, *setting)) {
 	} {
 		testbed.Write(t, dir, name, string(testbed.Read(t, path)))
 	}
+	return dir
+}
+
+// eachSetting runs a test as the caller, with perf events denied, and for root also as an ordinary user.
+func eachSetting(t *testing.T, test func(*testing.T, *setting)) {
+	dir := harmTools(t)
 	settings := []*setting{{name: "caller"}, {name: "no perf", noPerf: true}}
 	if nobody := (&syscall.Credential{Uid: 65534, Gid: 65534}); os.Getuid() == 0 {
 		settings[0].name = "root"
@@ -55,7 +60,9 @@ func eachSetting(t *testing.T, test func(*testing.T, *setting)) {
 	for i, s := range settings {
 		s.dir, s.random, s.longest = dir, rand.New(rand.NewPCG(uint64(i), 1)), map[string]time.Duration{}
 		t.Run(s.name, func(t *testing.T) {
-			t.Parallel()
+			if !testbed.Emulated() {
+				t.Parallel()
+			}
 			test(t, s)
 		})
 	}
@@ -69,11 +76,10 @@ func (s *setting) command(program string, args ...string) *exec.Cmd {
 
 // liveCommands are all the ways to look at a process. One of the traces has its probes right where calls return.
 func liveCommands(function string) []string {
-	commands := []string{"stack PID", "profile PID --duration 30ms", "profile PID --duration 30ms --method pause --rate 1000 --wall"}
-	if runtime.GOARCH == "amd64" {
-		commands = append(commands, "trace PID read write recv send epoll_wait --duration 5ms", "trace PID "+function+" --stacks 3 --duration 20ms")
+	return []string{
+		"stack PID", "profile PID --duration 30ms", "profile PID --duration 30ms --method pause --rate 1000 --wall",
+		"trace PID read write recv send epoll_wait --duration 5ms", "trace PID " + function + " --stacks 3 --duration 20ms",
 	}
-	return commands
 }
 
 // look runs a command. With a signal it sends that to sonde's group at a random
@@ -118,7 +124,7 @@ func signalFor(round int) syscall.Signal {
 
 func TestNoCommandHarmsAnyCall(t *testing.T) {
 	eachSetting(t, func(t *testing.T, s *setting) {
-		target := testbed.LaunchCalls(t, s.command(filepath.Join(s.dir, "calls"), "100000"))
+		target := testbed.LaunchCalls(t, s.command(filepath.Join(s.dir, "calls"), fmt.Sprint((testbed.LongWait() / 15).Microseconds())))
 		for round := range testbed.Rounds(5, 200) {
 			for _, command := range liveCommands("work") {
 				if err := s.look(t, command, target, signalFor(round)); err != nil {

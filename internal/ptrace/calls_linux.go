@@ -10,14 +10,16 @@ type rule struct {
 	mayWake func(*call) bool
 	// rest gives the next step of a call that a stop has ended early with a count.
 	rest func(*call) *step
+	// timeout is for a call that forgets how long it has waited.
+	timeout func(*call) timeout
 }
 
 // ruleFor is the table, by the names that x86-64 and arm64 share. Each row names
 // the functions of Linux 6.12 that look for a pending signal.
 //
 // Any call that a stop ends with EINTR has done nothing yet, and is made again;
-// see undoEINTR. That starts a relative timeout over, so it is left to threads
-// that have only just entered the call, and could as well have been late for it.
+// see undoEINTR. That starts a relative timeout over, so a thread is stopped only if
+// it can have but just entered the call. For one that a signal wakes, see keepDeadline.
 func ruleFor(name string) rule {
 	switch name {
 	// The kernel resumes these with the same deadline: it keeps a restart block
@@ -30,18 +32,20 @@ func ruleFor(name string) rule {
 
 	// These fail with EINTR, and forget how long they have waited (ep_poll, do_sigtimedwait, __do_semtimedop).
 	case "epoll_wait", "epoll_pwait":
-		return rule{mayWake: func(c *call) bool { return int32(c.args[3]) < 0 }}
-	case "epoll_pwait2", "semtimedop":
-		return rule{mayWake: func(c *call) bool { return c.args[3] == 0 }}
+		return rule{mayWake: func(c *call) bool { return int32(c.args[3]) < 0 }, timeout: epollTimeout}
+	case "epoll_pwait2":
+		return rule{mayWake: func(c *call) bool { return c.args[3] == 0 }, timeout: timespecIn(3, 0)}
+	case "semtimedop":
+		return rule{mayWake: func(c *call) bool { return c.args[3] == 0 }, timeout: timespecIn(3, failure(unix.EAGAIN))}
 	case "rt_sigtimedwait":
-		return rule{mayWake: func(c *call) bool { return c.args[2] == 0 }}
+		return rule{mayWake: func(c *call) bool { return c.args[2] == 0 }, timeout: timespecIn(2, failure(unix.EAGAIN))}
 
 	// A socket's calls do the same if it has a timeout (sock_intr_errno). A second
 	// connect reports its timeout by another number (__inet_stream_connect).
 	case "accept", "accept4":
-		return rule{mayWake: reads{}.takesFirstByte}
+		return rule{mayWake: reads{}.takesFirstByte, timeout: readTimeout}
 	case "connect":
-		return rule{rest: restOfConnect}
+		return rule{rest: restOfConnect, timeout: connectTimeout}
 
 	// A read returns what it has. That is too little if it was to wait for more:
 	// MSG_WAITALL and SO_RCVLOWAT (tcp_recvmsg_locked, unix_stream_read_generic), a
@@ -76,24 +80,24 @@ func ruleFor(name string) rule {
 	// These return the number of messages so far. The last one sent may be partial
 	// (__sys_sendmmsg), and do_recvmmsg leaves the interruption as the socket's next error.
 	case "sendmmsg":
-		return rule{rest: restOfSendmmsg}
+		return rule{rest: restOfSendmmsg, timeout: writeTimeout}
 	case "recvmmsg":
-		return rule{rest: restOfRecvmmsg}
+		return rule{rest: restOfRecvmmsg, timeout: readTimeout}
 
 	// These return what they have moved (splice_from_pipe_next, splice_to_socket).
 	// Into a pipe they wait only before the first byte, as tee and vmsplice always do.
 	case "sendfile":
-		return rule{rest: func(c *call) *step { return c.restOfCopy(0, 3) }}
+		return rule{rest: func(c *call) *step { return c.restOfCopy(0, 3) }, timeout: writeTimeout}
 	case "copy_file_range":
 		return rule{rest: func(c *call) *step { return c.restOfCopy(2, 4) }}
 	case "splice":
-		return rule{rest: restOfSplice}
+		return rule{rest: restOfSplice, timeout: spliceTimeout}
 
 	// These return before enough has completed (read_events, io_cqring_wait).
 	case "io_getevents", "io_pgetevents":
-		return rule{rest: restOfGetevents}
+		return rule{rest: restOfGetevents, timeout: timespecIn(4, 0)}
 	case "io_uring_enter":
-		return rule{rest: restOfUringEnter}
+		return rule{rest: restOfUringEnter, timeout: uringTimeout}
 	}
 	return rule{}
 }

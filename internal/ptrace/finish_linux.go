@@ -2,6 +2,7 @@ package ptrace
 
 import (
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,29 +20,38 @@ func wasInterrupted(result int64) bool {
 }
 
 // findCut looks at the call, if any, that a thread has been stopped on its way out of.
-func (t *tracee) findCut() {
+func (t *tracee) findCut(wasTold bool) {
 	c := t.lastCall()
 	switch {
 	case c == nil:
+		return
+	case c.result >= 0 && t.wasGated && t.sleptIn == nil:
+		return // it is at its gate, and its timeout may have ended the call; see mayBeInTimedTransfer
 	case c.next() != nil:
+	case c.result == failure(unix.EINTR) && mayRepeat(c.name()):
+		c.repeat = true
+	default:
+		return
+	}
+	if c.patience = c.timeout(); c.patience.length != 0 {
+		c.slept = t.cutSleep(wasTold)
+	}
+	if c.repeat && c.slept.began == 0 && Host() == arch.AMD64 {
+		t.undoEINTR()
+	} else {
 		t.cut = c
-	case c.result == -int64(unix.EINTR) && mayRepeat(c.name()):
-		t.undoEINTR(c)
 	}
 }
 
 func (t *tracee) lastCall() *call {
 	host := Host()
-	c := &call{thread: t, result: int64(t.regs.Word(resultWord())), scratch: (t.regs.SP() - host.RedZone - 8*scratchWords) &^ 15}
+	c := &call{thread: t, number: t.regs.callNumber(), result: int64(t.regs.Word(resultWord())), scratch: (t.regs.SP() - host.RedZone - 8*scratchWords) &^ 15}
 	for i, reg := range host.SyscallArgs {
 		c.args[i] = t.regs.Get(reg)
 	}
 	// The check of the instruction also rules out x86's 32-bit calls, whose numbers differ.
 	instruction := syscallInstruction()
 	before := make([]byte, len(instruction))
-	if host == arch.AMD64 {
-		c.number = int(int32(t.regs.Word(WordOrigRAX)))
-	}
 	if c.number < 0 || t.tracer.read(t.regs.PC()-uint64(len(before)), before) != nil || string(before) != instruction {
 		return nil
 	}
@@ -51,12 +61,9 @@ func (t *tracee) lastCall() *call {
 	return c
 }
 
-// undoEINTR has the call made again, unless a real signal ends it anyway.
-func (t *tracee) undoEINTR(c *call) {
-	if Host() == arch.ARM64 { // which has already decided against a restart
-		t.cut, c.repeat = c, true
-		return
-	}
+// undoEINTR has the kernel make the call again, unless a real signal ends it anyway.
+// It takes a step to do that on arm64, which has already decided against a restart.
+func (t *tracee) undoEINTR() {
 	result := int64(restartUnlessHandled)
 	t.regs.SetWord(resultWord(), uint64(result))
 	_ = t.store(t.regs) // fails only if the thread was killed
@@ -73,7 +80,9 @@ func (t *tracee) regsFor(number int, args [6]uint64) Regs {
 // A finish is a step under way.
 type finish struct {
 	*step
+	began   time.Time
 	entered bool
+	expired bool     // the tracer has ended it; see keepDeadline
 	saved   []uint64 // what the scratch held
 }
 
@@ -87,7 +96,7 @@ func (t *tracee) beginStep() bool {
 	if s == nil {
 		return false
 	}
-	t.finish = finish{step: s, saved: t.words(c.scratch, len(s.scratch))}
+	t.finish = finish{step: s, began: time.Now(), saved: t.words(c.scratch, len(s.scratch))}
 	if t.writeWords(c.scratch, s.scratch) != nil {
 		return false
 	}
@@ -115,7 +124,14 @@ func (t *tracee) followStep(atSyscall bool) {
 	_ = t.store(t.regs)
 	t.markStopped()
 	// A socket raises SIGPIPE only if a call has sent nothing, and the program's call has.
-	if result == -int64(unix.EPIPE) && t.sendsToStream() && t.dueSignals()&signalBit(unix.SIGPIPE) != 0 {
+	if t.sendsToStream() {
+		t.dropSIGPIPE(result)
+	}
+}
+
+// dropSIGPIPE takes away the signal that came with a result.
+func (t *tracee) dropSIGPIPE(result int64) {
+	if result == failure(unix.EPIPE) && t.dueSignals()&signalBit(unix.SIGPIPE) != 0 {
 		if t.runUntil(unix.PTRACE_CONT, stepPatience, func(stop) bool { return true }) == nil && t.signal == unix.SIGPIPE {
 			t.signal = 0
 		}
@@ -125,7 +141,7 @@ func (t *tracee) followStep(atSyscall bool) {
 // enterStep takes the stop at which the thread enters the kernel. From here on a signal ends the call by itself.
 func (t *tracee) enterStep() {
 	t.finish.entered = true
-	if t.cut.repeat {
+	if c := t.cut; c.repeat && c.slept.began == 0 && c.waitsSince.IsZero() { // there is no deadline to keep
 		if t.tracer.all {
 			// The thread must stay held, so the call ends once more, and is repeated after the hold.
 			_ = t.command(unix.PTRACE_INTERRUPT, 0)
@@ -152,18 +168,31 @@ func (t *tracee) sendsToStream() bool {
 func (t *tracee) account(result int64) {
 	c, s, inFull := t.cut, t.finish.step, false
 	switch {
+	case wasInterrupted(result) && t.finish.expired:
+		c.over = true
+		if c.result < 0 {
+			c.result = c.patience.result
+		}
+		return
 	case wasInterrupted(result):
+		if c.waitsSince.IsZero() && !c.repeat {
+			c.waitsSince = t.finish.began
+		}
 		return // the signal that did it decides
 	case s.took != nil:
 		inFull = s.took(result)
 	case result > 0:
-		c.result += result
+		c.result, c.peeked = c.result+result, 0
 		inFull = uint64(result) >= s.count
 	default:
 		c.over = true
 	}
+	c.slept, c.waitsSince = sleep{}, time.Time{}
+	if result < 0 {
+		t.noteError(result)
+	}
 	// Even an ignored signal ends a call of a traced thread. Otherwise a short step has met the call's true end.
-	if !inFull && t.dueSignals() == 0 {
+	if !inFull && !t.finish.expired && t.dueSignals() == 0 {
 		c.over = true
 	}
 }

@@ -164,10 +164,13 @@ func reports(threads []*tracee) []Thread {
 // survey does what can be done before any thread is kept waiting, and returns the threads.
 func (tr *tracer) survey() []*tracee {
 	const turns = 50 * time.Millisecond // for each runnable thread to get a processor
+	const glance = 3 * time.Millisecond // for one that is in a transfer to wait again, and so to show its call
 	threads := tr.list()
 	waiting := slices.Clone(threads)
 	for start := time.Now(); time.Since(start) < turns; nap(start) {
-		waiting = slices.DeleteFunc(waiting, func(t *tracee) bool { return t.state > seized || !t.look().running || t.mayStop() })
+		waiting = slices.DeleteFunc(waiting, func(t *tracee) bool {
+			return t.state > seized || !t.look().running || t.mayStop() && (time.Since(start) > glance || !t.sleepsOften())
+		})
 		if len(waiting) == 0 {
 			break
 		}
@@ -177,7 +180,7 @@ func (tr *tracer) survey() []*tracee {
 		return p.call != nil && !copiesCode(p.call.name())
 	}
 	sleeping := slices.DeleteFunc(slices.Clone(threads), func(t *tracee) bool { return t.state != free || !inCall(t) })
-	tr.watch(sleeping...)
+	tr.watchSleepers(sleeping)
 	for _, t := range sleeping {
 		t.seenAsleep = t.state == seized && inCall(t)
 	}
@@ -288,7 +291,7 @@ func (t *tracee) spins() bool {
 		return false
 	case ruleFor(t.asleep.call.name()).rest == nil:
 		return t.asleep.mayWake() || t.hasRun()
-	case !t.hasRun():
+	case !t.hasRun() || t.mayBeInTimedTransfer():
 		return false
 	}
 	return before.ran && before.sleeps == t.progress.sleeps && before.nanoseconds != t.progress.nanoseconds || t.progress.nanoseconds == 0

@@ -21,6 +21,13 @@ const helperName = "sonde-helper"
 // init turns this program into the helper, if that is what it was started as.
 // So any program that imports sonde has one, and neither its main nor any package that imports this one runs there.
 func init() {
+	if len(os.Args) > 3 && os.Args[0] == helperName && os.Args[1] == parentFlag {
+		if gainedPrivileges() {
+			os.Exit(2)
+		}
+		beParent(os.Args[2], os.Args[3:])
+		syscall.Exit(0)
+	}
 	if len(os.Args) != 2 || os.Args[0] != helperName {
 		return
 	}
@@ -29,10 +36,19 @@ func init() {
 	if noNewPrivileges, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); err != nil || noNewPrivileges != 1 {
 		os.Exit(2)
 	}
-	// It ends by itself when sonde has, and it has finished what it began.
-	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGTSTP)
+	standApart()
 	serve(0, os.Getppid(), pid) // on the main thread, to which init is locked
 	syscall.Exit(0)
+}
+
+// standApart is for the helper, which ends by itself when sonde has, and it has finished what it began.
+func standApart() {
+	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGTSTP)
+	if unix.Getpgrp() == os.Getpid() {
+		_ = unix.Setpriority(unix.PRIO_PGRP, 0, -20) // as hurry does, for the threads of Go's scheduler too
+	}
+	// With the privilege, it is also spared when its cgroup runs out of memory and is killed whole.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("-1000"), 0)
 }
 
 // A Helper is the process that traces one target for sonde. The zero Helper starts at its first use.
@@ -40,12 +56,7 @@ type Helper struct {
 	mu     sync.Mutex
 	socket *os.File
 	in     []byte
-	// Inside says that the tracer is a thread of this process, because no other may trace the target.
-	Inside bool
 }
-
-// ErrInside is the warning to give of Helper.Inside.
-var ErrInside = errors.New("only sonde itself may trace this process, not its helper (kernel.yama.ptrace_scope), so suspending or killing sonde during a pause can disturb it")
 
 // Close lets the helper end, once it has finished any call that it cut.
 func (h *Helper) Close() {
@@ -72,17 +83,10 @@ func (h *Helper) start(pid int) error {
 	if h.socket != nil {
 		return nil
 	}
-	allowed, err := h.connect(func(socket int) error {
-		defer unix.Close(socket)
-		return spawn(socket, pid)
-	})
-	if err == nil && !allowed && isOurs(pid) {
+	allowed, err := h.connect(func(socket int) error { return spawn(socket, pid) })
+	if p := parent.Load(); err == nil && !allowed && p != nil {
 		h.hangUp()
-		h.Inside = true
-		_, err = h.connect(func(socket int) error {
-			onDisposableThread(func() { serve(socket, os.Getpid(), pid) })
-			return nil
-		})
+		_, err = h.connect(func(socket int) error { return p.lend(socket, pid) })
 	}
 	if err != nil && errors.Is(unix.Kill(pid, 0), unix.ESRCH) {
 		return ErrGone
@@ -92,16 +96,6 @@ func (h *Helper) start(pid int) error {
 	return nil
 }
 
-// isOurs reports whether this process may trace one. Yama lets it trace its descendants, which the helper's siblings are.
-func isOurs(pid int) bool {
-	tr, err := newTracer(pid)
-	if err != nil {
-		return false
-	}
-	defer tr.close()
-	return tr.mayTrace()
-}
-
 // connect gives one end of a socket to start, and reports whether what answers may trace the process.
 func (h *Helper) connect(start func(socket int) error) (allowed bool, err error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
@@ -109,7 +103,8 @@ func (h *Helper) connect(start func(socket int) error) (allowed bool, err error)
 		return false, err
 	}
 	h.socket = os.NewFile(uintptr(ends[0]), helperName)
-	if err := start(ends[1]); err != nil {
+	err = start(ends[1])
+	if _ = unix.Close(ends[1]); err != nil {
 		h.hangUp()
 		return false, err
 	}

@@ -77,6 +77,7 @@ func (t *tracee) look() (p place) {
 		for i := range p.call.args {
 			p.call.args[i] = number(words[1+i])
 		}
+		t.sleptIn, t.woke = p.call, wake{}
 		fallthrough
 	default:
 		p.sp, p.pc = number(words[len(words)-2]), number(words[len(words)-1])

@@ -19,10 +19,8 @@ import (
 // That svc may have been the rt_sigreturn of a handler whose signal had ended the call.
 // orig_x0 is then rubbish, and the short count or EINTR is the program's to see.
 
-// recall fills in a call's number and first argument, and reports whether they are those of the svc before the PC.
+// recall fills in a call's first argument, and reports whether it is that of the svc before the PC.
 func (t *tracee) recall(c *call) (ok bool) {
-	const x8 = 8
-	c.number = int(int32(t.regs.Get(x8)))
 	if ruleFor(c.name()).rest == nil && c.result != -int64(unix.EINTR) || t.leftHandler() {
 		return false
 	}

@@ -50,6 +50,15 @@ func (r Regs) Jump(pc uint64) {
 // SP returns the stack pointer.
 func (r Regs) SP() uint64 { return r.Get(Host().SP) }
 
+// callNumber returns the number of the system call that the thread is at. On x86-64 it is -1 if there is none.
+func (r Regs) callNumber() int {
+	const x8 = 8
+	if Host() == arch.ARM64 {
+		return int(int32(r.Get(x8)))
+	}
+	return int(int32(r.Word(WordOrigRAX)))
+}
+
 // setCall loads the registers for a system call. On arm64 the number is in place already.
 func (r Regs) setCall(number int, args [6]uint64) {
 	for i, reg := range Host().SyscallArgs {

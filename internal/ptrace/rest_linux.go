@@ -3,6 +3,7 @@ package ptrace
 import (
 	"encoding/binary"
 	"math"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,6 +24,13 @@ type call struct {
 	over bool
 	// repeat says that the call has done nothing, and is to be made again as it was.
 	repeat bool
+	// peeked is how many bytes are known to wait without any descriptor.
+	peeked uint64
+
+	// Its present wait, if that began before the step: as the scheduler records it, and then as a time.
+	slept      sleep
+	waitsSince time.Time
+	patience   timeout
 
 	files map[uint64]*file
 }
@@ -41,7 +49,7 @@ type step struct {
 const (
 	iovecSize, mmsghdrSize, ioEventSize = 16, 64, 32
 
-	msgVector, msgVectorLen, msgControl, msgLen = 2, 3, 4, 7
+	msgVector, msgVectorLen, msgControl, msgControlLen, msgFlags, msgLen = 2, 3, 4, 5, 6, 7
 
 	scratchWords = (mmsghdrSize + iovecSize) / 8
 	mostBytes    = 0x7ffff000 // MAX_RW_COUNT
@@ -64,6 +72,15 @@ func (c *call) next() *step {
 		return rest(c)
 	}
 	return nil
+}
+
+// waitsAgain reports whether a call goes on after its first byte or message.
+func (c *call) waitsAgain() bool {
+	begun := *c
+	begun.result = 1
+	more := begun.next() != nil
+	c.files = begun.files
+	return more
 }
 
 func (c *call) mayWake() bool {
@@ -147,7 +164,7 @@ type (
 	reads writes
 )
 
-func (w writes) rule() rule { return rule{rest: w.rest} }
+func (w writes) rule() rule { return rule{rest: w.rest, timeout: writeTimeout} }
 
 func (w writes) rest(c *call) *step {
 	s := w.data(c, everything)
@@ -160,7 +177,9 @@ func (w writes) rest(c *call) *step {
 	return nil
 }
 
-func (r reads) rule() rule { return rule{mayWake: r.takesFirstByte, rest: r.rest} }
+func (r reads) rule() rule {
+	return rule{mayWake: r.takesFirstByte, rest: r.rest, timeout: readTimeout}
+}
 
 // takesFirstByte reports whether a call waits, with no timeout, for no more than the first thing to arrive.
 func (r reads) takesFirstByte(c *call) bool {
@@ -184,9 +203,34 @@ func (r reads) rest(c *call) *step {
 		return nil
 	case flags&unix.MSG_PEEK != 0: // it has consumed nothing, so it starts over
 		return c.again(c.args, func(result int64) { c.result = max(c.result, result) })
-	case c.name() == "recvmsg" && c.thread.words(c.args[1], msgLen)[msgControl] != 0:
-		// The kernel has overwritten the room for control data with what it used. To read on could drop descriptors.
+	case f.kind == terminal && f.readTimeout != 0:
+		// The terminal starts its timer only at a read's first byte, so the tracer times each.
+		if c.waitsSince.IsZero() {
+			c.waitsSince = time.Now()
+		}
+		return r.data(c, c.done()+1)
+	case c.name() == "recvmsg" && f.local:
+		return restOfLocalMessage(c, s)
+	}
+	return s
+}
+
+// restOfLocalMessage must not read past a descriptor, which would be lost: the kernel has
+// overwritten the room for control data with what it used. So it looks at what comes first.
+func restOfLocalMessage(c *call, s *step) *step {
+	switch header := c.thread.words(c.args[1], msgLen); {
+	case header[msgControl] == 0:
+	case header[msgControlLen] != 0: // the kernel itself goes no further than descriptors, or another sender's data
 		return nil
+	case c.peeked != 0:
+		return message(c, c.done()+min(c.peeked, s.count))
+	default:
+		s.args[2] |= unix.MSG_PEEK
+		s.took = func(result int64) bool {
+			c.over = result <= 0 || c.thread.words(c.scratch, msgLen)[msgFlags]&unix.MSG_CTRUNC != 0
+			c.peeked = uint64(max(result, 0))
+			return true
+		}
 	}
 	return s
 }

@@ -11,7 +11,35 @@ import (
 // This file decides when a thread that /proc shows as running may be stopped.
 
 func (t *tracee) mayStop() bool {
-	return t.hasRun() && (Host() != arch.ARM64 || t.isPastSigreturn())
+	return t.hasRun() && !t.mayBeInTimedTransfer() && (Host() != arch.ARM64 || t.isPastSigreturn())
+}
+
+// A wake is what had been counted of a thread when it was first seen to run after a sleep.
+type wake struct {
+	sleeps    uint64
+	userTicks int
+}
+
+// mayBeInTimedTransfer reports, after hasRun, whether a thread may still be in a call that waits many times
+// within one timeout. Nothing shows how much of that is left, so it is not stopped until it has run its own code.
+func (t *tracee) mayBeInTimedTransfer() bool {
+	c := t.sleptIn
+	if c == nil || !c.waitsAgain() || c.timeout().length == 0 {
+		return false
+	}
+	now := wake{t.progress.sleeps, t.stat().User}
+	if t.woke.sleeps != now.sleeps {
+		t.woke = now
+	} else if now.userTicks > t.woke.userTicks {
+		t.sleptIn = nil
+	}
+	return t.sleptIn != nil
+}
+
+// sleepsOften reports, after hasRun, whether a thread that has not been seen asleep soon will be.
+func (t *tracee) sleepsOften() bool {
+	const stretch = 10 * time.Millisecond
+	return t.sleptIn == nil && t.progress.counted && t.progress.sleeps > 1+t.progress.nanoseconds/uint64(stretch)
 }
 
 // An activity is a reading of what the scheduler has done with a thread.

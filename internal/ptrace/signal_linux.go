@@ -37,15 +37,20 @@ func (t *tracee) dueSignals() uint64 {
 	return (signalSet(status, "SigPnd") | signalSet(status, "ShdPnd")) &^ signalSet(status, "SigBlk")
 }
 
-// watchBystanders seizes all other threads if one that is to be stopped has a
-// child, whose end could otherwise cut their calls with no one there to finish them.
+// watchBystanders seizes all other threads if one that is to be stopped is where signals are aimed:
+// the main thread, or one that has a child. Those could otherwise cut their calls with no one there to finish them.
 func (tr *tracer) watchBystanders(tids []int) {
-	if slices.ContainsFunc(tids, func(tid int) bool {
+	if !slices.ContainsFunc(tids, func(tid int) bool {
 		t := tr.thread(tid)
-		return len(t.read("children")) > 0 && ignoredSignals(t.read("status"))&signalBit(unix.SIGCHLD) != 0
+		return tid == tr.pid || len(t.read("children")) > 0 && ignoredSignals(t.read("status"))&signalBit(unix.SIGCHLD) != 0
 	}) {
-		tr.watch(slices.DeleteFunc(tr.list(), func(t *tracee) bool { return slices.Contains(tids, t.tid) })...)
+		return
 	}
+	others := slices.DeleteFunc(tr.list(), func(t *tracee) bool { return t.state != free || slices.Contains(tids, t.tid) })
+	for _, t := range others {
+		t.look()
+	}
+	tr.watchSleepers(others)
 }
 
 // awaitIgnoredSignals lets a watched thread that such a signal has woken take it,

@@ -28,7 +28,7 @@ func Start(cmd *exec.Cmd, fn func(*Command) error) error {
 	done := make(chan error)
 	onDisposableThread(func() {
 		if err := cmd.Start(); err != nil {
-			done <- fmt.Errorf("cannot run %s: %w", cmd.Args[0], cmp.Or(errors.Unwrap(err), err))
+			done <- fmt.Errorf("cannot run %s: %w", cmd.Args[0], cmp.Or(explainTraceMe(err), errors.Unwrap(err), err))
 			return
 		}
 		hurry()
@@ -59,6 +59,9 @@ func follow(pid int, fn func(*Command) error) error {
 	_, err = command.run(func(*Hold) (err error) {
 		if t.regs, err = t.load(); err == nil {
 			err = t.command(unix.PTRACE_SETOPTIONS, unix.PTRACE_O_TRACESYSGOOD)
+		}
+		if err == nil && onlyDescendants() {
+			err = t.admitHelper()
 		}
 		if err == nil {
 			err = fn(command)

@@ -27,6 +27,7 @@ type tracee struct {
 
 	cut    *call
 	finish finish
+	taken  takenError
 
 	// asleep is where it slept when a gate was known to be in its way, and wasGated says that this is so.
 	asleep   place
@@ -38,10 +39,14 @@ type tracee struct {
 	uncuttable bool
 
 	progress progress
-	seized   activity // see isPastSigreturn
-	flags    uint64   // the kernel's PF_ bits, once read
-	refusal  error
-	refused  time.Time
+	// sleptIn is the call in which it was last seen asleep, and noted the sleep in which it was seized.
+	sleptIn *call
+	noted   sleep
+	woke    wake
+	seized  activity // see isPastSigreturn
+	flags   uint64   // the kernel's PF_ bits, once read
+	refusal error
+	refused time.Time
 }
 
 type state int
@@ -133,7 +138,7 @@ func (t *tracee) seize(w *watcher) bool {
 	}
 	switch t.refusal = t.command(unix.PTRACE_SEIZE, options); {
 	case t.refusal == nil:
-		t.state, t.refused, t.seized = seized, time.Time{}, activity{}
+		t.state, t.refused, t.seized, t.noted = seized, time.Time{}, activity{}, sleep{}
 		t.tracer.track(t)
 	case errors.Is(t.refusal, unix.ESRCH), t.hasExited():
 		t.state = dead
@@ -212,13 +217,16 @@ func (t *tracee) poll() {
 		t.spareChild()
 	case t.state == finishing:
 		t.followStep(s.atSyscall())
+	case s.atSyscall() && t.taken.result != 0:
+		t.giveError()
 	default:
 		var err error
 		if t.regs, err = t.load(); err != nil {
 			return // it was killed
 		}
+		wasTold := t.state == interrupted
 		if t.markStopped(); !t.groupStop {
-			t.findCut()
+			t.findCut(wasTold)
 		}
 	}
 }
@@ -260,7 +268,7 @@ func (t *tracee) runUntil(request int, patience time.Duration, wanted func(stop)
 
 // release lets a stopped thread go: into the rest of its call, if that was cut, and otherwise for good.
 func (t *tracee) release() {
-	if !t.beginStep() {
+	if !t.beginStep() && !t.trail() {
 		t.detach()
 	}
 }

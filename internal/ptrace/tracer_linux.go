@@ -116,7 +116,7 @@ func (tr *tracer) reap() {
 // passes it on to its parent, unless that is this very process.
 func (tr *tracer) collect(t *tracee) bool {
 	e, err := peek(t.tid, unix.WEXITED)
-	if err == nil && e.exited() && (t.tid != tr.pid || os.Args[0] == helperName) {
+	if err == nil && e.exited() && (t.tid != tr.pid || os.Args[0] == helperName && t.tid != ownCommand) {
 		_, _ = unix.Wait4(t.tid, nil, unix.WALL|unix.WNOHANG, nil)
 	}
 	return err != nil || e.exited()
@@ -262,6 +262,12 @@ func (tr *tracer) tend() {
 		return
 	}
 	tr.releaseStopped(func(*tracee) bool { return true })
+	for _, t := range tr.traced {
+		t.keepDeadline()
+		if t.state == seized && t.taken.result != 0 && time.Since(t.taken.at) > errorPatience {
+			t.interrupt()
+		}
+	}
 	tr.retireWatchers()
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
@@ -280,5 +286,6 @@ func (tr *tracer) tend() {
 
 // owes reports whether a thread would come to harm if its tracer ended now.
 func (t *tracee) owes() bool {
-	return t.state == stopped || t.state == finishing || t.state == interrupted && !t.uncuttable && !t.hasExited()
+	return t.state == stopped || t.state == finishing || t.state == seized && t.taken.result != 0 ||
+		t.state == interrupted && !t.uncuttable && !t.hasExited()
 }

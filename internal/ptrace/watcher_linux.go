@@ -45,7 +45,7 @@ func (w *watcher) do(job func()) {
 
 // watch seizes threads from the watcher that they all share.
 func (tr *tracer) watch(threads ...*tracee) {
-	if len(threads) == 0 {
+	if !slices.ContainsFunc(threads, func(t *tracee) bool { return t.state == free }) {
 		return
 	}
 	if tr.shared == nil {
@@ -59,10 +59,11 @@ func (tr *tracer) watch(threads ...*tracee) {
 	})
 }
 
+const mostWatchers = 64
+
 // watchAlone is for a free thread that may come to finish a long call, which would keep all of its watcher's threads seized.
 func (tr *tracer) watchAlone(t *tracee) {
-	const mostWatchers = 32
-	if len(tr.watchers) >= mostWatchers || !t.refused.IsZero() {
+	if len(tr.watchers) >= mostWatchers || !t.refused.IsZero() || !tr.began.IsZero() { // no thread waits for one to start
 		tr.watch(t)
 		return
 	}

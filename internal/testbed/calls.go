@@ -4,12 +4,21 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"time"
 )
+
+// LongWait is a timeout of which a pause, even on a busy machine, is well under half.
+func LongWait() time.Duration {
+	if Emulated() {
+		return 20 * time.Second
+	}
+	return 1500 * time.Millisecond
+}
 
 // CallsTarget builds calls.c, which makes every kind of blocking and bulk system call, and checks each.
 func CallsTarget(t T) string {
 	t.Helper()
-	return Compile(t, "gcc", "calls", "-O2", "-g", "-pthread", Workload(t, "native", "calls.c"))
+	return Compile(t, "gcc", "calls", fmt.Sprint("-DLONG_MS=", LongWait().Milliseconds()), "-O2", "-g", "-pthread", Workload(t, "native", "calls.c"))
 }
 
 // LaunchCalls starts a CallsTarget and waits until it runs.

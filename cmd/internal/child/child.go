@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"syscall"
 )
 
 // A Child is a running command. Its PID stays its own until Wait.
@@ -17,7 +16,9 @@ type Child struct {
 	// Exited is closed once the command has exited.
 	Exited <-chan struct{}
 
-	cmd *exec.Cmd
+	process *os.Process
+	code    int // once it has exited
+	collect func()
 }
 
 // Command prepares a command that shares sonde's standard input and error.
@@ -29,34 +30,34 @@ func Command(argv []string, stdout *os.File) *exec.Cmd {
 
 // Start starts a command.
 func Start(cmd *exec.Cmd) (*Child, error) {
-	if err := supported(); err != nil {
-		return nil, err
-	}
-	if err := cmd.Start(); err != nil {
+	c, err := start(cmd)
+	if err != nil {
 		return nil, fmt.Errorf("cannot run %s: %w", cmd.Args[0], cmp.Or(errors.Unwrap(err), err))
 	}
-	return Adopt(cmd), nil
+	return c, nil
 }
 
 // Adopt takes over a command that the caller has started in a way of its own.
 func Adopt(cmd *exec.Cmd) *Child {
+	return watch(cmd.Process, func() int { return awaitExit(cmd.Process.Pid) }, func() { _ = cmd.Wait() })
+}
+
+func watch(process *os.Process, await func() (code int), collect func()) *Child {
 	exited := make(chan struct{})
+	c := &Child{PID: process.Pid, Exited: exited, process: process, collect: collect}
 	go func() {
-		awaitExit(cmd.Process.Pid)
+		c.code = await()
 		close(exited)
 	}()
-	return &Child{PID: cmd.Process.Pid, Exited: exited, cmd: cmd}
+	return c
 }
 
 // Signal passes a signal on.
-func (c *Child) Signal(signal os.Signal) { _ = c.cmd.Process.Signal(signal) }
+func (c *Child) Signal(signal os.Signal) { _ = c.process.Signal(signal) }
 
 // Wait returns the exit code as a shell gives it: 128 plus the number of a fatal signal.
 func (c *Child) Wait() int {
 	<-c.Exited
-	_ = c.cmd.Wait()
-	if status, ok := c.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return 128 + int(status.Signal())
-	}
-	return c.cmd.ProcessState.ExitCode()
+	c.collect()
+	return c.code
 }

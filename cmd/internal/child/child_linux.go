@@ -2,27 +2,31 @@ package child
 
 import (
 	"os"
-	"os/signal"
+	"os/exec"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sonde-tools/sonde/internal/ptrace"
 )
 
-// awaitExit returns once the child has exited, and leaves it to be collected.
-// A plain wait would also return for, and swallow, the stops of sonde's own ptrace.
-func awaitExit(pid int) {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, unix.SIGCHLD)
-	defer signal.Stop(signals)
-	for {
-		const cldExited, cldDumped = 1, 3
-		var info unix.Siginfo
-		err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
-		if err != nil || info.Code >= cldExited && info.Code <= cldDumped {
-			return
+// start starts a command where sonde's helper may trace it and its descendants.
+func start(cmd *exec.Cmd) (*Child, error) {
+	if !ptrace.NeedsParent() {
+		if err := cmd.Start(); err != nil {
+			return nil, err
 		}
-		<-signals
+		return Adopt(cmd), nil
 	}
+	parent, err := ptrace.StartBelowHelper(cmd)
+	if err != nil {
+		return nil, err
+	}
+	process, _ := os.FindProcess(parent.PID) // which never fails here
+	return watch(process, parent.Wait, parent.Close), nil
 }
+
+// awaitExit returns once the child has exited, and leaves it to be collected.
+func awaitExit(pid int) int { return ptrace.AwaitExit(pid) }
 
 // KillTree ends the child and everything below it, which list finds. It stops
 // them all first, so that none starts another or loses its parent meanwhile.
@@ -41,5 +45,3 @@ func (c *Child) KillTree(list func(pid int) ([]int, error)) {
 		_ = unix.Kill(pid, unix.SIGKILL)
 	}
 }
-
-func supported() error { return nil }

@@ -35,7 +35,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SIZE = 600000, PIECE = 200, MESSAGES = 48, BRIEF_MS = 4, LONG_MS = 1500 };
+#ifndef LONG_MS
+#define LONG_MS 1500
+#endif
+
+enum { SIZE = 600000, PIECE = 200, MESSAGES = 48, BRIEF_MS = LONG_MS / 375 };
 
 typedef struct worker {
     const char *name;
@@ -44,6 +48,7 @@ typedef struct worker {
     char *buffer;
     unsigned long context;
     struct ring *ring;
+    timer_t timer;
     atomic_long rounds;
 } worker;
 
@@ -153,6 +158,7 @@ static void raw_terminal(int fd[2], int least, int tenths) {
 
 static void terminal(int fd[2]) { raw_terminal(fd, 1, 0); }
 static void patient_terminal(int fd[2]) { raw_terminal(fd, 60, 0); }
+static void timing_terminal(int fd[2]) { raw_terminal(fd, 60, 255); }
 
 // Writers. Each round sends all of data.
 
@@ -211,6 +217,10 @@ static void any_read(worker *w) { received(w, 0); }
 static void whole_read(worker *w) { received_all(w, read(w->fd, w->buffer, SIZE)); }
 static void whole_recv(worker *w) { received_all(w, recv(w->fd, w->buffer, SIZE, MSG_WAITALL)); }
 static void whole_recvmsg(worker *w) { received_all(w, recvmsg(w->fd, &(struct msghdr){0, 0, (struct iovec[])VECTOR(w->buffer), 4}, MSG_WAITALL)); }
+
+static void whole_with_control(worker *w) {
+    received_all(w, recvmsg(w->fd, &(struct msghdr){0, 0, (struct iovec[])VECTOR(w->buffer), 4, (long[8]){}, 64}, MSG_WAITALL));
+}
 
 static void read_drops(worker *w) {
     if (expect(w, read(w->fd, w->buffer, 60), 60) == 60)
@@ -432,6 +442,34 @@ static void forks(worker *w) {
         harm(w, "the error", errno, ECHILD);
 }
 
+// A call that a real signal has ended looks, as its handler returns, much like one that a stop has cut.
+// This handler leaves the number of another descriptor where arm64 has a call's first argument.
+static int decoy;
+static _Thread_local volatile int handled;
+static int on_signal(int number) { return handled++, decoy; }
+
+static void signalled(worker *w) {
+    static const struct itimerspec soon = {.it_value = {0, 200000}};
+    sigset_t none = {}, one = {{1 << (SIGUSR1 - 1)}};
+    if (!w->fd) {
+        decoy = data_file;
+        sigaltstack(&(stack_t){w->buffer + 1000, 0, SIZE - 1000}, 0);
+        sigaction(SIGUSR1, &(struct sigaction){(void *)on_signal, .sa_flags = SA_ONSTACK}, 0);
+        pthread_sigmask(SIG_BLOCK, &one, 0);
+        MUST(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_signo = SIGUSR1, .sigev_notify = SIGEV_THREAD_ID, ._sigev_un._tid = gettid()}, &w->timer));
+    }
+    for (int i = 0; i < 20; i++) {
+        int before = handled;
+        if (i % 4)
+            raise(SIGUSR1);
+        else
+            timer_settime(w->timer, 0, &soon, 0);
+        if (expect(w, epoll_pwait(epoll(w), (void *)w->buffer, 1, -1, &none), -1) < 0)
+            expect(w, errno, EINTR);
+        expect(w, handled - before, 1);
+    }
+}
+
 static void spin(worker *w) {
     for (int i = 0; i < 5000; i++)
         work(i);
@@ -447,6 +485,8 @@ static const struct scene {
     {"pwritev2", by_pwritev2, whole_read, low_water},
     {"send", by_send, whole_recv, streams},
     {"sendmsg", by_sendmsg, whole_recvmsg, streams},
+    {"control", by_send, whole_with_control, streams},
+    {"tcp_control", by_send, whole_with_control, tcp},
     {"tcp", by_write, whole_recv, tcp},
     {"sendfile", by_sendfile, whole_recvmsg, tcp},
     {"splice", by_splice, any_read, streams},
@@ -454,6 +494,7 @@ static const struct scene {
     {"datagrams", send_messages, receive_messages, datagrams},
     {"terminal", by_write, any_read, terminal},
     {"vmin", by_drops, read_drops, patient_terminal},
+    {"vmin_vtime", by_drops, read_drops, timing_terminal},
     {"getrandom", random_bytes},
     {"urandom", urandom},
     {"preadv", urandom_vector},
@@ -461,6 +502,7 @@ static const struct scene {
     {"files", files},
     {"uring_worker", uring_worker},
     {"fork", forks},
+    {"signalled", signalled},
     {"spin", spin},
     {"epoll", timed_epoll, .timed = 1},
     {"poll", timed_poll, .timed = 1},
@@ -497,7 +539,7 @@ static void play(const struct scene *s) {
 }
 
 static void report(void) {
-    long before[128], deadline = now_us() + 60000000;
+    long before[128], deadline = now_us() + 60000000 + LONG_MS * 1000;
     for (int i = 0; i < started; i++)
         before[i] = workers[i].rounds;
     for (int i = 0; i < started; i++) {
