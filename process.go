@@ -21,6 +21,8 @@ type Options struct {
 	DebugDirs []string
 	// Debuginfod holds the URLs of servers to ask for debug files, and for a core's missing ELF files.
 	Debuginfod []string
+	// CacheDir, if set, keeps what large debug files said of each address, so that a later look need not read them.
+	CacheDir string
 	// Exe and Sysroot say where a core's executable and libraries are.
 	Exe, Sysroot string
 	// NamesOnly names native frames from symbol tables, without reading DWARF.

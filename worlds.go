@@ -30,7 +30,7 @@ var builtIn = []*world.World{
 func (o *Options) worlds() []*world.World { return slices.Concat(o.Worlds, builtIn) }
 
 func (o *Options) forWorlds() *world.Options {
-	options := &world.Options{DebugDirs: o.DebugDirs, Debuginfod: o.Debuginfod, NamesOnly: o.NamesOnly, ListOnly: o.listOnly}
+	options := &world.Options{DebugDirs: o.DebugDirs, Debuginfod: o.Debuginfod, CacheDir: o.CacheDir, NamesOnly: o.NamesOnly, ListOnly: o.listOnly}
 	if o.PlumbingNamesOnly {
 		options.NamesOnlyIn = func(m *process.Module) bool {
 			return slices.ContainsFunc(o.worlds(), func(w *world.World) bool {

@@ -24,6 +24,8 @@ type Options struct {
 	DebugDirs []string
 	// Debuginfod holds the URLs of servers. If it is empty, the network is not used.
 	Debuginfod []string
+	// CacheDir, if set, keeps what large debug files said of each address, so that a later look need not read them.
+	CacheDir string
 	// NamesOnly leaves DWARF unread, so that frames have no lines or inlined calls.
 	NamesOnly bool
 	// NamesOnlyIn, if set, picks more modules whose DWARF is left unread.
@@ -52,7 +54,7 @@ type Runtime struct {
 func New(target *process.Target, options Options) *Runtime {
 	r := &Runtime{
 		target:      target,
-		search:      symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod, NoDWARF: options.NamesOnly},
+		search:      symbols.Search{Open: target.Open, Dirs: options.DebugDirs, Debuginfod: options.Debuginfod, NoDWARF: options.NamesOnly, CacheDir: options.CacheDir},
 		namesOnlyIn: options.NamesOnlyIn,
 		modules:     map[*process.Module]*module{},
 		sites:       map[stack.PC]*site{},

@@ -17,7 +17,7 @@ var World = world.World{
 	Name:   "native",
 	Detect: func(*process.Target) bool { return true },
 	Runtime: func(target *process.Target, o *world.Options) stack.Runtime {
-		return New(target, Options{DebugDirs: o.DebugDirs, Debuginfod: o.Debuginfod, NamesOnly: o.NamesOnly, NamesOnlyIn: o.NamesOnlyIn})
+		return New(target, Options{DebugDirs: o.DebugDirs, Debuginfod: o.Debuginfod, CacheDir: o.CacheDir, NamesOnly: o.NamesOnly, NamesOnlyIn: o.NamesOnlyIn})
 	},
 	Plumbing: isPlumbing,
 	Formats:  []world.Format{{Is: elf.Is, Open: openELF}},

@@ -50,6 +50,8 @@ type Options struct {
 	DebugDirs []string
 	// Debuginfod holds the URLs of servers to ask for them. If it is empty, the network is not used.
 	Debuginfod []string
+	// CacheDir, if set, keeps what large debug files said of each address, so that a later look need not read them.
+	CacheDir string
 	// NamesOnly leaves DWARF unread.
 	NamesOnly bool
 	// NamesOnlyIn, if set, picks more modules whose DWARF is to be left unread.

@@ -23,6 +23,7 @@ var ErrChanged = advice.Errorf("a file was truncated while it was being read; tr
 // A File is a mapped file. Touch Data only under Guard.
 type File struct {
 	Data []byte
+	Info fs.FileInfo
 	m    mmap.MMap
 }
 
@@ -75,7 +76,7 @@ func Map(f *os.File) (*File, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "map", Path: f.Name(), Err: err}
 	}
-	return &File{Data: m, m: m}, nil
+	return &File{Data: m, Info: info, m: m}, nil
 }
 
 // Close unmaps the file. Nothing may refer to Data afterwards.

@@ -30,6 +30,8 @@ type Search struct {
 	Debuginfod []string
 	// NoDWARF takes only the symbols from them, and from the modules.
 	NoDWARF bool
+	// CacheDir, if set, is where the indexes of large files are kept from run to run.
+	CacheDir string
 
 	serversOnce sync.Once
 	servers     *debuginfod.Client

@@ -7,12 +7,14 @@
 package symbols
 
 import (
+	"cmp"
 	"context"
 	stdelf "debug/elf"
 	"fmt"
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/internal/format/cfi"
 	"github.com/sonde-tools/sonde/internal/format/dwarf"
@@ -46,6 +48,7 @@ type Table struct {
 
 	debugFile    func() foundFile
 	debugInfo    func() *dwarf.Data
+	index        func() *index
 	goTable      func() *pclntab.Table
 	symbolTables func() []*symbolTable
 	unwindTable  func() *cfi.Table
@@ -54,6 +57,7 @@ type Table struct {
 	ctx        context.Context // ended by Close
 	cancel     context.CancelFunc
 	background sync.WaitGroup
+	indexed    atomic.Pointer[index] // set once it is opened
 
 	mu         sync.Mutex
 	opened     []*elf.File
@@ -88,6 +92,14 @@ func newTable(file *elf.File, buildID []byte, path string, search *Search) *Tabl
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.debugFile = sync.OnceValue(t.findDebugFile)
 	t.debugInfo = sync.OnceValue(t.openDebugInfo)
+	t.index = sync.OnceValue(func() *index {
+		if t.debugInfo() == nil {
+			return nil
+		}
+		x := openIndex(search.CacheDir, cmp.Or(t.Debug(), file))
+		t.indexed.Store(x)
+		return x
+	})
 	t.goTable = sync.OnceValue(t.openGoTable)
 	t.symbolTables = sync.OnceValue(t.openSymbolTables)
 	t.unwindTable = sync.OnceValue(func() *cfi.Table { return cfi.Loaded(file) })
@@ -104,13 +116,7 @@ func (t *Table) Locate(address uint64) []Location {
 	if name := t.pltName(address); name != "" {
 		return []Location{{Function: Demangle(name)}}
 	}
-	var frames []dwarf.Frame
-	if info := t.debugInfo(); info != nil && (info.Listed(address) || !t.isStartup(address)) {
-		var err error
-		if frames, err = info.Frames(address); err != nil {
-			t.warnf("some inlined frames or lines are missing: %v", err)
-		}
-	}
+	frames := t.debugFrames(address)
 	locations := make([]Location, max(1, len(frames)))
 	for i, frame := range frames {
 		locations[i] = Location{frame.Name, frame.File, frame.Line}
@@ -133,6 +139,25 @@ func (t *Table) Locate(address uint64) []Location {
 		return nil
 	}
 	return locations
+}
+
+// debugFrames returns what DWARF says of an address.
+func (t *Table) debugFrames(address uint64) []dwarf.Frame {
+	frames, known := t.index().find(address)
+	info := t.debugInfo()
+	if known || info == nil {
+		return frames
+	}
+	var err error
+	if info.Listed(address) || !t.isStartup(address) {
+		frames, err = info.Frames(address)
+	}
+	if err != nil {
+		t.warnf("some inlined frames or lines are missing: %v", err)
+	} else if t.ctx.Err() == nil && len(t.Warnings()) == 0 { // or else another run may have more to say
+		t.index().add(address, frames)
+	}
+	return frames
 }
 
 // isStartup reports whether an address is in _start. Every program's main stack
@@ -233,11 +258,16 @@ func (t *Table) Functions() iter.Seq[Symbol] {
 	}
 }
 
-// Prefetch starts reading, in the background, what Locate will need.
+// Prefetch starts reading, in the background, what Locate will need, unless an earlier run has left an index.
 func (t *Table) Prefetch(address uint64) {
 	t.background.Go(func() {
 		// Whoever asks for the address meets the same fault.
-		_ = mapfile.Guard(func() error { t.Locate(address); return nil })
+		_ = mapfile.Guard(func() error {
+			if t.index().isEmpty() {
+				t.Locate(address)
+			}
+			return nil
+		})
 	})
 }
 
@@ -275,6 +305,7 @@ func (t *Table) Close() {
 	closeDebugData() // which cuts a prefetch short
 	t.background.Wait()
 	closeDebugData() // and what it opened meanwhile
+	t.indexed.Load().save()
 	for _, file := range t.opened {
 		file.Close()
 	}

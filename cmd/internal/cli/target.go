@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -34,7 +35,22 @@ func coreFlags(cmd *cobra.Command, options *sonde.Options) *sonde.Options {
 
 // targetFlags adds both.
 func targetFlags(cmd *cobra.Command) *sonde.Options {
-	return debugFlags(cmd, coreFlags(cmd, new(sonde.Options)))
+	return debugFlags(cmd, coreFlags(cmd, &sonde.Options{CacheDir: cacheDir()}))
+}
+
+// cacheDir is empty if nothing is to be kept from run to run.
+func cacheDir() string {
+	switch named := os.Getenv("SONDE_CACHE"); {
+	case named == "off":
+		return ""
+	case named != "":
+		return named
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(dir, "sonde", "frames")
 }
 
 // namesOnlyFlag is for the commands that name native frames.

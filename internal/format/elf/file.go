@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"debug/elf"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -96,6 +97,14 @@ func mapWith(name string, file *os.File, parse func(string, []byte) (*File, erro
 	}
 	f.mapped = mapped
 	return f, nil
+}
+
+// Info describes the file on disk as it was when it was mapped. It is nil for one that was not.
+func (f *File) Info() fs.FileInfo {
+	if f.mapped == nil {
+		return nil
+	}
+	return f.mapped.Info
 }
 
 // Close unmaps a file that came from Open or Map.
