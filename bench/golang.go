@@ -16,6 +16,9 @@ func init() {
 		b.part(func(b *bench) { goAgainstDelve(b, exe, 100, 2) })
 		b.part(func(b *bench) { goAgainstDelve(b, exe, 10000, 100) })
 		b.part(func(b *bench) { goAgainstItself(b, exe, 100000) })
+		b.part(func(b *bench) {
+			b.stackMemory("100,000 goroutines, each on a channel of its own", testbed.Start(b, exe, "leak"))
+		})
 	})
 }
 

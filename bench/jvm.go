@@ -20,6 +20,14 @@ func init() {
 		for _, threads := range []int{20, 200, 2000} {
 			b.part(func(b *bench) { jvmStacks(b, testbed.DebianJava(b), classes, threads) })
 		}
+		b.part(func(b *bench) {
+			jdk := testbed.DebianJava(b)
+			b.stackMemory("200 Java threads, 20,000 calls deep", jdk.Start(jdk.Compile("Deep"), "Deep", "200", "20000"))
+		})
+		b.part(func(b *bench) {
+			jdk := testbed.Java(b, 21)
+			b.stackMemory("100,000 virtual threads", jdk.Start(jdk.Compile("Crowd"), "-Xmx1g", "Crowd", "100000"))
+		})
 		b.part(func(b *bench) { jvmBusy(b, testbed.DebianJava(b), classes) })
 		for _, objects := range []int{200_000, 2_000_000, 20_000_000} {
 			b.part(func(b *bench) { jvmViews(b, testbed.DebianJava(b), classes, objects) })
@@ -36,9 +44,7 @@ func jvmStacks(b *bench, jdk testbed.JDK, classes string, threads int) {
 	p := jdk.Start(classes, "-Xbatch", "-Xss256k", "Target", strconv.Itoa(threads), "30")
 	job := fmt.Sprintf("stack, Java, %d threads", threads)
 	peers := []runner{jdkTool(jdk, "jstack", 3, "jstack", p.Arg())}
-	if threads > 200 {
-		peers[0].goal = 2
-	} else if threads == 200 { // it takes long, and the core's rows show the rest
+	if threads == 200 { // it takes long, and the core's rows show the rest
 		peers = append(peers, jdkTool(jdk, "jhsdb jstack", 30, "jhsdb", "jstack", "--pid", p.Arg()))
 	}
 	b.compare(job+", live", b.stacks(p.Arg(), false), peers...)

@@ -80,6 +80,7 @@ func main() {
 	top := &bench{session: new(session)}
 	flag.DurationVar(&top.budget, "time", 500*time.Millisecond, "how long to repeat each command")
 	flag.Parse()
+	_ = os.Setenv("SONDE_CACHE", "off") // every look is a first one, but in the rows that say otherwise
 	names := flag.Args()
 	if len(names) == 0 {
 		names = slices.Sorted(maps.Keys(suites))

@@ -26,6 +26,7 @@ func init() {
 		b.part(func(b *bench) { stackPause(b, exe) })
 		b.part(func(b *bench) { stackTenfold(b, exe) })
 		b.part(stackDeep)
+		b.part(stackRepeated)
 		b.part(stackLargeProgram)
 		b.part(stackLargeCore)
 	})
@@ -103,6 +104,29 @@ const gapSignal = syscall.Signal(12)
 func stackTenfold(b *bench, exe string) {
 	p := testbed.Start(b, exe, "20000", "30")
 	b.compare("stack, 20008 threads, live", b.stacks(p.Arg(), false), euStack(5, "", "-p", p.Arg()))
+	b.stackMemory("20008 threads", p)
+}
+
+// stackMemory holds the peak of a large dump, as text and as JSON, against its goal.
+func (b *bench) stackMemory(job string, p *testbed.Program) {
+	const goalMB = 150
+	for _, command := range []string{"stack", "stack --json"} {
+		m := b.measure(b.self(append(strings.Fields(command), p.Arg())...))
+		verdict := fmt.Sprint(goalMB, " MB")
+		if m.peakKB >= goalMB<<10 {
+			verdict += " **missed**"
+		}
+		fmt.Printf("| %s, memory for %s | %s | | | | | %s | %d | |\n", command, job, duration(m.wall), verdict, (m.peakKB+512)>>10)
+	}
+}
+
+// stackRepeated shows what the cache saves. The first run fills it.
+func stackRepeated(b *bench) {
+	p := testbed.Start(b, testbed.Need(b, "python3"), "-c", "print('ready', flush=True); input()").Settle()
+	first := b.self("stack", "--json", p.Arg())
+	again := runner{argv: append([]string{"env", "SONDE_CACHE=" + b.TempDir()}, first.argv...)}
+	first.name = "a first look"
+	b.compare("stack --json, python3 with its debug file, again", again, first, euStack(2, "-i -s", "-p", p.Arg()))
 }
 
 func stackDeep(b *bench) {
@@ -112,6 +136,7 @@ func stackDeep(b *bench) {
 		b.compare("stack --names-only, "+c[1], b.stacks(p.Arg(), true), euStack(2, "-n 0", "-p", p.Arg()))
 		p.Kill()
 	}
+	b.stackMemory("200 threads, 20,000 to 20,199 calls deep", testbed.Start(b, exe, "ladder", "200", "20000").Settle())
 }
 
 func stackLargeProgram(b *bench) {

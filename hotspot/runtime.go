@@ -112,6 +112,7 @@ func (rt *runtime) list() {
 	if err := r.Try(func() { addrs = r.ThreadAddrs() }); err != nil {
 		rt.target.Warnf("cannot list the Java threads, so some lack names and locks: %v", err)
 	}
+	r.PrefetchThreads(addrs)
 	for _, addr := range addrs {
 		var thread vm.Thread
 		if r.Try(func() { thread = r.Thread(addr) }) != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"unsafe"
 
 	"github.com/sonde-tools/sonde/internal/advice"
 	"github.com/sonde-tools/sonde/process"
@@ -120,9 +121,14 @@ func (w *Walker) walkIn(scratch *[]Frame, snapshot *process.Snapshot, from *proc
 
 // takeFrames gives the thread frames of its own, in place of those in scratch.
 func (t *Thread) takeFrames(scratch *[]Frame) {
-	if len(t.Frames) < manyFrames {
+	offset := uintptr(unsafe.Pointer(unsafe.SliceData(t.Frames))) - uintptr(unsafe.Pointer(unsafe.SliceData(*scratch)))
+	switch {
+	case len(t.Frames) == 0:
+		t.Frames = nil
+	case offset >= uintptr(cap(*scratch))*unsafe.Sizeof(Frame{}): // an Interpreter has made its own
+	case len(t.Frames) < manyFrames:
 		t.Frames = slices.Clone(t.Frames)
-	} else {
+	default:
 		*scratch = nil
 	}
 }

@@ -72,6 +72,7 @@ still running after D, and exits as the command does (124 after --kill, 125 on i
 		watchdog := flags.Changed("after")
 		s.options.PlumbingNamesOnly = !s.full && !s.json && s.selection.Text == ""
 		if s.vars {
+			s.options.CacheDir = "" // the debug files must be read anyway, and without it that begins sooner
 			s.how.Vars = &stack.VarOptions{ShowSecrets: s.secrets.Show, SkipPlumbing: s.options.PlumbingNamesOnly}
 		}
 		var problem string

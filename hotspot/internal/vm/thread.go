@@ -71,6 +71,28 @@ func (r *Reader) ThreadAddrs() []process.Addr {
 	return addrs
 }
 
+// PrefetchThreads reads what Thread will need of many, in a few system calls.
+func (r *Reader) PrefetchThreads(addrs []process.Addr) {
+	cache, ok := r.cursor.Memory.(*process.Cache)
+	if !ok {
+		return
+	}
+	l := &r.thread
+	field := func(base process.Addr, f Field) process.Range {
+		return process.Range{Start: base + f.At, End: base + f.At + 1}
+	}
+	ranges := make([]process.Range, 0, 2*len(addrs))
+	for _, addr := range addrs {
+		ranges = append(ranges, field(addr, l.OSThread), field(addr, l.StackBase))
+	}
+	cache.Prefetch(ranges...)
+	ranges = ranges[:0]
+	for _, addr := range addrs {
+		_ = r.Try(func() { ranges = append(ranges, field(r.Addr(addr, l.OSThread), l.TID)) }) // Thread meets the fault again
+	}
+	cache.Prefetch(ranges...)
+}
+
 // Thread reads the JavaThread at addr.
 func (r *Reader) Thread(addr process.Addr) Thread {
 	l := &r.thread

@@ -19,10 +19,11 @@ type Row struct {
 }
 
 type packedRow struct {
-	address     uint64
-	file, line  uint32
-	endSequence bool
+	address    uint64
+	file, line uint32 // with endOfSequence in the file of a row that only marks that
 }
+
+const endOfSequence = 1 << 31
 
 // A lineTable is a unit's line program (6.2), run to its end.
 type lineTable struct {
@@ -53,6 +54,8 @@ func (u *Unit) Rows() ([]Row, error) {
 	rows := make([]Row, len(t.rows))
 	paths := map[uint32]string{}
 	for i, row := range t.rows {
+		isEnd := row.file&endOfSequence != 0
+		row.file &^= endOfSequence
 		file, ok := paths[row.file]
 		if !ok {
 			if file, err = t.path(uint64(row.file)); err != nil {
@@ -60,7 +63,7 @@ func (u *Unit) Rows() ([]Row, error) {
 			}
 			paths[row.file] = file
 		}
-		rows[i] = Row{row.address, file, int(row.line), row.endSequence}
+		rows[i] = Row{row.address, file, int(row.line), isEnd}
 	}
 	return rows, nil
 }
@@ -221,7 +224,7 @@ const (
 func (t *lineTable) run(r *binread.Reader) {
 	initial := packedRow{file: 1, line: 1}
 	row, first := initial, 0
-	t.rows = make([]packedRow, 0, r.Len()/6)
+	t.rows = make([]packedRow, 0, r.Len()/4)
 	for r.Len() > 0 && r.Err() == nil {
 		opcode := r.U8()
 		if opcode >= t.opcodeBase {
@@ -236,7 +239,7 @@ func (t *lineTable) run(r *binread.Reader) {
 			operands := r.Sub(r.ULEB())
 			switch operands.U8() {
 			case lineEndSequence:
-				row.endSequence = true
+				row.file |= endOfSequence
 				t.endSequence(first, row)
 				row, first = initial, len(t.rows)
 			case lineSetAddress:
@@ -251,7 +254,7 @@ func (t *lineTable) run(r *binread.Reader) {
 		case lineAdvanceLine:
 			row.line += uint32(r.SLEB())
 		case lineSetFile:
-			row.file = uint32(r.ULEB())
+			row.file = uint32(min(r.ULEB(), endOfSequence-1))
 		case lineConstAddPC:
 			row.address += uint64((255-t.opcodeBase)/t.lineRange) * t.instructionSize
 		case lineFixedAdvancePC:
