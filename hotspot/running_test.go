@@ -40,19 +40,26 @@ func checkSpin(t *testing.T, thread *stack.Thread) bool {
 
 // TestEveryInstruction catches a thread at many places in each kind of code. Each
 // is walked as a dump does, and again as a profiler's sample, with no frame anchor.
+// Then it is stepped: an emulator interrupts a thread only where a branch has led it.
 func TestEveryInstruction(t *testing.T) {
 	classes := classes(t)
 	const exclude = "-XX:CompileCommand=quiet -XX:CompileCommand=exclude,Spin::"
 	modes := []string{
 		"-XX:-Inline " + exclude + "second " + exclude + "catches " + exclude + "handled " + exclude + "copy -XX:+UseG1GC", // adapters both ways
 		"-Xint", "-XX:TieredStopAtLevel=1 -XX:-Inline -XX:+UseG1GC", "-XX:-TieredCompilation -XX:-Inline -XX:+UseParallelGC", "-XX:+UseSerialGC",
+		"-XX:+UseZGC -XX:TieredStopAtLevel=3 " + exclude + "round " + exclude + "allocate",
 	}
+	// On arm64 the calls of so large a code cache go through trampolines, and from 19 on return addresses can be signed.
+	const onARM64 = " -XX:ReservedCodeCacheSize=240m -XX:+IgnoreUnrecognizedVMOptions -XX:UseBranchProtection=pac-ret"
 	eachJDK(t, func(t *testing.T, jdk testbed.JDK) {
 		for i, mode := range modes {
 			if quick := testbed.Rounds(1, 0) == 1; quick && i != slices.Index(testbed.JDKReleases, jdk.Release) {
 				continue
 			}
-			program := jdk.Start(classes, append(strings.Fields(mode), "-Xbatch", "Spin")...)
+			if strings.Contains(mode, "ZGC") && jdk.Release < 17 {
+				continue
+			}
+			program := jdk.Start(classes, append(strings.Fields(mode+onARM64), "-Xbatch", "Spin")...)
 			target := open(t, program.Arg()).Target
 			plan := process.Plan{TIDs: []int{threadNamed(t, dump(t, target), "main").TID}, MaxPause: time.Minute}
 			dumper, sampler := newWalker(target), newWalker(target)
@@ -75,6 +82,9 @@ func TestEveryInstruction(t *testing.T) {
 			t.Logf("mode %d: %d places, %d of %d stacks whole; %v", i, len(places), whole, 2*looks, cut)
 			// On a busy machine the thread may not move between looks, so causes count and not stacks.
 			expect(t, len(cut) <= 2+len(places)/50, "%s: of %d places, cut short: %v", mode, len(places), cut)
+
+			fmt.Fprintln(program.Stdin)
+			checkEachStep(t, target, plan.TIDs[0])
 			program.Kill()
 		}
 	})

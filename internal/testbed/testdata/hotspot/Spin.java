@@ -5,6 +5,7 @@ import java.lang.invoke.MethodType;
 /**
  * One thread that never rests, in methods so small that it is mostly in a prologue, an
  * epilogue, an adapter or a stub. Each method has one caller, so a wrong frame shows.
+ * After a line of input, every other round throws.
  */
 public class Spin {
     interface Shape {
@@ -76,8 +77,10 @@ public class Spin {
         }
     }
 
+    static volatile int rarely = 1023;
+
     static int fails(int n) {
-        if ((n & 1023) == 0) {
+        if ((n & rarely) == 0) {
             throw failure;
         }
         return n;
@@ -103,6 +106,15 @@ public class Spin {
 
     public static void main(String[] args) throws Throwable {
         handle = MethodHandles.lookup().findStatic(Spin.class, "handled", MethodType.methodType(int.class, int.class));
+        new Thread("input") {
+            public void run() {
+                try {
+                    rarely = System.in.read() < 0 ? rarely : 1;
+                } catch (java.io.IOException e) {
+                    throw new AssertionError(e);
+                }
+            }
+        }.start();
         for (int n = 0; ; n++) {
             round(n);
             if (n == 30000) {
