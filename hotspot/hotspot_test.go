@@ -3,6 +3,7 @@
 package hotspot_test
 
 import (
+	"debug/elf"
 	"fmt"
 	"os"
 	"regexp"
@@ -139,6 +140,19 @@ func expectCalls(t testing.TB, thread *stack.Thread, functions ...string) {
 	expect(t, len(rest) == 0 && thread.Truncated == "", "want %q in %s", functions, show(thread))
 }
 
+// vmFunction returns the name, or none if libjvm.so is stripped, as that of Debian's JDK 8 is.
+func vmFunction(t testing.TB, target *process.Target, name string) string {
+	modules := target.Modules()
+	library := modules[slices.IndexFunc(modules, func(m *process.Module) bool { return strings.HasSuffix(m.Path, "/libjvm.so") })]
+	file, err := elf.Open(library.Path)
+	check(t, err)
+	defer file.Close()
+	if file.Section(".symtab") == nil {
+		return ""
+	}
+	return name
+}
+
 func frameOf(t testing.TB, thread *stack.Thread, function string) stack.Frame {
 	t.Helper()
 	i := slices.IndexFunc(thread.Frames, func(f stack.Frame) bool { return f.Function == function })
@@ -231,7 +245,7 @@ func checkTarget(t *testing.T, d *stack.Dump, release int, compiled bool) {
 		expect(t, chain == depth && (inlined > 0 || !compiled || virtual) && thread.ManagedState == "WAITING" &&
 			thread.Virtual == virtual && (thread.TID == 0) == virtual, "%s", show(thread))
 	}
-	expectCalls(t, threadNamed(t, d, "reader"), "Java_sun_nio_ch_", "sun.nio.ch.", "Target.readForever", "call_stub", "JavaCalls::call")
+	expectCalls(t, threadNamed(t, d, "reader"), "Java_sun_nio_ch_", "sun.nio.ch.", "Target.readForever", "call_stub", vmFunction(t, d.Target, "JavaCalls::call"))
 
 	var want [][]int
 	for _, kind := range []string{"monitor", "juc"} {
@@ -257,6 +271,9 @@ func TestAgainstTheJDKsTools(t *testing.T) {
 		checkTypes(t, jdk, p.Target)
 
 		program.Signal(syscall.SIGSTOP)
+		testbed.Eventually(t, "every thread has stopped", func() bool { // a thread that wakes to do so is in no deadlock
+			return !slices.ContainsFunc(dump(t, p.Target).Threads, func(thread *stack.Thread) bool { return thread.TID != 0 && thread.State != process.Stopped })
+		})
 		checkTarget(t, dump(t, p.Target), jdk.Release, true)
 		program.Signal(syscall.SIGCONT)
 

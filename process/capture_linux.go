@@ -15,6 +15,7 @@ import (
 	"github.com/sonde-tools/sonde/internal/parallel"
 	"github.com/sonde-tools/sonde/internal/perf"
 	"github.com/sonde-tools/sonde/internal/procfs"
+	"github.com/sonde-tools/sonde/process/arch"
 )
 
 // How much of a stack is copied unasked. A blocked thread's can be read later
@@ -326,7 +327,9 @@ func (p *proc) moved(t *Thread) bool {
 }
 
 func (p *proc) stillWaits(t *Thread) bool {
-	if t.Syscall == nil {
+	// arm64's kernel forgets the call of a thread that a signal has stopped.
+	forgotten := t.State == Stopped && p.target.Arch == arch.ARM64
+	if t.Syscall == nil && !forgotten {
 		return false
 	}
 	const attempts, wait = 50, time.Millisecond // for a thread that woke only to wait again
@@ -336,6 +339,9 @@ func (p *proc) stillWaits(t *Thread) bool {
 		text, _ := p.readFile(t.TID, "syscall", nil)
 		if now.parseSyscall(p.target.Arch, text) {
 			nowSP, _ := now.Regs.Get(p.target.Arch.SP)
+			if forgotten {
+				return nowSP == sp
+			}
 			return now.Syscall != nil && nowSP == sp && now.Syscall.Args[0] == t.Syscall.Args[0]
 		}
 		time.Sleep(wait)
