@@ -5,6 +5,7 @@ package hotspot_test
 import (
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,6 +18,9 @@ import (
 
 // repeatable has the settings that the manual gives.
 var repeatable = []string{"-Xbatch", "-Xmx256m", "-XX:-UseCodeCacheFlushing"}
+
+// fixedClassSpace is what the manual adds for arm64. Releases before 14 have no need of it.
+var fixedClassSpace = map[string][]string{"arm64": {"-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UnlockDiagnosticVMOptions", "-XX:ArchiveRelocationMode=0"}}[runtime.GOARCH]
 
 func compiledCode(t *testing.T, source string) *code.Source {
 	t.Helper()
@@ -57,7 +61,7 @@ func TestOneChangedConstant(t *testing.T) {
 		{11, "-XX:+UseSerialGC"}, {21, "-XX:+UseShenandoahGC"}, {21, "-XX:+UseG1GC -XX:-UseCompressedOops"}, {25, "-XX:+UseG1GC"}, {17, "-XX:+UseZGC"},
 	}[:testbed.Rounds(3, 8)] {
 		t.Run(fmt.Sprint(c.release, c.options), func(t *testing.T) {
-			jdk, args := testbed.Java(t, c.release), slices.Concat(repeatable, testbed.LogCompilations, strings.Fields(c.options), []string{"Repeat"})
+			jdk, args := testbed.Java(t, c.release), slices.Concat(repeatable, fixedClassSpace, testbed.LogCompilations, strings.Fields(c.options), []string{"Repeat"})
 			run := func(build string) (*testbed.Program, *code.Source) {
 				testbed.Write(t, classPath, "Repeat.class", string(testbed.Read(t, filepath.Join(build, "Repeat.class"))))
 				program := jdk.Start(classPath, args...)
@@ -93,7 +97,8 @@ func TestOneChangedConstant(t *testing.T) {
 			expect(t, r.Same > 300 && (exact || c.release > 8 && len(others) <= r.Same/100), "%d the same, but not %q and %v", r.Same, others, r.Skipped)
 			checkFacets(t, before)
 
-			if i == 0 {
+			// A core lacks the tables of a ZGC that has yet to move an object.
+			if i == 0 || strings.Contains(c.options, "ZGC") {
 				r = compare(t, before, compiledCode(t, first.Crash(syscall.SIGABRT)))
 				expect(t, !r.Differs() && r.Same == len(before.Symbols), "its core differs: %+v", r.Functions)
 			}

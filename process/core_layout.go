@@ -41,6 +41,7 @@ func (c *core) mappings(files []Mapping) []Mapping {
 		}
 		if s := c.segmentAt(m.Start); s != nil {
 			m.Readable, m.Writable, m.Executable = s.Flags&stdelf.PF_R != 0, s.Flags&stdelf.PF_W != 0, s.Flags&stdelf.PF_X != 0
+			m.LeftOut = s.FileSize == 0
 			// createdump writes a part of a mapping, or several as one segment with the mode of the first.
 			m.unknownMode = m.unknownMode && m.Range != Range{Addr(s.Addr), Addr(s.Addr + s.Size)}
 		}

@@ -87,6 +87,8 @@ type Mapping struct {
 	// Deleted says that the path no longer leads to the mapped file.
 	Deleted                        bool
 	Readable, Writable, Executable bool
+	// LeftOut says that a core has none of its bytes. The kernel leaves out anonymous memory that was never written.
+	LeftOut bool
 	// Module is the ELF module that the mapping is a segment of, or nil.
 	Module *Module
 

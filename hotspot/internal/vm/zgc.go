@@ -252,7 +252,13 @@ func (z *zgc) inCode(ref process.Addr) Object {
 }
 
 func (z *zgc) forwarding(table, offset process.Addr) process.Addr {
-	return z.r.Pointer(table + offset>>zGranuleShift*Word)
+	entry := table + offset>>zGranuleShift*Word
+	if z.r.Still {
+		if m := z.r.target.MappingAt(entry); m != nil && m.LeftOut {
+			return 0 // the generation has never moved an object
+		}
+	}
+	return z.r.Pointer(entry)
 }
 
 // forward returns the new offset of an object, or the same if it has not moved.
