@@ -155,27 +155,12 @@ func (c *Code) site(pc process.Addr) (s *site, err error) {
 	return c.keepSite(pc, func() *site { return c.withMethods(c.readSite(pc), pc) })
 }
 
-// blobAt returns nil if pc is in none.
-func (c *Code) blobAt(pc process.Addr) *vm.Blob {
-	if !c.contains(pc) {
-		return nil
-	}
+// inSameBlob is for a pc in the code cache.
+func (c *Code) inSameBlob(pc, other process.Addr) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s, err := c.siteLocked(pc); err == nil {
-		return s.blob
-	}
-	return nil
-}
-
-func (c *Code) isInterpreter(pc process.Addr) bool {
-	b := c.blobAt(pc)
-	return b != nil && b.Kind == vm.InterpreterBlob
-}
-
-func (c *Code) inSameBlob(pc, other process.Addr) bool {
-	b := c.blobAt(pc)
-	return b != nil && b.Code.Contains(other)
+	s, err := c.siteLocked(pc)
+	return err == nil && s.blob.Code.Contains(other)
 }
 
 // siteLocked returns a site that may lack its methods.

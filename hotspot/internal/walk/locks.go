@@ -21,15 +21,25 @@ func (s *Stepper) addLock(a *activation, lock FrameLock) {
 	s.Locks = append(s.Locks, lock)
 }
 
+// monitorBlock returns the bounds of an interpreter frame's locks.
+func (s *Stepper) monitorBlock(a *activation) (top, bottom process.Addr) {
+	return a.pointerIn(s.code.layout.MonitorTop), a.fp.n + process.Addr(s.code.layout.MonitorTop)
+}
+
+// pointerIn reads a slot that points below the frame pointer. A chunk, and a later release, counts words from there.
+func (a *activation) pointerIn(slot int64) process.Addr {
+	pointer := a.slot(slot)
+	if int64(pointer) < 0 {
+		return a.fp.n + pointer*word
+	}
+	return pointer
+}
+
 // interpreterLocks notes the frame's monitor block, the latest lock first.
 func (s *Stepper) interpreterLocks(a *activation, index int) {
 	const most = 1 << 16
 	size, offset := s.code.vm.FrameMonitor()
-	bottom := a.fp.n + process.Addr(s.code.layout.MonitorTop)
-	top := a.word(bottom)
-	if int64(top) < 0 { // in words from the frame pointer
-		top = a.fp.n + top*word
-	}
+	top, bottom := s.monitorBlock(a)
 	for at := top + offset; top >= a.sp && at < bottom && bottom-top < most*size; at += size {
 		if ref := a.word(at); ref != 0 {
 			s.addLock(a, FrameLock{Frame: index, Ref: ref, At: at})

@@ -146,19 +146,25 @@ func (s *Stepper) scanInterpreted(a *activation, frame int) {
 		}
 		scan.References = append(scan.References, ref)
 	}
-	for at, end := max(s.topOperand(a), scan.done), a.fp.n+process.Addr(l.MonitorTop); at < end && end-at < mostSlots*word; at += word {
-		scan.References = append(scan.References, Reference{Word: a.word(at), Certainty: Untyped, Frame: frame})
+	size, offset := s.code.vm.FrameMonitor()
+	locks, end := s.monitorBlock(a)
+	top := s.topOperand(a)
+	if a.call.method != nil && a.call.method.Native() && !a.exact {
+		top = max(top, locks) // what lies below is room for the C function's arguments
+	}
+	for at := max(top, scan.done); at < end && end-at < mostSlots*word; at += word {
+		// A lock's other word may never be written. But a running frame may be moving operands out of a new lock's way.
+		if at < locks || (at-locks)%max(size, 1) == offset || a.exact {
+			scan.References = append(scan.References, Reference{Word: a.word(at), Certainty: Untyped, Frame: frame})
+		}
 	}
 	scan.done = locals + word
 }
 
 // topOperand returns where an interpreter frame's operands end. Between there and SP lies what earlier calls have left.
 func (s *Stepper) topOperand(a *activation) process.Addr {
-	top := a.slot(s.code.layout.LastSP) // which is set during a Java call
-	if int64(top) < 0 {                 // in words from the frame pointer
-		top = a.fp.n + top*word
-	}
-	if top = cmp.Or(top, a.operands); top < a.sp || top > a.fp.n {
+	top := cmp.Or(a.pointerIn(s.code.layout.LastSP), a.operands) // the slot is set during a Java call
+	if top < a.sp || top > a.fp.n {
 		return a.sp
 	}
 	return top

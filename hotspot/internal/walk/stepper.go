@@ -91,12 +91,12 @@ func (s *Stepper) Step(c *stack.Cursor) error {
 		return err
 	}
 	to := s.leave(a)
+	// An interpreter frame goes by its frame pointer. Its SP may lie below the frames that it has called.
+	if a.blob.Kind == vm.InterpreterBlob && a.blob.Code.Contains(to.pc) {
+		to.sp = max(to.sp, a.sp, to.fpAt+2*word)
+	}
 	if err := a.fault(); err != nil {
 		return err
-	}
-	// An interpreter frame goes by its frame pointer, and its callee's may lie above its SP.
-	if to.sp < a.sp && s.code.isInterpreter(to.pc) {
-		to.sp = a.sp
 	}
 	// An alternate signal stack never has Java frames, so the stack only rises.
 	if to.sp < a.sp && !a.exact {
