@@ -52,13 +52,27 @@ func walkCapture(c *capture.Capture) string {
 	return text.String()
 }
 
+const storedOptions = "-XX:-UsePerfData -Xbatch -XX:TieredStopAtLevel=1 -XX:CompileCommand=quiet -XX:CompileCommand=compileonly,Stored::*er Stored"
+
 func TestCapture(t *testing.T) {
-	got := walkCapture(capture.Open(t, "jdk25", func() capture.Recording {
+	checkStored(t, capture.Open(t, "jdk25", func() capture.Recording {
 		jdk := testbed.Java(t, 25)
-		program := jdk.Start(jdk.Compile("Stored"), strings.Fields("-Xmx8m -XX:+UseSerialGC -XX:-UsePerfData -Xbatch -XX:TieredStopAtLevel=1 -XX:CompileCommand=quiet "+
-			"-XX:CompileCommand=compileonly,Stored::*er Stored")...)
+		program := jdk.Start(jdk.Compile("Stored"), strings.Fields("-Xmx8m -XX:+UseSerialGC "+storedOptions)...)
 		return capture.Recording{Core: program.Crash(syscall.SIGABRT), Walk: walkCapture}
 	}))
+}
+
+// The return addresses are signed, and ZGC colours its references as it does only there.
+func TestCaptureOfARM64(t *testing.T) {
+	checkStored(t, capture.Open(t, "jdk25-arm64", func() capture.Recording {
+		const java = "/toolchains/jdk25/bin/java -Xmx16m -Xss512k -XX:ReservedCodeCacheSize=8m -XX:+UseZGC -XX:UseBranchProtection=pac-ret "
+		core := testbed.GuestCore(t, testbed.Java(t, 25).Compile("Stored"), strings.Fields(java+storedOptions)...)
+		return capture.Recording{Core: core, Sysroot: testbed.GuestRoot(t), Walk: walkCapture}
+	}))
+}
+
+func checkStored(t *testing.T, c *capture.Capture) {
+	got := walkCapture(c)
 	rest := got
 	for _, want := range []string{
 		"first WAITING\n  waits for java.util.concurrent.locks.ReentrantLock$NonfairSync\n  jdk.internal.misc.Unsafe.park Unsafe.java 0 ",
@@ -76,3 +90,7 @@ func TestCapture(t *testing.T) {
 }
 
 func FuzzCapture(f *testing.F) { capture.Fuzz(f, "jdk25", func(c *capture.Capture) { walkCapture(c) }) }
+
+func FuzzCaptureOfARM64(f *testing.F) {
+	capture.Fuzz(f, "jdk25-arm64", func(c *capture.Capture) { walkCapture(c) })
+}

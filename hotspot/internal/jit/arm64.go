@@ -115,7 +115,8 @@ func (l *arm64Linker) linkFrom(pc process.Addr) process.Addr {
 	case l.guards[pc]:
 		l.add(pc, 0, patchedAs(setByCollector))
 	case reloc.Kind == vm.RelocBarrier && form == arm64.TestBranch:
-		l.add(pc, arm64.TestedBitMask, patchedAs(setByCollector))
+		// One reference has to cover both the bit, which the collector sets, and the branch.
+		l.add(pc, arm64.TestedBitMask|form.Mask(), l.refTo(code.Patched, process.Addr(target)))
 	case reloc.Kind == vm.RelocBarrier:
 		l.add(pc, arm64.MoveWideMask, patchedAs(setByCollector))
 	case isMove:

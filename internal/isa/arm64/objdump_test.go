@@ -64,6 +64,9 @@ func compare(t *testing.T, lines iter.Seq[testbed.Instruction]) float64 {
 		if writes := in.Writes(); writesOf(want)&^writes != 0 {
 			fail("writes", strconv.FormatUint(uint64(writes), 2))
 		}
+		if logical, ok := in.Logical(); ok && !strings.HasSuffix(want, "#"+string(appendHex(nil, logical.Value))) {
+			fail("constant", logical.Value)
+		}
 		total++
 		text, _ := p.Append(nil, line.Bytes, line.Address, "")
 		if text[0] == '.' {

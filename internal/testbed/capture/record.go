@@ -31,6 +31,8 @@ const (
 type Recording struct {
 	// Core is a core of a workload. Few threads make a small capture, and make it sooner.
 	Core string
+	// Sysroot has the files of a core from another system.
+	Sysroot string
 	// Extra lists the files that the walk opens and the process has not mapped, such as a PDB.
 	Extra []string
 	// Walk returns as text all that the capture must keep, errors and warnings included.
@@ -167,12 +169,12 @@ func isZero(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data)
 
 // load reads the core and its files, with what is private to this machine overwritten.
 func (r Recording) load(t testing.TB) []*file {
-	target, err := process.OpenCore(r.Core, process.CoreOptions{})
+	target, err := process.OpenCore(r.Core, process.CoreOptions{Sysroot: r.Sysroot})
 	check(t, err)
 	defer target.Close()
 	paths := slices.Clone(r.Extra)
 	for _, m := range target.Mappings() {
-		if info, err := os.Stat(m.Path); err == nil && info.Mode().IsRegular() {
+		if info, err := os.Stat(r.Sysroot + m.Path); err == nil && info.Mode().IsRegular() {
 			paths = append(paths, m.Path)
 		}
 	}
@@ -184,8 +186,8 @@ func (r Recording) load(t testing.TB) []*file {
 	for _, path := range slices.Compact(paths) {
 		name := []byte(path)
 		scrub(name, dirs)
-		f := readFile(t, "root"+string(name), path, dirs)
-		f.pinIndex(path)
+		f := readFile(t, "root"+string(name), r.Sysroot+path, dirs)
+		f.pinIndex(r.Sysroot + path)
 		files = append(files, f)
 	}
 	// With its true build ID a library would get names from this machine's debug files, which others lack.
