@@ -50,6 +50,8 @@ const (
 type loan struct {
 	thread *tracee
 	stub   uint64
+	// placed is set while the thread is in the stub.
+	placed stub
 	// closing are the descriptors that the calls have opened.
 	closing []Call
 }
@@ -129,36 +131,52 @@ func (t *tracee) filters() (programs [][]byte, whole bool) {
 	}
 }
 
-// makeCalls makes calls until one fails, and gives the thread back as it was.
+// makeCalls makes calls until one fails. The thread stays in the stub for any more: to give it back costs as much as several calls.
 func (tr *tracer) makeCalls(calls []Call) (results []uint64, err error) {
-	t, addr := tr.loan.thread, tr.loan.stub
+	l := &tr.loan
+	t := l.thread
 	if t == nil || t.state != stopped {
 		return nil, ErrGone
 	}
+	t.watcher.do(func() {
+		if l.placed == nil {
+			l.placed, err = t.placeStub(l.stub)
+		}
+		for i := 0; i < len(calls) && err == nil; i++ {
+			var result uint64
+			if result, err = t.makeCall(calls[i], l.placed, l.stub); err != nil {
+				break
+			}
+			if results = append(results, result); calls[i].Opens {
+				l.closing = append(l.closing, Call{Number: unix.SYS_CLOSE, Args: [6]uint64{result}})
+			}
+		}
+	})
+	if t.state != stopped {
+		l.placed = nil // a thread that is stuck finds its own way back through the stub
+	}
+	return results, err
+}
+
+func (t *tracee) placeStub(addr uint64) (stub, error) {
 	var mask uint64
 	if err := cmp.Or(t.abortRestartableSequence(), t.request(unix.PTRACE_GETSIGMASK, 8, unsafe.Pointer(&mask))); err != nil {
 		return nil, err
 	}
 	s := t.stubAt(addr, mask)
-	t.watcher.do(func() {
-		if err = s.place(); err != nil {
-			return
-		}
-		for _, c := range calls {
-			var result uint64
-			if result, err = t.makeCall(c, s, addr); err != nil {
-				break
-			}
-			if results = append(results, result); c.Opens {
-				tr.loan.closing = append(tr.loan.closing, Call{Number: unix.SYS_CLOSE, Args: [6]uint64{result}})
-			}
-		}
-		// A thread that is stuck finds its own way back through the stub.
-		if t.state == stopped {
-			err = cmp.Or(err, t.giveBack(s, addr))
-		}
-	})
-	return results, err
+	if err := s.place(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// leaveStub gives the thread back as it was, if it is in the stub.
+func (l *loan) leaveStub() (err error) {
+	if l.placed != nil {
+		l.thread.watcher.do(func() { err = l.thread.giveBack(l.placed, l.stub) })
+		l.placed = nil
+	}
+	return err
 }
 
 func (t *tracee) makeCall(c Call, s stub, addr uint64) (uint64, error) {
@@ -212,6 +230,7 @@ func (tr *tracer) endLoan() {
 	if len(tr.loan.closing) > 0 {
 		_, _ = tr.makeCalls(tr.loan.closing) // it fails only if the thread is gone or stuck
 	}
+	_ = tr.loan.leaveStub() // and so does this
 	tr.loan = loan{}
 }
 

@@ -187,6 +187,9 @@ func (tr *tracer) mayTrace() bool {
 }
 
 func (tr *tracer) edit(edits []Edit) error {
+	if err := tr.loan.leaveStub(); err != nil { // whose way back an edit could outdate
+		return err
+	}
 	for _, e := range edits {
 		if e.TID != 0 {
 			t := tr.thread(e.TID)
