@@ -50,11 +50,13 @@ func runScripts(t *testing.T, dir string, commands scriptCommands, setup func(*t
 	for name, command := range commands {
 		all[name] = command
 	}
+	cache := t.TempDir()
 	testscript.Run(t, testscript.Params{
 		Dir:  filepath.Join("testdata", dir),
 		Cmds: all,
 		Setup: func(env *testscript.Env) error {
 			env.Values["T"] = env.T()
+			env.Setenv("SONDE_CACHE", filepath.Join(cache, "frames"))
 			env.Setenv("WORKLOADS", testbed.Workload(t))
 			env.Setenv("RUSTUP_HOME", cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(os.Getenv("HOME"), ".rustup"))) // a script has no home
 			if setup == nil {
