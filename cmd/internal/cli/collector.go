@@ -14,7 +14,7 @@ func collectSeldom() {
 
 // collectWhenLarge paces the collector so that most dumps need no collection, and one of 100,000 threads fits in 150 MB.
 func collectWhenLarge() {
-	const mostHeadroom, tightAbove = 48 << 20, 104 << 20
+	const mostHeadroom, tightAbove = 42 << 20, 92 << 20
 	paceCollector(func(live uint64) uint64 { return min(mostHeadroom, tightAbove-min(live, tightAbove)) })
 }
 
