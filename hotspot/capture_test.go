@@ -9,7 +9,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/hotspot"
+	"github.com/sonde-tools/sonde/internal/isa/arm64"
 	"github.com/sonde-tools/sonde/internal/testbed"
 	"github.com/sonde-tools/sonde/internal/testbed/capture"
 	"github.com/sonde-tools/sonde/process"
@@ -64,11 +66,48 @@ func TestCapture(t *testing.T) {
 
 // The return addresses are signed, and ZGC colours its references as it does only there.
 func TestCaptureOfARM64(t *testing.T) {
-	checkStored(t, capture.Open(t, "jdk25-arm64", func() capture.Recording {
+	c := capture.Open(t, "jdk25-arm64", func() capture.Recording {
 		const java = "/toolchains/jdk25/bin/java -Xmx16m -Xss512k -XX:ReservedCodeCacheSize=8m -XX:+UseZGC -XX:UseBranchProtection=pac-ret "
 		core := testbed.GuestCore(t, testbed.Java(t, 25).Compile("Stored"), strings.Fields(java+storedOptions)...)
-		return capture.Recording{Core: core, Sysroot: testbed.GuestRoot(t), Walk: walkCapture}
-	}))
+		return capture.Recording{Core: core, Sysroot: testbed.GuestRoot(t), Walk: func(c *capture.Capture) string { return walkCapture(c) + linkCapture(c) }}
+	})
+	checkStored(t, c)
+	refs := linkCapture(c)
+	moves := func(count int, name string) string {
+		return strings.Repeat(fmt.Sprintf("%#x %q\n", arm64.MoveWideMask, name), count)
+	}
+	for _, want := range []string{
+		moves(3, "*StubRoutines::_method_entry_barrier") + "0x0 \"set by the collector\"\n" + moves(3, "Stored.monitor") + moves(3, "Stored.class"),
+		moves(3, "inline cache") + "0x3ffffff \"virtual java.util.concurrent.locks.ReentrantLock$Sync.initialTryLock()Z\"\n" + moves(2, "after a call"),
+		moves(3, "interpreted callee") + moves(3, "its adapter"), "0x3ffffff \"DeoptimizationBlob\"\n",
+	} {
+		expect(t, strings.Contains(refs, want), "want\n%sin\n%s", want, refs)
+	}
+}
+
+// linkCapture lists what the compiled code of Stored.outer refers to.
+func linkCapture(c *capture.Capture) string {
+	target, err := process.OpenCore(c.Core, process.CoreOptions{Sysroot: c.Sysroot})
+	if err != nil {
+		return err.Error()
+	}
+	defer target.Close()
+	source, err := hotspot.World.JIT(target)
+	if err != nil {
+		return err.Error()
+	}
+	var f code.Function
+	i := slices.IndexFunc(source.Symbols, func(s code.Symbol) bool { return s.Name == "Stored.outer():c1" })
+	if i < 0 || source.Load(i, code.Behaviour, &f) != nil {
+		return "Stored.outer cannot be read"
+	}
+	var text strings.Builder
+	for _, b := range f.Blocks {
+		for _, ref := range b.Refs {
+			fmt.Fprintf(&text, "%#x %q\n", ref.Mask, ref.Target.Name)
+		}
+	}
+	return text.String()
 }
 
 func checkStored(t *testing.T, c *capture.Capture) {
@@ -92,5 +131,5 @@ func checkStored(t *testing.T, c *capture.Capture) {
 func FuzzCapture(f *testing.F) { capture.Fuzz(f, "jdk25", func(c *capture.Capture) { walkCapture(c) }) }
 
 func FuzzCaptureOfARM64(f *testing.F) {
-	capture.Fuzz(f, "jdk25-arm64", func(c *capture.Capture) { walkCapture(c) })
+	capture.Fuzz(f, "jdk25-arm64", func(c *capture.Capture) { walkCapture(c); linkCapture(c) })
 }
