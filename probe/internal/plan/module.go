@@ -21,6 +21,8 @@ type Module struct {
 	traits
 	file   *elf.File
 	unwind *cfi.Table
+	// text is the executable segments.
+	text []span
 	// starts are where functions and their parts begin, in order.
 	starts []uint64
 	// cold tells, for the start of each symbol, whether it is a cold part.
@@ -37,6 +39,8 @@ type Module struct {
 	morestack uint64
 }
 
+type span struct{ start, size uint64 }
+
 // A ref is a reference to code. One from 0 is a pointer in data.
 type ref struct{ to, from uint64 }
 
@@ -50,6 +54,11 @@ func NewModule(file *elf.File, functions []symbols.Symbol) (*Module, error) {
 		return nil, err
 	}
 	m := &Module{machine: machine, traits: traits, file: file, unwind: cfi.Loaded(file), cold: make(map[uint64]bool, len(functions)), indirect: map[uint64]uint64{}}
+	for _, s := range file.Segments {
+		if s.Type == stdelf.PT_LOAD && s.Flags&stdelf.PF_X != 0 {
+			m.text = append(m.text, span{s.Addr, s.Size})
+		}
+	}
 	for _, f := range functions {
 		m.starts, m.cold[f.Start] = append(m.starts, f.Start), IsColdPart(f.Name)
 		if f.Name == "__morestack" {
@@ -95,8 +104,8 @@ func (m *Module) Choice(resolver uint64) (slot, unset uint64, ok bool) {
 }
 
 func (m *Module) isCode(addr uint64) bool {
-	for i := range m.file.Segments {
-		if s := &m.file.Segments[i]; s.Flags&stdelf.PF_X != 0 && s.Type == stdelf.PT_LOAD && addr-s.Addr < s.Size {
+	for _, s := range m.text {
+		if addr-s.start < s.size {
 			return true
 		}
 	}
@@ -119,12 +128,15 @@ func (m *Module) sweep(sections []Part) error {
 	err := parallel.For(len(all), func(task int) error {
 		found := &all[task]
 		var start, end uint64
+		var seen [1024]uint64 // most of what a stretch of code calls or loads, it names many times
 		note := func(target, from uint64) {
-			switch {
-			case start <= target && target < end:
+			switch last := &seen[target/8%uint64(len(seen))]; {
+			case start <= target && target < end, *last == target:
 			case !m.isCode(target):
-				found.data = append(found.data, target)
-			case !m.isStart(target):
+				found.data, *last = append(found.data, target), target
+			case m.isStart(target):
+				*last = target
+			default:
 				found.refs = append(found.refs, ref{target, from})
 			}
 		}

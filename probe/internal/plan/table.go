@@ -21,7 +21,11 @@ func (b *body) followsEpilogue(i int) bool {
 func (b *body) markTable(table uint64, width int) (found bool) {
 	// An index that starts above zero puts the address before the table.
 	const mostMisses = 8
-	data, end, misses := b.file.From(table), next(b.data, table), 0
+	data, misses := b.file.From(table), 0
+	if len(data) < width {
+		return false
+	}
+	end := next(b.data, table)
 	for at := 0; at+width <= len(data) && misses <= mostMisses; at += width {
 		target := table + uint64(int32(binary.LittleEndian.Uint32(data[at:])))
 		if width == 8 {
