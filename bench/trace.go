@@ -108,5 +108,5 @@ func benchTraceThreads(b *bench) {
 	cycle := runner{call: func() error { during(func() {}); return nil }, pause: func() time.Duration { return pause }}
 	b.compare("trace: attach and detach, 1 idle thread (goal: 5 ms of pause)", cycle)
 	target.Ask("spin 16")
-	b.compare("trace: attach and detach, 16 busy threads (goal: 5 ms of pause)", cycle)
+	b.compare("trace: attach and detach, 16 busy threads (goal: 2 ms of pause)", cycle)
 }

@@ -126,6 +126,18 @@ func TestHardProcesses(t *testing.T) {
 		}
 		s.expectTraceable()
 	})
+	t.Run("one module has no room near it", func(t *testing.T) {
+		s := startBuilt(t, hard(t, "-fPIE", "-pie", "-U_FORTIFY_SOURCE"), "crowded")
+		s.Settle()
+		s.expectRefusal("no free address space")
+		trace := s.attach(probe.Options{Functions: []string{"work", "printf"}})
+		s.Ask("")
+		s.Settle()
+		o := detach(t, trace)
+		if o.expect(t, "printf", 1, 1); !strings.Contains(o.refused["work"], "no free address space") {
+			t.Errorf("work is refused with %q", o.refused["work"])
+		}
+	})
 	t.Run("a timed lock keeps its owner", func(t *testing.T) {
 		s := startBuilt(t, exe, "lock")
 		s.Settle()

@@ -5,6 +5,7 @@ import (
 	stdelf "debug/elf"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -40,6 +41,10 @@ type emulated struct {
 	file      *elf.File
 	functions []symbols.Symbol
 	module    *plan.Module
+}
+
+func (e *emulated) function(name string) symbols.Symbol {
+	return e.functions[slices.IndexFunc(e.functions, func(f symbols.Symbol) bool { return f.Name == name })]
 }
 
 // A probed is a copy of the program with probes.
@@ -133,6 +138,16 @@ func TestARM64(t *testing.T) {
 	if e.module, err = plan.NewModule(e.file, e.functions); err != nil {
 		t.Fatal(err)
 	}
+	for name, want := range map[string]string{"not_called": "not entered by a call", "untimed": "computes where", "too_short": "too short", "jumped_into": "jumped into at +4"} {
+		f := e.function(name)
+		made, err := e.module.Plan(f.Start, f.Size, true)
+		if err == nil {
+			err = errors.New(made.Untimed)
+		}
+		if !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %q, want %q", name, err, want)
+		}
+	}
 	for _, cpu := range []string{newest, oldest} {
 		t.Run("every function on "+cpu, func(t *testing.T) { e.testEveryFunction(t, cpu) })
 	}
@@ -208,7 +223,7 @@ func (e *emulated) testEveryInstruction(t *testing.T) {
 	})
 	defer d.conn.Close()
 	d.in = bufio.NewReader(d.conn)
-	start := e.functions[slices.IndexFunc(e.functions, func(f symbols.Symbol) bool { return f.Name == "run_sites" })].Start
+	start := e.function("run_sites").Start
 	d.ask("Z0,%x,4", start)
 	d.ask("c")
 	d.ask("z0,%x,4", start)

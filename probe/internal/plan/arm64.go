@@ -62,6 +62,9 @@ func (arm64Machine) inFrame(b *body, i int) bool {
 
 func (m arm64Machine) markWaysIn(b *body, pointers []uint64) {
 	labels, tables := m.markOperands(b)
+	if b.word(0).IsBTI() && b.hasFrame(b.insts[0].End()) { // as the rules of _dl_runtime_resolve have it
+		b.opaque = notCalled
+	}
 	for _, i := range b.branches {
 		if in := &b.insts[i]; in.Flow == isa.Jump && isErratumVeneer(b, in) {
 			in.Flow, in.pinned = isa.Next, true

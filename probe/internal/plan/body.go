@@ -155,6 +155,8 @@ func (b *body) hasFrame(pc uint64) bool {
 	return err == nil && (cfa.Kind != cfi.InRegister || cfa.From != b.sp || cfa.Offset != b.entryDepth)
 }
 
+const notCalled = "it is not entered by a call"
+
 // read fills in a body, whatever it held.
 func (b *body) read(m *Module, start, size uint64) error {
 	b.Module, b.parts, b.opaque, b.hasIndirectJump = m, nil, "", false
@@ -175,7 +177,7 @@ func (b *body) read(m *Module, start, size uint64) error {
 		return errors.New("it returns from signal handlers, and unwinders know it by its bytes")
 	}
 	if b.hasFrame(start) {
-		b.opaque = "it is not entered by a call"
+		b.opaque = notCalled
 	}
 	b.addPart(start, start+size)
 	for n := 0; n < len(b.branches); n++ { // which grows with each cold part

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
 #include <time.h>
@@ -63,6 +64,12 @@ static int keeps_registers(void) {
     return 1;
 }
 
+// Reserves every free page of a range whose size is a power of two.
+static void fill(char *start, size_t size) {
+    if (mmap(start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) != start && size > getpagesize())
+        fill(start, size / 2), fill(start + size / 2, size / 2);
+}
+
 int main(int argc, char **argv) {
     pthread_t thread;
     setlinebuf(stdout);
@@ -73,6 +80,8 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "threads")) // whose stacks fill the 2 GB below the libraries
         for (int i = 0; i < 300; i++)
             pthread_create(&thread, 0, idle, 0);
+    if (!strcmp(argv[1], "crowded")) // no room is left near the program's own code
+        fill((char *)((size_t)work & ~0xffffUL) - (1UL << 31), 1UL << 32);
     if (!strcmp(argv[1], "lock")) {
         pthread_mutex_lock(&mutex);
         pthread_create(&thread, 0, timed_lock, 0);

@@ -181,6 +181,15 @@ BEGIN(untimed)
 	ret
 END(untimed)
 
+// Its caller has pushed something, as the PLT does for the loader.
+BEGIN(not_called)
+	bti c
+	.cfi_adjust_cfa_offset 16
+	add sp, sp, 16
+	.cfi_adjust_cfa_offset -16
+	ret
+END(not_called)
+
 // keeps does nothing, through an entry and an exit.
 BEGIN(keeps)
 	nop
