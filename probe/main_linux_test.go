@@ -131,7 +131,10 @@ func footprint(t *testing.T, pid int) []byte {
 	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	all := fmt.Append(nil, len(files), probe.Present(p.Target))
 	for _, m := range p.Mappings() {
-		if code := make([]byte, m.Size()); m.Executable && p.Read(code, m.Start) == nil {
+		if !m.Executable {
+			continue
+		}
+		if code := make([]byte, m.Size()); p.Read(code, m.Start) == nil {
 			all = append(all, code...)
 		}
 	}
