@@ -45,6 +45,10 @@ type cardTableLayout struct {
 	Base         vm.Field `vm:"CardTable::_byte_map_base|CardTableModRefBS::byte_map_base"`
 }
 
+type pollingLayout struct {
+	Page vm.Field `vm:"os::_polling_page"`
+}
+
 func newAddressNames(r *vm.Reader, target *process.Target, library *process.Module) *addressNames {
 	n := &addressNames{
 		target: target, library: library, r: r.NewReader(), registers: r.RegisterNames(),
@@ -90,16 +94,16 @@ func (n *addressNames) search(addr process.Addr) []code.Target {
 		return []code.Target{n.inModule(m, addr)}
 	}
 	// The variables that start as zero lie past the end of the library's file.
-	if target, ok := n.symbolsOf(n.library).find(uint64(addr - n.library.Bias)); ok {
-		return []code.Target{target}
+	if n.symbolsOf(n.library).spans(uint64(addr - n.library.Bias)) {
+		return []code.Target{n.inModule(n.library, addr)}
 	}
 	if !slices.ContainsFunc(r.CodeRanges(), func(cache process.Range) bool { return cache.Contains(addr) }) {
-		// JDK 8 polls at an offset in a page.
+		// JDK 8 polls at an offset in a page, which its tables give even if it is stripped.
 		const page = 4096
-		if targets := n.pointersTo(addr, 0); len(targets) > 0 || r.Release > 8 {
-			return targets
+		if l := new(pollingLayout); r.Release == 8 && r.Bind(l) == nil && addr-r.StaticAddr(l.Page) < page {
+			return []code.Target{{Kind: code.Named, Name: "*os::_polling_page", Offset: int64(addr % page)}}
 		}
-		return n.pointersTo(addr&^(page-1), int64(addr%page))
+		return n.pointersTo(addr)
 	}
 	b := r.BlobAt(addr)
 	inBlob := code.Target{Kind: code.Named, Name: b.Name, Offset: int64(addr - b.Code.Start)}
@@ -107,7 +111,7 @@ func (n *addressNames) search(addr process.Addr) []code.Target {
 		inBlob.Name = r.Method(b.Method).Name
 	} else if strings.HasPrefix(b.Name, "StubRoutines") || b.Kind == vm.InterpreterBlob {
 		// Stubs lie end to end in one blob, and each has a variable that points to it.
-		if targets := n.pointersTo(addr, 0); len(targets) > 0 {
+		if targets := n.pointersTo(addr); len(targets) > 0 {
 			return targets
 		}
 	}
@@ -115,7 +119,7 @@ func (n *addressNames) search(addr process.Addr) []code.Target {
 }
 
 // pointersTo names an address by the VM's variables that hold it.
-func (n *addressNames) pointersTo(addr process.Addr, offset int64) (targets []code.Target) {
+func (n *addressNames) pointersTo(addr process.Addr) (targets []code.Target) {
 	table := n.symbolsOf(n.library)
 	if n.globals == nil && table.file != nil {
 		for _, s := range table.file.Segments {
@@ -136,7 +140,7 @@ func (n *addressNames) pointersTo(addr process.Addr, offset int64) (targets []co
 				if t.Offset != 0 {
 					t.Name += fmt.Sprintf("[%d]", t.Offset/vm.Word)
 				}
-				targets = append(targets, code.Target{Kind: code.Named, Name: "*" + t.Name, Offset: offset})
+				targets = append(targets, code.Name("*"+t.Name))
 			}
 		}
 	}
@@ -189,6 +193,13 @@ func (n *addressNames) symbolsOf(m *process.Module) *moduleSymbols {
 		return bytes.Compare(s.table.Name(a), s.table.Name(b))
 	})
 	return s
+}
+
+// spans reports whether one of the module's segments has an address of its file.
+func (s *moduleSymbols) spans(addr uint64) bool {
+	return s.file != nil && slices.ContainsFunc(s.file.Segments, func(segment elf.Segment) bool {
+		return segment.Type == stdelf.PT_LOAD && addr-segment.Addr < segment.Size
+	})
 }
 
 func (s *moduleSymbols) find(addr uint64) (code.Target, bool) {
