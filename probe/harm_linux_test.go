@@ -62,12 +62,20 @@ func TestKilledAtAnyMoment(t *testing.T) {
 	s := start(t)
 	s.Ask("spin 1")
 	before, random, left := footprint(t, s.PID), rand.New(rand.NewPCG(1, 2)), map[string]int{}
+	began := time.Now()
+	detach(t, s.attach(inTarget(sites...)))
+	cycle := max(time.Since(began), 15*time.Millisecond)
 	for i := range testbed.Rounds(30, 300) {
 		cmd := exec.Command(os.Args[0])
 		cmd.Env = append(os.Environ(), cycleVariable+"="+s.Arg())
 		tracer := testbed.Launch(t, cmd)
 		tracer.Await("ready")
-		time.Sleep(time.Duration(random.Int64N(int64(15 * time.Millisecond))))
+		if i%4 != 0 { // on a slow machine a tracer would otherwise seldom get to change anything
+			testbed.Eventually(t, "the tracer maps memory", func() bool {
+				return strings.Contains(string(testbed.Read(t, "/proc/"+s.Arg()+"/maps")), fmt.Sprint("sonde-probes-", tracer.PID))
+			})
+		}
+		time.Sleep(time.Duration(random.Int64N(int64(cycle))))
 		if tracer.Kill(); cmd.ProcessState.Exited() {
 			t.Fatalf("the tracer failed: %s", tracer.Await(""))
 		}
