@@ -106,6 +106,19 @@ func (t *Target) Moved(thread *Thread) bool { return t.source.moved(thread) }
 // same place, as when it was captured. It may have woken in between.
 func (t *Target) StillWaits(thread *Thread) bool { return t.source.stillWaits(thread) }
 
+// Resettled returns a thread of which Moved can tell whether it goes on waiting from now on. That is the thread
+// itself, unless it was stopped in its call: a stop counts as a move, so there is a new look at it, back in that call.
+func (t *Target) Resettled(thread *Thread) *Thread {
+	if t.Core != "" || thread.Asleep() || !t.StillWaits(thread) {
+		return thread
+	}
+	fresh, err := t.Capture(Plan{TIDs: []int{thread.TID}, Stop: StopNone, NoStack: true})
+	if err != nil || len(fresh.Threads) == 0 || fresh.Threads[0].Syscall == nil || fresh.Threads[0].Syscall.Args != thread.Syscall.Args {
+		return thread
+	}
+	return fresh.Threads[0]
+}
+
 // stackMemory is a thread's copied memory. What was not copied is read late,
 // straight from the target, which is right only if the thread has not moved.
 type stackMemory struct {

@@ -298,7 +298,7 @@ func whyNotStop(t *Thread) string {
 	}
 	switch t.Syscall.Name {
 	case "futex", "futex_wait", "futex_waitv", "nanosleep", "clock_nanosleep", "restart_syscall", "pause", "rt_sigsuspend",
-		"poll", "ppoll", "select", "pselect6", "wait4", "waitid":
+		"poll", "ppoll", "select", "pselect6", "wait4", "waitid", "flock":
 		return ""
 	}
 	return "a stop could end its " + t.Syscall.Name + " call early"

@@ -12,6 +12,8 @@ import (
 type wait struct {
 	stack.Lock
 	owner uint64
+	// waiter is the thread as of before that was read.
+	waiter *process.Thread
 }
 
 // findWaits says what each thread that is blocked in Python code waits for.
@@ -20,7 +22,9 @@ func (f *finisher) findWaits() {
 	names := map[process.Addr]string{}
 	for _, w := range f.walks {
 		if t := w.thread; futexOf(t) != 0 && t.WaitingOn == nil && len(w.calls) > 0 && w.exact {
+			waiter := f.target.Resettled(&t.Thread)
 			if wait := f.waitOf(w); wait != nil {
+				wait.waiter = waiter
 				if _, known := names[wait.Addr]; !known {
 					names[wait.Addr] = f.nameOf(&wait.Lock, w.calls)
 				}
@@ -34,7 +38,7 @@ func (f *finisher) findWaits() {
 	for _, w := range f.walks {
 		switch wait := found[w.thread]; {
 		case wait == nil || wait.owner == 0:
-		case f.target.Moved(&w.thread.Thread): // it is changing hands
+		case f.target.Moved(wait.waiter): // it is changing hands
 			wait.Exclusive = false
 		case f.byIdent[wait.owner] != nil:
 			wait.heldBy(f.byIdent[wait.owner])
@@ -70,7 +74,7 @@ func (f *finisher) waitOf(w *walk) *wait {
 	method := inStandardLibrary(top.File) + " " + top.Name[strings.LastIndexByte(top.Name, '.')+1:]
 	switch method {
 	case "threading.py join", "threading.py _wait_for_tstate_lock":
-		return &wait{stack.Lock{Class: "thread", Action: "to join", Thing: "thread"}, r.Uint(r.Attr(r.Local(top.Frame, "self"), "_ident"))}
+		return &wait{Lock: stack.Lock{Class: "thread", Action: "to join", Thing: "thread"}, owner: r.Uint(r.Attr(r.Local(top.Frame, "self"), "_ident"))}
 	case "threading.py _shutdown":
 		return &wait{Lock: stack.Lock{Class: "thread", Action: "for", Thing: "the other threads to end"}}
 	case "threading.py wait":
@@ -82,11 +86,11 @@ func (f *finisher) waitOf(w *walk) *wait {
 	lock, ok := findLock(now, futex, w, used)
 	switch {
 	case ok && lock.Reentrant:
-		return &wait{stack.Lock{Addr: lock.Addr, Class: "threading.RLock", Exclusive: true}, lock.Owner}
+		return &wait{Lock: stack.Lock{Addr: lock.Addr, Class: "threading.RLock", Exclusive: true}, owner: lock.Owner}
 	case ok && method == "importlib/_bootstrap.py acquire":
 		self := r.Local(top.Frame, "self")
 		thing := "the import of " + now.Text(now.Attr(self, "name"))
-		return &wait{stack.Lock{Addr: self, Class: "_ModuleLock", Thing: thing, Exclusive: true}, now.Uint(now.Attr(self, "owner"))}
+		return &wait{Lock: stack.Lock{Addr: self, Class: "_ModuleLock", Thing: thing, Exclusive: true}, owner: now.Uint(now.Attr(self, "owner"))}
 	case ok:
 		// A function that acquires a lock and never releases it waits to be woken, as idle workers do.
 		isSignal := r.Mentions(top.Code, "acquire") && !r.Mentions(top.Code, "release")
@@ -120,7 +124,7 @@ func (f *finisher) importWait(futex cpython.Futex, w *walk, method string) *wait
 	lock := stack.Lock{Class: "import lock", Thing: "the import lock", Exclusive: true}
 	for _, state := range w.states {
 		if owner, ok := f.view.Reader().ImportLock(futex, state.Interpreter); ok {
-			return &wait{lock, owner}
+			return &wait{Lock: lock, owner: owner}
 		}
 	}
 	if strings.HasPrefix(method, "importlib/") && f.view.Reader().Mentions(w.calls[0].Code, "acquire_lock") {

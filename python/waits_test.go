@@ -76,7 +76,7 @@ func TestDeadlocksWhereOwnersAreRecorded(t *testing.T) {
 			dump := staged(t, build, situation)
 			wantWait(t, dump, "a", lock)
 			wantWait(t, dump, "b", "threading.RLock ledger")
-			if situation == "import_lock" && build == "debian" { // the owner is in a variable whose name is stripped
+			if situation == "import_lock" && build == "debian" && !testbed.Emulated() { // in 3.11, the owner is in a variable whose name is stripped
 				wantFindings(t, dump, "queue a", "queue b: a")
 			} else {
 				wantFindings(t, dump, "deadlock a b")

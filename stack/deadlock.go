@@ -61,7 +61,7 @@ func stillWaits(n *node) bool {
 	case n.TID == 0:
 		return true
 	case n.wait != nil: // a pipe may have been drained and filled again
-		return n.State == process.Sleeping && !target.Moved(&n.Thread.Thread)
+		return n.State == process.Sleeping && !target.Moved(n.waiter)
 	}
 	return target.StillWaits(&n.Thread.Thread)
 }

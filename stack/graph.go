@@ -30,6 +30,8 @@ type node struct {
 	dump *Dump
 	// wait is set if it waits on a thing of the kernel's.
 	wait *kernel.Wait
+	// waiter is then the look at it since which it must not have moved.
+	waiter *process.Thread
 
 	followed   bool
 	everywhere bool // its holders were looked for in every process
@@ -80,7 +82,8 @@ func (g *graph) add(d *Dump) {
 		if d.Target.Moved(&t.Thread) && !d.Target.StillWaits(&t.Thread) {
 			continue
 		}
-		g.node(d, t).wait = new(w)
+		n := g.node(d, t)
+		n.wait, n.waiter = new(w), d.Target.Resettled(&t.Thread)
 		t.WaitingOn = &Lock{
 			Class: w.Class, FD: max(w.FD, 0), HasFD: w.FD >= 0, Path: w.Path, Peer: w.Peer,
 			Action: w.Action, Thing: w.Thing, Detail: w.Detail, Timed: w.Timed,

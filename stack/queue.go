@@ -35,7 +35,7 @@ func (n *node) standsOut(links int) bool {
 }
 
 // hasGoneOn reports whether a wait on a thing of the kernel's has ended since it was seen, as those of a healthy pipeline do at once.
-func (n *node) hasGoneOn() bool { return n.wait != nil && n.dump.Target.Moved(&n.Thread.Thread) }
+func (n *node) hasGoneOn() bool { return n.wait != nil && n.dump.Target.Moved(n.waiter) }
 
 // queues groups the waiting threads by what they wait for. It leaves out the deadlocked, and the tasks that only idle.
 func (g *graph) queues(d *Dump) (queues [][]*Thread) {
