@@ -87,7 +87,8 @@ func (r *Runtime) causeOf(f *signalFrame) *process.Signal {
 	// Without the siginfo, the latest fault is this signal if the interrupted instruction would make it again.
 	const widest = 64
 	addr, hasOperand := r.operand(f.pc, &f.regs)
-	if f.trap == pageFault && r.isInaccessible(f.faultAddr) && (f.pc == f.faultAddr || hasOperand && f.faultAddr-addr < widest) {
+	isPageFault := f.trap == pageFault || r.target.Arch == arch.ARM64
+	if isPageFault && r.isInaccessible(f.faultAddr) && (f.pc == f.faultAddr || hasOperand && f.faultAddr-addr < widest) {
 		return segmentationFault(f.faultAddr)
 	}
 	return nil
@@ -102,11 +103,21 @@ func (r *Runtime) isInaccessible(addr process.Addr) bool {
 	return m == nil || !m.Readable && !m.MayHoldCode()
 }
 
-// operand returns the address that the x86-64 instruction at pc reads or writes through registers.
+// operand returns the address that the instruction at pc reads or writes through registers.
 func (r *Runtime) operand(pc process.Addr, regs *process.Regs) (process.Addr, bool) {
 	var in x86.Inst
 	text := r.codeAround(pc).after
-	if r.target.Arch != arch.AMD64 || !in.Scan(text) || in.Access() == x86.UnknownAccess || in.RIPRelative || in.Prefixes&(x86.FS|x86.GS) != 0 {
+	if r.target.Arch == arch.ARM64 {
+		if len(text) < arm64.Len {
+			return 0, false
+		}
+		addr, ok := arm64.At(text).Address(func(reg arm64.Reg) uint64 {
+			v, _ := regs.Get(reg.DWARF())
+			return v
+		})
+		return process.Addr(addr), ok
+	}
+	if !in.Scan(text) || in.Access() == x86.UnknownAccess || in.RIPRelative || in.Prefixes&(x86.FS|x86.GS) != 0 {
 		return 0, false
 	}
 	operand, _ := in.Memory()

@@ -56,3 +56,24 @@ func FuzzPrint(f *testing.F) {
 		}
 	})
 }
+
+func TestAddress(t *testing.T) {
+	value := func(r Reg) uint64 { return map[Reg]uint64{1: 0x1000, 2: 0xffff_ffff}[r] }
+	for in, want := range map[Inst]uint64{
+		0xf9400420: 0x1008,        // ldr x0, [x1, #8]
+		0xf85f8020: 0xff8,         // ldur x0, [x1, #-8]
+		0xf8408420: 0x1000,        // ldr x0, [x1], #8
+		0xf8008c20: 0x1008,        // str x0, [x1, #8]!
+		0xa97f0c20: 0xff0,         // ldp x0, x3, [x1, #-16]
+		0xad010420: 0x1020,        // stp q0, q1, [x1, #32]
+		0xb862d820: 0xffc,         // ldr w0, [x1, w2, sxtw #2]
+		0x38626820: 0x1_0000_0fff, // ldrb w0, [x1, x2]
+		0xc85ffc20: 0x1000,        // ldaxr x0, [x1]
+		0x58000040: 0,             // ldr x0, .+8
+		0x91002020: 0,             // add x0, x1, #8
+	} {
+		if got, ok := in.Address(value); got != want || ok != (want != 0) {
+			t.Errorf("%08x reaches %#x, want %#x", uint32(in), got, want)
+		}
+	}
+}
