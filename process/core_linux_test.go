@@ -14,6 +14,9 @@ import (
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/internal/format/elf"
 	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/native"
+	"github.com/sonde-tools/sonde/process"
+	"github.com/sonde-tools/sonde/process/arch"
 	"github.com/sonde-tools/sonde/stack"
 )
 
@@ -131,26 +134,31 @@ func TestCores(t *testing.T) {
 	})
 }
 
+const crossRoot = "/usr/aarch64-linux-gnu"
+
+func emulatedCore(t *testing.T, argv ...string) string {
+	// The emulator's own core is of no use, and a directory of its name keeps it from being written.
+	cmd := exec.Command(testbed.Need(t, "qemu-aarch64"), append([]string{"-cpu", "max", "-L", crossRoot}, argv...)...)
+	cmd.Dir = t.TempDir()
+	testbed.Write(t, cmd.Dir, "core/keep", "")
+	p := testbed.Launch(t, cmd)
+	p.Await("ready")
+	p.Settle().Signal(syscall.SIGABRT)
+	_ = cmd.Wait()
+	cores, _ := filepath.Glob(filepath.Join(cmd.Dir, "qemu_*.core"))
+	if len(cores) != 1 {
+		testbed.Missing(t, "a hard limit that allows core dumps (ulimit -Hc)")
+	}
+	return cores[0]
+}
+
 // TestARM64Core has qemu write the core, which lists no files, and signs return addresses.
 func TestARM64Core(t *testing.T) {
-	const sysroot = "/usr/aarch64-linux-gnu"
 	for _, flags := range []string{"-mbranch-protection=standard", "-mbranch-protection=standard -static -O0"} {
 		t.Run(flags, func(t *testing.T) {
 			t.Parallel()
 			exe := testbed.NativeTarget(t, "aarch64-linux-gnu-g++", strings.Fields(flags)...)
-			// The emulator's own core is of no use, and a directory of its name keeps it from being written.
-			cmd := exec.Command(testbed.Need(t, "qemu-aarch64"), "-cpu", "max", "-L", sysroot, exe, "2", "3")
-			cmd.Dir = t.TempDir()
-			testbed.Write(t, cmd.Dir, "core/keep", "")
-			p := testbed.Launch(t, cmd)
-			p.Await("ready")
-			p.Settle().Signal(syscall.SIGABRT)
-			_ = cmd.Wait()
-			cores, _ := filepath.Glob(filepath.Join(cmd.Dir, "qemu_*.core"))
-			if len(cores) != 1 {
-				testbed.Missing(t, "a hard limit that allows core dumps (ulimit -Hc)")
-			}
-			d := dump(t, cores[0], sonde.Options{Exe: exe, Sysroot: sysroot})
+			d := dump(t, emulatedCore(t, exe, "2", "3"), sonde.Options{Exe: exe, Sysroot: crossRoot})
 			for bottom, above := range map[string]string{
 				"worker_main": "park descend descend descend", "signal_main": "park on_signal  busy", "altstack_main": "park on_signal  busy",
 				"noreturn_main": "park never_returns ends_in_call", "inline_main": "park inline_inner inline_outer", "lock_a_main": "lock_both", "main": "",
@@ -164,5 +172,41 @@ func TestARM64Core(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// TestARM64WithoutTheLinkRegister walks each thread of a core as /proc would show it.
+func TestARM64WithoutTheLinkRegister(t *testing.T) {
+	exe := testbed.Compile(t, "aarch64-linux-gnu-gcc", "leaves", "-O2", "-mbranch-protection=standard", "-pthread", testbed.Workload(t, "native", "leaves.c"))
+	target, err := process.OpenCore(emulatedCore(t, exe), process.CoreOptions{Exe: exe, Sysroot: crossRoot})
+	check(t, err)
+	defer target.Close()
+	code := native.New(target, native.Options{NamesOnly: true})
+	defer code.Close()
+	walker := stack.NewWalker(target, code)
+	walker.Prepare()
+	snapshot, err := target.Capture(process.Plan{})
+	check(t, err)
+	var recovered []string
+	for _, thread := range snapshot.Threads {
+		want := walker.Walk(snapshot, thread)
+		blocked := *thread
+		blocked.Regs, blocked.NoStop = new(*thread.Regs), "this is a test"
+		blocked.Regs.Keep(1 << arch.XSP)
+		got := walker.Walk(snapshot, &blocked)
+		if len(got.Frames) > len(want.Frames) || len(got.Frames) < len(want.Frames) && got.Truncated == "" {
+			t.Fatalf("thread %d has %d frames, want %d", thread.TID, len(got.Frames), len(want.Frames))
+		}
+		for i, f := range got.Frames {
+			if f.Function != want.Frames[i].Function || f.PC != want.Frames[i].PC && !f.Synthesized {
+				t.Errorf("frame %d of thread %d is %s at %v, want %+v", i, thread.TID, f.Function, f.PC.Addr(), want.Frames[i])
+			}
+			if f.FoundBy == stack.FoundByAnalysis {
+				recovered = append(recovered, fmt.Sprint(f.Function, " ", f.Synthesized))
+			}
+		}
+	}
+	if slices.Sort(recovered); !slices.Equal(recovered, []string{"once false", "through_plt false", "twice true"}) {
+		t.Errorf("the callers that were found are %q", recovered)
 	}
 }

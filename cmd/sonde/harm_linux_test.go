@@ -111,10 +111,16 @@ func (s *setting) look(t *testing.T, command string, target *testbed.Program, si
 		s.longest[command] = time.Since(began)
 	}
 	// So short a profile may find no thread on a processor, and says so.
-	if err != nil && signal != syscall.SIGKILL && !strings.Contains(stderr.String(), "no samples") {
-		return fmt.Errorf("%s, with signal %d: %w\n%s", command, signal, err, &stderr)
+	if err == nil || signal == syscall.SIGKILL || strings.Contains(stderr.String(), "no samples") {
+		return nil
 	}
-	return nil
+	err = fmt.Errorf("%s, with signal %d: %w\n%s", command, signal, err, &stderr)
+	// An emulator may be too slow to hold every thread in the time that trace allows. To give up must be harmless too.
+	if testbed.Emulated() && strings.Contains(stderr.String(), "did not stop within") {
+		t.Log(err)
+		return nil
+	}
+	return err
 }
 
 // signalFor leaves the first round undisturbed, to learn how long a command takes.

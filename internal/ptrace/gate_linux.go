@@ -252,12 +252,12 @@ func HasOwnTLS(tid int) bool {
 
 func (t *tracee) explainLate(patience time.Duration) error {
 	pid := t.tracer.pid
-	switch state := t.letter(); {
+	switch state, p := t.letter(), t.look(); {
 	case !t.refused.IsZero():
 		return advice.Errorf("thread %d of process %d is finishing a call for another sonde; try again", t.tid, pid)
 	case state == 'D':
 		return advice.Errorf("thread %d of process %d is in uninterruptible sleep; try again later", t.tid, pid)
-	case state == 'S' && t.state != interrupted:
+	case state == 'S' && t.state != interrupted && !p.running && p.pc == t.asleep.pc:
 		return advice.Errorf("thread %d of process %d waits in %v, which a stop could end early, and cannot be held in any other way; try again when it is not there", t.tid, pid, t.asleep)
 	}
 	return advice.Errorf("thread %d of process %d did not stop within %v; try again", t.tid, pid, patience)

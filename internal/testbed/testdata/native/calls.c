@@ -77,11 +77,13 @@ static long expect(worker *w, long got, long want) {
     return got;
 }
 
-static long now_us(void) {
+static long clock_us(clockid_t clock) {
     struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
+    clock_gettime(clock, &t);
     return t.tv_sec * 1000000 + t.tv_nsec / 1000;
 }
+
+static long now_us(void) { return clock_us(CLOCK_MONOTONIC); }
 
 // work is there to be traced, and so that each thread spends time in its own code.
 __attribute__((noinline)) int work(int x) {
@@ -280,14 +282,16 @@ static long queued_us(void) {
 }
 
 // A timeout that starts over makes a call late. Time spent waiting for a processor does not count.
+// Sockets count in ticks, and on a virtual machine the latest of those can be long ago.
 #define TIMED(call, result, error)                                                   \
     do {                                                                             \
         long queued = w->ms == LONG_MS ? queued_us() : 0, began = now_us();          \
+        long tick_age = began - clock_us(CLOCK_MONOTONIC_COARSE);                    \
         errno = 0;                                                                   \
         long got = call, failure = got < 0 ? errno : 0, took = now_us() - began;     \
         if (got != (result) || failure != (error))                                   \
             harm(w, "the result", got < 0 ? -failure : got, error ? -error : result); \
-        else if (took < (w->ms - 10) * 1000L) /* sockets count in ticks */           \
+        else if (took + (tick_age > 0 ? tick_age : 0) < (w->ms - 10) * 1000L)        \
             harm(w, "the time in microseconds", took, w->ms * 1000L);                \
         else if (w->ms == LONG_MS && took - (queued_us() - queued) > LONG_MS * 1500L) \
             harm(w, "the time in microseconds", took, w->ms * 1000L);                \
