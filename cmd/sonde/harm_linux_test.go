@@ -130,7 +130,7 @@ func signalFor(round int) syscall.Signal {
 
 func TestNoCommandHarmsAnyCall(t *testing.T) {
 	eachSetting(t, func(t *testing.T, s *setting) {
-		target := testbed.LaunchCalls(t, s.command(filepath.Join(s.dir, "calls"), fmt.Sprint((testbed.LongWait() / 15).Microseconds())))
+		target := testbed.LaunchCalls(t, s.command(filepath.Join(s.dir, "calls"), fmt.Sprint((testbed.LongWait()/15).Microseconds())))
 		for round := range testbed.Rounds(5, 200) {
 			for _, command := range liveCommands("work") {
 				if err := s.look(t, command, target, signalFor(round)); err != nil {
