@@ -43,7 +43,7 @@ linters:
           allow: [*internal, github.com/sonde-tools/sonde/process/]
         shared:
           list-mode: lax
-          files: ["${base-path}/stack/**", "${base-path}/size/**", "${base-path}/heap/**", "${base-path}/diff/**", "${base-path}/snapshot/**", "${base-path}/internal/wiring/**", "!**/dwarfvars/**", "!**/linkreg/**", "!$test"]
+          files: ["${base-path}/stack/**", "${base-path}/size/**", "${base-path}/heap/**", "${base-path}/diff/**", "${base-path}/snapshot/**", "${base-path}/internal/wiring/**", "!**/dwarfvars/**", "!**/linkreg/**", "!**/linkreg/**", "!$test"]
           deny: [*upward]
           allow: [*internal, &process github.com/sonde-tools/sonde/process, &code github.com/sonde-tools/sonde/code, github.com/sonde-tools/sonde/stack/internal]
         world:
@@ -51,9 +51,9 @@ linters:
           files: ["${base-path}/world/**", "!$test"]
           deny: [*upward]
           allow: [*internal, *process, *code, &stack github.com/sonde-tools/sonde/stack, &heap github.com/sonde-tools/sonde/heap]
-        variables:
+        above-stack:
           list-mode: lax
-          files: ["${base-path}/internal/wiring/dwarfvars/**", "${base-path}/internal/wiring/linkreg/**", "!$test"]
+          files: ["${base-path}/internal/wiring/dwarfvars/**", "${base-path}/internal/wiring/linkreg/**", "${base-path}/internal/wiring/linkreg/**", "!$test"]
           deny: [*upward]
           allow: [*internal, *process, *stack]
         probe:

@@ -114,13 +114,7 @@ func (s *setting) look(t *testing.T, command string, target *testbed.Program, si
 	if err == nil || signal == syscall.SIGKILL || strings.Contains(stderr.String(), "no samples") {
 		return nil
 	}
-	err = fmt.Errorf("%s, with signal %d: %w\n%s", command, signal, err, &stderr)
-	// An emulator may be too slow to hold every thread in the time that trace allows. To give up must be harmless too.
-	if testbed.Emulated() && strings.Contains(stderr.String(), "did not stop within") {
-		t.Log(err)
-		return nil
-	}
-	return err
+	return fmt.Errorf("%s, with signal %d: %w\n%s", command, signal, err, &stderr)
 }
 
 // signalFor leaves the first round undisturbed, to learn how long a command takes.
