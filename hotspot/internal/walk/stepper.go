@@ -91,8 +91,8 @@ func (s *Stepper) Step(c *stack.Cursor) error {
 		return err
 	}
 	to := s.leave(a)
-	// An interpreter frame goes by its frame pointer. Its SP may lie below the frames that it has called.
-	if a.blob.Kind == vm.InterpreterBlob && a.blob.Code.Contains(to.pc) {
+	// On arm64 an interpreter frame goes by its frame pointer. Its SP may lie below the frames that it has called.
+	if a.cpu.hasLink && a.blob.Kind == vm.InterpreterBlob && a.blob.Code.Contains(to.pc) {
 		to.sp = max(to.sp, a.sp, to.fpAt+2*word)
 	}
 	if err := a.fault(); err != nil {
