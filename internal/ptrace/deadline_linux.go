@@ -3,6 +3,7 @@ package ptrace
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -72,6 +73,9 @@ type sleep struct {
 	// began is by the task clock of the processor that it last ran on.
 	began time.Duration
 	count uint64
+	// weighed is when its load was last counted, by a like clock of the processor that it now belongs to.
+	weighed   time.Duration
+	processor int
 }
 
 func parseSleep(sched []byte) sleep {
@@ -83,7 +87,8 @@ func parseSleep(sched []byte) sleep {
 	}
 	began, _ := time.ParseDuration(field("se.exec_start") + "ms")
 	count, _ := strconv.ParseUint(field("nr_voluntary_switches"), 10, 64)
-	return sleep{began, count}
+	weighed, _ := time.ParseDuration(field("se.avg.last_update_time") + "ns")
+	return sleep{began: began, count: count, weighed: weighed}
 }
 
 // watchSleepers seizes threads that look has found in a call. An ignored signal
@@ -92,6 +97,7 @@ func (tr *tracer) watchSleepers(threads []*tracee) {
 	for _, t := range threads {
 		if t.state == free && t.sleptIn != nil && ruleFor(t.sleptIn.name()).timeout != nil && len(tr.watchers) < mostWatchers {
 			noted := parseSleep(t.read("sched"))
+			noted.processor = t.stat().Processor
 			tr.watchAlone(t)
 			t.noted = noted
 		}
@@ -108,36 +114,52 @@ func (t *tracee) cutSleep(wasTold bool) sleep {
 	return t.noted
 }
 
-// start returns a time no earlier than that at which the sleep began. Task clocks drift apart,
-// and the scheduler can move a thread that has just gone to sleep, so each processor's is tried.
-func (s sleep) start(tid int) (start time.Time, ok bool) {
+// start returns a time no earlier than that at which the sleep began, given when each processor's task clock was zero.
+//
+// Those clocks drift apart, by seconds on a virtual machine, and the scheduler can move a thread that has just gone to sleep.
+// So began is by the clock that agrees with weighed. If none does, as under frequency scaling, it is by the one that makes it latest.
+func (s sleep) start(zeros map[int]time.Time, now time.Time) (start time.Time) {
+	const agreement = 100 * time.Millisecond
+	witness := zeros[s.processor].Add(s.weighed)
+	var times []time.Time
+	for _, zero := range zeros {
+		if at := zero.Add(s.began); !at.After(now) {
+			times = append(times, at)
+		}
+	}
+	disagrees := func(at time.Time) bool { return at.Sub(witness).Abs() > agreement }
+	if agreeing := slices.DeleteFunc(slices.Clone(times), disagrees); len(agreeing) > 0 {
+		times = agreeing
+	}
+	return slices.MaxFunc(append(times, time.Time{}), time.Time.Compare)
+}
+
+// taskClocks returns when the task clock was zero on each processor that a thread may use, or nil.
+func taskClocks(tid int) map[int]time.Time {
 	var allowed unix.CPUSet
 	if unix.SchedGetaffinity(tid, &allowed) != nil {
-		return start, false
+		return nil
 	}
-	done := make(chan bool)
+	done := make(chan map[int]time.Time)
 	onDisposableThread(func() {
 		hurry()
-		for processor, left := 0, allowed.Count(); left > 0; processor++ {
+		zeros := map[int]time.Time{}
+		for processor := 0; len(zeros) < allowed.Count(); processor++ {
 			if !allowed.IsSet(processor) {
 				continue
 			}
-			left--
 			var one unix.CPUSet
 			one.Set(processor)
 			if unix.SchedSetaffinity(0, &one) != nil {
-				done <- false
+				done <- nil
 				return
 			}
 			sched, _ := os.ReadFile("/proc/thread-self/sched")
-			if ago := parseSleep(sched).began - s.began; ago >= 0 && time.Now().Add(-ago).After(start) {
-				start = time.Now().Add(-ago)
-			}
+			zeros[processor] = time.Now().Add(-parseSleep(sched).began)
 		}
-		done <- !start.IsZero()
+		done <- zeros
 	})
-	ok = <-done
-	return start, ok
+	return <-done
 }
 
 // keepDeadline ends a step whose call has waited for its whole timeout, counting from before the step.
@@ -147,7 +169,7 @@ func (t *tracee) keepDeadline() {
 		return
 	}
 	if c.slept.began != 0 {
-		if start, ok := c.slept.start(t.tid); ok {
+		if start := c.slept.start(taskClocks(t.tid), time.Now()); !start.IsZero() {
 			c.waitsSince = start
 		}
 		c.slept = sleep{}
