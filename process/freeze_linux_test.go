@@ -29,18 +29,6 @@ func freezeUntilInput(pid int) {
 	fmt.Println("result", err)
 }
 
-func helperOf(t *testing.T, target *testbed.Program) int {
-	all, err := process.List()
-	check(t, err)
-	for _, p := range all {
-		if strings.Join(p.Command, " ") == "sonde-helper "+target.Arg() && target.Traced() {
-			return p.PID
-		}
-	}
-	t.Fatal("there is no helper")
-	return 0
-}
-
 func TestFreezeEndsWithoutSonde(t *testing.T) {
 	self, err := os.Executable()
 	check(t, err)
@@ -67,7 +55,11 @@ func TestFreezeEndsWithoutSonde(t *testing.T) {
 			sonde := testbed.Launch(t, cmd)
 			sonde.Await("ready")
 			if c.helper {
-				check(t, syscall.Kill(helperOf(t, target), c.signal))
+				helper := target.Helper()
+				if helper == 0 || !target.Traced() {
+					t.Fatal("no helper holds the target")
+				}
+				check(t, syscall.Kill(helper, c.signal))
 			} else {
 				check(t, syscall.Kill(-sonde.PID, c.signal))
 				target.WantUnharmed()

@@ -108,7 +108,7 @@ func TestNeverHarms(t *testing.T) {
 			tool.Await("ready")
 			time.Sleep(time.Duration(random.IntN(2000)) * time.Microsecond)
 			tool.Kill()
-			testbed.Eventually(t, "the helper lets go", func() bool { return !p.Traced() })
+			p.AwaitHelpersEnd()
 			wantRunsOn(t, p)
 		}
 		wantSignalsMatch(t, p)

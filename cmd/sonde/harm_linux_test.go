@@ -95,7 +95,6 @@ func (s *setting) look(t *testing.T, command string, target *testbed.Program, si
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	letGo := func() { testbed.Eventually(t, command+" lets go", func() bool { return !target.Traced() }) }
 	if signal != 0 {
 		// Half of the signals come while a thread is traced.
 		time.Sleep(time.Duration(s.random.Int64N(int64(s.longest[command]) + 1)))
@@ -103,11 +102,11 @@ func (s *setting) look(t *testing.T, command string, target *testbed.Program, si
 			time.Sleep(500 * time.Microsecond)
 		}
 		_ = syscall.Kill(-cmd.Process.Pid, signal)
-		letGo()
+		testbed.Eventually(t, command+" lets go", func() bool { return !target.Traced() })
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGCONT)
 	}
 	err := cmd.Wait()
-	if letGo(); signal == 0 {
+	if target.AwaitHelpersEnd(); signal == 0 {
 		s.longest[command] = time.Since(began)
 	}
 	// So short a profile may find no thread on a processor, and says so.

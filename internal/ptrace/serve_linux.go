@@ -113,7 +113,8 @@ func (s *server) exchange() {
 	}
 	s.in = slices.Grow(s.in, 64<<10)
 	n, _, err := unix.Recvfrom(s.socket, s.in[len(s.in):cap(s.in)], unix.MSG_DONTWAIT)
-	if n <= 0 && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
+	// An order that outlives its sonde would stop threads for no one.
+	if poll[0].Revents&unix.POLLHUP != 0 || n <= 0 && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
 		s.socket = -1
 		return
 	}

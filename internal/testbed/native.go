@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -46,6 +47,25 @@ func (p *Program) Traced() bool {
 		status, err := os.ReadFile(file)
 		return err == nil && !strings.Contains(string(status), "TracerPid:\t0\n")
 	})
+}
+
+// Helper returns the process through which a sonde stops the program's threads, or 0.
+func (p *Program) Helper() int {
+	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, file := range files {
+		if command, _ := os.ReadFile(file); string(command) == "sonde-helper\x00"+p.Arg()+"\x00" {
+			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+			return pid
+		}
+	}
+	return 0
+}
+
+// AwaitHelpersEnd is for after a sonde's death. That no thread is traced proves
+// nothing until then, since the helper may be about to carry out its last order.
+func (p *Program) AwaitHelpersEnd() {
+	p.t.Helper()
+	Eventually(p.t, "the helper ends, and lets go", func() bool { return p.Helper() == 0 && !p.Traced() })
 }
 
 // Settle waits until every thread has been asleep in a few looks in a row.
