@@ -12,7 +12,7 @@ import (
 func (e *encoder) record(s *code.Source, i int, f *code.Function) (loaded bool) {
 	load := func(want code.Facets) bool {
 		if err := s.Load(i, want, f); err != nil {
-			e.text(functionError, err.Error())
+			e.Text(functionError, err.Error())
 			return false
 		}
 		e.function(f)
@@ -23,70 +23,70 @@ func (e *encoder) record(s *code.Source, i int, f *code.Function) (loaded bool) 
 	}
 	// Damaged debug information must cost the snapshot no more than it costs the
 	// source, whose default comparison does not read it.
-	start := e.begin(functionWithoutDebug)
+	start := e.Begin(functionWithoutDebug)
 	loaded = load(code.Behaviour)
-	e.end(start)
+	e.End(start)
 	return loaded
 }
 
 func (e *encoder) function(f *code.Function) {
-	e.text(functionName, f.Name)
-	e.text(functionArch, f.Arch)
+	e.Text(functionName, f.Name)
+	e.Text(functionArch, f.Arch)
 	e.blocks(functionBlock, f.Blocks)
 	e.blocks(functionConstant, f.Constants)
 	for i := range f.Facts {
-		fact, start := &f.Facts[i], e.begin(functionFact)
-		e.number(factFacet, uint64(fact.Facet))
-		e.text(factName, fact.Name)
-		e.text(factValue, fact.Value)
+		fact, start := &f.Facts[i], e.Begin(functionFact)
+		e.Number(factFacet, uint64(fact.Facet))
+		e.Text(factName, fact.Name)
+		e.Text(factValue, fact.Value)
 		e.targets(factTarget, fact.Targets...)
-		e.flag(factHeadline, fact.Headline)
-		e.number(factSince, uint64(fact.Since))
-		e.end(start)
+		e.Flag(factHeadline, fact.Headline)
+		e.Number(factSince, uint64(fact.Since))
+		e.End(start)
 	}
-	e.text(functionUnknown, f.Unknown)
+	e.Text(functionUnknown, f.Unknown)
 }
 
 func (e *encoder) blocks(field byte, blocks []code.Block) {
 	for i := range blocks {
-		b, start := &blocks[i], e.begin(field)
-		e.text(blockName, b.Name)
-		e.number(blockAddress, b.Address)
-		e.text(blockBytes, binread.View(b.Bytes))
-		e.flag(blockAddressTaken, b.AddressTaken)
-		e.number(blockFollows, b.Follows)
+		b, start := &blocks[i], e.Begin(field)
+		e.Text(blockName, b.Name)
+		e.Number(blockAddress, b.Address)
+		e.Text(blockBytes, binread.View(b.Bytes))
+		e.Flag(blockAddressTaken, b.AddressTaken)
+		e.Number(blockFollows, b.Follows)
 		var previous uint32
 		for j := range b.Refs {
-			r, start := &b.Refs[j], e.begin(blockRef)
-			e.number(refOffset, uint64(r.Offset-previous)) // distances compress better
-			e.number(refWidth, uint64(r.Width))
-			e.number(refKind, uint64(r.Kind))
-			e.number(refMask, uint64(r.Mask))
+			r, start := &b.Refs[j], e.Begin(blockRef)
+			e.Number(refOffset, uint64(r.Offset-previous)) // distances compress better
+			e.Number(refWidth, uint64(r.Width))
+			e.Number(refKind, uint64(r.Kind))
+			e.Number(refMask, uint64(r.Mask))
 			e.targets(refTarget, r.Target)
 			e.targets(refOr, r.Or...)
-			e.end(start)
+			e.End(start)
 			previous = r.Offset
 		}
-		e.end(start)
+		e.End(start)
 	}
 }
 
 func (e *encoder) targets(field byte, targets ...code.Target) {
 	for i := range targets {
-		t, start := &targets[i], e.begin(field)
-		e.number(targetKind, uint64(t.Kind))
-		e.signed(targetIndex, int64(t.Index))
-		e.signed(targetOffset, t.Offset)
-		e.text(targetName, t.Name)
-		e.end(start)
+		t, start := &targets[i], e.Begin(field)
+		e.Number(targetKind, uint64(t.Kind))
+		e.Signed(targetIndex, int64(t.Index))
+		e.Signed(targetOffset, t.Offset)
+		e.Text(targetName, t.Name)
+		e.End(start)
 	}
 }
 
 // record overwrites f, and returns the error that loading it gave when it was saved.
 func (d decoder) record(want code.Facets, f *code.Function) (saved error) {
 	f.Reset("", "")
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case functionName:
 			f.Name = d.text()
 		case functionArch:
@@ -106,7 +106,7 @@ func (d decoder) record(want code.Facets, f *code.Function) (saved error) {
 		case functionWithoutDebug:
 			if want&^code.Behaviour == 0 {
 				f.Reset("", "")
-				d.rest, saved = d.bytes, nil
+				d.Rest, saved = d.Bytes, nil
 			}
 		default:
 			d.unknown("function")
@@ -117,18 +117,18 @@ func (d decoder) record(want code.Facets, f *code.Function) (saved error) {
 
 func (d decoder) block(b *code.Block) {
 	var offset uint32
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case blockName:
 			b.Name = d.text()
 		case blockAddress:
-			b.Address = d.number
+			b.Address = d.Number
 		case blockBytes:
-			b.Bytes = d.bytes
+			b.Bytes = d.Bytes
 		case blockAddressTaken:
-			b.AddressTaken = d.number != 0
+			b.AddressTaken = d.Number != 0
 		case blockFollows:
-			b.Follows = d.number
+			b.Follows = d.Number
 		case blockRef:
 			r := d.message().ref()
 			offset += r.Offset
@@ -141,16 +141,16 @@ func (d decoder) block(b *code.Block) {
 }
 
 func (d decoder) ref() (r code.Ref) {
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case refOffset:
-			r.Offset = uint32(d.number)
+			r.Offset = uint32(d.Number)
 		case refWidth:
-			r.Width = uint16(d.number)
+			r.Width = uint16(d.Number)
 		case refKind:
-			r.Kind = code.RefKind(d.number)
+			r.Kind = code.RefKind(d.Number)
 		case refMask:
-			r.Mask = uint32(d.number)
+			r.Mask = uint32(d.Number)
 		case refTarget:
 			r.Target = d.message().target()
 		case refOr:
@@ -163,14 +163,14 @@ func (d decoder) ref() (r code.Ref) {
 }
 
 func (d decoder) target() (t code.Target) {
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case targetKind:
-			t.Kind = code.TargetKind(d.number)
+			t.Kind = code.TargetKind(d.Number)
 		case targetIndex:
-			t.Index = int32(d.signed())
+			t.Index = int32(d.Signed())
 		case targetOffset:
-			t.Offset = d.signed()
+			t.Offset = d.Signed()
 		case targetName:
 			t.Name = d.text()
 		default:
@@ -183,11 +183,11 @@ func (d decoder) target() (t code.Target) {
 func (d decoder) fact(want code.Facets, f *code.Function) {
 	f.AddFact(code.Code, "", "")
 	fact := &f.Facts[len(f.Facts)-1]
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case factFacet:
 			// Most facts are debug information, which is seldom wanted.
-			if fact.Facet = code.Facet(d.number); (code.AllFacets &^ code.Behaviour &^ want).Has(fact.Facet) {
+			if fact.Facet = code.Facet(d.Number); (code.AllFacets &^ code.Behaviour &^ want).Has(fact.Facet) {
 				f.Facts = f.Facts[:len(f.Facts)-1]
 				return
 			}
@@ -198,9 +198,9 @@ func (d decoder) fact(want code.Facets, f *code.Function) {
 		case factTarget:
 			fact.Targets = append(fact.Targets, d.message().target())
 		case factHeadline:
-			fact.Headline = d.number != 0
+			fact.Headline = d.Number != 0
 		case factSince:
-			fact.Since = code.Version(d.number)
+			fact.Since = code.Version(d.Number)
 		default:
 			d.unknown("fact")
 		}

@@ -142,13 +142,13 @@ func (s *Snapshot) addImage(index *encoder, w *imageWriter) error {
 		frames[i], err = compress(*buffer)
 		return err
 	})
-	start := index.begin(indexImage)
+	start := index.Begin(indexImage)
 	for _, frame := range frames {
-		index.number(imageFrameSize, uint64(len(frame)))
+		index.Number(imageFrameSize, uint64(len(frame)))
 	}
-	index.number(imageBase, w.base)
-	index.flag(imageLacksCode, lacksCode)
-	index.end(start)
+	index.Number(imageBase, w.base)
+	index.Flag(imageLacksCode, lacksCode)
+	index.End(start)
 	s.add(frames...)
 	return err
 }
@@ -162,14 +162,14 @@ type storedImage struct {
 
 func (r *reader) readImage(d decoder) {
 	var stored storedImage
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case imageFrameSize:
-			stored.frames = append(stored.frames, r.body.Bytes(d.number))
+			stored.frames = append(stored.frames, r.body.Bytes(d.Number))
 		case imageBase:
-			stored.base = d.number
+			stored.base = d.Number
 		case imageLacksCode:
-			stored.lacksCode = d.number != 0
+			stored.lacksCode = d.Number != 0
 		default:
 			d.unknown("stripped file")
 		}

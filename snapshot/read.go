@@ -98,7 +98,7 @@ func openSource(name string, data []byte, depth int, openImage ImageOpener) (*co
 	r := &reader{source: &code.Source{Name: name, Version: code.Version1}, depth: depth, openImage: openImage, body: binread.New("its body", data[:start])}
 	r.source.Loader = r.load
 	index, err := decompress(data[start:end])
-	r.readIndex(decoder{rest: index, err: &err})
+	r.readIndex(decode(index, &err))
 	if err = cmp.Or(err, r.body.Err()); err == nil && (r.count != len(r.source.Symbols) || r.body.Len() > 0) {
 		err = errors.New("its index does not match its body")
 	}
@@ -111,20 +111,20 @@ func openSource(name string, data []byte, depth int, openImage ImageOpener) (*co
 func (r *reader) readIndex(d decoder) {
 	s := r.source
 	count := 0
-	for counter := d; counter.next(); {
-		if counter.field == indexSymbol {
+	for counter := d; counter.Next(); {
+		if counter.Field == indexSymbol {
 			count++
 		}
 	}
 	s.Symbols = make([]code.Symbol, 0, count)
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case indexArch:
 			s.Arch = d.text()
 		case indexPartial:
-			s.Partial, s.FromMemory = d.number != 0, d.number != 0
+			s.Partial, s.FromMemory = d.Number != 0, d.Number != 0
 		case indexStripped:
-			s.Stripped = d.number != 0
+			s.Stripped = d.Number != 0
 		case indexUnread:
 			s.Unread = d.message().unread()
 		case indexImage:
@@ -134,10 +134,10 @@ func (r *reader) readIndex(d decoder) {
 				s.Reread = func(code.View) (*code.Source, error) { return nil, errors.ErrUnsupported }
 			}
 		case indexVersion:
-			s.Version = code.Version(d.number)
+			s.Version = code.Version(d.Number)
 		case indexSymbol:
 			if s.Symbols = append(s.Symbols, d.message().symbol()); s.Symbols[0].Alias {
-				*d.err = errors.New("its first symbol is an alias")
+				*d.Err = errors.New("its first symbol is an alias")
 			}
 		case indexChunk:
 			r.readChunk(d.message())
@@ -154,8 +154,8 @@ func (r *reader) readIndex(d decoder) {
 }
 
 func (d decoder) symbol() (s code.Symbol) {
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case symbolName:
 			s.Name = d.text()
 		case symbolKey:
@@ -163,19 +163,19 @@ func (d decoder) symbol() (s code.Symbol) {
 		case symbolScope:
 			s.Scope = d.text()
 		case symbolAddress:
-			s.Address = d.number
+			s.Address = d.Number
 		case symbolSize:
-			s.Size = d.number
+			s.Size = d.Number
 		case symbolDatum:
-			s.Datum = d.number != 0
+			s.Datum = d.Number != 0
 		case symbolAnonymous:
-			s.Anonymous = d.number != 0
+			s.Anonymous = d.Number != 0
 		case symbolAlias:
-			s.Alias = d.number != 0
+			s.Alias = d.Number != 0
 		case symbolPrivate:
-			s.Private = d.number != 0
+			s.Private = d.Number != 0
 		case symbolSince:
-			s.Since = code.Version(d.number)
+			s.Since = code.Version(d.Number)
 		default:
 			d.unknown("symbol")
 		}
@@ -185,12 +185,12 @@ func (d decoder) symbol() (s code.Symbol) {
 
 func (d decoder) unread() *code.Unread {
 	u := new(code.Unread)
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case unreadReason:
 			u.Reason = d.text()
 		case unreadContainer:
-			u.Container = d.number != 0
+			u.Container = d.Number != 0
 		default:
 			d.unknown("reason")
 		}
@@ -199,8 +199,8 @@ func (d decoder) unread() *code.Unread {
 }
 
 func (d decoder) skip() (s code.Skip) {
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case skipFile:
 			s.File = d.text()
 		case skipName:
@@ -208,7 +208,7 @@ func (d decoder) skip() (s code.Skip) {
 		case skipReason:
 			s.Reason = d.text()
 		case skipHarmless:
-			s.Harmless = d.number != 0
+			s.Harmless = d.Number != 0
 		default:
 			d.unknown("skip")
 		}
@@ -218,12 +218,12 @@ func (d decoder) skip() (s code.Skip) {
 
 func (r *reader) readChunk(d decoder) {
 	c := &chunk{first: r.count}
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case chunkSize:
-			c.frame = r.body.Bytes(d.number)
+			c.frame = r.body.Bytes(d.Number)
 		case chunkRecords:
-			c.count = int(min(d.number, maxFrame))
+			c.count = int(min(d.Number, maxFrame))
 		default:
 			d.unknown("chunk")
 		}
@@ -234,12 +234,12 @@ func (r *reader) readChunk(d decoder) {
 func (r *reader) readMember(d decoder) {
 	var path, mode, owner, link, failure string
 	var data []byte
-	for d.next() {
-		switch d.field {
+	for d.Next() {
+		switch d.Field {
 		case memberPath:
 			path = d.text()
 		case memberSize:
-			data = r.body.Bytes(d.number)
+			data = r.body.Bytes(d.Number)
 		case memberMode:
 			mode = d.text()
 		case memberOwner:
@@ -267,7 +267,7 @@ func (r *reader) load(i int, want code.Facets, f *code.Function) error {
 		return damaged(r.source.Name, c.err)
 	}
 	var err error
-	saved := decoder{rest: c.records[i-c.first], err: &err}.record(want, f)
+	saved := decode(c.records[i-c.first], &err).record(want, f)
 	if err != nil {
 		return damaged(r.source.Name, err)
 	}
@@ -277,8 +277,8 @@ func (r *reader) load(i int, want code.Facets, f *code.Function) error {
 func (c *chunk) decompress() {
 	data, err := decompress(c.frame)
 	c.records = make([][]byte, 0, c.count)
-	for d := (decoder{rest: data, err: &err}); d.next(); {
-		if c.records = append(c.records, d.bytes); d.field != chunkRecord {
+	for d := decode(data, &err); d.Next(); {
+		if c.records = append(c.records, d.Bytes); d.Field != chunkRecord {
 			d.unknown("chunk")
 		}
 	}

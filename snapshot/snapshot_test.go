@@ -298,19 +298,20 @@ func FuzzOpen(f *testing.F) {
 	var index, chunk encoder
 	index.describe(object)
 	for i := range object.Symbols {
-		start := chunk.begin(chunkRecord)
+		start := chunk.Begin(chunkRecord)
 		chunk.record(object, i, new(code.Function))
-		chunk.end(start)
+		chunk.End(start)
 	}
-	f.Add(index.data, chunk.data, uint8(len(object.Symbols)))
+	f.Add(index.Data, chunk.Data, uint8(len(object.Symbols)))
 	f.Fuzz(func(t *testing.T, described, records []byte, count uint8) {
 		frame, _ := compress(records)
-		index := encoder{bytes.Clone(described)}
-		start := index.begin(indexChunk)
-		index.number(chunkSize, uint64(len(frame)))
-		index.number(chunkRecords, uint64(count))
-		index.end(start)
-		sealed, _ := compress(index.data)
+		var index encoder
+		index.Data = bytes.Clone(described)
+		start := index.Begin(indexChunk)
+		index.Number(chunkSize, uint64(len(frame)))
+		index.Number(chunkRecords, uint64(count))
+		index.End(start)
+		sealed, _ := compress(index.Data)
 		var file bytes.Buffer
 		s := Snapshot{pieces: [][]byte{frame, binary.LittleEndian.AppendUint32(sealed, uint32(len(sealed)))}}
 		if _, err := s.WriteTo(&file); err != nil {

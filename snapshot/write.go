@@ -75,7 +75,7 @@ func take(source *code.Source, depth int) (*Snapshot, error) {
 	if err := s.addMembers(&index, source.Members, depth); err != nil {
 		return nil, err
 	}
-	frame, err := compress(index.data)
+	frame, err := compress(index.Data)
 	s.add(binary.LittleEndian.AppendUint32(frame, uint32(len(frame))))
 	return s, err
 }
@@ -87,41 +87,41 @@ func (s *Snapshot) add(pieces ...[]byte) {
 }
 
 func (e *encoder) describe(source *code.Source) {
-	e.text(indexArch, source.Arch)
-	e.flag(indexPartial, source.Partial)
-	e.number(indexVersion, uint64(cmp.Or(source.Version, code.Latest)))
-	e.flag(indexStripped, source.Stripped)
-	e.flag(indexOnceOtherwise, source.Reread != nil || source.Unpacked != nil)
+	e.Text(indexArch, source.Arch)
+	e.Flag(indexPartial, source.Partial)
+	e.Number(indexVersion, uint64(cmp.Or(source.Version, code.Latest)))
+	e.Flag(indexStripped, source.Stripped)
+	e.Flag(indexOnceOtherwise, source.Reread != nil || source.Unpacked != nil)
 	if source.Unread != nil {
-		start := e.begin(indexUnread)
-		e.text(unreadReason, source.Unread.Reason)
-		e.flag(unreadContainer, source.Unread.Container)
-		e.end(start)
+		start := e.Begin(indexUnread)
+		e.Text(unreadReason, source.Unread.Reason)
+		e.Flag(unreadContainer, source.Unread.Container)
+		e.End(start)
 	}
 	for i := range source.Symbols {
-		s, start := &source.Symbols[i], e.begin(indexSymbol)
-		e.text(symbolName, s.Name)
-		e.text(symbolKey, s.Key)
-		e.text(symbolScope, s.Scope)
-		e.number(symbolAddress, s.Address)
-		e.number(symbolSize, s.Size)
-		e.flag(symbolDatum, s.Datum)
-		e.flag(symbolAnonymous, s.Anonymous)
-		e.flag(symbolAlias, s.Alias)
-		e.number(symbolSince, uint64(s.Since))
-		e.flag(symbolPrivate, s.Private)
-		e.end(start)
+		s, start := &source.Symbols[i], e.Begin(indexSymbol)
+		e.Text(symbolName, s.Name)
+		e.Text(symbolKey, s.Key)
+		e.Text(symbolScope, s.Scope)
+		e.Number(symbolAddress, s.Address)
+		e.Number(symbolSize, s.Size)
+		e.Flag(symbolDatum, s.Datum)
+		e.Flag(symbolAnonymous, s.Anonymous)
+		e.Flag(symbolAlias, s.Alias)
+		e.Number(symbolSince, uint64(s.Since))
+		e.Flag(symbolPrivate, s.Private)
+		e.End(start)
 	}
 	for _, s := range source.Skipped {
-		start := e.begin(indexSkip)
-		e.text(skipFile, s.File)
-		e.text(skipName, s.Name)
-		e.text(skipReason, s.Reason)
-		e.flag(skipHarmless, s.Harmless)
-		e.end(start)
+		start := e.Begin(indexSkip)
+		e.Text(skipFile, s.File)
+		e.Text(skipName, s.Name)
+		e.Text(skipReason, s.Reason)
+		e.Flag(skipHarmless, s.Harmless)
+		e.End(start)
 	}
 	for _, warning := range source.Warnings {
-		e.text(indexWarning, warning)
+		e.Text(indexWarning, warning)
 	}
 }
 
@@ -147,27 +147,27 @@ func (s *Snapshot) addChunks(index *encoder, source *code.Source, image *imageWr
 	}
 	frames := make([][]byte, len(starts)-1)
 	err := parallel.ForWith(len(frames), func(e *scratch, chunk int) (err error) {
-		e.data, e.code = e.data[:0], e.code[:0]
+		e.Data, e.code = e.Data[:0], e.code[:0]
 		for i := starts[chunk]; i < starts[chunk+1]; i++ {
 			// A variable that is all zeros has a size and no bytes.
 			if source.Symbols[i].Size > maxFrame && source.Load(i, 0, &e.loaded) == nil && e.loaded.Size() > maxFrame {
 				return errTooLarge
 			}
-			start := e.begin(chunkRecord)
+			start := e.Begin(chunkRecord)
 			if e.record(source, i, &e.loaded) && image != nil && hasOwnCode(&source.Symbols[i]) {
 				e.code = image.appendCode(e.code, &e.loaded)
 			}
-			e.end(start)
+			e.End(start)
 		}
 		image.leaveOut(e.code)
-		frames[chunk], err = compress(e.data)
+		frames[chunk], err = compress(e.Data)
 		return err
 	})
 	for chunk, frame := range frames {
-		start := index.begin(indexChunk)
-		index.number(chunkSize, uint64(len(frame)))
-		index.number(chunkRecords, uint64(starts[chunk+1]-starts[chunk]))
-		index.end(start)
+		start := index.Begin(indexChunk)
+		index.Number(chunkSize, uint64(len(frame)))
+		index.Number(chunkRecords, uint64(starts[chunk+1]-starts[chunk]))
+		index.End(start)
 	}
 	s.add(frames...)
 	return err
@@ -192,14 +192,14 @@ func (s *Snapshot) addMembers(index *encoder, members []code.Member, depth int) 
 		return err
 	}
 	for i, member := range taken {
-		start := index.begin(indexMember)
-		index.text(memberPath, members[i].Path)
-		index.number(memberSize, member.size)
-		index.text(memberError, failures[i])
-		index.text(memberMode, members[i].Mode)
-		index.text(memberOwner, members[i].Owner)
-		index.text(memberLink, members[i].Link)
-		index.end(start)
+		start := index.Begin(indexMember)
+		index.Text(memberPath, members[i].Path)
+		index.Number(memberSize, member.size)
+		index.Text(memberError, failures[i])
+		index.Text(memberMode, members[i].Mode)
+		index.Text(memberOwner, members[i].Owner)
+		index.Text(memberLink, members[i].Link)
+		index.End(start)
 
 		s.add(member.pieces...)
 		s.Functions, s.Partial, s.Warnings = s.Functions+member.Functions, s.Partial || member.Partial, append(s.Warnings, member.Warnings...)

@@ -74,11 +74,3 @@ const (
 	lineFunction, lineLine                                       = 1, 2
 	functionID, functionName, functionSystemName, functionSource = 1, 2, 3, 4
 )
-
-// The wire types of protocol buffers.
-const (
-	wireVarint = 0
-	wire64     = 1
-	wireBytes  = 2
-	wire32     = 5
-)

@@ -3,21 +3,13 @@ package pprof
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 
-	"github.com/sonde-tools/sonde/internal/binread"
+	"github.com/sonde-tools/sonde/internal/format/protobuf"
 )
 
 // ErrNotPprof is Parse's error for data that is no such message. Any other is for one that is damaged.
 var ErrNotPprof = errors.New("it is not pprof")
-
-// A field is one of a message. It has a number, or else data.
-type field struct {
-	tag    uint64
-	number uint64
-	data   []byte
-}
 
 // A decoder keeps its first error.
 type decoder struct {
@@ -34,50 +26,15 @@ func (d *decoder) failf(format string, args ...any) {
 	}
 }
 
-func (d *decoder) fields(data []byte) iter.Seq[field] {
-	return func(yield func(field) bool) {
-		for r := binread.New("", data); r.Len() > 0 && d.err == nil; {
-			key := r.ULEB()
-			f := field{tag: key >> 3}
-			switch key & 7 {
-			case wireVarint:
-				f.number = r.ULEB()
-			case wireBytes:
-				f.data = r.Bytes(r.ULEB())
-			case wire64:
-				r.Skip(8)
-			case wire32:
-				r.Skip(4)
-			default:
-				r.Failf("a field has the wire type %d", key&7)
-			}
-			if d.err = r.Err(); d.err != nil || !yield(f) {
-				return
-			}
-		}
-	}
-}
-
-// numbers yields a repeated field's one number, or its packed ones.
-func (d *decoder) numbers(f field) iter.Seq[uint64] {
-	return func(yield func(uint64) bool) {
-		if f.data == nil {
-			yield(f.number)
-		}
-		for r := binread.New("", f.data); r.Len() > 0 && d.err == nil; {
-			n := r.ULEB()
-			if d.err = r.Err(); d.err != nil || !yield(n) {
-				return
-			}
-		}
-	}
+func (d *decoder) fields(data []byte) protobuf.Decoder {
+	return protobuf.Decoder{Rest: data, Err: &d.err}
 }
 
 // scalars returns a message's first numeric fields, by tag.
 func (d *decoder) scalars(data []byte) (numbers [6]uint64) {
-	for f := range d.fields(data) {
-		if f.tag < uint64(len(numbers)) {
-			numbers[f.tag] = f.number
+	for f := d.fields(data); f.Next(); {
+		if f.Field < uint64(len(numbers)) {
+			numbers[f.Field] = f.Number
 		}
 	}
 	return numbers
@@ -110,25 +67,25 @@ func Parse(data []byte) (*Profile, error) {
 	d := &decoder{mappings: map[uint64]*Mapping{}, functions: map[uint64]*Function{}, locations: map[uint64]*Location{}}
 	// Fields come in any order, so each pass takes those that refer only to what the earlier ones did.
 	hasTypes := false
-	for f := range d.fields(data) {
-		if hasTypes = hasTypes || f.tag == profileSampleType; f.tag == profileString {
-			d.strings = append(d.strings, string(f.data))
+	for f := d.fields(data); f.Next(); {
+		if hasTypes = hasTypes || f.Field == profileSampleType; f.Field == profileString {
+			d.strings = append(d.strings, string(f.Bytes))
 		}
 	}
 	if d.err != nil || !hasTypes || len(d.strings) == 0 || d.strings[0] != "" {
 		return nil, ErrNotPprof
 	}
-	for f := range d.fields(data) {
-		d.readPlain(p, f)
+	for f := d.fields(data); f.Next(); {
+		d.readPlain(p, &f)
 	}
-	for f := range d.fields(data) {
-		if f.tag == profileLocation {
-			p.Location = append(p.Location, d.location(f.data))
+	for f := d.fields(data); f.Next(); {
+		if f.Field == profileLocation {
+			p.Location = append(p.Location, d.location(f.Bytes))
 		}
 	}
-	for f := range d.fields(data) {
-		if f.tag == profileSample {
-			p.Sample = append(p.Sample, d.sample(f.data, len(p.SampleType)))
+	for f := d.fields(data); f.Next(); {
+		if f.Field == profileSample {
+			p.Sample = append(p.Sample, d.sample(f.Bytes, len(p.SampleType)))
 		}
 	}
 	if d.err != nil {
@@ -138,40 +95,40 @@ func Parse(data []byte) (*Profile, error) {
 }
 
 // readPlain takes the fields that refer to nothing but strings.
-func (d *decoder) readPlain(p *Profile, f field) {
-	switch f.tag {
+func (d *decoder) readPlain(p *Profile, f *protobuf.Decoder) {
+	switch f.Field {
 	case profileSampleType:
-		p.SampleType = append(p.SampleType, d.valueType(f.data))
+		p.SampleType = append(p.SampleType, d.valueType(f.Bytes))
 	case profileMapping:
-		n := d.scalars(f.data)
+		n := d.scalars(f.Bytes)
 		m := &Mapping{n[mappingID], n[mappingStart], d.string(n[mappingFile])}
 		p.Mapping = append(p.Mapping, define(d, d.mappings, "mapping", m.ID, m))
 	case profileFunction:
-		n := d.scalars(f.data)
+		n := d.scalars(f.Bytes)
 		function := &Function{n[functionID], d.string(n[functionName]), d.string(n[functionSystemName]), d.string(n[functionSource])}
 		p.Function = append(p.Function, define(d, d.functions, "function", function.ID, function))
 	case profileTime:
 		if p.TimeNanos != 0 {
 			d.failf("it is several profiles in one file")
 		}
-		p.TimeNanos = int64(f.number)
+		p.TimeNanos = int64(f.Number)
 	case profileDuration:
-		p.DurationNanos = int64(f.number)
+		p.DurationNanos = int64(f.Number)
 	case profilePeriodType:
-		p.PeriodType = d.valueType(f.data)
+		p.PeriodType = d.valueType(f.Bytes)
 	case profilePeriod:
-		p.Period = int64(f.number)
+		p.Period = int64(f.Number)
 	}
 }
 
 func (d *decoder) location(data []byte) *Location {
 	n := d.scalars(data)
 	l := &Location{ID: n[locationID], Address: n[locationAddress], Mapping: d.mappings[n[locationMapping]]}
-	for f := range d.fields(data) {
-		if f.tag != locationLine {
+	for f := d.fields(data); f.Next(); {
+		if f.Field != locationLine {
 			continue
 		}
-		line := d.scalars(f.data)
+		line := d.scalars(f.Bytes)
 		function := d.functions[line[lineFunction]]
 		if function == nil {
 			d.failf("there is no function %d", line[lineFunction])
@@ -182,11 +139,11 @@ func (d *decoder) location(data []byte) *Location {
 }
 
 func (d *decoder) sample(data []byte, values int) (s Sample) {
-	for f := range d.fields(data) {
-		switch f.tag {
+	for f := d.fields(data); f.Next(); {
+		switch f.Field {
 		case sampleLocation:
-			s.Location = slices.Grow(s.Location, len(f.data)/2)
-			for id := range d.numbers(f) {
+			s.Location = slices.Grow(s.Location, len(f.Bytes)/2)
+			for id := range f.Numbers() {
 				l := d.locations[id]
 				if l == nil {
 					d.failf("there is no location %d", id)
@@ -194,11 +151,11 @@ func (d *decoder) sample(data []byte, values int) (s Sample) {
 				s.Location = append(s.Location, l)
 			}
 		case sampleValue:
-			for value := range d.numbers(f) {
+			for value := range f.Numbers() {
 				s.Value = append(s.Value, int64(value))
 			}
 		case sampleLabel:
-			n := d.scalars(f.data)
+			n := d.scalars(f.Bytes)
 			s.Label = append(s.Label, Label{d.string(n[labelKey]), d.string(n[labelStr]), int64(n[labelNum])})
 		}
 	}

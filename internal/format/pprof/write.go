@@ -2,97 +2,117 @@ package pprof
 
 import (
 	"compress/gzip"
-	"encoding/binary"
 	"io"
+
+	"github.com/sonde-tools/sonde/internal/format/protobuf"
 )
 
-// A message is an encoded one.
-type message []byte
-
-func (m message) number(field int, n uint64) message {
-	if n == 0 {
-		return m
-	}
-	return binary.AppendUvarint(append(m, byte(field<<3|wireVarint)), n)
-}
-
-func (m message) bytes(field int, data []byte) message {
-	return append(binary.AppendUvarint(append(m, byte(field<<3|wireBytes)), uint64(len(data))), data...)
-}
-
-// An encoder gathers a profile's table of strings.
+// An encoder gathers a profile's table of strings beside its other fields.
 type encoder struct {
+	protobuf.Encoder
 	indexes map[string]uint64
-	table   message
+	table   protobuf.Encoder
 }
 
-func (e *encoder) index(text string) uint64 {
+// text writes a string's index.
+func (e *encoder) text(field byte, text string) {
 	index, known := e.indexes[text]
 	if !known {
 		index = uint64(len(e.indexes))
-		e.indexes[text], e.table = index, e.table.bytes(profileString, []byte(text))
+		e.indexes[text] = index
+		e.table.Text(profileString, text)
 	}
-	return index
+	e.Number(field, index)
 }
 
-func (e *encoder) valueType(t ValueType) message {
-	return message{}.number(valueTypeType, e.index(t.Type)).number(valueTypeUnit, e.index(t.Unit))
+func (e *encoder) valueType(field byte, t ValueType) {
+	defer e.End(e.Begin(field))
+	e.text(valueTypeType, t.Type)
+	e.text(valueTypeUnit, t.Unit)
+}
+
+func (e *encoder) sample(s *Sample) {
+	defer e.End(e.Begin(profileSample))
+	start := e.Begin(sampleLocation)
+	for _, l := range s.Location {
+		e.Element(l.ID)
+	}
+	e.End(start)
+	start = e.Begin(sampleValue)
+	for _, value := range s.Value {
+		e.Element(uint64(value))
+	}
+	e.End(start)
+	for _, l := range s.Label {
+		start = e.Begin(sampleLabel)
+		e.text(labelKey, l.Key)
+		e.text(labelStr, l.Str)
+		e.Number(labelNum, uint64(l.Num))
+		e.End(start)
+	}
+}
+
+func (e *encoder) mapping(m *Mapping) {
+	defer e.End(e.Begin(profileMapping))
+	e.Number(mappingID, m.ID)
+	e.Number(mappingStart, m.Start)
+	e.text(mappingFile, m.File)
+	for field := byte(mappingHasFunctions); field <= mappingHasInlineFrames; field++ {
+		e.Flag(field, true)
+	}
+}
+
+func (e *encoder) location(l *Location) {
+	defer e.End(e.Begin(profileLocation))
+	e.Number(locationID, l.ID)
+	e.Number(locationAddress, l.Address)
+	if l.Mapping != nil {
+		e.Number(locationMapping, l.Mapping.ID)
+	}
+	for _, line := range l.Line {
+		start := e.Begin(locationLine)
+		e.Number(lineFunction, line.Function.ID)
+		e.Number(lineLine, uint64(line.Line))
+		e.End(start)
+	}
+}
+
+func (e *encoder) function(f *Function) {
+	defer e.End(e.Begin(profileFunction))
+	e.Number(functionID, f.ID)
+	e.text(functionName, f.Name)
+	e.text(functionSystemName, f.SystemName)
+	e.text(functionSource, f.Filename)
 }
 
 // Write writes the profile, compressed with gzip.
 func (p *Profile) Write(w io.Writer) error {
-	e := &encoder{indexes: map[string]uint64{}}
-	e.index("") // which must be first
-	var out, m, inner message
+	e := &encoder{indexes: map[string]uint64{"": 0}}
+	e.table.End(e.table.Begin(profileString)) // the empty string, which must be first
 	for _, t := range p.SampleType {
-		out = out.bytes(profileSampleType, e.valueType(t))
+		e.valueType(profileSampleType, t)
 	}
-	for _, s := range p.Sample {
-		inner = inner[:0]
-		for _, l := range s.Location {
-			inner = binary.AppendUvarint(inner, l.ID)
-		}
-		m, inner = m[:0].bytes(sampleLocation, inner), inner[:0]
-		for _, value := range s.Value {
-			inner = binary.AppendUvarint(inner, uint64(value))
-		}
-		m = m.bytes(sampleValue, inner)
-		for _, l := range s.Label {
-			inner = inner[:0].number(labelKey, e.index(l.Key)).number(labelStr, e.index(l.Str)).number(labelNum, uint64(l.Num))
-			m = m.bytes(sampleLabel, inner)
-		}
-		out = out.bytes(profileSample, m)
+	for i := range p.Sample {
+		e.sample(&p.Sample[i])
 	}
-	for _, mapping := range p.Mapping {
-		m = m[:0].number(mappingID, mapping.ID).number(mappingStart, mapping.Start).number(mappingFile, e.index(mapping.File))
-		for field := mappingHasFunctions; field <= mappingHasInlineFrames; field++ {
-			m = m.number(field, 1)
-		}
-		out = out.bytes(profileMapping, m)
+	for _, m := range p.Mapping {
+		e.mapping(m)
 	}
 	for _, l := range p.Location {
-		m = m[:0].number(locationID, l.ID).number(locationAddress, l.Address)
-		if l.Mapping != nil {
-			m = m.number(locationMapping, l.Mapping.ID)
-		}
-		for _, line := range l.Line {
-			inner = inner[:0].number(lineFunction, line.Function.ID).number(lineLine, uint64(line.Line))
-			m = m.bytes(locationLine, inner)
-		}
-		out = out.bytes(profileLocation, m)
+		e.location(l)
 	}
 	for _, f := range p.Function {
-		m = m[:0].number(functionID, f.ID).number(functionName, e.index(f.Name))
-		m = m.number(functionSystemName, e.index(f.SystemName)).number(functionSource, e.index(f.Filename))
-		out = out.bytes(profileFunction, m)
+		e.function(f)
 	}
-	out = out.number(profileTime, uint64(p.TimeNanos)).number(profileDuration, uint64(p.DurationNanos))
-	out = out.bytes(profilePeriodType, e.valueType(p.PeriodType)).number(profilePeriod, uint64(p.Period))
+	e.Number(profileTime, uint64(p.TimeNanos))
+	e.Number(profileDuration, uint64(p.DurationNanos))
+	e.valueType(profilePeriodType, p.PeriodType)
+	e.Number(profilePeriod, uint64(p.Period))
 	for _, comment := range p.Comments {
-		out = out.number(profileComment, e.index(comment))
+		e.text(profileComment, comment)
 	}
 	compressed := gzip.NewWriter(w)
-	if _, err := compressed.Write(append(out, e.table...)); err != nil {
+	if _, err := compressed.Write(append(e.Data, e.table.Data...)); err != nil {
 		return err
 	}
 	return compressed.Close()
