@@ -76,11 +76,16 @@ const lastSlot = math.MaxUint16
 
 // Object adds an object, once. Its address is a multiple of 8 below 2⁴⁸, and its size is rounded up to one.
 func (s *Segment) Object(addr process.Addr, class ClassID, size uint64) {
+	s.Numbered(addr, class, uint32(min((size+granule-1)/granule, math.MaxUint32)))
+}
+
+// Numbered is Object for a class that has an Extent.
+func (s *Segment) Numbered(addr process.Addr, class ClassID, number uint32) {
 	if cap(s.words)-len(s.words) < 2 {
 		s.grow()
 	}
 	s.objects++
-	s.words = append(s.words, uint64(addr)|objectMark, uint64(class)<<32|min((size+granule-1)/granule, math.MaxUint32))
+	s.words = append(s.words, uint64(addr)|objectMark, uint64(class)<<32|uint64(number))
 }
 
 // Ref adds a strong reference, not null, from the last object. slot is its index in the class's Fields, or in the array.
@@ -129,7 +134,8 @@ func (b *Builder) Build() (*Graph, error) {
 		return nil, b.Err()
 	}
 	g := &Graph{classes: append(b.classes, Class{Holder: true})}
-	objects, err := b.number(&g.index)
+	g.extents = extentsOf(g.classes)
+	objects, err := b.index(&g.index, g.extents)
 	if err != nil {
 		return nil, err
 	}
@@ -141,11 +147,11 @@ func (b *Builder) Build() (*Graph, error) {
 			}
 		}
 	}
-	g.class, g.size, g.first = newArray[ClassID](objects+1), newArray[uint32](objects+1), newArray[uint32](objects+2)
+	g.class, g.number, g.first = newArray[ClassID](objects+1), newArray[uint32](objects+1), newArray[uint32](objects+2)
 	g.class[top], g.first[top+1] = ClassID(len(g.classes)-1), uint32(len(g.roots))
 	b.forEach(g, func(o object, header *uint64, refs []uint64, _ uint32) {
 		if header != nil {
-			g.class[o], g.size[o] = ClassID(*header>>32), uint32(*header)
+			g.class[o], g.number[o] = ClassID(*header>>32), uint32(*header)
 		}
 		g.first[o+1] += uint32(len(refs))
 	})
@@ -189,8 +195,8 @@ func (b *Builder) Build() (*Graph, error) {
 	return g, nil
 }
 
-// number gives each object its place in the index.
-func (b *Builder) number(index *addressIndex) (objects uint64, err error) {
+// index gives each object its place.
+func (b *Builder) index(index *addressIndex, extents []Extent) (objects uint64, err error) {
 	const leastAllowance = 256 << 20
 	var bytes uint64
 	for _, s := range b.segments {
@@ -205,7 +211,7 @@ func (b *Builder) number(index *addressIndex) (objects uint64, err error) {
 			case index.cost > leastAllowance+bytes+objects*bytesPerObject:
 				err = errors.New("the objects' addresses are too scattered to be those of a heap")
 			default:
-				bytes += *header & math.MaxUint32 * granule
+				bytes += extents[*header>>32].bytes(uint32(*header))
 			}
 		})
 	}

@@ -37,6 +37,9 @@ func (r *Report) Compare(earlier *Report) {
 		o.Growth, o.New = int64(o.Retained), len(before) == 0
 		if !o.New {
 			o.Growth, owners[o.key()] = o.Growth-int64(before[0].Retained), before[1:]
+			if o.Entries != nil && before[0].Entries != nil {
+				o.EntriesGrowth = new(int64(*o.Entries - *before[0].Entries))
+			}
 		}
 	}
 	for _, o := range earlier.Owners {

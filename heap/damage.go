@@ -36,22 +36,22 @@ func (t *tree) countDangling() (count uint64) {
 // checkSizes fails if the program refers to many places within one large object.
 // Its length is then corrupt, and would make an owner of whatever holds it.
 func (t *tree) checkSizes() error {
-	const large, many = 4 << 10 / granule, 8
+	const large, many = 4 << 10, 8
 	if t.estimatesSizes {
 		return nil
 	}
 	strays := slices.DeleteFunc(slices.Clone(t.strays), func(s stray) bool { return t.nodeOf[s.from] == unreachable || t.classOf(s.from).Untyped })
 	slices.SortFunc(strays, func(a, b stray) int { return cmp.Compare(a.to, b.to) })
 	strays = slices.CompactFunc(strays, func(a, b stray) bool { return a.to == b.to })
-	for i, size := range t.size {
+	for i := range t.class {
 		o := object(i)
-		if size < large || t.nodeOf[o] == unreachable {
+		if t.bytes(o) < large || t.nodeOf[o] == unreachable {
 			continue
 		}
 		start := t.index.address(o)
 		end := start + process.Addr(t.bytes(o))
 		lastStray := sort.Search(len(strays), func(i int) bool { return strays[i].to > start }) + many - 1
-		if lastStray < len(strays) && strays[lastStray].to < end || i+many < len(t.size) && t.index.address(o+many) < end {
+		if lastStray < len(strays) && strays[lastStray].to < end || i+many < len(t.class) && t.index.address(o+many) < end {
 			return advice.Damagedf("the %s at %v claims %d bytes, but other objects lie there, so no size can be trusted", t.classOf(o).Name, start, t.bytes(o))
 		}
 	}

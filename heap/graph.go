@@ -4,6 +4,7 @@
 package heap
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"io/fs"
@@ -47,7 +48,30 @@ type Class struct {
 	Holder bool
 	// Untyped says that its references are words that may only look like one, so it is no damage if they lead nowhere.
 	Untyped bool
+	// Extent is set if its objects are listed by Segment.Numbered. Counting is set for a collection, or a part of one.
+	Extent   Extent
+	Counting *Counting
 }
+
+// An Extent gives an object's size by its number: Base, and Stride for each, rounded up to Alignment, which is a
+// power of two. With a Stride the class is an array's, and the number its length. Otherwise the number is for Counting.
+// A number so takes the place of the size, and no memory of its own.
+type Extent struct{ Base, Stride, Alignment uint64 }
+
+func (e *Extent) bytes(number uint32) uint64 {
+	return (e.Base + e.Stride*uint64(number) + e.Alignment - 1) &^ (e.Alignment - 1)
+}
+
+// extentsOf gives a class that has none the Extent by which a number is a size in granules.
+func extentsOf(classes []Class) []Extent {
+	extents := make([]Extent, len(classes))
+	for i := range classes {
+		extents[i] = cmp.Or(classes[i].Extent, Extent{0, granule, granule})
+	}
+	return extents
+}
+
+func (c *Class) isArray() bool { return c.Extent.Stride != 0 }
 
 // A ClassID is a Class's number in its Builder.
 type ClassID uint32
@@ -101,13 +125,14 @@ type Graph struct {
 	strays         []stray
 
 	classes []Class
-	roots   []Root // the references of top
+	extents []Extent // by class
+	roots   []Root   // the references of top
 	// certainRoots counts those that are no guess, which come first.
 	certainRoots uint32
 	index        addressIndex
 
-	class []ClassID
-	size  []uint32 // in granules
+	class  []ClassID
+	number []uint32 // see Extent
 	// An object's references are those from first[o] up to first[o+1].
 	first  []uint32
 	target []object // top for one that leads to no object
@@ -118,4 +143,4 @@ func (g *Graph) refs(o object) []object { return g.target[g.first[o]:g.first[o+1
 
 func (g *Graph) classOf(o object) *Class { return &g.classes[g.class[o]] }
 
-func (g *Graph) bytes(o object) uint64 { return uint64(g.size[o]) * granule }
+func (g *Graph) bytes(o object) uint64 { return g.extents[g.class[o]].bytes(g.number[o]) }

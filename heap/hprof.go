@@ -2,8 +2,8 @@ package heap
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,24 +26,6 @@ type dump struct {
 	// primitiveArrays has the class of each kind of array, which an entry does not name.
 	primitiveArrays [hprof.Long + 1]ClassID
 	warnings        []string
-}
-
-// A dumpClass is a class with what it inherits.
-type dumpClass struct {
-	*hprof.Class
-	name string
-	id   ClassID
-	// fields are in the order of an instance's data, and references are the offsets of the strong ones there.
-	fields     []dumpField
-	references []int
-	// dataSize is the length of that data, and primitiveSize the part of it that is no reference.
-	dataSize, primitiveSize int
-}
-
-type dumpField struct {
-	name   string
-	kind   hprof.Type
-	offset int
 }
 
 // ReadHPROF lists the heap of a Java heap dump. release, if not nil, is called now and then to
@@ -79,6 +61,7 @@ func ReadHPROF(data []byte, release func(), request *Request) (*Graph, error) {
 		return nil, err
 	}
 	d.chooseLayout()
+	d.addClasses()
 	d.addClassObjects()
 	d.addRoots()
 	if err := eachSegment(d.addObjects); err != nil {
@@ -125,74 +108,6 @@ func (d *dump) survey(segment int, mu *sync.Mutex) error {
 			d.roots = append(d.roots, *e)
 		}
 	})
-}
-
-func (d *dump) linkClasses() error {
-	const mostFields, deepest = 64 << 20, 1000
-	total := 0
-	for _, id := range slices.Sorted(maps.Keys(d.classes)) {
-		c := d.classes[id]
-		class := Class{Name: c.name, Fields: []string{}}
-		for declarer, depth := c, 0; declarer != nil; declarer, depth = d.classes[declarer.Super], depth+1 {
-			if total += len(declarer.Fields); depth == deepest || total > mostFields {
-				return advice.Damagedf("the class %q inherits without end", c.name)
-			}
-			class.Holder = class.Holder || hprof.IsHolder(declarer.name)
-			for _, f := range declarer.Fields {
-				name := d.String(f.Name)
-				c.fields = append(c.fields, dumpField{name, f.Type, c.dataSize})
-				if f.Type == hprof.Object && !hprof.IsWeak(declarer.name, name) {
-					c.references, class.Fields = append(c.references, c.dataSize), append(class.Fields, name)
-				}
-				c.dataSize, c.primitiveSize = c.dataSize+f.Type.Size(d.IDSize), c.primitiveSize+f.Type.Size(0)
-			}
-		}
-		class.Fields = append(class.Fields, "(class)")
-		if len(c.name) > 2 && c.name[len(c.name)-2:] == "[]" {
-			class.Fields = nil
-		}
-		c.id = d.builder.Class(class)
-	}
-	for kind := hprof.Boolean; kind <= hprof.Long; kind++ {
-		d.primitiveArrays[kind] = d.builder.Class(Class{Name: kind.String() + "[]"})
-	}
-	return nil
-}
-
-func (d *dump) addClassObjects() {
-	s := d.builder.Segment()
-	var ownSize uint64
-	for _, c := range d.classes {
-		if c.name == "java.lang.Class" {
-			ownSize = d.layout.instanceSize(c, d.IDSize)
-		}
-	}
-	for _, id := range slices.Sorted(maps.Keys(d.classes)) {
-		c, size := d.classes[id], ownSize
-		class := Class{Name: "java.lang.Class", Statics: true}
-		var targets []hprof.ID
-		add := func(name string, target hprof.ID) {
-			if target != 0 {
-				class.Fields, targets = append(class.Fields, name), append(targets, target)
-			}
-		}
-		for _, f := range c.Statics {
-			if size += uint64(f.Type.Size(d.layout.reference)); f.Type == hprof.Object {
-				add("static "+c.name+"."+d.String(f.Name), hprof.Uint(f.Value))
-			}
-		}
-		add("the superclass of "+c.name, c.Super)
-		add("the loader of "+c.name, c.Loader)
-		add("the signers of "+c.name, c.Signers)
-		add("the protection domain of "+c.name, c.ProtectionDomain)
-		s.Object(d.address(id), d.builder.Class(class), size)
-		for slot, target := range targets {
-			s.Ref(slot, d.address(target))
-		}
-		if c.Loader == 0 {
-			d.builder.Root(Root{Object: d.address(id), Label: "the class " + c.name})
-		}
-	}
 }
 
 func (d *dump) addRoots() {
@@ -247,7 +162,7 @@ func (d *dump) addObjects(w *worker, segment int) error {
 			return
 		}
 		if e.Kind == hprof.PrimitiveArray {
-			s.Object(d.address(e.ID), d.primitiveArrays[e.Element], d.layout.arraySize(e, d.IDSize))
+			d.addArray(s, e, d.primitiveArrays[e.Element])
 			return
 		}
 		if w.last.ID != e.Class || e.Class == 0 {
@@ -265,15 +180,21 @@ func (d *dump) addObjects(w *worker, segment int) error {
 			}
 		}
 		switch {
+		case (e.Kind == hprof.ObjectArray) != c.listed.isArray():
+			damage = advice.Damagedf("only one of the object %#x and its class %q is an array", e.ID, c.name)
 		case e.Kind == hprof.ObjectArray:
-			s.Object(d.address(e.ID), c.id, d.layout.arraySize(e, d.IDSize))
+			d.addArray(s, e, c.id)
 			for i := range len(e.Data) / d.IDSize {
 				ref(i, i*d.IDSize)
 			}
 		case len(e.Data) != c.dataSize:
 			damage = advice.Damagedf("the object %#x has %d bytes, and its class %d", e.ID, len(e.Data), c.dataSize)
 		default:
-			s.Object(d.address(e.ID), c.id, d.layout.instanceSize(c, d.IDSize))
+			if c.numberEnd != 0 {
+				s.Numbered(d.address(e.ID), c.id, binary.BigEndian.Uint32(e.Data[c.numberEnd-4:]))
+			} else {
+				s.Object(d.address(e.ID), c.id, d.layout.instanceSize(c, d.IDSize))
+			}
 			for slot, offset := range c.references {
 				ref(slot, offset)
 			}
@@ -283,4 +204,18 @@ func (d *dump) addObjects(w *worker, segment int) error {
 		}
 	})
 	return cmp.Or(damage, err)
+}
+
+func (d *dump) addArray(s *Segment, e *hprof.Entry, class ClassID) {
+	// A writer cuts an array that does not fit in a record, so the length of one that fills it is not known.
+	const margin = 1 << 10
+	if uint64(len(e.Data)) < hprof.LargestArray-margin {
+		s.Numbered(d.address(e.ID), class, arrayLength(e, d.IDSize))
+		return
+	}
+	name := e.Element.String() + "[]"
+	if e.Kind == hprof.ObjectArray {
+		name = d.classes[e.Class].name
+	}
+	s.Object(d.address(e.ID), d.builder.Class(Class{Name: name}), d.layout.arraySize(e, d.IDSize))
 }

@@ -18,9 +18,18 @@ func (l javaLayout) instanceSize(c *dumpClass, idSize int) uint64 {
 	return uint64(alignUp(l.header+c.primitiveSize+(c.dataSize-c.primitiveSize)/idSize*l.reference, granule))
 }
 
+func (l javaLayout) arrayExtent(kind hprof.Type) Extent {
+	element := kind.Size(l.reference)
+	return Extent{uint64(alignUp(l.arrayHeader, element)), uint64(element), granule}
+}
+
+func arrayLength(e *hprof.Entry, idSize int) uint32 {
+	return uint32(len(e.Data) / e.Element.Size(idSize))
+}
+
 func (l javaLayout) arraySize(e *hprof.Entry, idSize int) uint64 {
-	element := e.Element.Size(l.reference)
-	return uint64(alignUp(alignUp(l.arrayHeader, element)+len(e.Data)/e.Element.Size(idSize)*element, granule))
+	extent := l.arrayExtent(e.Element)
+	return extent.bytes(arrayLength(e, idSize))
 }
 
 // chooseLayout takes the layout by which most objects end just where the next begins, since an ID is an address.

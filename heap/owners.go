@@ -106,6 +106,9 @@ func (s *ownerSearch) tiesTogether(n node, large []node) bool {
 		}
 		sum += s.retained(child)
 	}
+	if s.classAt(n).Counting != nil { // such as a queue, with a segment at each end
+		return false
+	}
 	isArray := func(n node) bool { return s.classAt(n).Fields == nil }
 	// Several arrays side by side are the keys and values of one table.
 	return len(large) > 1 && !isArray(n) && slices.ContainsFunc(large, func(child node) bool { return !isArray(child) }) && sum >= s.retained(n)/4*3
@@ -150,6 +153,7 @@ func (t *tree) owners(names *classNames) []Owner {
 		owners[i] = Owner{
 			Address: t.index.address(o), Class: t.classOf(o).Name, Count: uint64(len(a.nodes)), Retained: a.retained,
 			Path: t.path(t.firstReference(o), false), SharedWith: others[o],
+			Entries: t.entries(len(a.nodes), func(i int) object { return t.objectAt[a.nodes[i]] }),
 		}
 		owners[i].Objects, owners[i].Contents = t.contents(a.nodes, names)
 	}

@@ -48,6 +48,8 @@ type Owner struct {
 	Count   uint64
 	// Retained is what would be freed with them, and Objects counts that.
 	Retained, Objects uint64
+	// Entries is how many the Count have together, if they are standard collections or arrays. It is nil otherwise.
+	Entries *uint64
 	// Path names a root or a static field, and then each field.
 	Path []string
 	// SharedWith has other paths, each of which would keep it alive too.
@@ -55,6 +57,8 @@ type Owner struct {
 	// Contents are the largest classes of what is retained.
 	Contents []Content
 	Growth   int64
+	// EntriesGrowth is set by Compare if both heaps give the Entries.
+	EntriesGrowth *int64
 	// New says that the earlier heap had no such owner, or one too small to name.
 	New bool
 }
@@ -86,7 +90,9 @@ type Object struct {
 	Address         process.Addr
 	Class           string
 	Bytes, Retained uint64
-	Fields          []Field
+	// Entries is as an Owner's.
+	Entries *uint64
+	Fields  []Field
 	// Paths lead to it from different roots. There is none if it is garbage.
 	Paths [][]string
 }
@@ -150,6 +156,7 @@ func (r *Report) keepClasses(classes pattern.Set) {
 
 func (t *tree) describe(o object) *Object {
 	d := &Object{Address: t.index.address(o), Class: t.classOf(o).Name, Bytes: t.bytes(o), Fields: t.Fields}
+	d.Entries = t.entries(1, func(int) object { return o })
 	if n := t.nodeOf[o]; n != unreachable {
 		d.Retained = t.retained(n)
 		d.Paths = append([][]string{t.path(t.firstReference(o), true)}, t.otherPaths([]object{o})[o]...)

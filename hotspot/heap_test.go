@@ -262,3 +262,40 @@ func TestHeapLetsTheJVMGo(t *testing.T) {
 	expect(t, errors.Is(err, context.Canceled) && most == 0, "after %d bytes: %v", most, err)
 	testbed.Eventually(t, "the JVM is let go", func() bool { return !p.Traced() })
 }
+
+// TestHeapGivesTheSizesOfCollections has each one's size() as its oracle.
+func TestHeapGivesTheSizesOfCollections(t *testing.T) {
+	classes := testbed.AnyJava(t, 8).CompileHeap("Sizes")
+	options := map[int]string{
+		11: "-XX:-UseCompressedOops", 17: "-XX:+UseShenandoahGC", 21: "-XX:+UseZGC", 25: "-XX:+UseCompactObjectHeaders -XX:ObjectAlignmentInBytes=16",
+	}
+	const opens = " --add-opens java.base/java.util.concurrent=ALL-UNNAMED --add-opens java.base/java.util.concurrent.atomic=ALL-UNNAMED"
+	eachJDK(t, func(t *testing.T, jdk testbed.JDK) {
+		args := options[jdk.Release]
+		if jdk.Release > 8 {
+			args += opens
+		}
+		p := jdk.Start(classes, strings.Fields(args+" -Xmx64m Sizes")...)
+		sizes := strings.Fields(p.Await("sizes"))
+		expect(t, len(sizes) > 40, "%q", sizes)
+		wantSizes := func(source string, r *heap.Report) {
+			for _, size := range sizes {
+				field, want, _ := strings.Cut(size, "=")
+				o, got := owner(t, r, `static Sizes\$Of.`+field), "none"
+				if o.Entries != nil {
+					got = fmt.Sprint(*o.Entries)
+				}
+				expect(t, got == want, "%s: %s has %s entries, not %s: %+v", source, field, got, want, o)
+			}
+		}
+		live, dumped := readAndDump(t, p.Arg())
+		wantSizes("live", live)
+		wantSizes("sonde's dump", dumped)
+		if jdk.Release == 8 || jdk.Release == 21 || testbed.Rounds(0, 1) == 1 {
+			wantSizes("the JVM's dump", readHeap(t, jdk.DumpHeap(p), sonde.HeapOptions{}))
+		}
+		if jdk.Release == 25 || testbed.Rounds(0, 1) == 1 {
+			wantSizes("a core", readHeap(t, p.Crash(syscall.SIGABRT), sonde.HeapOptions{}))
+		}
+	})
+}

@@ -43,8 +43,8 @@ func TestHeapOfAnHPROFFile(t *testing.T) {
 			p := jdk.StartLeak("20000", c.options...)
 			dump, histogram := jdk.DumpHeap(p), jdk.Run("jcmd", p.Arg(), "GC.class_histogram")
 			out := wantHeap(t, []string{dump},
-				`% static Leak.sessions\n +java.util.HashMap 0x`, `% static Leak.chain\n +Leak\$Link 0x\w+: mostly 1,000,000 `,
-				`16.8 MB .* static Leak.(left|right) → shared\n +long\[\] 0x\w+\n +shared with static Leak.(left|right) → shared$`,
+				`% static Leak.sessions\n +java.util.HashMap 0x\w+ of 20,000 entries: mostly `, `% static Leak.chain\n +Leak\$Link 0x\w+: mostly 1,000,000 `,
+				`16.8 MB .* static Leak.(left|right) → shared\n +long\[\] 0x\w+ of 2,097,152 elements\n +shared with static Leak.(left|right) → shared$`,
 				`8.4 MB .* thread "holder", a variable of Leak.hold$`, `4.2 MB .* thread "holder" → threadLocals → table → \[\] → value$`)
 			if strings.Contains(out, "Leak.weak") {
 				t.Errorf("what is weakly held has an owner:\n%s", out)
@@ -77,9 +77,15 @@ func TestHeapOfAnHPROFFile(t *testing.T) {
 
 func testHeapFiles(t *testing.T, small, large string) {
 	dir := t.TempDir()
-	const grown = `\n\n +\+[\d.]+ MB grown static Leak.sessions\n`
+	const grown = `\n\n +\+[\d.]+ MB grown static Leak.sessions\n.* of 40,000 entries \(\+20,000\), now `
 	wantHeap(t, []string{small, large}, grown)
-	saved := wantHeap(t, []string{small, "--json"}, `"owners"`)
+	saved := wantHeap(t, []string{small, "--json"}, `"entries":20000,`)
+	uncounted := testbed.Write(t, dir, "uncounted.json", regexp.MustCompile(`"entries":\d+,`).ReplaceAllString(saved, ""))
+	wantHeap(t, []string{uncounted, large}, `grown static Leak.sessions\n.* of 40,000 entries, now `)
+	wantHeap(t, []string{small, large, "--json"}, `"entries":40000,`, `"entries_growth":20000\b`)
+	sessions := regexp.MustCompile(`"address":"(\w+)","class":"java.util.HashMap"[^{}]*"entries":20000,`).FindStringSubmatch(saved)[1]
+	wantHeap(t, []string{small, "--object", sessions}, `^java.util.HashMap 0x\w+ of 20,000 entries: `)
+	wantHeap(t, []string{small, "--object", sessions, "--json"}, `"object":\{[^{}]*"entries":20000,`)
 	wantHeap(t, []string{testbed.Write(t, dir, "saved.json", "\ufeff"+strings.ReplaceAll(saved, "\n", "\r\n")), large}, grown)
 
 	script(t, dir, `gzip -1 <"$1" >heap.gz; head -c 20000000 "$1" >short; echo '{}' >other`, small)

@@ -39,16 +39,18 @@ type heapClassJSON struct {
 }
 
 type heapOwnerJSON struct {
-	Address    string            `json:"address,omitempty"`
-	Class      string            `json:"class"`
-	Count      uint64            `json:"count"`
-	Retained   uint64            `json:"retained"`
-	Objects    uint64            `json:"objects"`
-	Path       []string          `json:"path"`
-	SharedWith [][]string        `json:"shared_with,omitempty"`
-	Contents   []heapContentJSON `json:"contents,omitempty"`
-	Growth     *int64            `json:"growth,omitempty"`
-	New        bool              `json:"new,omitempty"`
+	Address       string            `json:"address,omitempty"`
+	Class         string            `json:"class"`
+	Count         uint64            `json:"count"`
+	Retained      uint64            `json:"retained"`
+	Objects       uint64            `json:"objects"`
+	Entries       *uint64           `json:"entries,omitempty"`
+	Path          []string          `json:"path"`
+	SharedWith    [][]string        `json:"shared_with,omitempty"`
+	Contents      []heapContentJSON `json:"contents,omitempty"`
+	Growth        *int64            `json:"growth,omitempty"`
+	EntriesGrowth *int64            `json:"entries_growth,omitempty"`
+	New           bool              `json:"new,omitempty"`
 }
 
 type heapContentJSON struct {
@@ -68,6 +70,7 @@ type heapObjectJSON struct {
 	Class    string          `json:"class"`
 	Bytes    uint64          `json:"bytes"`
 	Retained uint64          `json:"retained"`
+	Entries  *uint64         `json:"entries,omitempty"`
 	Paths    [][]string      `json:"paths"`
 	Fields   []heapFieldJSON `json:"fields"`
 }
@@ -95,7 +98,7 @@ func HeapJSON(w io.Writer, r *heap.Report, view HeapView) error {
 		d.Classes = append(d.Classes, heapClassJSON{c.Name, c.Instances, c.Bytes, c.Retained, c.UnreachableInstances, c.UnreachableBytes, ifCompared(c.Growth)})
 	}
 	for _, o := range top(r.Owners, view.Top) {
-		owner := heapOwnerJSON{"", o.Class, o.Count, o.Retained, o.Objects, o.Path, o.SharedWith, nil, ifCompared(o.Growth), o.New}
+		owner := heapOwnerJSON{"", o.Class, o.Count, o.Retained, o.Objects, o.Entries, o.Path, o.SharedWith, nil, ifCompared(o.Growth), o.EntriesGrowth, o.New}
 		if o.Address != 0 {
 			owner.Address = o.Address.String()
 		}
@@ -109,7 +112,7 @@ func HeapJSON(w io.Writer, r *heap.Report, view HeapView) error {
 	}
 	d.Partial = len(d.Classes) < len(r.Classes) || len(d.Owners) < len(r.Owners) || r.Holdings != nil
 	if o := r.Object; o != nil {
-		d.Object = &heapObjectJSON{Hex(o.Address), o.Class, o.Bytes, o.Retained, append([][]string{}, o.Paths...), []heapFieldJSON{}}
+		d.Object = &heapObjectJSON{Hex(o.Address), o.Class, o.Bytes, o.Retained, o.Entries, append([][]string{}, o.Paths...), []heapFieldJSON{}}
 		for _, f := range o.Fields {
 			d.Object.Fields = append(d.Object.Fields, heapFieldJSON{f.Name, f.Type, fieldValue(f, view.Secrets), Hex(f.Target)})
 		}
@@ -141,7 +144,7 @@ func ReadHeapJSON(saved io.Reader) (r *heap.Report, partial bool, err error) {
 		r.Classes = append(r.Classes, heap.ClassTotal{Name: c.Name, Bytes: c.Bytes})
 	}
 	for _, o := range d.Owners {
-		r.Owners = append(r.Owners, heap.Owner{Class: o.Class, Path: o.Path, Retained: o.Retained})
+		r.Owners = append(r.Owners, heap.Owner{Class: o.Class, Path: o.Path, Retained: o.Retained, Entries: o.Entries})
 	}
 	return r, d.Partial, nil
 }

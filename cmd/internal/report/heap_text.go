@@ -61,6 +61,37 @@ func heapSummary(r *heap.Report) string {
 	return summary
 }
 
+// heapEntries gives the size of a collection or an array, to follow its class.
+func heapEntries(class string, entries *uint64) string {
+	if entries == nil {
+		return ""
+	}
+	one, many := "entry", "entries"
+	if strings.HasSuffix(class, "]") {
+		one, many = "element", "elements"
+	}
+	if *entries == 1 {
+		return " of 1 " + one
+	}
+	return " of " + grouped(*entries) + " " + many
+}
+
+// ownerEntries is heapEntries for all of an owner's objects, with their growth.
+func ownerEntries(o *heap.Owner) string {
+	text := heapEntries(o.Class, o.Entries)
+	if text != "" && o.Count > 1 {
+		text += " in all"
+	}
+	switch grown := o.EntriesGrowth; {
+	case grown == nil:
+		return text
+	case *grown < 0:
+		return text + " (-" + grouped(uint64(-*grown)) + ")"
+	default:
+		return text + " (+" + grouped(uint64(*grown)) + ")"
+	}
+}
+
 // heapContents says what an owner mostly retains, to follow its class.
 func heapContents(o *heap.Owner) string {
 	var contents []string
@@ -103,9 +134,9 @@ func heapOwners(w *bufio.Writer, r *heap.Report, view HeapView) {
 		}
 		shown++
 		fmt.Fprintf(w, "%s %s\n", view.bold(size), view.yellow(heapPath(o.Path)))
-		what := Safe(o.Class) + " " + o.Address.String()
+		what := Safe(o.Class) + " " + o.Address.String() + ownerEntries(&o)
 		if o.Count > 1 {
-			what = fmt.Sprintf("%s × %s, such as %v", grouped(o.Count), Safe(o.Class), o.Address)
+			what = fmt.Sprintf("%s × %s%s, such as %v", grouped(o.Count), Safe(o.Class), ownerEntries(&o), o.Address)
 		}
 		if r.Compared && o.New {
 			what += ", new"
@@ -148,7 +179,7 @@ func heapClasses(w *bufio.Writer, r *heap.Report, view HeapView) {
 }
 
 func heapObject(w *bufio.Writer, o *heap.Object, view HeapView) {
-	fmt.Fprintf(w, "%s %v: %s", view.bold(Safe(o.Class)), o.Address, amount(o.Bytes))
+	fmt.Fprintf(w, "%s %v%s: %s", view.bold(Safe(o.Class)), o.Address, heapEntries(o.Class, o.Entries), amount(o.Bytes))
 	if len(o.Paths) == 0 {
 		w.WriteString("\n\nIt is garbage, or only weakly held.\n")
 	} else {

@@ -54,7 +54,7 @@ func HeapHTML(w io.Writer, r *heap.Report, source string) error {
 		Warnings []string   `json:"warnings"`
 	}{heapBranchOf(r.Tree), []heapRow{}, []heapRow{}, r.Compared, []string{}}
 	for _, o := range r.Owners {
-		detail := Safe(o.Class) + heapContents(&o)
+		detail := Safe(o.Class) + ownerEntries(&o) + heapContents(&o)
 		for _, path := range o.SharedWith {
 			detail += "; shared with " + heapPath(path)
 		}

@@ -12,10 +12,10 @@ import (
 func TestHeapPage(t *testing.T) {
 	const hostile = "</script><img src=x>"
 	var b heap.Builder
-	s, list, item := b.Segment(), b.Class(heap.Class{Name: "List"}), b.Class(heap.Class{Name: hostile})
+	s, list, item := b.Segment(), b.Class(heap.Class{Name: "List", Extent: heap.Extent{Base: 4000, Alignment: 8}, Counting: &heap.Counting{}}), b.Class(heap.Class{Name: hostile})
 	for at, label := range map[process.Addr]string{0x100000: "static App.cache", 0x300000: "static App.queue"} {
 		b.Root(heap.Root{Object: at, Label: label})
-		s.Object(at, list, 4000)
+		s.Numbered(at, list, 10)
 		for i := range 10 {
 			s.Ref(i, at+process.Addr(i+1)<<16)
 		}
@@ -40,6 +40,7 @@ func exploreHeap(t *testing.T, p *browser.Page, hostile string) {
 	whole, zoomed := []string{"everything reachable", "List", "10 × " + hostile, "List", "10 × " + hostile}, []string{"List", "10 × " + hostile}
 	expectOnPage(t, p, boxes, whole)
 	expectOnPage(t, p, textsOf("#owners td button"), []string{"static App.queue", "static App.cache"})
+	expectOnPage(t, p, textsOf("#owners td small")+`.map(text => text.split(":")[0])`, []string{"List of 10 entries", "List of 10 entries"})
 	p.Screenshot("heap")
 	expectContrast(t, p)
 

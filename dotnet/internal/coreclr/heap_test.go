@@ -66,6 +66,34 @@ func TestHeapNamesThePlantedOwners(t *testing.T) {
 	})
 }
 
+// TestHeapGivesTheSizesOfCollections has each one's Count as its oracle.
+func TestHeapGivesTheSizesOfCollections(t *testing.T) {
+	eachVersion(t, func(t *testing.T, dotnet testbed.Dotnet) {
+		p := start(t, command(dotnet, workloadIn(t, "heap", "Sizes")))
+		sizes := strings.Fields(p.Await("sizes"))
+		if len(sizes) < 30 {
+			t.Fatalf("the workload has only %q", sizes)
+		}
+		sources := []string{p.Arg()}
+		if dotnet.Major == 10 || testbed.Rounds(0, 1) == 1 {
+			sources = append(sources, createdump(t, dotnet, p, "--withheap"))
+		}
+		for _, source := range sources {
+			r := readHeap(t, source, heap.Options{})
+			for _, size := range sizes {
+				field, want, _ := strings.Cut(size, "=")
+				o, got := owner(t, r, "static Sizes."+field), "none"
+				if o.Entries != nil {
+					got = fmt.Sprint(*o.Entries)
+				}
+				if got != want {
+					t.Errorf("%s: %s has %s entries, not %s: %+v", source, field, got, want, o)
+				}
+			}
+		}
+	})
+}
+
 // heldPaths has the owners of Held.cs, by their megabytes.
 var heldPaths = []string{
 	`static Held.cells`, "static Cache`1<string>.Items", `static Held.boxed`, `static Held.pairs`, `static Held.grid`, `static Held.key`,

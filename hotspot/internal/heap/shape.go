@@ -41,6 +41,9 @@ type shape struct {
 	names        []string
 	element      hprof.Type
 	holder       bool
+	// counting is set for a collection. numberAt is the offset of its number or of an array's length, or 0.
+	counting *heap.Counting
+	numberAt process.Addr
 
 	placement
 	id heap.ClassID
@@ -102,6 +105,7 @@ func (c *census) describe(s *shape) {
 		if s.element.Size(int(c.format.RefSize())) != 1<<s.shift {
 			r.Failf("no class")
 		}
+		s.numberAt = s.lengthAt
 		return
 	}
 	inherited := new(shape)
@@ -144,10 +148,24 @@ func (c *census) describe(s *shape) {
 			s.strong, s.names = append(s.strong, uint32(f.offset)), append(s.names, f.name)
 		}
 	}
+	s.findCounting(inherited)
 	s.own, s.fields = len(s.fields), append(s.fields, inherited.fields...)
 	s.holder = inherited.holder || hprof.IsHolder(class.Name) || s.kind == mirror || s.kind == stackChunk
 	if inherited.kind == loader || class.Name == "java.lang.ClassLoader" {
 		s.kind = loader
+	}
+}
+
+// findCounting is called while fields has only the class's own.
+func (s *shape) findCounting(inherited *shape) {
+	counting, number := heap.JavaCounting(s.class.Name, len(s.fields), func(i int) (string, string) { return s.fields[i].name, s.fields[i].kind.String() })
+	switch {
+	case counting == nil:
+		s.counting, s.numberAt = inherited.counting, inherited.numberAt
+	case number >= 0:
+		s.counting, s.numberAt = counting, s.fields[number].offset
+	default:
+		s.counting = counting
 	}
 }
 
@@ -163,9 +181,13 @@ const (
 
 // register gives the builder a shape's class.
 func (c *census) register(s *shape) {
-	class := heap.Class{Name: s.class.Name, Holder: s.holder, Untyped: s.kind == stackChunk}
+	class := heap.Class{Name: s.class.Name, Holder: s.holder, Untyped: s.kind == stackChunk, Counting: s.counting}
+	if s.numberAt != 0 {
+		class.Extent = heap.Extent{Base: uint64(s.fixed), Alignment: uint64(c.format.Alignment)}
+	}
 	switch s.kind {
 	case primitiveArray, objectArray:
+		class.Extent.Stride = 1 << s.shift
 	case loader:
 		class.Fields = append(slices.Clip(s.names), "(class)", "(loaded)")
 	default:

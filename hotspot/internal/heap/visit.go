@@ -21,7 +21,9 @@ func (w *worker) visit(s *shape, addr, size process.Addr, data []byte) (err erro
 		w.visitClass(w.mirrors[addr], &object{s, addr, size, data})
 		return nil
 	}
-	if w.segment != nil {
+	if w.segment != nil && s.numberAt != 0 {
+		w.segment.Numbered(addr, s.id, binary.LittleEndian.Uint32(data[s.numberAt:]))
+	} else if w.segment != nil {
 		w.segment.Object(addr, s.id, uint64(size))
 	}
 	for slot, offset := range s.strong {

@@ -79,8 +79,30 @@ func (l *Lister) addClass(c *class) uint32 {
 		if len(c.References) > 0 {
 			l.unnamed[c] = added.Fields
 		}
+		v := l.View(l.memory)
+		v.Lenient = l.Target.Core != ""
+		c.collection = collectionOf(v, c)
 	}
+	if c.collection != nil {
+		added.Counting = &c.collection.Counting
+	}
+	if c.Stride != 0 && c.Type.Element != nil || c.collection != nil && c.collection.offsets != nil {
+		c.extent = heap.Extent{Base: uint64(c.Base), Stride: uint64(c.Stride), Alignment: 8}
+	}
+	added.Extent = c.extent
 	return uint32(l.builder.Class(added))
+}
+
+// add lists an object as of a class that has the extent of its own.
+func (w *worker) add(o *object, id heap.ClassID) {
+	switch {
+	case o.extent.Base == 0:
+		w.segment.Object(o.addr, id, uint64(o.size))
+	case o.Stride != 0:
+		w.segment.Numbered(o.addr, id, uint32(o.length))
+	default:
+		w.segment.Numbered(o.addr, id, w.number(o))
+	}
 }
 
 func (l *Lister) listSpan(w *worker, span vm.Span) {
@@ -100,7 +122,7 @@ func (l *Lister) listSpan(w *worker, span vm.Span) {
 		if within > 0 {
 			l.listMarked(w, o, marks[:within])
 		} else {
-			segment.Object(o.addr, heap.ClassID(o.note), uint64(o.size))
+			w.add(o, heap.ClassID(o.note))
 			w.references(o, func(slot int, _, target vm.Addr) { segment.Ref(slot, target) })
 		}
 		if o.Allocator != 0 && l.allocators[o.Allocator] != 0 {
@@ -136,11 +158,11 @@ func (l *Lister) listMarked(w *worker, o *object, marks []mark) {
 	// Unless it is a table of statics, an array that is a key has one field and then elements with no index.
 	id, dependentSlot, firstElement := heap.ClassID(o.note), len(o.References), 0
 	if fields != nil {
-		id, dependentSlot = l.builder.Class(heap.Class{Name: o.Type.Name, Fields: fields, Statics: true}), len(fields)
+		id, dependentSlot = l.builder.Class(heap.Class{Name: o.Type.Name, Fields: fields, Statics: true, Extent: o.extent}), len(fields)
 	} else if o.Stride != 0 && dependents != nil {
 		id, dependentSlot, firstElement = l.keyArray(o.class), 0, math.MaxInt32
 	}
-	w.segment.Object(o.addr, id, uint64(o.size))
+	w.add(o, id)
 	w.references(o, func(slot int, at, target vm.Addr) {
 		if label, ok := threadStatics[at]; ok {
 			l.builder.Root(heap.Root{Object: target, Label: label})
@@ -158,7 +180,7 @@ func (l *Lister) keyArray(c *class) heap.ClassID {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if _, known := l.keyArrays[c]; !known {
-		l.keyArrays[c] = l.builder.Class(heap.Class{Name: c.Type.Name, Fields: []string{dependentStep}})
+		l.keyArrays[c] = l.builder.Class(heap.Class{Name: c.Type.Name, Fields: []string{dependentStep}, Extent: c.extent})
 	}
 	return l.keyArrays[c]
 }

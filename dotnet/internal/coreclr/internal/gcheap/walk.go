@@ -26,6 +26,9 @@ type class struct {
 	table vm.Addr
 	// note is the visitor's.
 	note uint32
+	// A Lister sets extent if the objects have a number: an array's length, or what collection reads.
+	extent     heap.Extent
+	collection *collection
 }
 
 // A census is one pass over the heap.

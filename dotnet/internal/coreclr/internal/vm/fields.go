@@ -78,7 +78,7 @@ type fieldKey struct {
 // Member returns the address of a field of an object, whose type must be or derive
 // from the class in the core library that has the field.
 func (v *View) Member(object Addr, definition, name string) Addr {
-	t := v.ancestor(v.TypeOf(object), func(t *Type) bool { return v.IsCore(t, definition) })
+	t := v.Ancestor(v.TypeOf(object), func(t *Type) bool { return v.IsCore(t, definition) })
 	return v.StructMember(object+8, t, name)
 }
 

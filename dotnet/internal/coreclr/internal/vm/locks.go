@@ -95,7 +95,7 @@ func (v *View) Monitor(object Addr) Lock {
 
 // IsA reports whether an object is of a class, or of one derived from it.
 func (v *View) IsA(object Addr, class *Type) bool {
-	t := v.ancestor(v.TypeOf(object), func(t *Type) bool { return t.Addr == class.Addr || v.IsCore(t, "System.Object") })
+	t := v.Ancestor(v.TypeOf(object), func(t *Type) bool { return t.Addr == class.Addr || v.IsCore(t, "System.Object") })
 	return t.Addr == class.Addr
 }
 

@@ -228,7 +228,7 @@ func (v *View) Instantiate(shared *Method, kind codeinfo.ContextKind, context Ad
 	default:
 		exact.Type = v.TypeOf(context)
 	}
-	exact.Type = v.ancestor(exact.Type, func(t *Type) bool { return t.class == shared.Type.class })
+	exact.Type = v.Ancestor(exact.Type, func(t *Type) bool { return t.class == shared.Type.class })
 	return exact
 }
 

@@ -187,7 +187,7 @@ func (v *View) InstanceFields(t *Type) (fields []Variable) {
 	if known := t.instanceFields.Load(); known != nil {
 		return *known
 	}
-	v.ancestor(t, func(t *Type) bool {
+	v.Ancestor(t, func(t *Type) bool {
 		for f := range v.Fields(t) {
 			if f.Static {
 				continue

@@ -79,8 +79,8 @@ func (v *View) typeAt(handle Addr, depth int) *Type {
 	return t
 }
 
-// ancestor returns the first of t and its base types that is wanted. It is an error if none is.
-func (v *View) ancestor(t *Type, wanted func(*Type) bool) *Type {
+// Ancestor returns the first of t and its base types that is wanted. It is an error if none is.
+func (v *View) Ancestor(t *Type, wanted func(*Type) bool) *Type {
 	const maxAncestors = 1 << 12
 	for n := 0; v.Err == nil && !wanted(t); n++ {
 		parent := v.Pointer(t.Addr + v.l.MethodTable.ParentMethodTable)
