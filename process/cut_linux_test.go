@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,12 +52,21 @@ func TestAnIgnoredSignalMovesNoDeadline(t *testing.T) {
 	}
 	exe := testbed.CallsTarget(t)
 	lines := slices.Collect(strings.Lines(testbed.Run(t, exe, "list")))
-	scenes := slices.DeleteFunc(strings.Fields(lines[len(lines)-1]), func(scene string) bool { return scene == "vtime" }) // see docs/pauses.md
-	p := testbed.LaunchCalls(t, exec.Command(exe, append([]string{"20000"}, scenes...)...))
-	time.Sleep(testbed.LongWait() * 6 / 10)
-	cut(t, p)
-	p.WantUnharmed()
-	testbed.Eventually(t, "it is let go", func() bool { return !p.Traced() })
+	scenes := strings.Fields(lines[len(lines)-1])
+	if runtime.GOARCH == "arm64" { // see docs/pauses.md
+		scenes = slices.DeleteFunc(scenes, func(scene string) bool { return scene == "vtime" || scene == "io_pgetevents" })
+	}
+	for _, crowd := range []string{"CROWD=0", "CROWD=70"} { // more than the helper has threads for
+		t.Run(crowd, func(t *testing.T) {
+			cmd := exec.Command(exe, append([]string{"20000"}, scenes...)...)
+			cmd.Env = append(os.Environ(), crowd)
+			p := testbed.LaunchCalls(t, cmd)
+			time.Sleep(testbed.LongWait() * 6 / 10)
+			cut(t, p)
+			p.WantUnharmed()
+			testbed.Eventually(t, "it is let go", func() bool { return !p.Traced() })
+		})
+	}
 }
 
 // blockIn starts a Python program with one end of a channel as its descriptor 3, and waits until it sleeps.

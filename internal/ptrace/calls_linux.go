@@ -107,6 +107,17 @@ func always(*call) bool { return true }
 // mayRepeat reports whether a call that failed with EINTR has left all as it was. close has freed its descriptor.
 func mayRepeat(name string) bool { return name != "close" && name != "rt_sigreturn" }
 
+// restartsItsTimeout reports whether the kernel is about to make a call again by itself, with the whole of any timeout.
+func (c *call) restartsItsTimeout() bool {
+	switch c.name() {
+	case "io_pgetevents":
+		return c.result == restartUnlessHandled
+	case "read", "readv", "preadv2": // with VTIME and no VMIN (n_tty_read)
+		return c.result == restartSys && c.file(0).kind == terminal && c.file(0).least == 0
+	}
+	return false
+}
+
 // copiesCode reports whether a call gives the process's memory to another, or
 // replaces it. A gate is no use there, and no stop ends such a call.
 func copiesCode(name string) bool {

@@ -44,7 +44,12 @@ func epollTimeout(c *call) timeout {
 	return timeout{length: time.Duration(max(int32(c.args[3]), 0)) * time.Millisecond}
 }
 
-func readTimeout(c *call) timeout { return timeout{c.file(0).readTimeout, failure(unix.EAGAIN)} }
+func readTimeout(c *call) timeout {
+	if c.file(0).kind == terminal {
+		return timeout{length: c.file(0).readTimeout}
+	}
+	return timeout{c.file(0).readTimeout, failure(unix.EAGAIN)}
+}
 
 func writeTimeout(c *call) timeout { return timeout{c.file(0).writeTimeout, failure(unix.EAGAIN)} }
 
@@ -95,7 +100,7 @@ func parseSleep(sched []byte) sleep {
 // can wake them from now on, so it notes since when those with a timeout sleep.
 func (tr *tracer) watchSleepers(threads []*tracee) {
 	for _, t := range threads {
-		if t.state == free && t.sleptIn != nil && ruleFor(t.sleptIn.name()).timeout != nil && len(tr.watchers) < mostWatchers {
+		if t.state == free && t.sleptIn != nil && ruleFor(t.sleptIn.name()).timeout != nil {
 			noted := parseSleep(t.read("sched"))
 			noted.processor = t.stat().Processor
 			tr.watchAlone(t)

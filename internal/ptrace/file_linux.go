@@ -19,7 +19,7 @@ type file struct {
 	least uint64
 	// untimed says that a read has no timeout.
 	untimed bool
-	// The timeouts of a socket, or a terminal's between one byte and the next.
+	// The timeouts of a socket, or a terminal's: between one byte and the next, or if least is 0, for the first.
 	readTimeout, writeTimeout time.Duration
 	// local says that it is a Unix socket.
 	local bool
@@ -138,7 +138,7 @@ func (f *file) askTerminal(fd int) {
 		f.least, f.untimed = 1, true
 	case mode.Cc[unix.VTIME] == 0, mode.Cc[unix.VMIN] == 1: // VTIME then runs only from the first byte
 		f.least, f.untimed = uint64(mode.Cc[unix.VMIN]), true
-	case mode.Cc[unix.VMIN] > 1:
+	default:
 		f.least, f.readTimeout = uint64(mode.Cc[unix.VMIN]), time.Duration(mode.Cc[unix.VTIME])*100*time.Millisecond
 	}
 }

@@ -30,16 +30,19 @@ func (t *tracee) findCut(wasTold bool) {
 	case c.next() != nil:
 	case c.result == failure(unix.EINTR) && mayRepeat(c.name()):
 		c.repeat = true
+	case t.noted.began != 0 && c.restartsItsTimeout():
+		c.repeat = true
 	default:
 		return
 	}
 	if c.patience = c.timeout(); c.patience.length != 0 {
 		c.slept = t.cutSleep(wasTold)
 	}
-	if c.repeat && c.slept.began == 0 && Host() == arch.AMD64 {
-		t.undoEINTR()
-	} else {
+	switch {
+	case !c.repeat, c.slept.began != 0, Host() != arch.AMD64:
 		t.cut = c
+	case c.result == failure(unix.EINTR):
+		t.undoEINTR()
 	}
 }
 

@@ -59,17 +59,20 @@ func (tr *tracer) watch(threads ...*tracee) {
 	})
 }
 
-const mostWatchers = 64
-
 // watchAlone is for a free thread that may come to finish a long call, which would keep all of its watcher's threads seized.
+// Once there are too many, it is given a few companions, of which the main thread is not one: signals are aimed at that.
 func (tr *tracer) watchAlone(t *tracee) {
-	if len(tr.watchers) >= mostWatchers || !t.refused.IsZero() || !tr.began.IsZero() { // no thread waits for one to start
+	const mostWatchers = 64
+	switch {
+	case len(tr.watchers) >= mostWatchers:
+		t.seize(tr.watchers[1+t.tid%(mostWatchers-1)])
+	case !t.refused.IsZero() || !tr.began.IsZero(): // no thread waits for one to start
 		tr.watch(t)
-		return
+	default:
+		w := newWatcher()
+		tr.watchers = append(tr.watchers, w)
+		t.seize(w)
 	}
-	w := newWatcher()
-	tr.watchers = append(tr.watchers, w)
-	t.seize(w)
 }
 
 // retireWatchers ends those whose threads are owed nothing.

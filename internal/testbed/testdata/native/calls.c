@@ -4,6 +4,7 @@
 //   calls REST [SCENE...]   rests for up to REST microseconds between calls
 //   calls list              names the scenes; those that mostly sleep share the last line
 //
+// CROWD in the environment is a number of idle threads to start first.
 // It prints a line that starts with "harm" for each fault. A line of input makes
 // it wait until every thread has got through another round, and print its score.
 #define _GNU_SOURCE
@@ -366,6 +367,12 @@ static void timed_aio(worker *w) {
     TIMED(syscall(SYS_io_getevents, w->context, 1, 1, w->buffer, TIMESPEC), 0, 0);
 }
 
+static void timed_paio(worker *w) {
+    if (!w->context)
+        MUST(syscall(SYS_io_setup, 4, &w->context));
+    TIMED(syscall(SYS_io_pgetevents, w->context, 1, 1, w->buffer, TIMESPEC, 0), 0, 0);
+}
+
 // two_events waits for one event that is there, and one that is not.
 static void two_events(worker *w) {
     if (!w->context) {
@@ -524,6 +531,7 @@ static const struct scene {
     {"connect", timed_connect, .timed = 1},
     {"vtime", timed_terminal, .timed = 1},
     {"io_getevents", timed_aio, .timed = 1},
+    {"io_pgetevents", timed_paio, .timed = 1},
     {"two_events", two_events, .timed = 1},
     {"io_uring_enter", timed_uring, .timed = 1},
 };
@@ -540,6 +548,20 @@ static void play(const struct scene *s) {
     start((worker){s->name, s->round, fd[1], .ms = BRIEF_MS});
     if (s->timed)
         start((worker){s->name, s->round, .ms = LONG_MS});
+}
+
+static void *idle(void *fd) {
+    char byte;
+    harm(&(worker){"crowd"}, "the result", read((long)fd, &byte, 1), 0);
+    return 0;
+}
+
+// crowd starts threads that wait for ever.
+static void crowd(int threads) {
+    int fd[2];
+    pthread_t thread;
+    for (pipes(fd); threads > 0; threads--)
+        MUST(-pthread_create(&thread, 0, idle, (void *)(long)fd[0]));
 }
 
 static void report(void) {
@@ -562,6 +584,7 @@ int main(int argc, char **argv) {
     data_file = MUST(memfd_create("data", 0));
     MUST(write(data_file, data, SIZE));
     rest = atoi(argv[1]);
+    crowd(atoi(getenv("CROWD") ?: "0"));
     for (const struct scene *s = scenes; s < scenes + sizeof scenes / sizeof *s; s++) {
         int wanted = argc == 2;
         for (int i = 2; i < argc; i++)
