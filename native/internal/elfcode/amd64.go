@@ -9,8 +9,12 @@ import (
 
 func (s *scanner) scanAMD64() {
 	usesThread := false
+	s.far = farCode{s.far.loads[:0], s.far.origins[:0]}
 	for part := range s.parts {
 		usesThread = s.scanPartAMD64(part) || usesThread
+	}
+	if len(s.far.loads) > 0 && s.got != 0 {
+		s.scanFarAMD64()
 	}
 	if usesThread && s.tls.size > 0 && !s.options.ListOnly { // no variable says where a function is
 		s.scanThreadLocalsAMD64()
@@ -33,6 +37,9 @@ func (s *scanner) scanPartAMD64(part int) (usesThread bool) {
 		pc := own.start + uint64(offset)
 		s.jumpsIndirectly = s.jumpsIndirectly || in.Flow == x86.IndirectJump
 		usesThread = usesThread || in.Prefixes&x86.FS != 0 && in.Disp(b) <= 0
+		if in.ImmLen == 8 || in.RIPRelative && in.Is(x86.Map1Byte, 0x8d) {
+			s.noteFar(&in, b, part, offset)
+		}
 
 		first := len(sites)
 		for ; len(relocated) > 0 && relocated[0].place < pc+uint64(in.Len); relocated = relocated[1:] {

@@ -113,13 +113,17 @@ func (s *scanner) threadFieldsAMD64(part int, in *x86.Inst, b []byte, offset int
 		}
 	}
 	// The linker turns a load of the offset from the GOT into a mov or an add of it.
-	if reg := in.RM(); in.Map == x86.Map1Byte && in.REX&x86.REXW != 0 && in.ImmLen == 4 && reg != x86.NoReg && in.Digit() == 0 && in.Imm(b) < 0 {
-		switch in.Opcode {
-		case 0xc7:
+	if reg := in.RM(); in.Map == x86.Map1Byte && in.REX&x86.REXW != 0 && in.ImmLen == 4 && reg != x86.NoReg && in.Digit() == 0 {
+		switch {
+		case in.Imm(b) >= 0: // clang's large model; a mere number would take the shorter mov
+			if in.Opcode == 0xc7 && s.readsAs(code.Version2) && meetsThreadPointer(b[in.Len:], reg, live) {
+				add(in.Imm(b), in.ImmOff, true, site{})
+			}
+		case in.Opcode == 0xc7:
 			if sure := meetsThreadPointer(b[in.Len:], reg, live); sure || reg != x86.RAX || !isReturned(s.bytesOf(part), offset+int(in.Len)) {
 				add(in.Imm(b), in.ImmOff, sure, site{})
 			}
-		case 0x81:
+		case in.Opcode == 0x81:
 			add(in.Imm(b), in.ImmOff, live.has(reg) || in.Imm(b) >= -128, site{})
 		}
 	}

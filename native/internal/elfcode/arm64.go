@@ -79,7 +79,11 @@ func (s *scanner) scanARM64() {
 			t.words = append(t.words, word{in: arm64.At(b[offset:]), pc: own.start + uint64(offset), part: int32(part)})
 		}
 	}
-	if s.findFieldsARM64() {
+	builds := s.findFieldsARM64()
+	if s.mayBeLargeARM64() && !s.isGo {
+		s.findWideMoves()
+	}
+	if builds {
 		s.trackARM64()
 	}
 	for part := range s.parts {

@@ -62,6 +62,7 @@ type file struct {
 	regions   []region // by address
 	bySection []int32  // the region of each section, or none
 	tls       threadLayout
+	got       uint64 // what the large code model counts from
 
 	pointers []pointer // by place
 	imports  []string
@@ -221,6 +222,7 @@ func (f *file) read() error {
 		f.items = f.named
 		return nil
 	}
+	f.got = f.findGOT()
 	f.markStackObjects()
 	if f.Type == stdelf.ET_EXEC {
 		if err := f.guessPointers(); err != nil {

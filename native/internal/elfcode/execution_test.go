@@ -162,6 +162,11 @@ func (h *hosts) cToolchain(random *rand.Rand, extension, gcc, clang string) (str
 		compiler, "-w", pick(random, "-O0", "-O1", "-O2", "-O2", "-O3", "-Os"), pick(random, "-fPIC", "-fPIC", "-fPIE", "-fno-pie -no-pie"),
 		pick(random, "", "", "-g"), pick(random, "", "", "-ffunction-sections -fdata-sections"),
 	}, " ")
+	// In the large model, arm64 has no position-independent code, and gold cannot link all of it.
+	hasLarge := !strings.Contains(compiler, "aarch64") && !strings.Contains(compiler, "gold") || strings.Contains(command, "-no-pie")
+	if hasLarge && random.IntN(6) == 0 {
+		command += " -mcmodel=large"
+	}
 	if extension == "cc" {
 		command += " -std=c++17"
 	}

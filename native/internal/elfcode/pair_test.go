@@ -29,6 +29,7 @@ var modes = []string{
 	"clang-19 -fPIC -shared -fuse-ld=lld",
 	gccARM64 + " -fPIC -shared",
 	clangARM64,
+	"gcc -mcmodel=large",
 
 	"gcc -fPIC -shared",
 	"gcc -fno-pie -no-pie",
@@ -52,6 +53,13 @@ var modes = []string{
 	gccARM64 + " -s",
 	clangARM64 + " -fPIC -shared",
 	"clang-19 --target=aarch64-linux-gnu -c",
+	"gcc -mcmodel=large -fPIC -shared -fuse-ld=gold",
+	"gcc -mcmodel=large -fno-pie -no-pie",
+	"gcc -mcmodel=medium -mlarge-data-threshold=0",
+	"clang-19 -mcmodel=large -Wl,-z,now",
+	"clang-19 -mcmodel=large -fPIC -shared -fuse-ld=lld",
+	gccARM64 + " -mcmodel=large -fno-pie -no-pie",
+	clangARM64 + " -mcmodel=large -fno-pie -no-pie",
 }
 
 func TestGeneratedPair(t *testing.T) {
@@ -60,7 +68,7 @@ func TestGeneratedPair(t *testing.T) {
 	for name := range pair.Expected.Changed {
 		want[name] = diff.Changed
 	}
-	for _, mode := range modes[:testbed.Rounds(7, len(modes))] {
+	for _, mode := range modes[:testbed.Rounds(8, len(modes))] {
 		t.Run(mode, func(t *testing.T) {
 			path := build(t, mode+" -O2", pair.A)
 			checkListing(t, path)
@@ -70,8 +78,9 @@ func TestGeneratedPair(t *testing.T) {
 			}
 			r := compare(t, a, changed, 0)
 			checkSnapshot(t, a, changed, r)
-			if strings.HasSuffix(mode, " -s") {
-				// Each change is one row. With no names, turning to another variable can read as a change of data.
+			if strings.HasSuffix(mode, " -s") || strings.HasPrefix(mode, gccARM64+" -mcmodel=large") {
+				// Each change is one row. With no names, turning to another variable can read
+				// as a change of data, and so does a number in a pool outside its function.
 				const toVariables = 2
 				if n := len(r.Functions); n < len(want)-toVariables || n > len(want) || n+len(r.Data) < len(want) {
 					t.Errorf("changed: %s", summary(r))

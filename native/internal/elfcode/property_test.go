@@ -107,7 +107,7 @@ func exitsZero(original *code.Source, data []byte) bool {
 }
 
 func TestNoChangedByteIsTheSame(t *testing.T) {
-	for _, mode := range []string{"g++", "g++ -fno-pie -no-pie", "g++ -c", "clang++-19 -fPIC -shared -fuse-ld=lld", "aarch64-linux-gnu-g++", "aarch64-linux-gnu-g++ -c"} {
+	for _, mode := range []string{"g++", "g++ -fno-pie -no-pie", "g++ -c", "g++ -mcmodel=large", "clang++-19 -fPIC -shared -fuse-ld=lld", "aarch64-linux-gnu-g++", "aarch64-linux-gnu-g++ -c"} {
 		t.Run(mode, func(t *testing.T) {
 			path := build(t, mode+" -O2", sampler(t))
 			offsets, data := significantBytes(t, path), testbed.Read(t, path)
@@ -260,7 +260,7 @@ func TestLinkOrder(t *testing.T) {
 
 // With --emit-relocs the linker says which fields of the code are addresses.
 func TestReferencesMatchRelocations(t *testing.T) {
-	for _, mode := range []string{"g++", "g++ -fno-pie -no-pie", "g++ -fPIC -shared", "aarch64-linux-gnu-g++", "aarch64-linux-gnu-g++ -fPIC -shared"} {
+	for _, mode := range []string{"g++", "g++ -fno-pie -no-pie", "g++ -fPIC -shared", "g++ -mcmodel=large", "aarch64-linux-gnu-g++", "aarch64-linux-gnu-g++ -fPIC -shared"} {
 		t.Run(mode, func(t *testing.T) {
 			path := build(t, mode+" -O2 -Wl,--emit-relocs", sampler(t))
 			source, found := open(t, path), map[uint64]bool{}

@@ -71,6 +71,7 @@ type scanner struct {
 	// it is a site too.
 	uncut bool
 
+	far     farCode
 	tracker tracker
 	calls   []cfi.CallSite
 }

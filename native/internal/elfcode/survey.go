@@ -74,6 +74,9 @@ func (f *file) survey(unclaimed []span, hotOf map[uint64]uint64) (*findings, err
 	if err != nil {
 		return nil, err
 	}
+	if f.mayBeLargeARM64() {
+		f.readPools(all, found)
+	}
 	f.named = f.named.with(found)
 	if err := f.surveyCode(all, found, false); err != nil {
 		return nil, err

@@ -34,6 +34,20 @@ func (f *file) tableEntry(table, place uint64) (uint64, bool) {
 	return table + uint64(offset), offset != 0
 }
 
+// entryWidth is 8 for a jump table of the large code model: its entries are those of
+// any other, each followed by four bytes of its sign. Those would lead to no code.
+func (f *file) entryWidth(t *table) uint64 {
+	if f.got == 0 || t.owner == 0 || t.fromEntry || !f.isWideEntry(t.address) || !f.isWideEntry(t.address+8) {
+		return 4
+	}
+	return 8
+}
+
+func (f *file) isWideEntry(place uint64) bool {
+	offset := int64(f.word(place))
+	return offset != 0 && offset == int64(int32(offset))
+}
+
 func (f *file) entryOf(t *table, place uint64) (uint64, bool) {
 	if t.fromEntry {
 		return f.tableEntry(place, place)
@@ -104,7 +118,8 @@ func (f *file) readTables(all *findings) {
 		if it := f.named.at(t.owner); it != nil {
 			own = it.span
 		}
-		for place := t.address; place+4 <= limit; place += 4 {
+		width := f.entryWidth(&t)
+		for place := t.address; place+width <= limit && (width == 4 || f.isWideEntry(place)); place += width {
 			target, ok := f.entryOf(&t, place)
 			if t.fromEntry && !ok {
 				continue
@@ -116,7 +131,7 @@ func (f *file) readTables(all *findings) {
 			if target > place {
 				limit = min(limit, target)
 			}
-			all.tables[i].end, total = place+4, total+1
+			all.tables[i].end, total = place+width, total+1
 			switch {
 			case t.owner == 0:
 				f.note(&targets, &site{to: at(target), hints: entryHints}, 0)
@@ -127,9 +142,10 @@ func (f *file) readTables(all *findings) {
 	}
 	entries := make([]pointer, 0, total)
 	for _, t := range all.tables {
-		for place := t.address; place < t.end; place += 4 {
+		width := f.entryWidth(&t)
+		for place := t.address; place < t.end; place += width {
 			if target, ok := f.entryOf(&t, place); ok {
-				entries = append(entries, pointer{place: place, to: at(target), kind: code.Relative, width: 4, hints: entryHints})
+				entries = append(entries, pointer{place: place, to: at(target), kind: code.Relative, width: uint8(width), hints: entryHints})
 			}
 		}
 	}

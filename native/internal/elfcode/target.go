@@ -64,6 +64,9 @@ func (l *loader) numberOf(s *site, address uint64) int64 {
 	if s.kind == code.ThreadLocal {
 		return int64(address-threadBase) - l.tls.pointer
 	}
+	if l.isFar(s) {
+		return int64(address - l.got)
+	}
 	return int64(address)
 }
 
@@ -146,7 +149,7 @@ func (l *loader) emptyCase(s *site, next *item) (code.Target, bool) {
 // mayBeNoInstruction reports whether a site may be data among x86-64 code, such as
 // the "jb" that the letter r is. That reads as a branch to nowhere, and its distance does not change.
 func (l *loader) mayBeNoInstruction(s *site, r *region, it *item) bool {
-	if s.kind != code.Relative || l.arch != code.AMD64 || l.isObject() {
+	if s.kind != code.Relative || l.arch != code.AMD64 || l.isObject() || l.isFar(s) {
 		return false
 	}
 	if r == nil {
