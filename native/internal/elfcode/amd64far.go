@@ -72,17 +72,18 @@ func (s *scanner) noteFar(in *x86.Inst, b []byte, part, offset int) {
 func (s *scanner) scanFarAMD64() {
 	bases := s.findBases()
 	// The cold part of a stripped function is scanned by itself, and finds the GOT in a register.
-	isCold := bases == 0 && s.Type == stdelf.ET_DYN && slices.ContainsFunc(s.far.loads, s.isNarrowDistance) &&
+	isCold := len(bases) == 0 && s.Type == stdelf.ET_DYN && slices.ContainsFunc(s.far.loads, s.isNarrowDistance) &&
 		s.unwind.startsInFrame(s.parts[0].start)
-	if bases == 0 && !isCold {
+	if len(bases) == 0 && !isCold {
 		return
 	}
 	for _, load := range s.far.loads {
 		other, sum, next, isAdded := s.additionOf(load)
 		found := site{to: at(s.got + load.value)}
+		isOther := func(base wideLoad) bool { return base.reg == other && base.part == load.part && s.lastsUntil(base, next) }
 		switch isNarrow := s.isNarrowDistance(load); {
 		case isNarrow && isAdded:
-		case isNarrow && !isCold, isAdded && bases.has(other) && s.isNearImage(found.to.base):
+		case isNarrow && !isCold, isAdded && s.isNearImage(found.to.base) && slices.ContainsFunc(bases, isOther):
 			found.hints = hintNumber
 		default:
 			continue
@@ -100,28 +101,46 @@ func (s *scanner) isNarrowDistance(load wideLoad) bool {
 	return int64(load.value) == int64(int32(load.value)) && s.isNearImage(s.got+load.value)
 }
 
-// findBases returns the registers in which the function puts the GOT's address.
+// findBases returns where the function puts the GOT's address in a register.
 // The numbers that it does so with become sites, and are no longer among the loads.
-func (s *scanner) findBases() (bases registers) {
+func (s *scanner) findBases() (bases []wideLoad) {
 	for _, origin := range s.far.origins {
 		if origin.value == s.got {
-			bases |= 1 << origin.reg
+			bases = append(bases, origin)
 			continue
 		}
 		s.far.loads = slices.DeleteFunc(s.far.loads, func(load wideLoad) bool {
 			if origin.value+load.value != s.got {
 				return false
 			}
-			other, sum, _, _ := s.additionOf(load)
+			other, sum, next, _ := s.additionOf(load)
 			if other != origin.reg || sum == x86.NoReg {
 				return false
 			}
-			bases |= 1 << sum
+			bases = append(bases, wideLoad{s.got, load.part, next, sum})
 			s.addFar(load, site{to: at(s.got)})
 			return true
 		})
 	}
 	return bases
+}
+
+// lastsUntil reports whether nothing overwrites a loaded register before the instruction
+// that ends at an offset. A pop is in an epilogue, which the code on the way there jumps over.
+func (s *scanner) lastsUntil(load wideLoad, end int) bool {
+	const farthest = 16 << 10
+	if end <= load.next || end-load.next > farthest {
+		return false
+	}
+	var in x86.Inst
+	for b := s.bytesOf(load.part)[load.next:end]; in.Scan(b) && int(in.Len) < len(b); b = b[in.Len:] {
+		e := in.Effect(b)
+		isAssigned := e.Op >= x86.Add && e.Op != x86.Store && e.To == load.reg || e.Op != x86.Pop && writtenRegister(&in) == load.reg
+		if isAssigned || in.Flow.IsCall() && callerSavedAMD64>>load.reg&1 != 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // addFar puts a site on the number of a load, in place of any guess.

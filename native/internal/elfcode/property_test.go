@@ -258,6 +258,25 @@ func TestLinkOrder(t *testing.T) {
 	}
 }
 
+// Past 2 GB, a distance from the GOT looks like any large number.
+func TestLinkOrderOfHugeArrays(t *testing.T) {
+	dir := t.TempDir()
+	second := testbed.Write(t, dir, "second.c", "char second[3UL << 30], third[8];")
+	first := func(number string) string {
+		return testbed.Write(t, t.TempDir(), "first.c", "char first[3UL << 30]; extern char second[], third[];"+
+			"long sum(long i) { return first[i] + second[i] + third[i] + "+number+"; } int main(int n, char **v) { return sum(n); }")
+	}
+	for _, mode := range []string{"gcc -O2 -mcmodel=large", "gcc -O2 -mcmodel=medium -mlarge-data-threshold=0"} {
+		original := open(t, build(t, mode, first("0x100000000"), second))
+		if r := compare(t, original, open(t, build(t, mode, second, first("0x100000000"))), 0); r.Differs() {
+			t.Errorf("%s: relinked: %s", mode, summary(r))
+		}
+		if r := compare(t, original, open(t, build(t, mode, second, first("0x100000020"))), 0); summary(r) != "changed main code; changed sum code" {
+			t.Errorf("%s: with another number: %s", mode, summary(r))
+		}
+	}
+}
+
 // With --emit-relocs the linker says which fields of the code are addresses.
 func TestReferencesMatchRelocations(t *testing.T) {
 	for _, mode := range []string{"g++", "g++ -fno-pie -no-pie", "g++ -fPIC -shared", "g++ -mcmodel=large", "aarch64-linux-gnu-g++", "aarch64-linux-gnu-g++ -fPIC -shared"} {
