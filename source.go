@@ -88,6 +88,9 @@ func openCode(in input) (s *code.Source, err error) {
 		s, err = format.Open(in.file())
 	case snapshot.Is(in.data):
 		s, err = snapshot.OpenWith(in.name, in.data, func(name string, image []byte, view code.View) (*code.Source, error) {
+			if !view.Stripped {
+				return openMember(in.inside(name, image))
+			}
 			return openCode(input{name: name, data: image, view: view, options: in.options})
 		})
 	case container.Is(in.data):

@@ -72,7 +72,17 @@ func (j *job) compareMember(r *Result, file string, members [2]*code.Member) (er
 func noDetail() (*Detail, error) { return &Detail{}, nil }
 
 // compareOpened compares the two sides of a file, if they were read alike.
-func (j *job) compareOpened(r *Result, file string, sources [2]*code.Source) error {
+func (j *job) compareOpened(r *Result, file string, sources [2]*code.Source) (err error) {
+	for side, s := range sources {
+		// A later snapshot cannot give its file's bytes, but an earlier one that has only those can be read as it was.
+		other := sources[1-side]
+		isMoreThanBytes := other.Arch != "" || len(other.Members) > 0 || other.Reread != nil
+		if s.Version == code.Version1 && s.Arch == "" && other.Version > code.Version1 && isMoreThanBytes {
+			if sources[side], err = reread(r, s, code.View{}); err != nil {
+				return err
+			}
+		}
+	}
 	for side, s := range sources {
 		other := sources[1-side]
 		isBytes, isRead := s.Arch == "" && len(s.Symbols) > 0, other.Arch != "" || len(other.Members) > 0

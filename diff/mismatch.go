@@ -19,7 +19,7 @@ func (m mismatch) reason() string {
 	if m == otherNames {
 		return "it may differ only because one side was read with its symbols; take a new snapshot, or use a file that has them"
 	}
-	return "it may differ only in how a version 1 snapshot describes it; compare that snapshot with the build itself"
+	return "version 1 of snapshots cut data in another way, which may be all that differs; compare the version 1 snapshot with the other build itself, or take a new one"
 }
 
 // doubtMismatched makes unknown each change that the pairing's mismatch could explain.

@@ -11,7 +11,7 @@ import (
 // An entry is a symbol of either side, or a pair.
 type entry struct {
 	a, b    int32
-	dropped bool // by the patterns
+	dropped bool // by the patterns, or as a mere cut of data
 	unseen  bool // it is added, removed or renamed, but has nothing in the chosen facets
 }
 
@@ -34,6 +34,7 @@ func (j *job) report(r *Result, file string, p *pairing, outcomes []outcome) err
 		}
 	}
 
+	settleInPlace(p, entries, outcomes, j.facets)
 	if err := j.markUnseen(p, entries, outcomes); err != nil {
 		return err
 	}

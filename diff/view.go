@@ -84,7 +84,7 @@ func reread(r *Result, s *code.Source, view code.View) (*code.Source, error) {
 	return again, nil
 }
 
-// asOf returns s without the facts that came after a version.
+// asOf returns s without the facts and the kind of reference that came after a version.
 func asOf(s *code.Source, version code.Version) *code.Source {
 	isLater := func(fact code.Fact) bool { return !version.Has(fact.Since) }
 	older := *s
@@ -94,9 +94,35 @@ func asOf(s *code.Source, version code.Version) *code.Source {
 		if slices.ContainsFunc(f.Facts, isLater) {
 			f.Facts = slices.DeleteFunc(slices.Clone(f.Facts), isLater) // the loader may keep its own
 		}
+		if !version.Has(code.Version2) {
+			f.Blocks, f.Constants = withoutBound(f.Blocks), withoutBound(f.Constants)
+		}
 		return err
 	}
 	return &older
+}
+
+// withoutBound returns blocks whose [code.Bound] references are plain calls and pointers, as version 1 has them.
+func withoutBound(blocks []code.Block) []code.Block {
+	isBound := func(r code.Ref) bool { return r.Kind == code.Bound }
+	if !slices.ContainsFunc(blocks, func(b code.Block) bool { return slices.ContainsFunc(b.Refs, isBound) }) {
+		return blocks
+	}
+	blocks = slices.Clone(blocks)
+	for i := range blocks {
+		refs := slices.Clone(blocks[i].Refs)
+		for j := range refs {
+			switch r := &refs[j]; {
+			case !isBound(*r):
+			case r.Width == 8:
+				r.Kind = code.Absolute
+			default:
+				r.Kind = code.Relative
+			}
+		}
+		blocks[i].Refs = refs
+	}
+	return blocks
 }
 
 // warnIfOld says what an old snapshot cannot check.

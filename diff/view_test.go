@@ -71,6 +71,56 @@ func TestOldSnapshotAgainstOneThatCannotBeReadAgain(t *testing.T) {
 	}
 }
 
+func TestSnapshotsOfTwoVersionsAreComparedInPlace(t *testing.T) {
+	// f calls g, and refers to a table of eight bytes and a pointer. Version 1 cut the table in two.
+	type file struct {
+		table, pointer string
+		to             int64 // in the table
+		callee         int32
+		rule           string
+	}
+	describe := func(version code.Version, in file) *code.Source {
+		table := code.Block{Address: 0x2000, Bytes: []byte(in.table + "\x00\x00\x00\x00\x00\x00\x00\x00")}
+		table.Refs = []code.Ref{{Offset: 8, Width: 8, Kind: code.Absolute, Target: code.Name(in.pointer)}}
+		f := with(x86(0x1000, "\xe8....\x48\x8d\x05....\xc3"), func(f *code.Function) {
+			f.Name, f.Constants = "f", []code.Block{table}
+			f.Blocks[0].Refs = []code.Ref{
+				{Offset: 1, Width: 4, Kind: code.Bound, Target: code.Target{Kind: code.Defined, Index: in.callee}},
+				{Offset: 8, Width: 4, Target: code.Target{Kind: code.Constant, Offset: in.to}},
+			}
+			f.AddFact(code.EH, "unwind", in.rule)
+		})
+		functions := []*code.Function{f, with(x86(0x1100, "\xc3"), func(g *code.Function) { g.Name = "g" })}
+		if version == code.Version1 {
+			f.Blocks[0].Refs[0].Kind, f.Constants[0] = code.Relative, code.Block{Address: 0x2000, Bytes: table.Bytes[:4]}
+			table.Address, table.Bytes, table.Refs[0].Offset = 0x2004, table.Bytes[4:], 4
+			functions = append(functions, &code.Function{Name: "data_2004", Blocks: []code.Block{table}})
+		}
+		s := code.NewSource("snapshot", code.AMD64, functions...)
+		s.Version, s.Stripped, s.Symbols[len(functions)-1].Anonymous = version, version == code.Version2, version == code.Version1
+		s.Reread = func(code.View) (*code.Source, error) { return nil, errors.ErrUnsupported }
+		return s
+	}
+	original := file{"abcdefgh", "puts", 0, 1, "rsp+8"}
+	for _, other := range []file{
+		original,
+		{"Abcdefgh", "puts", 0, 1, "rsp+8"},
+		{"abcdefgH", "puts", 0, 1, "rsp+8"},
+		{"abcdefg\x00", "puts", 0, 1, "rsp+8"},
+		{"abcdefgh", "putc", 0, 1, "rsp+8"},
+		{"abcdefgh", "puts", 1, 1, "rsp+8"},
+		{"abcdefgh", "puts", 0, 0, "rsp+8"},
+		{"abcdefgh", "puts", 0, 1, "rsp+16"},
+	} {
+		old, now := describe(code.Version1, original), describe(code.Version2, other)
+		for _, pair := range [][2]*code.Source{{old, now}, {now, old}} {
+			if r := mustDiff(t, pair[0], pair[1], diff.Options{}); r.Differs() != (other != original) {
+				t.Errorf("%+v: %+v %+v", other, r.Functions, r.Data)
+			}
+		}
+	}
+}
+
 func TestOldSnapshotOfAFileThatIsReadNow(t *testing.T) {
 	folder := func(member *code.Source) *code.Source {
 		return &code.Source{Version: member.Version, Members: []code.Member{{Path: "x", Open: func() (*code.Source, error) { return member, nil }}}}

@@ -38,7 +38,8 @@ func decompress(frame []byte) ([]byte, error) {
 // they are loaded.
 func Open(name string, data []byte) (*code.Source, error) { return OpenWith(name, data, nil) }
 
-// An ImageOpener reads the bytes of a [code.Image] as code.
+// An ImageOpener reads the bytes of a [code.Image] as code, in a stripped view. In the
+// zero view it is given any file of a directory, which need not be code.
 type ImageOpener func(name string, image []byte, view code.View) (*code.Source, error)
 
 // OpenWith is [Open] for a caller that can read files. With that, a snapshot of
@@ -105,7 +106,22 @@ func openSource(name string, data []byte, depth int, openImage ImageOpener) (*co
 	if err != nil {
 		return nil, damaged(name, err)
 	}
+	if s := r.source; s.Version == code.Version1 && s.Arch == "" && len(s.Symbols) == 1 && openImage != nil {
+		s.Reread = r.rereadBytes
+	}
 	return r.source, nil
+}
+
+// rereadBytes opens a file that version 1 kept as plain bytes, and that may now be unpacked or read as code.
+func (r *reader) rereadBytes(view code.View) (*code.Source, error) {
+	var f code.Function
+	if err := r.source.Load(0, 0, &f); err != nil {
+		return nil, err
+	}
+	if view != (code.View{}) || f.Name != code.Contents || len(f.Blocks) != 1 {
+		return nil, errors.ErrUnsupported
+	}
+	return r.openImage(r.source.Name, f.Blocks[0].Bytes, view)
 }
 
 func (r *reader) readIndex(d decoder) {

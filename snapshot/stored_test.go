@@ -1,14 +1,19 @@
 package snapshot_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/code"
 	"github.com/sonde-tools/sonde/diff"
+	"github.com/sonde-tools/sonde/internal/testbed"
+	"github.com/sonde-tools/sonde/snapshot"
 )
 
 // testdata/build has a library, stripped and not, an archive, an assembly and a
@@ -61,6 +66,44 @@ func TestOldSnapshotShowsNoChangeThatIsNotThere(t *testing.T) {
 			if change.Status != diff.Unknown || change.Reason == "" {
 				t.Errorf("%v: %+v", pair, change)
 			}
+		}
+	}
+}
+
+// Version 1 kept a compressed file as it was, and version 2 keeps what it holds.
+func TestOldSnapshotOfACompressedFileIsUnpacked(t *testing.T) {
+	compress := func(text string) []byte {
+		var b bytes.Buffer
+		w := gzip.NewWriter(&b)
+		if _, err := w.Write([]byte(text)); err != nil || w.Close() != nil {
+			t.Fatal(err)
+		}
+		return b.Bytes()
+	}
+	file := code.NewFile("notes.gz", compress("one\n"), nil)
+	file.Version = code.Version1
+	taken, err := snapshot.Take(&code.Source{Version: code.Version1, Members: []code.Member{{Path: "notes.gz", Open: func() (*code.Source, error) { return file, nil }}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var saved strings.Builder
+	if _, err := taken.WriteTo(&saved); err != nil {
+		t.Fatal(err)
+	}
+	old := testbed.Write(t, t.TempDir(), "old.snap", saved.String())
+	for text, changes := range map[string]int{"one\n": 0, "two\n": 1} {
+		dir, now := t.TempDir(), filepath.Join(t.TempDir(), "now.snap")
+		testbed.Write(t, dir, "notes.gz", string(compress(text)))
+		if _, err := sonde.SaveSnapshot(dir, now, sonde.Options{}); err != nil {
+			t.Fatal(err)
+		}
+		c, err := sonde.Diff(old, now, sonde.Options{}, diff.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Close()
+		if len(c.Data) != changes || c.Differs() != (changes > 0) || changes > 0 && c.Data[0].Status != diff.Changed {
+			t.Errorf("against %q: %+v %+v", text, c.Data, c.Skipped)
 		}
 	}
 }
