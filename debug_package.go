@@ -15,7 +15,8 @@ import (
 )
 
 // UnpackDebugPackages puts a temporary directory in the place of those DebugDirs that are packages of debug files, such as
-// a .deb. Call release once all that was opened with these options is closed. [OpenSource], [Diff] and [Size] do this themselves.
+// a .deb. Call release once all that was opened with these options is closed. Only [TraceCommand] needs this:
+// other functions do it themselves, each time that they are called.
 func (o *Options) UnpackDebugPackages() (release func(), err error) {
 	var temporary string
 	release = func() {}

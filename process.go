@@ -1,9 +1,8 @@
 package sonde
 
 import (
-	"fmt"
+	"errors"
 	"io"
-	"os"
 	"slices"
 	"time"
 
@@ -17,7 +16,7 @@ import (
 
 // Options say where to find what a target refers to. The zero value suits most.
 type Options struct {
-	// DebugDirs are searched for separate debug files, besides the usual places.
+	// DebugDirs are searched for separate debug files, besides the usual places. A debug package may stand for a directory.
 	DebugDirs []string
 	// Debuginfod holds the URLs of servers to ask for debug files, and for a core's missing ELF files.
 	Debuginfod []string
@@ -36,15 +35,6 @@ type Options struct {
 	listOnly bool // see ListSource
 }
 
-func (o *Options) check() error {
-	for _, dir := range o.DebugDirs {
-		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-			return fmt.Errorf("%v: %s is not a directory", advice.DebugDirs, dir)
-		}
-	}
-	return nil
-}
-
 // A Process is a live process or a core, with the runtimes that it has. Use it from one goroutine at a time.
 type Process struct {
 	*process.Target
@@ -55,6 +45,7 @@ type Process struct {
 	opened  map[*world.World]stack.Runtime
 	probes  stack.Runtime
 	dumped  bool
+	release func() // of unpacked debug packages
 }
 
 // Open opens a live process ("4121" or "pid:4121") or a core file. It stops nothing. Close it when done.
@@ -70,14 +61,11 @@ func Open(name string, options Options) (*Process, error) {
 }
 
 func openCore(name string, options Options) (*Process, error) {
-	if err := options.check(); err != nil {
-		return nil, err
-	}
 	core, err := process.OpenCore(name, process.CoreOptions{Exe: options.Exe, Sysroot: options.Sysroot, Debuginfod: options.Debuginfod})
 	if err != nil {
 		return nil, err
 	}
-	return &Process{Target: core, options: &options}, nil
+	return newProcess(core, nil, options)
 }
 
 // OpenPID opens a live process. It stops nothing. Close it when done.
@@ -85,14 +73,19 @@ func OpenPID(pid int, options Options) (*Process, error) {
 	if options.Exe != "" || options.Sysroot != "" {
 		return nil, advice.Errorf("%v and %v are for a core; a live process's own files are found without them", advice.Exe, advice.Sysroot)
 	}
-	if err := options.check(); err != nil {
-		return nil, err
-	}
 	live, err := process.OpenLive(pid)
 	if err != nil {
 		return nil, err
 	}
-	return &Process{Target: live.Target, Live: live, options: &options}, nil
+	return newProcess(live.Target, live, options)
+}
+
+func newProcess(target *process.Target, live *process.Live, options Options) (*Process, error) {
+	release, err := options.UnpackDebugPackages()
+	if err != nil {
+		return nil, errors.Join(err, target.Close())
+	}
+	return &Process{Target: target, Live: live, options: &options, release: release}, nil
 }
 
 // runtimes returns the runtimes that the process has by now, in the order to ask them.
@@ -159,6 +152,9 @@ func (p *Process) Close() error {
 		if closer, ok := runtime.(io.Closer); ok {
 			closer.Close()
 		}
+	}
+	if p.release != nil {
+		p.release()
 	}
 	return p.Target.Close()
 }

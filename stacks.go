@@ -56,7 +56,7 @@ func Stacks(ctx context.Context, name string, options Options, how StackOptions)
 			return nil, err
 		}
 		for _, pid := range tree[1:] {
-			if p, err := OpenPID(pid, options); err != nil {
+			if p, err := OpenPID(pid, *first.options); err != nil {
 				warnings = append(warnings, err.Error())
 			} else {
 				watched = append(watched, &watch{Process: p})

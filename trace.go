@@ -1,6 +1,8 @@
 package sonde
 
 import (
+	"fmt"
+	"os"
 	"os/exec"
 
 	"github.com/sonde-tools/sonde/internal/advice"
@@ -20,8 +22,10 @@ func (p *Process) Trace(what probe.Options) (*probe.Trace, error) {
 
 // TraceCommand starts a command with probes in place, as probe.Start does, with every runtime to walk the stacks.
 func TraceCommand(cmd *exec.Cmd, options Options, what probe.Options) (*probe.Trace, error) {
-	if err := options.check(); err != nil {
-		return nil, err
+	for _, dir := range options.DebugDirs {
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+			return nil, fmt.Errorf("%v: %s is not a directory; for a package, call Options.UnpackDebugPackages first", advice.DebugDirs, dir)
+		}
 	}
 	return probe.Start(cmd, options.forProbes(what))
 }

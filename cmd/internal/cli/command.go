@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -50,9 +49,12 @@ func (e *env) beside(ctx context.Context, c *child.Child, watch func(context.Con
 	return err
 }
 
+// runsCommand annotates the commands that take a COMMAND.
+const runsCommand = "runs a command"
+
 // troubleCode is the exit code for an error. Beside a COMMAND, it is one that the command's own cannot be taken for.
 func troubleCode(cmd *cobra.Command) int {
-	if _, command := splitCommand(cmd, cmd.Flags().Args()); len(command) > 0 && strings.Contains(cmd.Use, "-- COMMAND") {
+	if _, command := splitCommand(cmd, cmd.Flags().Args()); len(command) > 0 && cmd.Annotations[runsCommand] != "" {
 		return exitOwnTrouble
 	}
 	return exitTrouble

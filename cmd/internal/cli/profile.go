@@ -40,8 +40,9 @@ type profileCommand struct {
 
 func newProfileCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "profile {PID | FILE | -- COMMAND...}",
-		Short: "Sample where a process spends its time",
+		Use:         "profile {PID | FILE | -- COMMAND...}",
+		Annotations: map[string]string{runsCommand: "yes"},
+		Short:       "Sample where a process spends its time",
 		Long: `Sample the stacks of a running process, with inlined calls, across native, Go, Python,
 Java, JavaScript and .NET code. It needs no frame pointers, JVM flags or agent.
 

@@ -33,8 +33,9 @@ type stackCommand struct {
 
 func newStackCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "stack {PID | CORE | --after D -- COMMAND...}",
-		Short: "Show what every thread of a process or a core is doing",
+		Use:         "stack {PID | CORE | --after D -- COMMAND...}",
+		Annotations: map[string]string{runsCommand: "yes"},
+		Short:       "Show what every thread of a process or a core is doing",
 		Long: `Show every thread's stack, with inlined calls, files and lines, across native, Go, Python,
 Java, JavaScript and .NET code. What stands out comes first: a crash, deadlocks, queues, busy threads.
 Threads that look the same are shown once, and the runtime's own frames are folded.

@@ -32,8 +32,9 @@ type traceCommand struct {
 
 func newTraceCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "trace {PID FUNCTION... | FUNCTION... -- COMMAND... | PID --clean}",
-		Short: "Count and time the calls of native functions in a running process",
+		Use:         "trace {PID FUNCTION... | FUNCTION... -- COMMAND... | PID --clean}",
+		Annotations: map[string]string{runsCommand: "yes"},
+		Short:       "Count and time the calls of native functions in a running process",
 		Long: `Count every call of some functions, in all threads, with their total time and a histogram.
 A FUNCTION is a symbol, a demangled name or a glob, in any loaded module.
 
