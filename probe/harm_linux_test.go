@@ -80,7 +80,7 @@ func TestKilledAtAnyMoment(t *testing.T) {
 			t.Fatalf("the tracer failed: %s", tracer.Await(""))
 		}
 		s.expectProgress()
-		s.AwaitHelpersEnd()
+		s.AwaitHelpersEnd(t)
 		now := footprint(t, s.PID)
 		left[fmt.Sprintf("open files and mappings %.6s, stub %v", now, strings.Contains(string(now), "sonde\x00\x00\x01"))]++
 		if i%3 != 0 { // otherwise the next tracer meets what is left

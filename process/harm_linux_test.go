@@ -108,7 +108,7 @@ func TestNeverHarms(t *testing.T) {
 			tool.Await("ready")
 			time.Sleep(time.Duration(random.IntN(2000)) * time.Microsecond)
 			tool.Kill()
-			p.AwaitHelpersEnd()
+			p.AwaitHelpersEnd(t)
 			wantRunsOn(t, p)
 		}
 		wantSignalsMatch(t, p)

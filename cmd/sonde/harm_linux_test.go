@@ -106,7 +106,7 @@ func (s *setting) look(t *testing.T, command string, target *testbed.Program, si
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGCONT)
 	}
 	err := cmd.Wait()
-	if target.AwaitHelpersEnd(); signal == 0 {
+	if target.AwaitHelpersEnd(t); signal == 0 {
 		s.longest[command] = time.Since(began)
 	}
 	// So short a profile may find no thread on a processor, and says so.

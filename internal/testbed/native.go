@@ -63,9 +63,9 @@ func (p *Program) Helper() int {
 
 // AwaitHelpersEnd is for after a sonde's death. That no thread is traced proves
 // nothing until then, since the helper may be about to carry out its last order.
-func (p *Program) AwaitHelpersEnd() {
-	p.t.Helper()
-	Eventually(p.t, "the helper ends, and lets go", func() bool { return p.Helper() == 0 && !p.Traced() })
+func (p *Program) AwaitHelpersEnd(t T) {
+	t.Helper()
+	Eventually(t, "the helper ends, and lets go", func() bool { return p.Helper() == 0 && !p.Traced() })
 }
 
 // Settle waits until every thread has been asleep in a few looks in a row.
