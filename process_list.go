@@ -1,13 +1,11 @@
 package sonde
 
 import (
-	"bytes"
-	"fmt"
-	"os"
 	"slices"
 	"sync"
 
 	"github.com/sonde-tools/sonde/internal/parallel"
+	"github.com/sonde-tools/sonde/internal/procfs"
 	"github.com/sonde-tools/sonde/native"
 	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/world"
@@ -29,7 +27,7 @@ func Processes() (listings []Listing, others int, err error) {
 	listings = make([]Listing, len(all))
 	var plain sync.Map // the programs that are known to have no runtime
 	err = parallel.For(len(all), func(i int) error {
-		l, program := &listings[i], programOf(all[i].PID)
+		l, program := &listings[i], procfs.Program(all[i].PID)
 		if _, known := plain.Load(program); known {
 			l.Summary, l.Runtime = all[i], native.World.Name
 			return nil
@@ -44,35 +42,11 @@ func Processes() (listings []Listing, others int, err error) {
 		if w.Version != nil {
 			l.Version = w.Version(live.Target)
 		}
-		if w == &native.World && program != "" && program == programOf(all[i].PID) {
+		if w == &native.World && program != "" && program == procfs.Program(all[i].PID) {
 			plain.Store(program, true)
 		}
 		return nil
 	})
 	listings = slices.DeleteFunc(listings, func(l Listing) bool { return l.PID == 0 })
 	return listings, len(all) - len(listings), err
-}
-
-// programOf is equal for processes that have the same parts of the same files mapped, and costs far
-// less than opening them. It is empty if that cannot be told, or the caller may not read the process.
-func programOf(pid int) string {
-	dir := fmt.Sprintf("/proc/%d/", pid)
-	memory, err := os.Open(dir + "mem")
-	if err != nil {
-		return ""
-	}
-	defer memory.Close()
-	// In two containers, one device and inode can be different files of two snapshots.
-	program, err := os.Readlink(dir + "ns/mnt")
-	maps, _ := os.ReadFile(dir + "maps")
-	if err != nil || len(maps) == 0 {
-		return ""
-	}
-	key := []byte(program)
-	for line := range bytes.Lines(maps) {
-		if _, mapped, _ := bytes.Cut(line, []byte(" ")); bytes.IndexByte(mapped, '/') >= 0 {
-			key = append(key, mapped...) // the mode, offset, device, inode and path
-		}
-	}
-	return string(key)
 }

@@ -1,4 +1,4 @@
-// Package procfs reads /proc's stat files, and the "Name: value" lines of its status and fdinfo files.
+// Package procfs reads /proc's stat files and the "Name: value" lines of its status and fdinfo files, and tells programs apart.
 package procfs
 
 import (

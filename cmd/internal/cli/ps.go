@@ -8,6 +8,7 @@ import (
 	"github.com/sonde-tools/sonde"
 	"github.com/sonde-tools/sonde/cmd/internal/report"
 	"github.com/sonde-tools/sonde/internal/atomicfile"
+	"github.com/sonde-tools/sonde/internal/parallel"
 )
 
 func init() { register("ps", newPSCommand) }
@@ -24,9 +25,11 @@ func newPSCommand(e *env) *cobra.Command {
 				return err
 			}
 			rows := make([]report.ProcessRow, len(listings))
-			for i, l := range listings {
+			_ = parallel.For(len(rows), func(i int) error { // masking looks for files
+				l := listings[i]
 				rows[i] = report.ProcessRow{PID: l.PID, Runtime: l.Runtime, Version: l.Version, Threads: l.Threads, Command: e.secrets.OfProcess(l.PID).Args(l.Command)}
-			}
+				return nil
+			})
 			return e.print(atomicfile.Private, func(w *bufio.Writer, style report.Style) error {
 				if e.json {
 					return report.ProcessesJSON(w, rows)
