@@ -12,6 +12,10 @@ func init() {
 		for _, threads := range []int{20, 200, 2000} {
 			b.part(func(b *bench) { coreclrStacks(b, threads) })
 		}
+		b.part(func(b *bench) {
+			p, _ := startDotnet(b, "Target", nil, "200", "20000")
+			b.stackMemory("200 .NET threads, 20,000 calls deep", p)
+		})
 		b.part(coreclrCode)
 	})
 }

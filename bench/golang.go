@@ -19,6 +19,9 @@ func init() {
 		b.part(func(b *bench) {
 			b.stackMemory("100,000 goroutines, each on a channel of its own", testbed.Start(b, exe, "leak"))
 		})
+		b.part(func(b *bench) {
+			b.stackMemory("200 goroutines, 20,000 to 20,199 calls deep", testbed.Start(b, exe, "ladder"))
+		})
 	})
 }
 

@@ -12,6 +12,9 @@ func init() {
 	register("python", func(b *bench) {
 		b.part(func(b *bench) { pythonWorkers(b, 8, 2) })
 		b.part(func(b *bench) { pythonWorkers(b, 200, 5) })
+		b.part(func(b *bench) {
+			b.stackMemory("200 Python threads, 20,000 calls deep", testbed.StartPython(b, "3.15", "target.py", "200", "20000").Settle())
+		})
 		b.part(func(b *bench) { benchSlowdown(b, "Python", testbed.StartPython(b, "3.15", "stalls.py")) })
 		b.part(func(b *bench) {
 			// 3.14's own tool misses a loop outside the main thread.

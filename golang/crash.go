@@ -10,6 +10,12 @@ import (
 	"github.com/sonde-tools/sonde/stack"
 )
 
+// MayShare implements stack.Sharer. A crash is explained from the frames of the thread that began it.
+func (r *runtime) MayShare(t *stack.Thread) bool {
+	m, ok := r.machineOf(&t.Thread)
+	return !ok || !m.Dying
+}
+
 // Finish implements stack.Finisher: it adds a panic or a fatal error to a crash, and the fault that led to it.
 func (r *runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
 	crash := dump.Crash

@@ -105,10 +105,15 @@ func (r *runtime) mountedOn(t *process.Thread) *rt.G {
 // provenOn is mountedOn if the thread's frames bear it out.
 func (r *runtime) provenOn(t *stack.Thread) *rt.G {
 	g := r.mountedOn(&t.Thread)
-	if g == nil || !slices.ContainsFunc(t.Frames, func(f stack.Frame) bool { return g.Stack.Contains(f.SP) }) {
+	if g == nil {
 		return nil
 	}
-	return g
+	for call := range t.Calls() {
+		if g.Stack.Contains(call.SP) {
+			return g
+		}
+	}
+	return nil
 }
 
 // mount makes a thread stand for a goroutine too.

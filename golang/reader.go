@@ -12,10 +12,9 @@ import (
 
 // A shape is a stack that any number of goroutines are in.
 type shape struct {
-	// frames have no thread, SP or FP.
-	frames    []stack.Frame
-	truncated string
-	wait      wait
+	// thread has only its frames, with no thread, SP or FP, and why they end.
+	thread stack.Thread
+	wait   wait
 }
 
 // A reader reads parked goroutines, a batch at a time, into buffers that it keeps.
@@ -106,7 +105,7 @@ func (r *reader) readParked(gs []rt.G, moved []rt.G) []rt.G {
 		if _, known := labels[g.Labels]; !known {
 			labels[g.Labels] = r.labelsOf(g, heap)
 		}
-		frames := s.frames
+		frames := s.thread.Frames
 		if r.walker.Vars != nil { // the record's second reading verifies the values too
 			t := r.walk(g, data, heap, true)
 			r.walker.Inspect(t, overlay{usedStack(g).Start, data, heap})
@@ -134,8 +133,8 @@ func (r *reader) readParked(gs []rt.G, moved []rt.G) []rt.G {
 
 	goroutines := make([]goroutine, len(r.found))
 	for i, p := range r.found {
-		t := r.fill(&goroutines[i], p.g, p.labels)
-		t.Frames, t.Truncated = p.frames, p.shape.truncated
+		goroutines[i].thread = p.shape.thread
+		r.fill(&goroutines[i], p.g, p.labels).Frames = p.frames
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -168,11 +167,12 @@ func (r *reader) shapeOf(g *rt.G, data []byte, heap process.Memory) *shape {
 		if walked == nil {
 			walked = r.walk(g, data, heap, false)
 		}
-		s = &shape{frames: walked.Frames, truncated: walked.Truncated, wait: waitIn(r.target.Arch, walked.Frames, usedStack(g).Start)}
-		for i := range s.frames {
-			f := &s.frames[i]
+		s = &shape{stack.Thread{Frames: walked.Frames, Truncated: walked.Truncated}, waitIn(r.target.Arch, walked.Frames, usedStack(g).Start)}
+		for i := range walked.Frames {
+			f := &walked.Frames[i]
 			f.Thread, f.SP, f.FP, f.HasFP = nil, 0, 0, false
 		}
+		r.walker.ShareIfDeep(&s.thread)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -187,8 +187,8 @@ func (r *reader) shapeOf(g *rt.G, data []byte, heap process.Memory) *shape {
 // to its bottom. It is the walk of nearly every goroutine, at a few nanoseconds a frame.
 func (r *reader) followPlain(g *rt.G, data []byte) bool {
 	r.key = r.key[:0]
-	pc, sp := g.Parked().PC, process.Addr(8)
-	for len(r.key) < 8*stack.MaxFrames {
+	pc, sp, previous := g.Parked().PC, process.Addr(8), process.Addr(0)
+	for range stack.MaxFrames {
 		at := r.recent[pc%251]
 		if at == nil || at.pc.Addr() != pc {
 			if r.resumePC(pc).IsExact() {
@@ -197,7 +197,7 @@ func (r *reader) followPlain(g *rt.G, data []byte) bool {
 			at = r.site(stack.Return(pc))
 			r.recent[pc%251] = at
 		}
-		r.key = binary.LittleEndian.AppendUint64(r.key, uint64(pc))
+		r.key, previous = binary.AppendVarint(r.key, int64(pc-previous)), pc // one byte for a recursive call
 		if at == nil || at.role != plain || !at.hasSize {
 			return at != nil && at.role == bottom
 		}

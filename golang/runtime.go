@@ -35,6 +35,7 @@ var _ interface {
 	stack.Copier
 	stack.Scheduler
 	stack.Finisher
+	stack.Sharer
 } = (*runtime)(nil)
 
 // A module is a loaded file with Go code.

@@ -1,6 +1,7 @@
 package python
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -26,6 +27,37 @@ type finisher struct {
 	globals map[cpython.Object]map[cpython.Object]cpython.Object
 }
 
+// MayShare implements stack.Sharer. Of a thread's calls it keeps what Finish looks
+// at: the innermost, as far as the program's own, and the coroutines and event loops.
+func (rt *runtime) MayShare(t *stack.Thread) bool {
+	rt.readings.forget(&t.Thread)
+	w := rt.walkOf(t)
+	if w == nil {
+		return true
+	}
+	if w.mayWaitForLock() {
+		w.keepTop()
+	}
+	own := slices.IndexFunc(w.calls, func(c call) bool { return !isMachinery(c.File) })
+	var kept []call
+	for i, c := range w.calls {
+		if own < 0 || i <= own || c.CanSuspend() || c.isEventLoop() {
+			kept = append(kept, call{Frame: new(*c.Frame), Call: c.Call})
+		}
+	}
+	w.calls, w.machine, w.reading = kept, nil, &reading{exact: w.exact, gil: w.gil}
+	return true
+}
+
+// walkOf returns nil for a thread with no Python state or call.
+func (rt *runtime) walkOf(t *stack.Thread) *walk {
+	latest, _ := rt.walks.Load(t.TID)
+	if w, ok := latest.(*walk); ok && w.thread == t {
+		return w
+	}
+	return nil
+}
+
 // Finish implements stack.Finisher.
 func (rt *runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
 	f := &finisher{
@@ -36,8 +68,7 @@ func (rt *runtime) Finish(_ *process.Snapshot, dump *stack.Dump) {
 		rt.target.Warnf("%s: %v", missing, f.err)
 	}
 	for _, t := range dump.Threads {
-		latest, _ := rt.walks.Load(t.TID)
-		if w, ok := latest.(*walk); ok && w.thread == t {
+		if w := rt.walkOf(t); w != nil {
 			f.walks = append(f.walks, w)
 		}
 		for _, state := range f.statesOf(&t.Thread) {

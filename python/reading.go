@@ -68,6 +68,15 @@ func (rs *readings) get(thread *process.Thread) (*reading, []process.Range) {
 	return cmp.Or(rs.newer[key], rs.older[key]), rs.footprints[thread.TID]
 }
 
+func (rs *readings) forget(thread *process.Thread) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	key := capture{thread.TID, thread.Copied}
+	delete(rs.newer, key)
+	delete(rs.older, key)
+	delete(rs.footprints, thread.TID)
+}
+
 // Ranges implements stack.Copier. They are all that most blocked threads need. A running one's would be out of date.
 func (rt *runtime) Ranges(thread *process.Thread) (ranges []process.Range) {
 	if thread.State != process.Running {
@@ -93,6 +102,23 @@ func (m *threadMemory) View(addr process.Addr) ([]byte, error) {
 	return m.later.View(addr)
 }
 
+// chainMemory is for following one chain of frames. The innermost, whose variables Finish
+// reads, stay in the snapshot's cache. The rest go through others, which are soon dropped.
+type chainMemory struct {
+	*threadMemory
+	target *process.Target
+	reads  int
+}
+
+func (m *chainMemory) View(addr process.Addr) ([]byte, error) {
+	const keptReads, readsPerCache = 512, 8192 // a frame takes about five
+	m.reads++
+	if m.reads%readsPerCache == keptReads {
+		m.later = m.target.NewCache()
+	}
+	return m.threadMemory.View(addr)
+}
+
 // Capture implements stack.Copier. It reads the frames of the threads that are about to run on.
 func (rt *runtime) Capture(snapshot *process.Snapshot) {
 	for _, thread := range snapshot.Threads {
@@ -109,8 +135,12 @@ func (rt *runtime) read(view *cpython.View, thread *process.Thread) *reading {
 	}
 	if thread.Sample == nil {
 		l := rt.listing.Load()
-		memory := &threadMemory{thread: thread, later: view.Memory}
-		r := readOnce(view, memory, l.statesOf(thread), l.lent)
+		memory, states := &threadMemory{thread: thread, later: view.Memory}, l.statesOf(thread)
+		var through process.Memory = memory
+		if len(states)+len(l.lent) == 1 {
+			through = &chainMemory{threadMemory: memory, target: rt.target}
+		}
+		r := readOnce(view, through, states, l.lent)
 		r.exact = rt.target.Core != "" || thread.Stack != nil && (!memory.readLate || !rt.target.Moved(thread))
 		if r.exact {
 			return r

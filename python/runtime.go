@@ -29,6 +29,7 @@ type runtime struct {
 var (
 	_ stack.Host     = (*runtime)(nil)
 	_ stack.Finisher = (*runtime)(nil)
+	_ stack.Sharer   = (*runtime)(nil)
 	_ stack.Copier   = (*runtime)(nil)
 )
 

@@ -203,12 +203,16 @@ func (f *finisher) mount(tasks []*task) {
 // isInCallback reports whether the innermost event loop of some calls is running the program's own code.
 func isInCallback(calls []call) (own bool) {
 	for _, c := range calls {
-		if strings.HasSuffix(c.Name, "_run_once") && inStandardLibrary(c.File) == "asyncio/base_events.py" {
+		if c.isEventLoop() {
 			return own
 		}
 		own = own || !isMachinery(c.File)
 	}
 	return false
+}
+
+func (c *call) isEventLoop() bool {
+	return strings.HasSuffix(c.Name, "_run_once") && inStandardLibrary(c.File) == "asyncio/base_events.py"
 }
 
 // awaitOf says what a suspended task waits for, and tells the tasks among that who awaits them.

@@ -1,6 +1,7 @@
 package python
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/sonde-tools/sonde/process"
@@ -21,7 +22,7 @@ func (f *finisher) findWaits() {
 	found := map[*stack.Thread]*wait{}
 	names := map[process.Addr]string{}
 	for _, w := range f.walks {
-		if t := w.thread; futexOf(t) != 0 && t.WaitingOn == nil && len(w.calls) > 0 && w.exact {
+		if t := w.thread; w.mayWaitForLock() {
 			waiter := f.target.Resettled(&t.Thread)
 			if wait := f.waitOf(w); wait != nil {
 				wait.waiter = waiter
@@ -60,17 +61,31 @@ func (w *wait) heldBy(owner *stack.Thread) {
 	}
 }
 
+func (w *walk) mayWaitForLock() bool {
+	return futexOf(w.thread) != 0 && w.thread.WaitingOn == nil && len(w.calls) > 0 && w.exact
+}
+
+// keepTop copies the frames that lead from the evaluator to a wait, which are few and small.
+func (w *walk) keepTop() {
+	if w.topCopy != nil {
+		return
+	}
+	const mostUsed = 4096
+	sp, _ := w.thread.Regs.Get(w.target.Arch.SP)
+	w.top = process.Range{Start: process.Addr(sp), End: process.Addr(sp) + mostUsed}
+	if host := w.calls[0].host; host < len(w.machine) && w.machine[host].End != 0 {
+		w.top.End = min(w.top.End, w.machine[host].End)
+	}
+	view, _ := w.thread.Stack.View(w.top.Start) // a stack is read in larger pieces than that
+	w.topCopy = process.Copy(w.top.Start, bytes.Clone(view[:min(uint64(len(view)), w.top.Size(), mostUsed)]))
+}
+
 // waitOf returns nil for a wait on anything but Python's own locks.
 func (f *finisher) waitOf(w *walk) *wait {
 	r, top := w.reader(), &w.calls[0]
-	// The calls that lead from the evaluator to the wait are few and small.
-	const mostUsed = 4096
-	sp, _ := w.thread.Regs.Get(f.target.Arch.SP)
-	word, used := futexOf(w.thread), process.Range{Start: process.Addr(sp), End: process.Addr(sp) + mostUsed}
-	if top.host < len(w.machine) && w.machine[top.host].End != 0 {
-		used.End = min(used.End, w.machine[top.host].End)
-	}
-	futex := r.FutexAt(word, used.Contains(word))
+	w.keepTop()
+	word := futexOf(w.thread)
+	futex := w.view.With(w.topCopy).FutexAt(word, w.top.Contains(word))
 	method := inStandardLibrary(top.File) + " " + top.Name[strings.LastIndexByte(top.Name, '.')+1:]
 	switch method {
 	case "threading.py join", "threading.py _wait_for_tstate_lock":
@@ -83,7 +98,7 @@ func (f *finisher) waitOf(w *walk) *wait {
 		}
 	}
 	now := f.view.Reader()
-	lock, ok := findLock(now, futex, w, used)
+	lock, ok := findLock(now, futex, w)
 	switch {
 	case ok && lock.Reentrant:
 		return &wait{Lock: stack.Lock{Addr: lock.Addr, Class: "threading.RLock", Exclusive: true}, owner: lock.Owner}
@@ -100,7 +115,7 @@ func (f *finisher) waitOf(w *walk) *wait {
 }
 
 // findLock finds the object behind a wait. Unless the wait leads to it, it is an operand of the call, or the native frames have saved it.
-func findLock(r *cpython.Reader, futex cpython.Futex, w *walk, used process.Range) (cpython.Lock, bool) {
+func findLock(r *cpython.Reader, futex cpython.Futex, w *walk) (cpython.Lock, bool) {
 	if lock, ok := r.LockOf(futex, 0); ok {
 		return lock, true
 	}
@@ -109,9 +124,9 @@ func findLock(r *cpython.Reader, futex cpython.Futex, w *walk, used process.Rang
 			return lock, true
 		}
 	}
-	saved := process.Reader{Memory: w.thread.Stack}
-	for at := used.Start; at < used.End; at += 8 {
-		if word := saved.Pointer(at); word != 0 && !used.Contains(word) {
+	saved := process.Reader{Memory: w.topCopy}
+	for at := w.top.Start; at < w.top.End; at += 8 {
+		if word := saved.Pointer(at); word != 0 && !w.top.Contains(word) {
 			if lock, ok := r.LockOf(futex, word); ok {
 				return lock, true
 			}

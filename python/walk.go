@@ -25,6 +25,9 @@ type walk struct {
 	// states are those that the thread has, and calls what was found in them.
 	states []cpython.Thread
 	calls  []call
+	// top is what lies under the innermost call on the stack, and topCopy has that. Both are set by keepTop.
+	top     process.Range
+	topCopy process.Memory
 }
 
 // reader is for the variables of a thread that was read exactly.
@@ -134,13 +137,14 @@ func (w *walk) merge(native []stack.Frame, from int) []stack.Frame {
 	for i := range native {
 		native[i].Relay = native[i].Module == w.py.Module && isRelay(native[i].Function)
 	}
-	frames := make([]stack.Frame, 0, len(native)-from+len(w.calls))
+	frames := slices.Grow(native, len(w.calls))[:len(native)+len(w.calls)]
 	var machinery bool
-	for i := range w.calls {
+	end := len(native) // of those that are yet to be moved outward
+	for i := range slices.Backward(w.calls) {
 		c := &w.calls[i]
-		until := max(w.firstOf(c.host, native), from)
-		frames, from = append(frames, native[from:until]...), until
-		if i == 0 || c.Code != w.calls[i-1].Code {
+		at := min(max(w.firstOf(c.host, native), from), end)
+		copy(frames[at+i+1:], frames[at:end])
+		if i == len(w.calls)-1 || c.Code != w.calls[i+1].Code {
 			machinery = isMachinery(c.File)
 		}
 		frame := frameOf(c.Call, machinery)
@@ -150,9 +154,9 @@ func (w *walk) merge(native []stack.Frame, from int) []stack.Frame {
 		if w.thread.WantsVars {
 			frame.Scope = scopeOf(w.view, c, nil)
 		}
-		frames = append(frames, frame)
+		frames[at+i], end = frame, at
 	}
-	return append(frames, native[from:]...)
+	return frames[from:]
 }
 
 func frameOf(c *cpython.Call, machinery bool) stack.Frame {

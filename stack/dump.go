@@ -58,7 +58,8 @@ func (w *Walker) Glance() (*Dump, error) {
 
 func (w *Walker) collect(look func(*frameTable) (*process.Snapshot, []*Thread, error)) (*Dump, error) {
 	dump := &Dump{Target: w.target, Looks: 1, WantsVars: w.Vars != nil, frames: w.newFrameTable(), began: time.Now()}
-	dump.ended = dump.began
+	dump.ended, w.frames = dump.began, dump.frames
+	defer func() { w.frames = nil }()
 	err := mapfile.Guard(func() error {
 		w.target.ExpectCapture()
 		w.Prepare()

@@ -49,6 +49,7 @@ type Interpreter interface {
 	// frame could not be stepped. machine is the frame as its stepper described it.
 	Calls(calls []Frame, c *Cursor, end process.Addr, machine []Frame) []Frame
 	// Rest is given all the thread's frames once the walk has ended, and adds the calls that were not placed.
+	// It may do so in place, and must keep neither slice.
 	Rest(calls []Frame) []Frame
 }
 
@@ -79,6 +80,8 @@ type Finisher interface {
 type Sharer interface {
 	// MayShare is asked of a thread after its walk, for many at once. If it is true, Frames
 	// may become what Walker.ShareFrames says, and Stack may keep only the runtimes' Ranges.
+	// So this is when to note what Finish needs of them, and to drop what grows with their depth.
+	// The Markers may not have been asked yet.
 	MayShare(t *Thread) bool
 }
 

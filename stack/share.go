@@ -60,6 +60,25 @@ func (t *Thread) HoldAt(index int, lock Lock) {
 	s.held[at].locks = append(s.held[at].locks, lock)
 }
 
+// EditFrames lets a Finisher change all of the thread's frames, for this thread alone. Edit must not keep them.
+func (t *Thread) EditFrames(edit func([]Frame)) {
+	if t.shared == nil {
+		edit(t.Frames)
+		return
+	}
+	scratch := scratchFrames.Get().(*[]Frame)
+	defer scratchFrames.Put(scratch)
+	frames := slices.Grow((*scratch)[:0], t.Depth())
+	for call := range t.Calls() {
+		f := *call.Frame
+		f.SP, f.FP, f.HasFP = call.SP, call.FP, call.HasFP
+		frames = append(frames, f)
+	}
+	*scratch = frames
+	edit(frames)
+	t.shared.table.share(t, frames)
+}
+
 // A frameTable has the distinct frames and stacks of one look. It is safe for concurrent use.
 type frameTable struct {
 	walker *Walker
@@ -72,7 +91,7 @@ type frameTable struct {
 	recent [509]uint32
 	stacks map[string]*sharedStack // by their numbers
 
-	numbers, pointers []byte // scratch
+	scratch []byte
 }
 
 // newFrameTable returns nil unless frames may be shared.
@@ -102,10 +121,14 @@ type sharedStack struct {
 type sharedCalls struct {
 	*sharedStack
 	// pointers has, for each frame, a varint for the step in SP, a byte for HasFP, and if so a varint
-	// for the step in FP. Both start from the thread's own firstSP.
-	pointers string
+	// for the step in FP. Both start from the thread's own firstSP. It is in pieces, since deep
+	// stacks often lie alike but for their ends, as where FP is no frame pointer.
+	pointers []string
 	held     []heldAt // in order; only in a thread's own copy
 }
+
+// pieceFrames is how many frames a piece of sharedCalls.pointers is for.
+const pieceFrames = 1024
 
 type heldAt struct {
 	index int
@@ -116,29 +139,45 @@ type heldAt struct {
 func (ft *frameTable) share(t *Thread, frames []Frame) {
 	ft.mu.Lock()
 	defer ft.mu.Unlock()
-	numbers, pointers := slices.Grow(ft.numbers[:0], len(frames)), slices.Grow(ft.pointers[:0], 3*len(frames))
-	t.firstSP = frames[0].SP
-	sp, fp := t.firstSP, t.firstSP
+	numbers := slices.Grow(ft.scratch[:0], len(frames))
 	for i := range frames {
-		f := &frames[i]
-		numbers = binary.AppendUvarint(numbers, uint64(ft.number(f)))
-		pointers, sp = binary.AppendVarint(pointers, int64(f.SP-sp)), f.SP
-		if f.HasFP {
-			pointers, fp = binary.AppendVarint(append(pointers, 1), int64(f.FP-fp)), f.FP
-		} else {
-			pointers = append(pointers, 0)
-		}
+		numbers = binary.AppendUvarint(numbers, uint64(ft.number(&frames[i])))
 	}
-	ft.numbers, ft.pointers = numbers, pointers
+	ft.scratch = numbers
 	s := ft.stacks[string(numbers)]
 	if s == nil {
 		s = &sharedStack{table: ft, numbers: string(numbers), depth: len(frames)}
 		s.outline, ft.stacks[s.numbers] = s.makeOutline(), s
 	}
-	if s.latest == nil || s.latest.pointers != string(pointers) {
-		s.latest = &sharedCalls{sharedStack: s, pointers: string(pointers)}
+	s.setLatest(frames)
+	t.Frames, t.shared, t.firstSP = s.outline, s.latest, frames[0].SP
+}
+
+// setLatest encodes where frames lie, with what pieces it can of the thread before.
+func (s *sharedStack) setLatest(frames []Frame) {
+	pieces := make([]string, 0, 1)
+	sp, fp := frames[0].SP, frames[0].SP
+	for some := range slices.Chunk(frames, pieceFrames) {
+		piece := s.table.scratch[:0]
+		for i := range some {
+			f := &some[i]
+			piece, sp = binary.AppendVarint(piece, int64(f.SP-sp)), f.SP
+			if f.HasFP {
+				piece, fp = binary.AppendVarint(append(piece, 1), int64(f.FP-fp)), f.FP
+			} else {
+				piece = append(piece, 0)
+			}
+		}
+		s.table.scratch = piece
+		if s.latest != nil && s.latest.pointers[len(pieces)] == string(piece) {
+			pieces = append(pieces, s.latest.pointers[len(pieces)])
+		} else {
+			pieces = append(pieces, string(piece))
+		}
 	}
-	t.Frames, t.shared = s.outline, s.latest
+	if s.latest == nil || !slices.Equal(s.latest.pointers, pieces) {
+		s.latest = &sharedCalls{sharedStack: s, pointers: slices.Clone(pieces)}
+	}
 }
 
 func (ft *frameTable) number(f *Frame) uint32 {
@@ -199,9 +238,12 @@ func (s *sharedCalls) each(sp process.Addr, yield func(Call) bool) {
 	s.table.mu.Lock()
 	frames := s.table.frames
 	s.table.mu.Unlock()
-	numbers, pointers, held := varints(s.numbers), varints(s.pointers), s.held
+	numbers, pointers, held := varints(s.numbers), varints(""), s.held
 	fp := sp
 	for i := range s.depth {
+		if i%pieceFrames == 0 {
+			pointers = varints(s.pointers[i/pieceFrames])
+		}
 		sp += pointers.step()
 		call := Call{Frame: frames[numbers.next()], SP: sp, HasFP: pointers.next() != 0}
 		if call.HasFP {
@@ -243,5 +285,13 @@ func (d *Dump) SetFrames(t *Thread, frames []Frame) {
 		d.frames.share(t, frames)
 	} else {
 		t.Frames = slices.Clone(frames)
+	}
+}
+
+// ShareIfDeep is for a Scheduler: it makes a task's frames shared ones, if the dump's may be and that
+// saves memory. Copies of the Thread have them too. It is safe for concurrent use.
+func (w *Walker) ShareIfDeep(task *Thread) {
+	if w.frames != nil && len(task.Frames) > 2*outlineEnds {
+		w.frames.share(task, task.Frames)
 	}
 }

@@ -1,7 +1,10 @@
 package stack_test
 
 import (
+	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -49,4 +52,53 @@ func TestSharingLosesNothing(t *testing.T) {
 			t.Errorf("%d frames are kept", len(distinct))
 		}
 	}
+}
+
+// Each runtime's Finish must say all that it does with frames of the threads' own.
+func TestEachWorldShares(t *testing.T) {
+	const depth = "1100" // more than one piece of pointers
+	for name, start := range map[string]func(*testing.T) *testbed.Program{
+		"python": func(t *testing.T) *testbed.Program { return testbed.StartPython(t, "debian", "target.py", "4", depth) },
+		"go": func(t *testing.T) *testbed.Program {
+			return testbed.Start(t, testbed.GoTarget(t, testbed.ThisGo, nil), "4", depth)
+		},
+		"dotnet": func(t *testing.T) *testbed.Program {
+			_, dotnet := testbed.DotnetSDK(t)
+			assembly := dotnet.Program(t, filepath.Join(t.TempDir(), "Target.dll"), testbed.Workload(t, "coreclr", "Target.cs"))
+			p := testbed.Launch(t, dotnet.Command(assembly, "4", depth))
+			p.Await("ready")
+			return p
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := start(t).Settle()
+			p.Signal(syscall.SIGSTOP)
+			testbed.Eventually(t, "it has stopped", func() bool { return strings.Trim(p.States(), "T") == "" })
+			own, shared := bothWays(t, p.Arg())
+			if len(own) != len(shared) {
+				t.Fatalf("%d threads, and %d if they share", len(own), len(shared))
+			}
+			deep := 0
+			for i, got := range shared {
+				if want, have := account(own[i]), account(got); !slices.Equal(want, have) {
+					t.Errorf("%d lines begin %q\nand if it shares, %d begin %q", len(want), want[:min(len(want), 20)], len(have), have[:min(len(have), 20)])
+				}
+				if got.Depth() > 1100 && len(got.Frames) < 100 {
+					deep++
+				}
+			}
+			if deep != 4 {
+				t.Errorf("%d deep stacks are shared", deep)
+			}
+		})
+	}
+}
+
+// account has a line for a thread, and one for each call.
+func account(t *stack.Thread) []string {
+	lines := []string{fmt.Sprint(t.Label(), t.ManagedState, t.WaitingOn, t.Holds, t.Task != nil, t.HoldsEventLoop, t.Truncated)}
+	for c := range t.Calls() {
+		lines = append(lines, fmt.Sprint(c.PC, c.SP, c.FP, c.HasFP, c.Function, c.Signature, c.Line, c.Plumbing, c.Relay))
+	}
+	return lines
 }

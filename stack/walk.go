@@ -34,6 +34,7 @@ type Walker struct {
 	active   []Runtime // those whose Prepare succeeded
 	copiers  []Copier
 	markers  []Marker
+	frames   *frameTable // of the dump under way; nil unless they may be shared
 
 	secretNames sync.Map // see Values
 }
@@ -115,6 +116,9 @@ func (w *Walker) walkIn(scratch *[]Frame, snapshot *process.Snapshot, from *proc
 	}
 	for _, interpreter := range interpreters {
 		thread.Frames = interpreter.Rest(thread.Frames)
+	}
+	if cap(thread.Frames) > cap(*scratch) {
+		*scratch = thread.Frames
 	}
 	return thread
 }
@@ -212,6 +216,10 @@ type place struct {
 
 func unwind(c *Cursor, steppers []Stepper, interpreters []Interpreter, frames []Frame) ([]Frame, error) {
 	var calls []Frame
+	var at *Cursor // a copy for the interpreters
+	if len(interpreters) > 0 {
+		at = new(Cursor)
+	}
 	var landmark place // moved at each power of two, which finds a cycle of any length (Brent)
 	for steps := 1; ; steps++ {
 		if len(frames) >= MaxFrames || steps > 2*MaxFrames {
@@ -232,11 +240,12 @@ func unwind(c *Cursor, steppers []Stepper, interpreters []Interpreter, frames []
 			c.FoundBy, c.Synthesized = "", false
 			err = steppers[i].Step(c)
 			for _, interpreter := range interpreters {
-				at, end := before, process.Addr(0)
+				var end process.Addr
 				if err == nil {
 					end = c.SP()
 				}
-				calls = interpreter.Calls(calls[:0], &at, end, frames[first:])
+				*at = before
+				calls = interpreter.Calls(calls[:0], at, end, frames[first:])
 				frames = slices.Insert(frames, first, calls...)
 			}
 		} else {

@@ -9,6 +9,7 @@ package coreclr
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/coreclr/internal/vm"
 	"github.com/sonde-tools/sonde/internal/advice"
@@ -32,6 +33,7 @@ var _ interface {
 	stack.Finisher
 	stack.Marker
 	stack.Searcher
+	stack.Sharer
 } = (*Runtime)(nil)
 
 // A Runtime is the [stack.Runtime] for managed code. Give it to a walker before the native one.
@@ -45,6 +47,9 @@ type Runtime struct {
 	native  sync.Map // *nativeSite by address
 	threads threadList
 	history codeHistory
+
+	walking  atomic.Pointer[process.Snapshot] // that of the latest walk
+	examined sync.Map                         // *evidence by *stack.Thread, until Finish
 }
 
 // NewRuntime returns the runtime for a target. The target may load .NET later, or never.
@@ -75,6 +80,7 @@ func (r *Runtime) Prepare() error {
 	if r.refusal != nil {
 		return r.refusal
 	}
+	r.examined.Clear()
 	r.threads = listThreads(r.vm)
 	r.history.renew(r.vm)
 	return nil
@@ -100,6 +106,7 @@ func (r *Runtime) Stepper(snapshot *process.Snapshot, thread *stack.Thread) stac
 	if r.vm == nil {
 		return nil
 	}
+	r.walking.Store(snapshot)
 	s := &stepper{Runtime: r, snapshot: snapshot}
 	if managed := r.threads.find(&thread.Thread); managed != nil {
 		managed.describe(thread)

@@ -22,7 +22,8 @@ func (r *Runtime) Finish(snapshot *process.Snapshot, dump *stack.Dump) {
 			thread.WaitingOn = &stack.Lock{Thing: "a debugger to attach"}
 		}
 		if managed := r.threads.find(&thread.Thread); managed != nil && thread.TID != 0 {
-			p := pair{thread, &managed.Thread}
+			p := pair{Thread: thread, managed: &managed.Thread}
+			p.evidence = f.evidenceOf(p)
 			f.pairs, f.byOSID[managed.OSID], f.byID[managed.ID] = append(f.pairs, p), p, p
 		}
 	}
@@ -44,7 +45,8 @@ func hasManagedFrame(thread *stack.Thread) bool {
 // A pair is a walked thread and the runtime's record of it.
 type pair struct {
 	*stack.Thread
-	managed *vm.Thread
+	managed  *vm.Thread
+	evidence *evidence
 }
 
 type finisher struct {
@@ -129,11 +131,11 @@ func (f *finisher) addWait(p pair, lock vm.Lock, inLibrary bool) {
 }
 
 // siteOf returns the site that a frame was described from, or nil.
-func (f *finisher) siteOf(frame *stack.Frame) *site {
+func (r *Runtime) siteOf(frame *stack.Frame) *site {
 	if frame.Runtime != runtimeName || frame.Inlined || frame.Function == "" {
 		return nil
 	}
-	found, _ := f.sites.Load(frame.PC)
+	found, _ := r.sites.Load(frame.PC)
 	// The walk of another thread may have found other code there since.
 	if s, _ := found.(*site); s != nil && s.method != nil && s.function == frame.Function {
 		return s
@@ -141,31 +143,38 @@ func (f *finisher) siteOf(frame *stack.Frame) *site {
 	return nil
 }
 
-// addHolds finds the monitors that each thread holds. An uncontended one is known
-// only to its object's header, and the heap is too large to search. But a lock
-// statement keeps the object in its frame for its finally block, so the words in
-// the frames of methods with handlers are tried, and the header has the last word.
-func (f *finisher) addHolds() {
+// lockCandidates lists the objects that the thread may have locked. An uncontended monitor is known
+// only to its object's header, and the heap is too large to search. But a lock statement keeps
+// the object in its frame for its finally block, so these are the words in the frames of methods with handlers.
+func (e *examiner) lockCandidates() (objects []process.Addr) {
 	const largestFrame = 4096
+	seen := map[process.Addr]bool{}
+	heap, words := e.vm.View(e.memory), process.Reader{Memory: e.Stack}
+	for i := len(e.Frames) - 2; i >= 0; i-- {
+		frame := &e.Frames[i]
+		if s := e.siteOf(frame); s == nil || len(s.code.Parts) == 1 {
+			continue
+		}
+		end := e.Frames[i+1].SP
+		for at := max(frame.SP, end-largestFrame); at < end && words.Err == nil; at += 8 {
+			if word := words.Pointer(at); word%8 == 0 && heap.InHeap(word) && !seen[word] {
+				objects, seen[word] = append(objects, word), true
+			}
+		}
+	}
+	return objects
+}
+
+// addHolds finds the monitors that each thread holds. Of each candidate, the header has the last word.
+func (f *finisher) addHolds() {
 	type candidate struct {
-		pair
+		*pair
 		object process.Addr
 	}
 	var candidates []candidate
-	heap := f.vm.View(f.snapshot.Memory)
-	for _, p := range f.pairs {
-		words := process.Reader{Memory: p.Stack}
-		for i := len(p.Frames) - 2; i >= 0; i-- {
-			frame := &p.Frames[i]
-			if s := f.siteOf(frame); s == nil || len(s.code.Parts) == 1 {
-				continue
-			}
-			end := p.Frames[i+1].SP
-			for at := max(frame.SP, end-largestFrame); at < end && words.Err == nil; at += 8 {
-				if word := words.Pointer(at); word%8 == 0 && heap.InHeap(word) {
-					candidates = append(candidates, candidate{p, word})
-				}
-			}
+	for i := range f.pairs {
+		for _, object := range f.pairs[i].evidence.objects {
+			candidates = append(candidates, candidate{&f.pairs[i], object})
 		}
 	}
 	monitors, settled := vm.Steady(f.vm, len(candidates), func(v *vm.View, i int) vm.Lock {
@@ -177,7 +186,7 @@ func (f *finisher) addHolds() {
 		return vm.Lock{}
 	})
 	for i, c := range candidates {
-		if settled[i] && monitors[i].Object != 0 && f.still(c.pair) {
+		if settled[i] && monitors[i].Object != 0 && f.still(*c.pair) {
 			c.hold(monitors[i])
 		}
 	}

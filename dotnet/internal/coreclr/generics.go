@@ -1,6 +1,7 @@
 package coreclr
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/sonde-tools/sonde/dotnet/internal/codeinfo"
@@ -17,6 +18,17 @@ type contextSlot struct {
 	offset process.Addr
 	// fromFP says that offset counts from the frame pointer, and not from the caller's stack pointer.
 	fromFP bool
+}
+
+func (s *site) contextSlot(v *vm.View, pc stack.PC) contextSlot {
+	if known := s.context.Load(); known != nil {
+		return *known
+	}
+	slot := contextSlotAt(v, s, pc)
+	if v.Err == nil {
+		s.context.Store(new(slot))
+	}
+	return slot
 }
 
 // contextSlotAt finds the slot at a PC. GC info has it if the method needs it. If not,
@@ -40,44 +52,74 @@ func contextSlotAt(v *vm.View, s *site, pc stack.PC) contextSlot {
 	return contextSlot{}
 }
 
+// A genericCall is a call of shared generic code, with the value that tells its arguments.
+type genericCall struct {
+	site    *site
+	kind    codeinfo.ContextKind
+	context process.Addr
+}
+
+// genericCalls are the distinct ones of a thread.
+type genericCalls struct {
+	calls []genericCall
+	// slots has the outermost place on the stack of each one's context.
+	slots []process.Addr
+	// ofFrame has each frame's index in calls plus one, or 0.
+	ofFrame []int32
+}
+
+func (e *examiner) genericCalls() (g genericCalls) {
+	numbers := map[genericCall]int32{}
+	for i := range max(len(e.Frames)-1, 0) {
+		call, slot, ok := e.genericCallAt(i)
+		if !ok {
+			continue
+		}
+		if g.ofFrame == nil {
+			g.ofFrame = make([]int32, len(e.Frames))
+		}
+		if numbers[call] == 0 {
+			g.calls, g.slots = append(g.calls, call), append(g.slots, 0)
+			numbers[call] = int32(len(g.calls))
+		}
+		g.ofFrame[i] = numbers[call]
+		g.slots[g.ofFrame[i]-1] = slot
+	}
+	return g
+}
+
+func (e *examiner) genericCallAt(i int) (_ genericCall, at process.Addr, ok bool) {
+	frame := &e.Frames[i]
+	if !strings.Contains(frame.Signature, vm.Canon) {
+		return
+	}
+	s := e.siteOf(frame)
+	if s == nil || s.part != 0 || frame.PC.IsExact() || s.method.Token.IsNil() {
+		return
+	}
+	slot := s.contextSlot(e.vm.View(e.memory), frame.PC)
+	base := e.Frames[i+1].SP
+	if slot.fromFP {
+		base = frame.FP
+	}
+	if slot.kind == codeinfo.NoContext || slot.fromFP && !frame.HasFP {
+		return
+	}
+	at = base + slot.offset
+	return genericCall{s, slot.kind, (&process.Reader{Memory: e.Stack}).Pointer(at)}, at, true
+}
+
 // addInstantiations replaces System.__Canon in signatures, where the frame can tell.
 func (f *finisher) addInstantiations() {
-	type call struct {
-		site    *site
-		kind    codeinfo.ContextKind
-		context process.Addr
-	}
-	var calls []call
-	frames := map[call][]*stack.Frame{}
-	slots := map[*site]contextSlot{}
+	var calls []genericCall
+	numbers := map[genericCall]int{}
 	for _, p := range f.pairs {
-		for i := range max(len(p.Frames)-1, 0) {
-			frame := &p.Frames[i]
-			if !strings.Contains(frame.Signature, vm.Canon) {
-				continue
-			}
-			s := f.siteOf(frame)
-			if s == nil || s.part != 0 || frame.PC.IsExact() || s.method.Token.IsNil() {
-				continue
-			}
-			slot, ok := slots[s]
-			if !ok {
-				slot = contextSlotAt(f.vm.View(f.snapshot.Memory), s, frame.PC)
-				slots[s] = slot
-			}
-			base := p.Frames[i+1].SP
-			if slot.fromFP {
-				base = frame.FP
-			}
-			if slot.kind == codeinfo.NoContext || slot.fromFP && !frame.HasFP {
-				continue
-			}
-			c := call{s, slot.kind, (&process.Reader{Memory: p.Stack}).Pointer(base + slot.offset)}
-			if c.kind == codeinfo.ThisContext && !f.unmoved(base+slot.offset, c.context) {
-				continue
-			}
-			if frames[c] = append(frames[c], frame); len(frames[c]) == 1 {
-				calls = append(calls, c)
+		g := &p.evidence.generics
+		for i, c := range g.calls {
+			if c.kind == codeinfo.ThisContext && !f.unmoved(g.slots[i], c.context) {
+				g.calls[i] = genericCall{}
+			} else if _, known := numbers[c]; !known {
+				numbers[c], calls = len(calls), append(calls, c)
 			}
 		}
 	}
@@ -88,12 +130,22 @@ func (f *finisher) addInstantiations() {
 		}
 		return ""
 	})
-	for i, c := range calls {
-		for _, frame := range frames[c] {
-			if settled[i] && signatures[i] != "" {
-				frame.Signature = signatures[i]
+	for _, p := range f.pairs {
+		g := &p.evidence.generics
+		if len(g.calls) == 0 {
+			continue
+		}
+		exact := make([]string, 1+len(g.calls)) // as ofFrame counts
+		for i, c := range g.calls {
+			if n, known := numbers[c]; known && settled[n] {
+				exact[1+i] = signatures[n]
 			}
 		}
+		p.EditFrames(func(frames []stack.Frame) {
+			for i, number := range g.ofFrame {
+				frames[i].Signature = cmp.Or(exact[number], frames[i].Signature)
+			}
+		})
 	}
 }
 

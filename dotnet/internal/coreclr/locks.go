@@ -41,10 +41,12 @@ func (f *finisher) libraryWaitOf(p pair) (w libraryWait) {
 	if p.Syscall == nil {
 		return w
 	}
-	for i := 0; i < len(p.Frames)-1; i++ {
-		frame := &p.Frames[i]
+	var callee stack.Call
+	for caller := range p.Calls() {
+		frame := callee
+		callee = caller
 		switch {
-		case frame.Runtime != runtimeName:
+		case frame.Frame == nil || frame.Runtime != runtimeName:
 		case strings.HasPrefix(frame.Function, "System.Collections.Concurrent.BlockingCollection`1.TryTake"):
 			return libraryWait{} // that is how its consumers idle
 		case !frame.Plumbing:
@@ -52,8 +54,8 @@ func (f *finisher) libraryWaitOf(p pair) (w libraryWait) {
 		case frame.Function == slimReadWrite+".TryEnterReadLockCore":
 			w.reading = true
 		case w.class == nil && waitsForLock(frame.Function):
-			if s := f.siteOf(frame); s != nil {
-				w.class, w.slots = s.method.Type, f.referenceSlots(s, frame, p.Frames[i+1].SP)
+			if s := f.siteOf(frame.Frame); s != nil {
+				w.class, w.slots = s.method.Type, f.referenceSlots(s, frame, caller.SP)
 			}
 		}
 	}
@@ -61,7 +63,7 @@ func (f *finisher) libraryWaitOf(p pair) (w libraryWait) {
 }
 
 // referenceSlots lists the stack slots of a frame that refer to objects.
-func (f *finisher) referenceSlots(s *site, frame *stack.Frame, callerSP process.Addr) (slots []process.Addr) {
+func (f *finisher) referenceSlots(s *site, frame stack.Call, callerSP process.Addr) (slots []process.Addr) {
 	base := frameBase{sp: frame.SP, fp: frame.FP, callerSP: callerSP, hasFP: frame.HasFP}
 	for _, root := range s.liveRoots(f.vm.View(f.snapshot.Memory), frame.PC).roots {
 		if at, ok := base.slot(root.Place); ok && !root.Interior {
@@ -112,10 +114,13 @@ func (f *finisher) nameLocks() {
 		if locks[lock.Addr] = append(locks[lock.Addr], lock); len(locks[lock.Addr]) == 1 {
 			objects = append(objects, lock.Addr)
 		}
-		const nearest = 64
-		for i := range p.Frames[:min(len(p.Frames), nearest)] {
-			if s := f.siteOf(&p.Frames[i]); s != nil && !p.Frames[i].Plumbing && !slices.Contains(types[lock.Addr], s.method.Type) {
+		nearest := 64
+		for call := range p.Calls() {
+			if s := f.siteOf(call.Frame); s != nil && !call.Plumbing && !slices.Contains(types[lock.Addr], s.method.Type) {
 				types[lock.Addr] = append(types[lock.Addr], s.method.Type)
+			}
+			if nearest--; nearest == 0 {
+				break
 			}
 		}
 	}

@@ -34,8 +34,9 @@ type site struct {
 	problem error
 
 	// These are read when first wanted.
-	roots atomic.Pointer[siteRoots]
-	vars  atomic.Pointer[siteVars]
+	roots   atomic.Pointer[siteRoots]
+	vars    atomic.Pointer[siteVars]
+	context atomic.Pointer[contextSlot]
 }
 
 // newSite returns the site of a PC in a section, or nil if no method holds it.

@@ -23,7 +23,14 @@ const (
 	isOptimized    = 0x1
 	hasVarArgs     = 0x4
 	hasVarKeywords = 0x8
+
+	isGenerator      = 0x20
+	isCoroutine      = 0x80
+	isAsyncGenerator = 0x200
 )
+
+// CanSuspend reports whether it is a generator or a coroutine.
+func (c *Code) CanSuspend() bool { return c.flags&(isGenerator|isCoroutine|isAsyncGenerator) != 0 }
 
 // unit is the size of an instruction.
 const unit = 2

@@ -16,7 +16,7 @@ import (
 
 // A scene sets goroutines going, or crashes.
 var scenes = map[string]func(){
-	"waits": waits, "busy": busy, "idle": idle, "grow": grow, "stored": stored, "leak": leak,
+	"waits": waits, "busy": busy, "idle": idle, "grow": grow, "stored": stored, "leak": leak, "ladder": ladder,
 	"nil":      func() { dereference(nil) },
 	"repanic":  repanic,
 	"unlock":   func() { new(sync.Mutex).Unlock() },
@@ -218,6 +218,16 @@ func leak() {
 			arrived.Done()
 			<-own
 		}(make(chan int))
+	}
+	arrived.Wait()
+}
+
+// ladder has 200 deep stacks, no two of them alike.
+func ladder() {
+	const count, depth = 200, 20000
+	arrived.Add(count)
+	for i := 0; i < count; i++ {
+		go descend(depth+i, 0)
 	}
 	arrived.Wait()
 }
