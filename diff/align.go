@@ -21,7 +21,7 @@ func align(rows []pair, a, b []string) []pair {
 		// large hunk may still hold equal lines.
 		const maxDepth, small = 200, 16
 		i, j := a0, b0
-		for _, d := range lcs.DiffLines(a[a0:a1], b[b0:b1]) {
+		for _, d := range hunks(a[a0:a1], b[b0:b1]) {
 			for ; i < a0+d.Start; i, j = i+1, j+1 {
 				rows = append(rows, pair{i, j, true})
 			}
@@ -46,4 +46,15 @@ func align(rows []pair, a, b []string) []pair {
 	}
 	walk(0, len(a), 0, len(b), 0)
 	return rows
+}
+
+// hunks spares lcs the plain cases, which are most: it allocates kilobytes for each call.
+func hunks(a, b []string) []lcs.Diff {
+	switch {
+	case slices.Equal(a, b):
+		return nil
+	case len(a) == 0 || len(b) == 0:
+		return []lcs.Diff{{End: len(a), ReplEnd: len(b)}}
+	}
+	return lcs.DiffLines(a, b)
 }

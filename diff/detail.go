@@ -3,11 +3,11 @@ package diff
 import (
 	"cmp"
 	"slices"
-	"sort"
 	"strings"
 	"sync"
 
 	"github.com/sonde-tools/sonde/code"
+	"github.com/sonde-tools/sonde/internal/binread"
 	"github.com/sonde-tools/sonde/internal/mapfile"
 	"github.com/sonde-tools/sonde/internal/wiring/listing"
 )
@@ -30,7 +30,10 @@ type buffers struct {
 	pairs, otherPairs []pair
 	lines             [2][]item
 	keys              [2][]string
+	keyText           []byte // which the keys are views of
 	lineRows          [2][]int
+	lineStarts        [2][]uint64
+	labels            []string
 	places            []code.Target
 }
 
@@ -72,17 +75,16 @@ type page struct {
 	writer   listing.Writer
 	sources  map[code.Target]string
 	lines    []item // of the blocks, in order
-	rows     []int  // of each line, in the aligned blocks
+
+	// For each of those but the headings: its position, and its row in the aligned blocks.
+	starts []uint64
+	rows   []int
 }
 
 // rowOf returns the row of the line that starts at a place.
 func (p *page) rowOf(t code.Target) (int, bool) {
-	// A block's heading comes before its first line.
-	i := sort.Search(len(p.lines), func(i int) bool {
-		c := &p.lines[i].cursor
-		return c.Index > int(t.Index) || c.Index == int(t.Index) && int64(c.Offset) >= t.Offset && p.lines[i].heading == ""
-	})
-	if i == len(p.lines) || p.lines[i].heading != "" || code.At(p.lines[i].cursor.Index, int64(p.lines[i].cursor.Offset)) != t {
+	i, ok := slices.BinarySearch(p.starts, position(int(t.Index), t.Offset))
+	if !ok || t.Kind != code.Local || t.Offset != int64(uint32(t.Offset)) {
 		return 0, false
 	}
 	return p.rows[i], true
@@ -241,15 +243,16 @@ type alignment struct {
 
 func (v *view) alignItems(items [2][]item, storage *[]pair) alignment {
 	al, keys := alignment{items: items}, &v.keys
-	var key []byte
+	v.keyText = v.keyText[:0]
 	for i := range v.pages {
 		keys[i] = slices.Grow(keys[i][:0], len(al.items[i]))[:len(al.items[i])]
-		v.texts.Reset()
-		v.texts.Grow(8 * len(keys[i]))
+		text := v.keyText
 		for j := range al.items[i] {
-			key = al.items[i][j].appendKey(key[:0], v.pages[i].side)
-			keys[i][j] = v.keep(key)
+			start := len(text)
+			text = al.items[i][j].appendKey(text, v.pages[i].side)
+			keys[i][j] = binread.View(text[start:])
 		}
+		v.keyText = text
 	}
 	al.pairs = align((*storage)[:0], keys[0], keys[1])
 	*storage = al.pairs
@@ -278,18 +281,20 @@ func (it *item) appendKey(dst []byte, s *side) []byte {
 
 // label numbers the rows that something on either side refers to. If the rows
 // will not be shown, offsets serve better.
-func (v *view) label(blocks alignment, shown bool) map[int]string {
+func (v *view) label(blocks alignment, shown bool) []string {
 	var rows []int
 	for i := range v.pages {
 		p := &v.pages[i]
-		v.lineRows[i] = append(v.lineRows[i][:0], make([]int, len(p.lines))...)
-		p.rows = v.lineRows[i]
+		p.starts, p.rows = v.lineStarts[i][:0], v.lineRows[i][:0]
 		places := v.places[:0]
 		for row, pair := range blocks.pairs {
 			if at := [2]int{pair.a, pair.b}[i]; at != none && blocks.items[i][at].heading == "" {
-				p.rows[at], places = row, listing.AppendPlaces(places, &p.lines[at].cursor)
+				c := &p.lines[at].cursor
+				p.starts, p.rows = append(p.starts, position(c.Index, int64(c.Offset))), append(p.rows, row)
+				places = listing.AppendPlaces(places, c)
 			}
 		}
+		v.lineStarts[i], v.lineRows[i] = p.starts, p.rows
 		for j := range p.function.Constants {
 			for c := listing.NewCursor(nil, &p.function.Constants[j], j); len(c.Block.Refs) > 0 && c.Next(); {
 				places = listing.AppendPlaces(places, &c)
@@ -303,7 +308,8 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 		v.places = places
 	}
 	slices.Sort(rows)
-	labels := map[int]string{}
+	v.labels = append(v.labels[:0], make([]string, len(blocks.pairs))...)
+	labels := v.labels
 	for n, row := range slices.Compact(rows) {
 		labels[row] = listing.LabelName(n)
 	}
@@ -320,7 +326,7 @@ func (v *view) label(blocks alignment, shown bool) map[int]string {
 
 // appendRows writes an alignment out. content says whether a line differs when only a
 // constant that it refers to does.
-func (v *view) appendRows(all []Row, al alignment, labels map[int]string, content bool) []Row {
+func (v *view) appendRows(all []Row, al alignment, labels []string, content bool) []Row {
 	const typicalText = 24
 	if all == nil && len(al.pairs) > 0 {
 		if spare, ok := spareRows.Get().(*[]Row); ok {
@@ -332,32 +338,50 @@ func (v *view) appendRows(all []Row, al alignment, labels map[int]string, conten
 	v.texts.Reset()
 	v.texts.Grow(typicalText * (len(al.items[0]) + len(al.items[1])))
 	var text []byte
-	line := func(side, at, row int) Line {
+	// line fills in l. known is its text, if that need not be written again.
+	line := func(l *Line, side, at, row int, known string) {
 		p, it := &v.pages[side], &al.items[side][at]
 		switch {
 		case it.heading != "":
-			return Line{Text: "[" + it.heading + "]"}
+			l.Text = "[" + it.heading + "]"
+			return
 		case it.fact != nil:
 			text = p.writer.AppendFact(text[:0], it.fact)
-			return Line{Text: v.keep(text)}
+			l.Text = v.keep(text)
+			return
+		case known == "":
+			text = p.writer.AppendLine(text[:0], &it.cursor)
+			known = v.keep(text)
 		}
-		text = p.writer.AppendLine(text[:0], &it.cursor)
-		l := Line{Address: it.cursor.Address(), Label: labels[row], Text: v.keep(text)}
+		l.Address, l.Text = it.cursor.Address(), known
+		if labels != nil {
+			l.Label = labels[row]
+		}
 		if labels != nil && len(p.sources) > 0 {
 			l.Source = p.sources[code.At(it.cursor.Index, int64(it.cursor.Offset))]
 		}
-		return l
 	}
+	// The text of a plain x86 instruction follows from its bytes alone.
+	isX86 := labels != nil && v.fa.Arch == code.AMD64 && v.fb.Arch == code.AMD64
+	isPlain := func(it *item) bool { return it.heading == "" && it.cursor.Width == 0 && len(it.cursor.Refs) == 0 }
+	clear(rows)
 	for i, pair := range al.pairs {
-		switch {
+		switch row := &rows[i]; {
 		case pair.a == none:
-			rows[i] = Row{Op: Insert, B: line(1, pair.b, i)}
+			row.Op = Insert
+			line(&row.B, 1, pair.b, i, "")
 		case pair.b == none:
-			rows[i] = Row{Op: Delete, A: line(0, pair.a, i)}
+			row.Op = Delete
+			line(&row.A, 0, pair.a, i, "")
+		case isX86 && pair.equal && isPlain(&al.items[0][pair.a]) && isPlain(&al.items[1][pair.b]):
+			row.Op = Equal
+			line(&row.A, 0, pair.a, i, "")
+			line(&row.B, 1, pair.b, i, row.A.Text)
 		default:
-			rows[i] = Row{Op: Replace, A: line(0, pair.a, i), B: line(1, pair.b, i)}
-			if v.sameItems(&al.items[0][pair.a], &al.items[1][pair.b], pair.equal, content) {
-				rows[i].Op = Equal
+			line(&row.A, 0, pair.a, i, "")
+			line(&row.B, 1, pair.b, i, "")
+			if row.Op = Replace; v.sameItems(&al.items[0][pair.a], &al.items[1][pair.b], pair.equal, content) {
+				row.Op = Equal
 			}
 		}
 	}

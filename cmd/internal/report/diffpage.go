@@ -61,7 +61,7 @@ type pageChange struct {
 func DiffHTML(w io.Writer, r *diff.Result) error {
 	all := slices.Concat(r.Functions, r.Data)
 	listed := summarise(r, all)
-	batches := make([]string, (len(all)+pageBatch-1)/pageBatch)
+	batches := make([][]byte, (len(all)+pageBatch-1)/pageBatch)
 	err := parallel.ForWith(len(batches), func(p *listingPacker, i int) (err error) {
 		batches[i], err = p.pack(all[i*pageBatch:min(len(all), (i+1)*pageBatch)], listed.Changes[i*pageBatch:])
 		return err
@@ -81,7 +81,7 @@ func DiffHTML(w io.Writer, r *diff.Result) error {
 		verdict, class = "Cannot tell", "unknown"
 	}
 	text := func(s string) string { return html.EscapeString(Safe(s)) }
-	return page{"sonde diff: {{a}} → {{b}}", diffPageHTML, diffPageStyle, diffPageScript}.write(w,
+	return page{"sonde diff: {{a}} → {{b}}", diffPageHTML, diffPageStyle, diffPageScript}.writeWith(w, batches,
 		"{{a}}", text(r.NameA),
 		"{{b}}", text(r.NameB),
 		"{{verdict}}", verdict,
@@ -89,7 +89,6 @@ func DiffHTML(w io.Writer, r *diff.Result) error {
 		"{{totals}}", text(strings.TrimSpace(string(appendTotals(nil, r, false)))),
 		"{{filters}}", html.EscapeString(filtersText(&r.Options)),
 		"{{summary}}", string(summary),
-		"{{listings}}", strings.Join(batches, ""),
 	)
 }
 
@@ -131,7 +130,7 @@ type listingPacker struct {
 }
 
 // pack also gives each of listed its sources.
-func (p *listingPacker) pack(changes []diff.Change, listed []pageChange) (string, error) {
+func (p *listingPacker) pack(changes []diff.Change, listed []pageChange) ([]byte, error) {
 	if p.compressor == nil {
 		p.compressor, _ = gzip.NewWriterLevel(nil, 4) // a valid level
 	}
@@ -140,7 +139,7 @@ func (p *listingPacker) pack(changes []diff.Change, listed []pageChange) (string
 	for i := range changes {
 		detail, err := changes[i].Detail()
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		p.text = fmt.Appendf(p.text[:0], "f\t%s\n", Safe(detail.Note))
 		for _, section := range detail.Sections {
@@ -150,11 +149,13 @@ func (p *listingPacker) pack(changes []diff.Change, listed []pageChange) (string
 		}
 		detail.Release()
 		if _, err := p.compressor.Write(p.text); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
 	err := p.compressor.Close()
-	return `<script type="text/plain" class="listings">` + base64.StdEncoding.EncodeToString(p.compressed.Bytes()) + "</script>\n", err
+	const opening, closing = `<script type="text/plain" class="listings">`, "</script>\n"
+	element := make([]byte, 0, len(opening)+base64.StdEncoding.EncodedLen(p.compressed.Len())+len(closing))
+	return append(base64.StdEncoding.AppendEncode(append(element, opening...), p.compressed.Bytes()), closing...), err
 }
 
 func appendSourceFiles(files []string, rows []diff.Row) []string {
@@ -185,16 +186,21 @@ func (p *listingPacker) addRows(rows []diff.Row) {
 }
 
 func (p *listingPacker) addEach(rows []diff.Row) {
+	text := p.text
 	for i := range rows {
-		p.text = append(p.text, '0'+byte(rows[i].Op))
-		for _, line := range [2]*diff.Line{&rows[i].A, &rows[i].B} {
-			if p.text = append(p.text, '\t'); line.Address != 0 {
-				p.text = strconv.AppendUint(p.text, line.Address, 16)
-			}
-			for _, field := range [3]string{line.Label, line.Text, line.Source} {
-				p.text = append(append(p.text, '\t'), Safe(field)...)
-			}
-		}
-		p.text = append(p.text, '\n')
+		text = append(appendSide(appendSide(append(text, '0'+byte(rows[i].Op)), &rows[i].A), &rows[i].B), '\n')
 	}
+	p.text = text
+}
+
+func appendSide(dst []byte, line *diff.Line) []byte {
+	if dst = append(dst, '\t'); line.Address != 0 {
+		dst = strconv.AppendUint(dst, line.Address, 16)
+	}
+	for _, field := range [3]string{line.Label, line.Text, line.Source} {
+		if dst = append(dst, '\t'); field != "" {
+			dst = append(dst, Safe(field)...)
+		}
+	}
+	return dst
 }
