@@ -42,7 +42,7 @@ func classes(t *testing.T) string {
 		var err error
 		compiled.dir, err = os.MkdirTemp("", "sonde-classes")
 		check(t, err)
-		check(t, os.CopyFS(compiled.dir, os.DirFS(jdk.Compile("Target", "Unusual", "Spin", "Compile", "Churn", "Repeat", "Reuse", "Initializers", "Vars", "Fatal", "Deep"))))
+		check(t, os.CopyFS(compiled.dir, os.DirFS(jdk.Compile("Target", "Unusual", "Spin", "Compile", "Churn", "Repeat", "Reuse", "WhiteBox", "Initializers", "Vars", "Fatal", "Deep"))))
 	})
 	return compiled.dir
 }

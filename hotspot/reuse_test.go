@@ -18,6 +18,16 @@ func hasFrame(thread *stack.Thread, function string) bool {
 	return slices.ContainsFunc(thread.Frames, func(f stack.Frame) bool { return f.Function == function })
 }
 
+func mainWaitingIn(t *testing.T, walker *stack.Walker, function string) (main *stack.Thread) {
+	testbed.Eventually(t, "main reads its input", func() bool {
+		d, err := walker.Dump(time.Minute)
+		check(t, err)
+		main = threadNamed(t, d, "main")
+		return main.Syscall != nil && main.Syscall.Name == "read" && hasFrame(main, function)
+	})
+	return main
+}
+
 // TestCodeIsReplacedBeforeTheWalk copies a stack, has the JVM put another method at
 // the address of one of its frames, and only then walks it, as a profile may.
 func TestCodeIsReplacedBeforeTheWalk(t *testing.T) {
@@ -27,15 +37,7 @@ func TestCodeIsReplacedBeforeTheWalk(t *testing.T) {
 			program := jdk.Start(classes, strings.Fields("-Xbatch -XX:TieredStopAtLevel=1 -XX:CompileCommand=quiet -XX:CompileCommand=compileonly,*::hot "+options)...)
 			target := open(t, program.Arg()).Target
 			walker := newWalker(target)
-			waitingIn := func(function string) (main *stack.Thread) {
-				testbed.Eventually(t, "main reads its input", func() bool {
-					d, err := walker.Dump(time.Minute)
-					check(t, err)
-					main = threadNamed(t, d, "main")
-					return main.Syscall != nil && main.Syscall.Name == "read" && hasFrame(main, function)
-				})
-				return main
-			}
+			waitingIn := func(function string) *stack.Thread { return mainWaitingIn(t, walker, function) }
 			main := waitingIn("Reuse$First.hot")
 			snapshot, err := target.Capture(process.Plan{TIDs: []int{main.TID}})
 			check(t, err)
@@ -55,6 +57,48 @@ func TestCodeIsReplacedBeforeTheWalk(t *testing.T) {
 			late := walker.Walk(snapshot, snapshot.Threads[0])
 			expect(t, !hasFrame(late, "Reuse$Second.hot") && strings.Contains(late.Truncated, "out of date"), "%s", show(late))
 		}, 21, 25)
+	}
+}
+
+// TestCodeIsReplacedInAStrippedJVM is TestCodeIsReplacedBeforeTheWalk where no symbol leads to the VM's own count.
+func TestCodeIsReplacedInAStrippedJVM(t *testing.T) {
+	classes := classes(t)
+	const crowd = "-XX:+UseSerialGC -XX:ReservedCodeCacheSize=3m -XX:-UseCodeCacheFlushing Reuse crowd"
+	sweep := "-XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:+WhiteBoxAPI -Xbootclasspath/a:" + classes + " Reuse sweep"
+	for release, all := range map[int][]string{
+		8: {crowd, "-XX:-UsePerfData " + crowd}, 11: {sweep}, 17: {sweep},
+		21: {"-XX:+UseShenandoahGC -XX:-UsePerfData Reuse unload"},
+	} {
+		eachJDK(t, func(t *testing.T, jdk testbed.JDK) {
+			jdk = jdk.Stripped()
+			for _, options := range all {
+				program := jdk.Start(classes, strings.Fields("-Xbatch -XX:TieredStopAtLevel=1 -XX:CompileCommand=quiet -XX:CompileCommand=compileonly,*::hot "+options)...)
+				target := open(t, program.Arg()).Target
+				walker := newWalker(target)
+				copyIn := func(function string) (*process.Snapshot, stack.Frame) {
+					snapshot, err := target.Capture(process.Plan{TIDs: []int{mainWaitingIn(t, walker, function).TID}})
+					check(t, err)
+					return snapshot, frameOf(t, walker.Walk(snapshot, snapshot.Threads[0]), function) // which adds the frame anchor to the copy
+				}
+				snapshot, first := copyIn("Reuse$First.hot")
+
+				testbed.Eventually(t, "other code is at the same address", func() bool {
+					fmt.Fprintln(program.Stdin)
+					program.Await("replaced")
+					return frameOf(t, mainWaitingIn(t, walker, "Reuse$Second.hot"), "Reuse$Second.hot").PC == first.PC
+				})
+				late := walker.Walk(snapshot, snapshot.Threads[0])
+				expect(t, first.Tier == "c1" && !hasFrame(late, "Reuse$Second.hot") && strings.Contains(late.Truncated, "out of date"), "%s: %s", options, show(late))
+
+				// What was there before a copy is still named, though the thread has run since.
+				snapshot, _ = copyIn("Reuse$Second.hot")
+				fmt.Fprintln(program.Stdin, "g")
+				program.Await("collected")
+				kept := walker.Walk(snapshot, snapshot.Threads[0])
+				expect(t, hasFrame(kept, "Reuse$Second.hot"), "%s: %s", options, show(kept))
+				program.Kill()
+			}
+		}, release)
 	}
 }
 

@@ -72,6 +72,26 @@ func ownJDK() (home string, release int) {
 	return "", 0
 }
 
+// Stripped returns a JDK like j whose libjvm.so has no symbol table, as some distributions ship it.
+func (j JDK) Stripped() JDK {
+	j.t.Helper()
+	Need(j.t, "strip")
+	home := filepath.Join(j.t.TempDir(), "jdk")
+	Run(j.t, "cp", "-rs", j.Home, home)
+	// These two find the rest from where they really are.
+	for _, pattern := range []string{"bin/java", "lib/server/libjvm.so", "jre/lib/*/server/libjvm.so"} {
+		links, _ := filepath.Glob(filepath.Join(home, pattern))
+		for _, link := range links {
+			if err := os.Remove(link); err != nil {
+				j.t.Fatalf("%v", err)
+			}
+			Run(j.t, "strip", "-o", link, j.Home+strings.TrimPrefix(link, home))
+		}
+	}
+	j.Home = home
+	return j
+}
+
 // GraalVM returns the JDK inside conda-forge's graalpy, whose top tier is the Graal compiler.
 func GraalVM(t T) JDK {
 	t.Helper()

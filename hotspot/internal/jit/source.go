@@ -88,7 +88,7 @@ type copier struct {
 	names    *addressNames
 	methods  map[process.Addr]*method
 	metadata map[process.Addr]string
-	unloaded uint64 // as of when the maps were empty
+	unloaded vm.Count // as of when the maps were empty
 }
 
 func copyAll(addrs []process.Addr, names *addressNames, newReader func() *vm.Reader) (all []*compiled, skipped []code.Skip, err error) {
@@ -96,7 +96,7 @@ func copyAll(addrs []process.Addr, names *addressNames, newReader func() *vm.Rea
 	var mu sync.Mutex
 	err = parallel.ForWith((len(addrs)+batch-1)/batch, func(cp *copier, n int) error {
 		// What is cached may belong to a class that has made way for another.
-		if cp.names == nil || cp.r.Unloaded() != cp.unloaded {
+		if cp.names == nil || cp.unloaded.Blind || cp.r.Unloaded() != cp.unloaded {
 			r := newReader()
 			*cp = copier{newClassNames(r), names, map[process.Addr]*method{}, map[process.Addr]string{}, r.Unloaded()}
 		}

@@ -179,6 +179,37 @@ func (r *Reader) IsCompiled(addr process.Addr) (compiled bool) {
 	return compiled
 }
 
+// A BlobID tells a blob from others that have had its address. It is never used twice for compiled methods.
+type BlobID struct {
+	addr, name process.Addr
+	compileID  int
+}
+
+// ID returns the blob's.
+func (b *Blob) ID() BlobID {
+	if b.NMethod == nil {
+		return BlobID{b.Addr, b.nameAddr, 0}
+	}
+	return BlobID{b.Addr, b.nameAddr, b.CompileID}
+}
+
+// BlobIDs returns those of all blobs, and reads no more of them.
+func (r *Reader) BlobIDs() (ids []BlobID) {
+	isNMethod := map[process.Addr]bool{} // by name
+	for block := range r.Blocks() {
+		id := BlobID{addr: block.Start, name: r.Addr(block.Start, r.code.Name)}
+		if _, known := isNMethod[id.name]; !known {
+			// It may be half made.
+			_ = r.Try(func() { isNMethod[id.name] = strings.HasSuffix(r.cString(id.name), "nmethod") })
+		}
+		if isNMethod[id.name] {
+			id.compileID = int(r.Get(id.addr, r.code.CompileID))
+		}
+		ids = append(ids, id)
+	}
+	return ids
+}
+
 // Unchanged reports whether a compilation is still where it was, past the cache.
 func (r *Reader) Unchanged(b *Blob) bool {
 	l := &r.code

@@ -39,6 +39,7 @@ type Reader struct {
 	codelets []Codelet
 	counters map[string]process.Addr
 	z        *zgc
+	sweeper  sweeperWatch
 	// initializing has the classes whose initialiser runs, as of the cached bytes.
 	initializing []process.Addr
 

@@ -25,6 +25,9 @@ func (v *VM) InterpreterFrame() InterpreterFrame {
 // sweepsCode reports whether a sweeper frees compiled code, and not the collector.
 func (v *VM) sweepsCode() bool { return v.Release < 20 }
 
+// hasSweeperThread reports whether that sweeper has a thread of its own. In 8 the compilers' threads take turns.
+func (v *VM) hasSweeperThread() bool { return v.Release >= 9 && v.sweepsCode() }
+
 // codeCyclesSymbol names NMethodSweeper::_traversals or CodeCache::_gc_epoch, and gives its first value.
 func (v *VM) codeCyclesSymbol() (name string, initial uint64) {
 	if v.sweepsCode() {

@@ -176,7 +176,7 @@ func (c *Code) keepSite(pc process.Addr, read func() *site) (s *site, err error)
 		return nil, err
 	}
 	c.sites[pc] = s
-	c.noteSeen(s.blob)
+	c.noteSeen(s.blob.ID())
 	return s, nil
 }
 

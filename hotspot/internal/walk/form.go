@@ -175,4 +175,10 @@ func (s *Stepper) interpreterForm(a *activation, regs *process.Regs) (form, erro
 var errCodeFreed = fmt.Errorf("%w: the JVM may have replaced this compiled code", stack.ErrOutdated)
 
 // outdated reports whether a site, or the lack of one, may not be what the stack's copy saw.
-func (s *Stepper) outdated(at *site) bool { return !s.code.wasThere(at, s.copied) && s.Moved() }
+func (s *Stepper) outdated(at *site) bool {
+	if s.code.wasThere(at, s.copied) || !s.Moved() {
+		return false
+	}
+	s.code.survey()
+	return true
+}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/hotspot/internal/vm"
-	"github.com/sonde-tools/sonde/process"
 )
 
 // A stack is copied first, and what it points to is read later: in a profile, tens
@@ -14,41 +13,49 @@ import (
 //
 // It frees nothing that was on a stack until a collection or a sweep has looked at
 // the stacks again. So a stack is late if one of those was noticed after its copy.
-// In a late stack, only what is known to be older than the copy is believed.
+// In a late stack, only what is known to be older than the copy is believed. Where nothing
+// shows those looks, every stack is late.
 
 // A history is what has been noticed of the VM's freeing of code and classes.
 type history struct {
 	counts vm.Reclaims
-	// reclaimedAt and unloadedAt are when any count, and that of classes, was last seen to change.
+	// reclaimedAt and unloadedAt are when any count, and that of classes, was last seen to change or to be blind.
 	reclaimedAt, unloadedAt time.Time
 	// firstSeen has, for each blob, a time at which it was there already.
-	firstSeen map[blobID]time.Time
+	firstSeen map[vm.BlobID]time.Time
+	// nextSurvey is the earliest time to add all blobs to those again.
+	nextSurvey time.Time
 	// tainted says that the caches were filled for a late stack, and so may hold
 	// what is dead and about to be replaced with no further change of a count.
 	tainted bool
 }
 
-// A blobID is never used twice for compiled methods.
-type blobID struct {
-	addr      process.Addr
-	compileID int
-}
-
-func idOf(b *vm.Blob) blobID {
-	if b.NMethod == nil {
-		return blobID{addr: b.Addr}
-	}
-	return blobID{b.Addr, b.CompileID}
-}
-
-func (h *history) noteSeen(b *vm.Blob) {
-	const most = 1 << 16 // forgetting costs only doubt
+func (h *history) noteSeen(id vm.BlobID) {
+	const most = 1 << 18 // forgetting costs only doubt
 	if h.firstSeen == nil || len(h.firstSeen) == most {
-		h.firstSeen = map[blobID]time.Time{}
+		h.firstSeen = map[vm.BlobID]time.Time{}
 	}
-	if _, seen := h.firstSeen[idOf(b)]; !seen {
-		h.firstSeen[idOf(b)] = time.Now()
+	if _, seen := h.firstSeen[id]; !seen {
+		h.firstSeen[id] = time.Now()
 	}
+}
+
+// survey notes every blob, so that code which is seldom sampled is believed in later stacks.
+func (c *Code) survey() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	const leastInterval, shareOfTime = 20 * time.Millisecond, 30
+	began := time.Now()
+	if began.Before(c.nextSurvey) {
+		return
+	}
+	_ = c.r.Try(func() { // what it misses stays in doubt
+		for _, id := range c.r.BlobIDs() {
+			c.noteSeen(id)
+		}
+	})
+	c.r.Refresh() // or the cache would hold most of the code
+	c.nextSurvey = time.Now().Add(max(leastInterval, shareOfTime*time.Since(began)))
 }
 
 // Refresh catches up with the VM. Call it before stacks are copied, so that nothing
@@ -60,6 +67,9 @@ func (c *Code) Refresh() {
 		c.r.Refresh()
 		clear(c.sites)
 		c.observeLocked()
+	}
+	if c.counts.Classes.Blind {
+		c.forget()
 	}
 }
 
@@ -73,11 +83,17 @@ func (c *Code) observe() {
 // observeLocked forgets all code and classes if any may have been freed, and says so.
 func (c *Code) observeLocked() bool {
 	var now vm.Reclaims
-	if c.r.Still || c.r.Try(func() { now = c.r.Reclaims() }) != nil || now == c.counts {
+	if c.r.Still || c.r.Try(func() { now = c.r.Reclaims() }) != nil {
 		return false
 	}
-	if c.reclaimedAt = time.Now(); now.Classes != c.counts.Classes {
+	if now.Classes != c.counts.Classes || now.Classes.Blind {
+		c.reclaimedAt = time.Now()
 		c.unloadedAt = c.reclaimedAt
+	} else if now.Code != c.counts.Code || now.Code.Blind {
+		c.reclaimedAt = time.Now()
+	}
+	if now == c.counts {
+		return false
 	}
 	c.counts = now
 	c.forget()
@@ -115,7 +131,7 @@ func (c *Code) wasThere(at *site, copied time.Time) bool {
 	case at.blob.Kind == vm.InterpreterBlob || strings.HasPrefix(at.blob.Name, "StubRoutines"):
 		return true // made as the VM starts, and never freed
 	}
-	first, seen := c.firstSeen[idOf(at.blob)]
+	first, seen := c.firstSeen[at.blob.ID()]
 	return seen && first.Before(copied) && c.r.StillHas(at.blob)
 }
 

@@ -3,10 +3,12 @@ import java.net.URLClassLoader;
 
 /**
  * Has the JVM free a compiled method, and put another of the same size in its place.
- * Usage: java -Xbatch -XX:TieredStopAtLevel=1 -XX:CompileCommand=compileonly,*::hot Reuse unload|invalidate
+ * Usage: java -Xbatch -XX:TieredStopAtLevel=1 -XX:CompileCommand=compileonly,*::hot Reuse unload|invalidate|sweep|crowd
  *
  * The main thread waits for a line of input in First.hot, and then in Second.hot. In
- * between, First's class is unloaded, or only its code is thrown away.
+ * between, First's class is unloaded, or only its code is thrown away. The last two modes need no collection.
+ * "sweep" calls the sweeper through WhiteBox. JDK 8 sweeps only between compilations, so "crowd" compiles
+ * a copy of Second for each line, and one of those gets the place.
  */
 public class Reuse {
     public static class Base {
@@ -74,15 +76,41 @@ public class Reuse {
         }
     }
 
+    static void sweep(sun.hotspot.WhiteBox sweeper) {
+        Thread.getAllStackTraces(); // a safepoint, at which the sweeper of 11 looks at stacks
+        sweeper.forceNMethodSweep();
+    }
+
+    static void crowd() throws Exception {
+        URL[] path = {Reuse.class.getProtectionDomain().getCodeSource().getLocation()};
+        for (java.util.List<Object> kept = new java.util.ArrayList<>(); ; ) {
+            Thread.getAllStackTraces(); // a safepoint, at which the sweeper of 8 looks at stacks
+            Runnable second = (Runnable) new URLClassLoader(path, null).loadClass("Reuse$Second").getConstructor().newInstance();
+            kept.add(second);
+            second.run();
+        }
+    }
+
     public static void main(String[] args) throws Exception {
+        sun.hotspot.WhiteBox sweeper = args[0].equals("sweep") ? new sun.hotspot.WhiteBox() : null;
+        if (sweeper != null) {
+            sweep(sweeper); // so that no adapter which it needs takes the place
+        }
         if (args[0].equals("unload")) {
             runApart();
         } else {
             new First().run();
             Class.forName("Reuse$Override");
         }
-        for (int i = 0; i < 4; i++) {
-            System.gc();
+        if (args[0].equals("crowd")) {
+            crowd();
+        }
+        for (int i = 0; i < (sweeper != null ? 8 : 4); i++) {
+            if (sweeper != null) {
+                sweep(sweeper);
+            } else {
+                System.gc();
+            }
         }
         new Second().run();
     }
