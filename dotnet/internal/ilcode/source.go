@@ -95,7 +95,7 @@ func open(data []byte, name string, sibling func(string) ([]byte, error)) (*code
 	if err := a.openCompiled(s); err != nil {
 		return nil, err
 	}
-	count := a.Rows(metadata.MethodDef) + a.Rows(metadata.TypeDef) + 8
+	count := a.Rows(metadata.MethodDef) + a.Rows(metadata.TypeDef) + a.Rows(metadata.ManifestResource) + 8
 	if a.compiled != nil {
 		count += uint32(len(a.compiled.methods))
 	}
