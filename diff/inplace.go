@@ -143,6 +143,9 @@ func (m *memory) addFields(s *code.Source, f *code.Function, b *code.Block) bool
 		case found.to.name != "", r.Kind == code.Indirect, r.Kind >= code.Relocation:
 		case r.Kind == code.Absolute && r.Mask == 0:
 			found.isEvident = bytes.HasPrefix(binary.LittleEndian.AppendUint64(nil, found.to.address), b.Bytes[r.Offset:][:r.Width])
+		case r.Kind == code.Page: // one description may not have found what in it is meant
+			const adrpPage = 4096
+			found.to.address, found.isEvident = found.to.address&^(adrpPage-1), true
 		default:
 			found.isEvident = true
 		}
