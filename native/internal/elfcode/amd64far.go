@@ -79,17 +79,21 @@ func (s *scanner) scanFarAMD64() {
 	}
 	for _, load := range s.far.loads {
 		other, sum, next, isAdded := s.additionOf(load)
-		found := site{to: at(s.got + load.value)}
-		isOther := func(base wideLoad) bool { return base.reg == other && base.part == load.part && s.lastsUntil(base, next) }
+		found := site{to: at(s.got + load.value), width: 8}
+		isOther := func(base wideLoad) bool {
+			return base.reg == other && base.part == load.part && s.lastsUntil(base, next)
+		}
 		switch isNarrow := s.isNarrowDistance(load); {
-		case isNarrow && isAdded:
-		case isNarrow && !isCold, isAdded && s.isNearImage(found.to.base) && slices.ContainsFunc(bases, isOther):
+		case isNarrow && (isAdded || !isCold):
+		case isAdded && s.isNearImage(found.to.base) && slices.ContainsFunc(bases, isOther):
 			found.hints = hintNumber
 		default:
 			continue
 		}
 		if sum != x86.NoReg {
 			s.followAMD64(&found, s.parts[load.part], next, sum)
+		} else if !isAdded { // it is one of several that are added later, as strings mostly are
+			found.hints |= hintPassed
 		}
 		s.addFar(load, found)
 	}
@@ -106,6 +110,10 @@ func (s *scanner) isNarrowDistance(load wideLoad) bool {
 func (s *scanner) findBases() (bases []wideLoad) {
 	for _, origin := range s.far.origins {
 		if origin.value == s.got {
+			sites := s.sites[origin.part]
+			if i := slices.IndexFunc(sites, func(found site) bool { return int(found.offset) == origin.next-4 }); i >= 0 {
+				sites[i].hints |= hintGOT
+			}
 			bases = append(bases, origin)
 			continue
 		}
@@ -118,7 +126,7 @@ func (s *scanner) findBases() (bases []wideLoad) {
 				return false
 			}
 			bases = append(bases, wideLoad{s.got, load.part, next, sum})
-			s.addFar(load, site{to: at(s.got)})
+			s.addFar(load, site{to: at(s.got), width: 8, hints: hintGOT})
 			return true
 		})
 	}
@@ -145,7 +153,7 @@ func (s *scanner) lastsUntil(load wideLoad, end int) bool {
 
 // addFar puts a site on the number of a load, in place of any guess.
 func (s *scanner) addFar(load wideLoad, found site) {
-	found.offset, found.width = uint32(load.next-8), 8
+	found.offset = uint32(load.next - 8)
 	sites := s.sites[load.part]
 	i, isTaken := slices.BinarySearchFunc(sites, found.offset, func(s site, offset uint32) int { return cmp.Compare(s.offset, offset) })
 	switch {

@@ -86,6 +86,8 @@ scan:
 				found.hints |= hintDispatch
 			case m.Base == reg && in.Is(x86.Map1Byte, 0x63) && m.Scale == 4 && s.addsRegisters(b[in.Len:], reg, in.Reg()):
 				found.hints |= hintOffsets
+			case m.Base == reg && in.Is(x86.Map1Byte, 0x03) && m.Scale == 8 && in.Reg() == reg && s.got != 0:
+				// A jump table of the large model, whose index does not count from one.
 			case m.Index == x86.NoReg && in.Disp(b) < 0:
 				found.hints, found.reach = found.hints|hintEnd, int16(max(in.Disp(b), math.MinInt16))
 			case other < 16 && in.Disp(b) == 0 && found.to.form == bare && bytes.Contains(near, []byte{0xb8 + byte(other&7), 1, 0, 0, 0}):
@@ -101,7 +103,8 @@ scan:
 			found.hints |= hintStart
 		}
 		isCall := in.Flow == x86.Call || in.Flow == x86.IndirectCall
-		if in.Flow == x86.Return || isCall && callerSavedAMD64>>reg&1 != 0 || in.Flow == x86.Jump && (compared || callerSavedAMD64>>reg&1 != 0) {
+		isFarJump := in.Flow == x86.IndirectJump && s.isFar(found) // as a tail call is in the large model
+		if in.Flow == x86.Return || isFarJump || isCall && callerSavedAMD64>>reg&1 != 0 || in.Flow == x86.Jump && (compared || callerSavedAMD64>>reg&1 != 0) {
 			break
 		}
 		if in.Map != x86.Map1Byte && (in.Map != x86.Map0F || in.Opcode&0xf0 != 0x40) { // not cmov

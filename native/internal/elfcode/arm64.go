@@ -22,6 +22,8 @@ type tracker struct {
 	work   []route // real edges
 	unsure []route // edges after calls, which may never return
 	tables []route // the state at each indirect jump
+
+	built map[uint64]site // the addresses that the function builds in four moves; nil if it has no such
 }
 
 type word struct {
@@ -40,6 +42,7 @@ type value struct {
 	kind    valueKind
 	address uint64
 	origin  int32 // the instruction
+	before  int32 // of a move, the value that it added to
 }
 
 type valueKind uint8
@@ -49,6 +52,7 @@ const (
 	valueAddress
 	valueThreadHigh // the high part of an offset from the thread pointer
 	valueThread     // the thread pointer
+	valueMoves      // the low parts of what may become an address of the large model
 )
 
 // A state holds indexes into the tracker's values, where zero is an unknown one.
@@ -80,10 +84,12 @@ func (s *scanner) scanARM64() {
 		}
 	}
 	builds := s.findFieldsARM64()
-	if s.mayBeLargeARM64() && !s.isGo {
-		s.findWideMoves()
-	}
-	if builds {
+	t.built = nil
+	if s.mayBeLargeARM64() && !s.isGo && slices.ContainsFunc(t.words, endsAddress) {
+		t.built = map[uint64]site{}
+		s.trackARM64()
+		s.adoptMoves()
+	} else if builds {
 		s.trackARM64()
 	}
 	for part := range s.parts {

@@ -15,60 +15,70 @@ func (f *file) mayBeLargeARM64() bool {
 	return f.arch == code.ARM64 && f.Type == stdelf.ET_EXEC && f.readsAs(code.Version2)
 }
 
-// findWideMoves adds the sites of clang's addresses. No compiler keeps zeros in a
-// number with a movk, so the last step shows a linker's work:
+// endsAddress recognises the last step of one of clang's addresses. No compiler
+// keeps zeros in a number with a movk, so that shows a linker's work:
 //
 //	movz x0, #0x1040
 //	movk x0, #0x42, lsl 16
 //	movk x0, #0, lsl 32
 //	movk x0, #0, lsl 48
-func (s *scanner) findWideMoves() {
-	words := s.tracker.words
-	for last := range words {
-		if move, ok := words[last].in.MoveWide(); !ok || move.Op != arm64.MOVK || move.Shift != 48 || move.Bits != 0 {
-			continue
-		}
-		steps, address, ok := stepsOf(words[:last+1])
-		if !ok || !s.isNearImage(address) {
-			continue
-		}
-		found := site{to: at(address), kind: code.Absolute, width: arm64.Len, mask: arm64.MoveWideMask}
-		if size := soleAccess(words[last+1:], words[last].in.Rd()); size > 0 {
-			found.use, found.size = useAccess, size
-		} else {
-			s.followARM64(&found, last)
-		}
-		for _, w := range steps {
+func endsAddress(w word) bool {
+	move, ok := w.in.MoveWide()
+	return ok && move.Op == arm64.MOVK && move.Shift == 48 && move.Bits == 0 && !w.isData
+}
+
+// evaluateMove follows those steps, which may be in several basic blocks, and
+// gives each a site once the last is reached.
+func (s *scanner) evaluateMove(p *route, w *word) int32 {
+	t := &s.tracker
+	move, ok := w.in.MoveWide()
+	switch {
+	case !ok || !move.Is64:
+		return 0
+	case move.Op == arm64.MOVZ && move.Shift == 0:
+		return t.define(valueMoves, move.Value(), p.at)
+	case move.Op != arm64.MOVK || !t.holds(p, w.in.Rd(), valueMoves):
+		return 0
+	}
+	before := p.regs[w.in.Rd()]
+	if earlier, _ := t.words[t.values[before].origin].in.MoveWide(); move.Shift != earlier.Shift+16 {
+		return 0
+	}
+	address := move.Into(t.values[before].address)
+	step := t.define(valueMoves, address, p.at)
+	t.values[step].before = before
+	if !endsAddress(*w) || !s.isNearImage(address) {
+		return step
+	}
+	found := site{to: at(address), kind: code.Absolute, width: arm64.Len, mask: arm64.MoveWideMask}
+	if size := soleAccess(t.words[p.at+1:], w.in.Rd()); size > 0 {
+		found.use, found.size = useAccess, size
+	} else {
+		s.followARM64(&found, p.at)
+	}
+	t.built[address] = found
+	s.addMoves(step, found)
+	return 0
+}
+
+// addMoves gives a site to a step, and to those before it.
+func (s *scanner) addMoves(step int32, found site) {
+	for t := &s.tracker; step != 0; step = t.values[step].before {
+		if w := &t.words[t.values[step].origin]; w.site == 0 {
 			s.addSite(w, found)
 			w.resolved = true
 		}
 	}
 }
 
-// stepsOf returns the four moves that fill the register of the last instruction, if they are in straight code.
-func stepsOf(words []word) (steps [4]*word, value uint64, ok bool) {
-	reg, step := words[len(words)-1].in.Rd(), len(steps)-1
-	for i := len(words) - 1; i >= max(0, len(words)-maxLookahead); i-- {
-		w := &words[i]
-		if w.isData || w.in.Flow() != arm64.Next {
-			break
-		}
-		if w.in.Writes().Has(reg) {
-			move, isMove := w.in.MoveWide()
-			if !isMove || !move.Is64 || int(move.Shift) != 16*step || w.site != 0 || step > 0 && move.Op != arm64.MOVK {
-				break
-			}
-			steps[step], value = w, value|move.Value()
-			if step == 0 {
-				return steps, value, move.Op == arm64.MOVZ
-			}
-			step--
-		}
-		if w.isTarget {
-			break
+// adoptMoves completes the steps that lead into last ones which another path had
+// reached first. They come to an address that the function is known to build.
+func (s *scanner) adoptMoves() {
+	for step, v := range s.tracker.values {
+		if found, ok := s.tracker.built[v.address]; ok && v.kind == valueMoves && v.before != 0 {
+			s.addMoves(int32(step), found)
 		}
 	}
-	return steps, 0, false
 }
 
 // readPools makes a constant of each address in gcc's pools: one aligned word among

@@ -33,6 +33,11 @@ func (s *scanner) evaluate(p *route, w *word) int32 {
 	if offset, ok := w.in.Displacement(); ok && s.tracker.holds(p, w.in.Rn(), valueAddress) {
 		s.noteReach(p, w.in.Rn(), offset)
 	}
+	if s.tracker.built != nil {
+		if step := s.evaluateMove(p, w); step != 0 {
+			return step
+		}
+	}
 	if s.tls.size == 0 {
 		return 0
 	}
@@ -192,7 +197,7 @@ func (s *scanner) completeThread(high value, w *word, low uint64, found site) {
 }
 
 func (t *tracker) define(kind valueKind, address uint64, origin int) int32 {
-	t.values = append(t.values, value{kind, address, int32(origin)})
+	t.values = append(t.values, value{kind: kind, address: address, origin: int32(origin)})
 	return int32(len(t.values) - 1)
 }
 

@@ -53,6 +53,7 @@ const (
 	hintRelative                   // a relocation that counts from its own place
 	hintCopy                       // a variable that the loader copies from a library
 	hintStart                      // it is an entry of a table, or memory is accessed right there: it means no neighbour
+	hintGOT                        // it is what the large model counts from
 )
 
 // A scanner finds the sites in one function at a time, and keeps its storage

@@ -17,7 +17,7 @@ func (f *file) passVeneers(s *site) {
 func (f *file) passTables(s *site) code.RefKind {
 	address := s.to.address()
 	switch r := f.regionAt(address); {
-	case r == nil || s.isUnfinishedPage():
+	case r == nil || s.isUnfinishedPage() || s.hints&hintGOT != 0:
 	case r.class == classStubs: // call puts@plt
 		if slot, ok := f.slotOfStub(address); ok && f.isIn(classSlots, slot) {
 			s.to, _ = f.inSlot(slot)

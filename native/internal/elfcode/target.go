@@ -113,6 +113,8 @@ func (l *loader) soleReading(s *site) (code.Target, bool) {
 		return code.Target{Kind: code.Named, Name: l.imports[s.to.base], Offset: int64(s.to.addend)}, true
 	case s.hints&hintModule != 0:
 		return code.Name("(thread-local block)"), true
+	case s.hints&hintGOT != 0:
+		return code.Name("_GLOBAL_OFFSET_TABLE_"), true
 	case s.isUnfinishedPage() && address%pageSize == 0:
 		return unnamed(address, "cannot tell what in the page at %#x is meant"), true
 	}
