@@ -19,7 +19,8 @@ const (
 // A cutter cuts the data between named items into pieces, at the marks.
 type cutter struct {
 	*file
-	marks  []mark // those not yet passed
+	marks  []mark   // those not yet passed
+	ends   []uint64 // sorted; see findings
 	pieces []item
 	loose  []uint32 // the words of variables that nothing can reach
 }
@@ -32,7 +33,8 @@ func (f *file) cutData(all *findings) {
 			it.kind = kindConstant
 		}
 	}
-	c := cutter{file: f, marks: all.marks, pieces: make([]item, 0, len(all.marks))}
+	slices.Sort(all.ends)
+	c := cutter{file: f, marks: all.marks, ends: all.ends, pieces: make([]item, 0, len(all.marks))}
 	for i := range f.regions {
 		if r := &f.regions[i]; r.holdsData() {
 			f.named.gaps(r, func(gap span) { c.cut(r, gap) })
@@ -201,7 +203,7 @@ func (c *cutter) cutVariable(r *region, piece span, m mark, covered uint64, reac
 		c.pieces = append(c.pieces, item{span: c.trimmed(r, own), kind: kindDatum, isOpen: isOpen})
 	}
 	rest := span{own.end, piece.end}
-	if r.data == nil || c.hasPointers(rest) {
+	if r.data == nil || c.hasPointers(rest) || c.mayBeWalked(r, piece) {
 		c.addOrphan(r, rest)
 		return
 	}
@@ -212,6 +214,21 @@ func (c *cutter) cutVariable(r *region, piece span, m mark, covered uint64, reac
 			c.loose = append(c.loose, value)
 		}
 	}
+}
+
+// mayBeWalked reports whether a stripped piece that no start leads to may be a table all the
+// same, so that its order counts. It then borders an address that was taken for an end, which
+// cuts nothing, or it comes right before one that the code may count back from:
+//
+//	for (p = list_end; p != list_begin;) use(*--p);
+//	use(list_end[-i]);
+func (c *cutter) mayBeWalked(r *region, piece span) bool {
+	if !c.stripped || c.golang != nil || !c.readsAs(code.Version2) {
+		return false
+	}
+	isBeforeTaken := len(c.marks) > 0 && c.marks[0].address == piece.end && c.marks[0].reach == reachAny && r.has(piece.end)
+	i, _ := slices.BinarySearch(c.ends, piece.start)
+	return isBeforeTaken || i < len(c.ends) && c.ends[i] <= piece.end && r.has(c.ends[i])
 }
 
 // addOrphan makes a datum of what nothing is known to refer to, unless it is all zeros.

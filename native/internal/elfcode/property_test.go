@@ -258,6 +258,28 @@ func TestLinkOrder(t *testing.T) {
 	}
 }
 
+// Stripped, such a table has no name, and nothing that plainly takes its start.
+func TestOrderOfAStrippedTableCounts(t *testing.T) {
+	const program = `int printf(const char *, ...);
+__asm__(".pushsection .data\n.balign 4\nfirst: .long %s\nlast: .long 0\n.popsection");
+extern __attribute__((visibility("hidden"))) int first[], last[];
+int main(int n, char **v) { %s printf("%%d", *p); }`
+	for _, mode := range []string{"gcc -O2 -s", "aarch64-linux-gnu-gcc -Os -s"} {
+		for _, loop := range []string{
+			"for (int *p = first; p < last; p++)",
+			"for (int *p = last; p-- != first;)",
+			"for (int *p; p = last - n, n--;)",
+		} {
+			with := func(values string) *code.Source {
+				return open(t, buildText(t, mode, "x.c", fmt.Sprintf(program, values, loop)))
+			}
+			if r := compare(t, with("9, 1, 2, 3"), with("9, 2, 1, 3"), 0); !r.Differs() {
+				t.Errorf("%s: %s: the same", mode, loop)
+			}
+		}
+	}
+}
+
 // Past 2 GB, a distance from the GOT looks like any large number.
 func TestLinkOrderOfHugeArrays(t *testing.T) {
 	dir := t.TempDir()

@@ -46,12 +46,13 @@ type findings struct {
 	jumps  []jump
 	inGaps []site   // references to unclaimed code
 	taken  []uint64 // the starts of items; see item.isTaken
+	ends   []uint64 // in nameless variables, what the code compares with or counts back from
 }
 
 func (all *findings) add(more *findings) {
 	all.marks, all.tables = append(all.marks, more.marks...), append(all.tables, more.tables...)
 	all.jumps, all.inGaps = append(all.jumps, more.jumps...), append(all.inGaps, more.inGaps...)
-	all.taken = append(all.taken, more.taken...)
+	all.taken, all.ends = append(all.taken, more.taken...), append(all.ends, more.ends...)
 }
 
 // survey finds every place that the code and the data refer to, and with that
@@ -117,7 +118,7 @@ func (f *file) surveyCode(all *findings, items []item, uncut bool) error {
 	marks := make([][]mark, batches+1)
 	err := parallel.ForWith(batches, func(w *worker, b int) error {
 		w.uncut, w.packed = uncut, w.packed[:0]
-		w.found = findings{w.found.marks[:0], w.found.tables[:0], w.found.jumps[:0], w.found.inGaps[:0], w.found.taken[:0]}
+		w.found = findings{w.found.marks[:0], w.found.tables[:0], w.found.jumps[:0], w.found.inGaps[:0], w.found.taken[:0], w.found.ends[:0]}
 		for i := b * batch; i < min(len(items), (b+1)*batch); i++ {
 			if items[i].kind != kindFunction || items[i].part != 0 {
 				continue
@@ -218,6 +219,8 @@ func (f *file) note(all *findings, found *site, from uint64) {
 			all.marks = append(all.marks, f.markOf(found, r, address))
 		case it == nil && found.hints&hintNumber != 0 && r.class == classReadOnly && f.isInString(r, address):
 			all.marks = append(all.marks, mark{address: address, reach: reachIfLoose})
+		case found.hints&hintEnd != 0 && f.stripped && r.class != classReadOnly:
+			all.ends = append(all.ends, address)
 		}
 	}
 }
