@@ -163,6 +163,7 @@ func (f *finisher) addTasks() {
 		byAddr[t.Addr] = t
 	}
 	names := map[process.Addr]string{}
+	var latest *stack.Lock // which a crowd shares
 	for _, t := range tasks {
 		if t.thread.TID != 0 || t.Running {
 			continue
@@ -175,7 +176,11 @@ func (f *finisher) addTasks() {
 			if _, known := names[lock.Addr]; !known {
 				names[lock.Addr] = f.nameOf(&lock, t.calls)
 			}
-			lock.Name, t.thread.WaitingOn = names[lock.Addr], &lock
+			lock.Name = names[lock.Addr]
+			if latest == nil || *latest != lock || t.awaits != nil { // doubtCycles changes those
+				latest = new(lock)
+			}
+			t.thread.WaitingOn = latest
 		}
 	}
 	f.doubtCycles(tasks)
