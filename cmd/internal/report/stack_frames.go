@@ -160,7 +160,10 @@ func (p *stackPrinter) mixedTiers(threads []*stack.Thread, rows []row) []bool {
 		return mixed
 	}
 	var other []row
-	for _, t := range threads[1:] {
+	for before, t := range threads[1:] {
+		if haveOneStack(threads[before], t) {
+			continue
+		}
 		other = p.appendRows(other[:0], t)
 		for i := range rows {
 			mixed[i] = mixed[i] || !sameTier(rows[i], other[i])

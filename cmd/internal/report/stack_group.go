@@ -32,7 +32,8 @@ func kindOfWait(l stack.Lock) stack.Lock {
 	return kind
 }
 
-func (p *stackPrinter) kindOf(t *stack.Thread, rows []row, seed maphash.Seed) threadKind {
+// kindOf leaves the rows to be set.
+func (p *stackPrinter) kindOf(t *stack.Thread) threadKind {
 	kind := threadKind{
 		state: t.State, managed: t.ManagedState, channel: t.WaitChannel, ended: t.Truncated,
 		daemon: t.Daemon, virtual: t.Virtual, unmoved: t.Unmoved && t.Progress == "", progress: t.Progress,
@@ -51,20 +52,24 @@ func (p *stackPrinter) kindOf(t *stack.Thread, rows []row, seed maphash.Seed) th
 	} else if l != nil {
 		kind.waitsFor = kindOfWait(*l)
 	}
+	if p.Full || t.Signal != nil || t.Exception != "" {
+		kind.alone = t
+	}
+	return kind
+}
+
+func hashRows(rows []row, seed maphash.Seed) (hash uint64) {
 	var name uint64
 	for i, r := range rows {
 		if i == 0 || r.Function != rows[i-1].Function {
 			name = maphash.String(seed, r.Function)
 		}
-		kind.rows = kind.rows*31 + name + uint64(shownPC(r))<<16
+		hash = hash*31 + name + uint64(shownPC(r))<<16
 		if r.folded == 0 {
-			kind.rows += uint64(r.Line)
+			hash += uint64(r.Line)
 		}
 	}
-	if p.Full || t.Signal != nil || t.Exception != "" {
-		kind.alone = t
-	}
-	return kind
+	return hash
 }
 
 // A frameSlice tells that two threads have the very same frames, without reading them.
@@ -78,6 +83,11 @@ func sliceOf(frames []stack.Frame) frameSlice {
 		return frameSlice{}
 	}
 	return frameSlice{&frames[0], len(frames)}
+}
+
+// haveOneStack reports whether two threads share their frames, and have no locks of their own in them.
+func haveOneStack(a, b *stack.Thread) bool {
+	return sliceOf(a.Frames) == sliceOf(b.Frames) && len(a.Holds) == 0 && len(b.Holds) == 0
 }
 
 // Twins are tasks that share all that could tell them apart, and so need no closer look.
@@ -108,12 +118,18 @@ func (p *stackPrinter) groupThreads(threads []*stack.Thread) (groups [][]*stack.
 	known := map[threadKind]group{}
 	seed := maphash.MakeSeed()
 	var rows, others []row
+	var listed *stack.Thread // whose rows those are
+	var hash uint64
 	rowsOf := func(g group) []row {
 		if g.rows != nil {
 			return g.rows
 		}
 		others = p.appendRows(others[:0], groups[g.index][0])
 		return others
+	}
+	isAlike := func(g group, t *stack.Thread) bool {
+		first := groups[g.index][0]
+		return haveOneStack(first, t) || slices.EqualFunc(rowsOf(g), rows, sameRow) && sameClasses(first.Holds, t.Holds)
 	}
 	const mostRows = 256
 	const mostTwins = 4096 // each may have a lock of its own
@@ -124,9 +140,13 @@ func (p *stackPrinter) groupThreads(threads []*stack.Thread) (groups [][]*stack.
 			groups[i] = append(groups[i], t)
 			continue
 		}
-		rows = p.appendRows(rows[:0], t)
-		kind := p.kindOf(t, rows, seed)
-		if g, ok := known[kind]; ok && slices.EqualFunc(rowsOf(g), rows, sameRow) && sameClasses(groups[g.index][0].Holds, t.Holds) {
+		if listed == nil || !haveOneStack(listed, t) {
+			rows, listed = p.appendRows(rows[:0], t), t
+			hash = hashRows(rows, seed)
+		}
+		kind := p.kindOf(t)
+		kind.rows = hash
+		if g, ok := known[kind]; ok && isAlike(g, t) {
 			groups[g.index] = append(groups[g.index], t)
 			if hasTwins && len(groupOf) < mostTwins {
 				groupOf[key] = g.index

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -67,16 +68,22 @@ type variant struct {
 	count int
 }
 
-// variantsOf gathers the values of each variable, the commonest first.
-func variantsOf(calls []call) (vars [][]*variant) {
-	if len(calls) == 1 {
-		all := make([]variant, len(calls[0].Scope.Vars))
-		for i, v := range calls[0].Scope.Vars {
-			all[i] = variant{v, calls[0], 1}
-			vars = append(vars, []*variant{&all[i]})
-		}
-		return vars
+// variantsOf yields the values of each variable, the commonest first. They are valid until the next.
+func variantsOf(calls []call) iter.Seq[[]*variant] {
+	if len(calls) != 1 {
+		return slices.Values(gatherVariants(calls))
 	}
+	return func(yield func([]*variant) bool) {
+		only := []*variant{{first: calls[0], count: 1}}
+		for _, only[0].Var = range calls[0].Scope.Vars {
+			if !yield(only) {
+				return
+			}
+		}
+	}
+}
+
+func gatherVariants(calls []call) (vars [][]*variant) {
 	type name struct {
 		text string
 		nth  int // an inner block may declare a name again
@@ -110,7 +117,7 @@ func variantsOf(calls []call) (vars [][]*variant) {
 // vars prints the variables of a row, and how they differ among its calls.
 func (p *stackPrinter) vars(calls []call, threads, times int) {
 	const indent, most = "         ", 4
-	for _, variants := range variantsOf(calls) {
+	for variants := range variantsOf(calls) {
 		p.varsNote = ""
 		label := "var "
 		if variants[0].Argument {
