@@ -186,7 +186,7 @@ func (t *Thread) Held(addr Addr) []byte {
 func (t *Thread) Seal() {
 	switch s := t.Stack.(type) {
 	case *stackMemory:
-		s.copied, s.late, s.sealed = s.copied[:len(s.copied)-len(s.late)], nil, true
+		s.copied, s.late, s.sealed = slices.Delete(s.copied, len(s.copied)-len(s.late), len(s.copied)), nil, true
 	case *sampleMemory:
 		s.copies, s.steady = nil, chunk{}
 	}
@@ -194,7 +194,8 @@ func (t *Thread) Seal() {
 
 // Release frees the copy of a thread's stack, no view of which may be used afterwards.
 // Of a live process, Stack then has only the Plan's other ranges, and any sample.
-func (t *Thread) Release() {
+// Also names those of the ranges that were more of the stack.
+func (t *Thread) Release(also ...Range) {
 	switch s := t.Stack.(type) {
 	case *stackMemory:
 		if c, isCore := s.target.source.(*core); isCore {
@@ -202,11 +203,13 @@ func (t *Thread) Release() {
 			return
 		}
 		t.Seal()
-		clear(s.copied[len(s.copied):cap(s.copied)])
 		if len(s.copied) > 0 {
 			s.target.spare.put(s.copied[0].data)
 			s.copied[0].data = nil
 		}
+		s.copied = slices.DeleteFunc(s.copied, func(c chunk) bool {
+			return slices.ContainsFunc(also, func(r Range) bool { return r.Start == c.addr })
+		})
 	case *sampleMemory:
 		s.steady = chunk{}
 		for i, copied := range s.copies {

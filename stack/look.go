@@ -199,17 +199,23 @@ func (l *looking) walk(a *attempt, snapshot *process.Snapshot, from *process.Thr
 	scratch := scratchFrames.Get().(*[]Frame)
 	defer scratchFrames.Put(scratch)
 	t := l.walkIn(scratch, snapshot, from)
-	if l.noteLateReads(a, t); a.inDoubt || a.wantsAnother() || !l.mayShare(t) {
+	l.noteLateReads(a, t)
+	switch {
+	case a.inDoubt: // it will be walked again, and so may every other deep thread
+		t.Frames = nil
+		from.Seal()
+	case a.wantsAnother() || !l.mayShare(t):
 		t.takeFrames(scratch)
 		l.markPlumbing(t.Frames)
-		return
+	default:
+		l.share(a)
 	}
-	l.share(t)
 }
 
-func (l *looking) share(t *Thread) {
-	if l.frames.share(t, t.Frames); l.releases {
-		t.Release()
+func (l *looking) share(a *attempt) {
+	l.frames.share(a.thread, a.thread.Frames)
+	if l.releases {
+		a.thread.Release(a.history.ranges...)
 	}
 }
 
@@ -217,7 +223,7 @@ func (l *looking) share(t *Thread) {
 func (l *looking) settle(a *attempt) {
 	a.history = history{}
 	if t := a.thread; l.frames != nil && t.Sample != nil && t.shared == nil && !a.inDoubt && t.Truncated == "" && l.mayShare(t) {
-		l.share(t)
+		l.share(a)
 	}
 }
 
