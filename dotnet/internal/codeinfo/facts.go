@@ -174,7 +174,7 @@ func (h *GCHeader) addHeader(f *code.Function) {
 	add(h.PrologSize != 0, "prolog size", "%#x", h.PrologSize)
 	add(h.flags&hasCookie != 0, "stack cookie", "caller-sp%+#x, epilog size %#x", h.cookieSlot, h.epilogSize)
 	add(h.flags&hasPSPSym != 0, "PSPSym", "%+#x", h.pspSlot)
-	add(h.Context != NoContext, "generic context", "%s at caller-sp%+#x", [...]string{"", "type", "method", "this"}[h.Context], h.ContextSlot)
+	add(h.Context != NoContext, "generic context", "%s at caller-sp%+#x", [...]string{"", "type", "method", "this"}[h.Context], h.ContextPlace.Offset)
 	add(h.flags&hasEditAndContinue != 0, "edit and continue", "preserves %#x bytes", h.preservedArea)
 	add(h.flags&hasReversePInvoke != 0, "reverse P/Invoke frame", "%+#x", h.reversePInvokeFrame)
 	add(h.outgoingArea != 0, "outgoing arguments", "%#x bytes", h.outgoingArea)

@@ -36,10 +36,10 @@ type GCHeader struct {
 	// CodeLength covers the method and its funclets.
 	CodeLength uint32
 	// Context says what a method shared between instantiations keeps at
-	// ContextSlot, an offset from the caller's stack pointer, from PrologSize on.
-	Context     ContextKind
-	ContextSlot int32
-	PrologSize  uint32
+	// ContextPlace, from PrologSize on.
+	Context      ContextKind
+	ContextPlace Place
+	PrologSize   uint32
 
 	slim                                     bool
 	flags, returnKind                        uint32
@@ -130,10 +130,18 @@ func gcHeader(r *bitReader, f Format) GCHeader {
 		h.pspSlot = r.signed(6) * 8
 	}
 	if h.Context != NoContext {
-		h.ContextSlot = r.signed(6) * 8
+		h.ContextPlace = Place{Kind: FromCaller, Offset: r.signed(6) * 8}
 	}
 	if h.flags&hasFrameRegister != 0 {
 		h.frameRegister = r.unsigned(3) ^ uint32(x86.RBP)
+	}
+	// Since there is no PSPSym, the context's place counts from the method's own frame.
+	switch offset := h.ContextPlace.Offset; {
+	case h.Context == NoContext || f.GCInfoVersion < 4:
+	case h.flags&hasFrameRegister != 0:
+		h.ContextPlace = generalPlace(FromRegister, h.frameRegister, offset)
+	default:
+		h.ContextPlace = Place{FromRegister, x86.RSP, offset}
 	}
 	if h.flags&hasEditAndContinue != 0 {
 		h.preservedArea = r.unsigned(4)

@@ -14,10 +14,8 @@ import (
 // A contextSlot is where a frame of shared generic code keeps the value that says
 // what System.__Canon stands for in this call.
 type contextSlot struct {
-	kind   codeinfo.ContextKind
-	offset process.Addr
-	// fromFP says that offset counts from the frame pointer, and not from the caller's stack pointer.
-	fromFP bool
+	kind codeinfo.ContextKind
+	codeinfo.Place
 }
 
 func (s *site) contextSlot(v *vm.View, pc stack.PC) contextSlot {
@@ -36,7 +34,7 @@ func (s *site) contextSlot(v *vm.View, pc stack.PC) contextSlot {
 func contextSlotAt(v *vm.View, s *site, pc stack.PC) contextSlot {
 	at := uint32(pc.Lookup() - s.code.Start)
 	if h := v.GCHeader(s.code); h.Context != codeinfo.NoContext && at >= h.PrologSize {
-		return contextSlot{kind: h.Context, offset: process.Addr(h.ContextSlot)}
+		return contextSlot{h.Context, h.ContextPlace}
 	}
 	kind, number := s.method.ContextKind(), int32(codeinfo.GenericContext)
 	if kind == codeinfo.ThisContext {
@@ -46,7 +44,7 @@ func contextSlotAt(v *vm.View, s *site, pc stack.PC) contextSlot {
 	for _, variable := range vars {
 		inFrame := variable.Kind == codeinfo.FromRegister && variable.Register == x86.RBP
 		if variable.Number == number && inFrame && variable.Start <= at && at < variable.End {
-			return contextSlot{kind, process.Addr(variable.Offset), true}
+			return contextSlot{kind, variable.Place}
 		}
 	}
 	return contextSlot{}
@@ -98,14 +96,10 @@ func (e *examiner) genericCallAt(i int) (_ genericCall, at process.Addr, ok bool
 		return
 	}
 	slot := s.contextSlot(e.vm.View(e.memory), frame.PC)
-	base := e.Frames[i+1].SP
-	if slot.fromFP {
-		base = frame.FP
-	}
-	if slot.kind == codeinfo.NoContext || slot.fromFP && !frame.HasFP {
+	base := frameBase{sp: frame.SP, fp: frame.FP, callerSP: e.Frames[i+1].SP, hasFP: frame.HasFP}
+	if at, ok = base.slot(slot.Place); !ok {
 		return
 	}
-	at = base + slot.offset
 	return genericCall{s, slot.kind, (&process.Reader{Memory: e.Stack}).Pointer(at)}, at, true
 }
 

@@ -142,6 +142,8 @@ func checkCorners(t *testing.T, d *stack.Dump) {
 		"filter":        {park, at("Filter()", "filter") + "[tier0] exception handler", "Throw()", "Filter()"},
 		"fault":         {park, at("CatchFault(int32[])", "fault"), "native", "CatchFault", "<Main>"},
 		"cctor":         {park, "Workload.Corners+Slow..cctor()", "RunClassConstructor"},
+		"generic-this":  {park, "Workload.Holder`1.Locked<T=System.Uri>()"},
+		"generic-type":  {park, "Workload.Holder`1.Late<T=string>()"},
 		"generic":       {park, "Workload.Holder`1.Hold<T=System.Collections.Generic.KeyValuePair`2<int32,Workload.Point[]>, U=Workload.Point>(Workload.Point)"},
 		"framework":     {park, "Workload.Point.CompareTo", "System.Collections.Generic.List`1.Sort<T=Workload.Point>("},
 		"marshalled":    {park, "IL_STUB_ReversePInvoke", "native", "Workload.Corners.qsort", "IL_STUB_PInvoke", "Marshalled()"},

@@ -28,6 +28,13 @@ public class Holder<T>
 {
     [MethodImpl(NoInlining)]
     public int Hold<U>(U value) => Corners.Park() + 1;
+
+    // In these, the GC info says where the generic context is.
+    [MethodImpl(NoInlining)]
+    public int Locked() { lock (this) return Corners.Park() + 1; }
+
+    [MethodImpl(NoInlining | AggressiveOptimization)]
+    public static object Late() => Corners.Park() > 0 ? new T[1] : null;
 }
 
 public static unsafe class Corners
@@ -51,6 +58,8 @@ public static unsafe class Corners
         Start("fault", () => CatchFault(null));
         Start("cctor", () => RuntimeHelpers.RunClassConstructor(typeof(Slow).TypeHandle));
         Start("generic", () => new Holder<KeyValuePair<int, Point[]>>().Hold(new Point()));
+        Start("generic-this", () => new Holder<Uri>().Locked());
+        Start("generic-type", () => Holder<string>.Late());
         Start("framework", () => new List<Point> { new(), new() }.Sort());
         Start("marshalled", Marshalled);
         Start("reflection", () => typeof(Corners).GetMethod(nameof(Plain)).Invoke(null, null));
