@@ -27,6 +27,11 @@ func (d *threadDump) confirmCycles() {
 			return passing
 		})
 	}
+	for _, p := range slices.Concat(found...) {
+		if p.entering != 0 && p.waitingOn != nil { // one of a monitor's waiters polls, in case a wake-up was lost
+			p.waitingOn.Retried = true
+		}
+	}
 }
 
 // stillWaits reads again what a thread waits for, and who has that.

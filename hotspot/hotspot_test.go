@@ -283,6 +283,17 @@ func TestAgainstTheJDKsTools(t *testing.T) {
 	})
 }
 
+func TestADeadlockIsFoundWhileItsWaitersAreAwake(t *testing.T) {
+	program := testbed.AnyJava(t, 17).Start(classes(t), append([]string{"-Xint"}, targetArgs...)...)
+	d, err := newWalker(open(t, program.Arg()).Target).Collect(time.Minute)
+	check(t, err)
+	a, b := threadNamed(t, d, "monitor-a"), threadNamed(t, d, "monitor-b")
+	a.State, a.Syscall, b.State, b.Syscall = process.Running, nil, process.Running, nil // as when each is caught trying the lock
+	check(t, stack.Diagnose(nil, d))
+	want := []int{min(a.TID, b.TID), max(a.TID, b.TID)}
+	expect(t, slices.ContainsFunc(d.Deadlocks, func(cycle []int) bool { return slices.Equal(cycle, want) }), "deadlocks %v lack %v", d.Deadlocks, want)
+}
+
 // TestSettings covers each collector and each layout of objects and locks. A full
 // collection moves the threads' objects first.
 func TestSettings(t *testing.T) {

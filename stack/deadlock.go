@@ -3,6 +3,7 @@ package stack
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/sonde-tools/sonde/internal/cycles"
 	"github.com/sonde-tools/sonde/process"
@@ -63,5 +64,21 @@ func stillWaits(n *node) bool {
 	case n.wait != nil: // a pipe may have been drained and filled again
 		return n.State == process.Sleeping && !target.Moved(n.waiter)
 	}
-	return target.StillWaits(&n.Thread.Thread)
+	return target.StillWaits(&n.Thread.Thread) || n.WaitingOn.Retried && sleepsAgain(target, &n.Thread.Thread)
+}
+
+// sleepsAgain reports whether a thread that woke to try a lock goes back to
+// sleep at once. On a busy machine it may first wait long for a processor.
+func sleepsAgain(target *process.Target, thread *process.Thread) bool {
+	const mostWork, patience = 10 * time.Millisecond, 5 * time.Second
+	for began := time.Now(); time.Since(began) < patience; time.Sleep(time.Millisecond) {
+		fresh, err := target.Capture(process.Plan{TIDs: []int{thread.TID}, Stop: process.StopNone, NoStack: true})
+		if err != nil || len(fresh.Threads) == 0 || fresh.Threads[0].CPU-thread.CPU > mostWork {
+			return false
+		}
+		if now := fresh.Threads[0]; now.State != process.Running {
+			return now.Syscall != nil && now.Syscall.Name == "futex" && (thread.Syscall == nil || thread.State == process.Running || target.StillWaits(thread))
+		}
+	}
+	return false
 }

@@ -43,6 +43,9 @@ type Lock struct {
 
 	// Timed says that the wait will end by itself, and so is no part of a deadlock.
 	Timed bool
+	// Retried says that the waiter wakes now and then to try the lock again, and that its
+	// runtime has seen the wait and the owner stay the same. It may be in a deadlock though awake.
+	Retried bool
 	// Exclusive says that some thread must hold it, although none may be recorded. Its waiters are a finding.
 	Exclusive bool
 	// Counted says that it is a semaphore or the like. Idle threads wait on those too, so only a crowd is a finding.
@@ -96,6 +99,6 @@ func (l *Lock) Wait(owner string) string {
 
 // Shared returns the lock without what differs between the threads that wait for it.
 func (l Lock) Shared() Lock {
-	l.FD, l.HasFD, l.State, l.Detail, l.Timed = 0, false, "", "", false
+	l.FD, l.HasFD, l.State, l.Detail, l.Timed, l.Retried = 0, false, "", "", false, false
 	return l
 }
