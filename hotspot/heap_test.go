@@ -158,8 +158,10 @@ func TestHeapOfABusyJVM(t *testing.T) {
 // TestHeapEqualsVisualVMs also shows that VisualVM opens what sonde writes.
 func TestHeapEqualsVisualVMs(t *testing.T) {
 	jdk := testbed.Java(t, 17)
-	visualVM, p := jdk.VisualVM(), jdk.StartLeak("20000", "-XX:+UseG1GC")
-	jdk.Run("jcmd", p.Arg(), "GC.run") // VisualVM takes some of what garbage refers to for shared
+	// VisualVM takes some of what garbage refers to for shared, such as the blocks in a list's outgrown array.
+	// Unless it is told otherwise, even a full collection leaves the garbage in a region that is nearly all alive.
+	visualVM, p := jdk.VisualVM(), jdk.StartLeak("20000", "-XX:+UseG1GC", "-XX:MarkSweepDeadRatio=0")
+	jdk.Run("jcmd", p.Arg(), "GC.run")
 	written := filepath.Join(t.TempDir(), "heap.hprof")
 	f, err := os.Create(written)
 	check(t, err)
