@@ -197,6 +197,9 @@ func (c *census) objectsOf(thread process.Addr, ref walk.Reference) (objects []p
 		return nil
 	}
 	for _, o := range c.roots.OnStack(thread, ref.Word, ref.Narrow) {
+		if top, known := c.r.ZPageTop(process.Addr(o)); known && ref.Certainty == walk.Guessed && process.Addr(o) >= top {
+			continue
+		}
 		var header [2 * vm.Word]byte
 		if c.read(header[:], process.Addr(o)) == nil && c.shapes[c.classAddr(c.classIn(header[:]))] != nil {
 			objects = append(objects, process.Addr(o))

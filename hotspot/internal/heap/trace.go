@@ -25,7 +25,7 @@ const blockSize = 32 << 10
 
 type block struct {
 	start process.Addr
-	// data goes on for a header's size. It is nil if the block cannot be read.
+	// data goes on for a header's size. It is nil if the block cannot be read, or is free.
 	data    []byte
 	reached [blockSize / vm.Word / 64]uint64
 }
@@ -116,7 +116,8 @@ func (t *tracer) readBlock(start process.Addr) []byte {
 			t.room = make([]byte, together*size)
 		}
 	}
-	if t.err != nil {
+	// A page that is being compacted in place has objects beyond its top, so only the lack of a page counts.
+	if top, known := t.r.ZPageTop(start); t.err != nil || known && top == 0 {
 		return nil
 	}
 	data := t.room[:size:size]

@@ -13,6 +13,50 @@ type zPagesLayout struct {
 	Top   Field `vm:"ZPage::_top"`
 }
 
+type xPagesLayout struct {
+	Table Field `vm:"XHeap::_page_table"`
+	Map   Field `vm:"XGranuleMapForPageTable::_map"`
+	Top   Field `vm:"XPage::_top"`
+}
+
+// pageTop returns where the objects end in the page that has an address, or 0 if no page is in use there.
+func (z *zgc) pageTop(addr process.Addr) process.Addr {
+	r := z.r
+	if z.pages == nil {
+		pages := new(zPagesLayout)
+		if r.OlderZGC() {
+			r.Fail(r.Bind((*xPagesLayout)(pages)))
+		} else {
+			r.Fail(r.Bind(pages))
+		}
+		if !r.OK() {
+			return 0
+		}
+		z.pages = pages
+	}
+	page := r.Pointer(r.Addr(z.heap+z.pages.Table.At, z.pages.Map) + (addr&z.mask)>>zGranuleShift*Word)
+	if page == 0 {
+		return 0
+	}
+	return addr&^z.mask + r.Addr(page, z.pages.Top)
+}
+
+// ZPageTop is pageTop, if the collector is a ZGC that tells. Beyond the top,
+// memory still holds the old copies of objects, to which a dead word of a stack may lead.
+func (r *Reader) ZPageTop(addr process.Addr) (top process.Addr, known bool) {
+	if r.Heap.Collector != "ZGC" {
+		return 0, false
+	}
+	err := r.Try(func() {
+		z := r.zgc()
+		known = z.first == nil // which kept freed pages in its table
+		if known {
+			top = z.pageTop(addr)
+		}
+	})
+	return top, known && err == nil
+}
+
 // staleColour returns the colour that was good when a thread last ran, or 0 if it still is. One that has run since
 // brings its frames up to date as it returns to them. Its ZThreadLocalData, which is not exported, starts with the good and the bad mask.
 func (z *zgc) staleColour(thread process.Addr) process.Addr {
@@ -52,14 +96,5 @@ func (z *zgc) onStack(thread, word process.Addr) []Object {
 	} else {
 		return nil
 	}
-	if z.pages == nil {
-		z.pages = new(zPagesLayout)
-		z.r.Fail(z.r.Bind(z.pages))
-	}
-	pages := z.r.Addr(z.heap+z.pages.Table.At, z.pages.Map)
-	return slices.DeleteFunc(candidates, func(o Object) bool {
-		offset := process.Addr(o) & z.mask
-		page := z.r.Pointer(pages + offset>>zGranuleShift*Word)
-		return page == 0 || offset >= z.r.Addr(page, z.pages.Top)
-	})
+	return slices.DeleteFunc(candidates, func(o Object) bool { return process.Addr(o) >= z.pageTop(process.Addr(o)) })
 }
