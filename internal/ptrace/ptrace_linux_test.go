@@ -62,3 +62,16 @@ func TestGuardIsZeroedWhenSondeHasGone(t *testing.T) {
 	helper.Close()
 	testbed.Eventually(t, "it is zeroed", func() bool { return string(testbed.Read(t, path)) == "ab\x00\x00\x00\x00\x00\x00\x00\x00cd" })
 }
+
+func TestAStopIsNoExit(t *testing.T) {
+	const exited, killed, dumped, trapped = 1, 2, 3, 4
+	for e, want := range map[event]bool{
+		{pid: 2, code: exited, status: 127}: true, {pid: 2, code: killed, status: 9}: true, {pid: 2, code: dumped, status: 11}: true,
+		{pid: 2, code: trapped, status: 5}: false, {}: false,
+		{pid: 2, code: killed, status: 127}: false, // as gVisor has it
+	} {
+		if e.exited() != want {
+			t.Errorf("code %d with status %d: want %v", e.code, e.status, want)
+		}
+	}
+}

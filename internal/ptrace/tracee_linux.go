@@ -288,8 +288,9 @@ type event struct {
 }
 
 func (e *event) exited() bool {
-	const cldExited, cldDumped = 1, 3
-	return e.pid != 0 && e.code >= cldExited && e.code <= cldDumped
+	const cldExited, cldKilled, cldDumped = 1, 2, 3
+	const stopMark = 0x7f // of a wait status, which gVisor gives as the signal that killed a thread in a ptrace stop
+	return e.pid != 0 && (e.code == cldExited || e.code == cldKilled && e.status != stopMark || e.code == cldDumped)
 }
 
 func peek(tid, options int) (e event, err error) {
