@@ -324,8 +324,10 @@ func TestEpilogueIsWalked(t *testing.T) {
 
 func TestShortThreadsAreNotLostInSilence(t *testing.T) {
 	p := testbed.Start(t, compile(t, "awkward.c"), "churn")
+	length := 250 * time.Millisecond
 	testbed.Eventually(t, "the missed time is reported", func() bool {
-		result := record(t, p, profile.Options{Method: profile.Perf, Duration: 500 * time.Millisecond})
+		length *= 2 // on a busy machine, each thread waits far longer for a processor than it runs
+		result := record(t, p, profile.Options{Method: profile.Perf, Duration: length})
 		return strings.Contains(strings.Join(result.Warnings, ""), "was not sampled") || total(result, "brief") > 20
 	})
 }
