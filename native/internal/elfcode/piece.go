@@ -19,10 +19,10 @@ const (
 // A cutter cuts the data between named items into pieces, at the marks.
 type cutter struct {
 	*file
-	marks  []mark   // those not yet passed
-	ends   []uint64 // sorted; see findings
-	pieces []item
-	loose  []uint32 // the words of variables that nothing can reach
+	marks             []mark   // those not yet passed
+	ends, sectionEnds []uint64 // see findings; the first are sorted
+	pieces            []item
+	loose             []uint32 // the words of variables that nothing can reach
 }
 
 // cutData completes the file's items, so that every byte of data that is not
@@ -34,7 +34,7 @@ func (f *file) cutData(all *findings) {
 		}
 	}
 	slices.Sort(all.ends)
-	c := cutter{file: f, marks: all.marks, ends: all.ends, pieces: make([]item, 0, len(all.marks))}
+	c := cutter{file: f, marks: all.marks, ends: all.ends, sectionEnds: all.sectionEnds, pieces: make([]item, 0, len(all.marks))}
 	for i := range f.regions {
 		if r := &f.regions[i]; r.holdsData() {
 			f.named.gaps(r, func(gap span) { c.cut(r, gap) })
@@ -218,7 +218,7 @@ func (c *cutter) cutVariable(r *region, piece span, m mark, covered uint64, reac
 
 // mayBeWalked reports whether a stripped piece that no start leads to may be a table all the
 // same, so that its order counts. It then borders an address that was taken for an end, which
-// cuts nothing, or it comes right before one that the code may count back from:
+// cuts nothing, or it comes right before one that the code may count back from, as it may from its section's end:
 //
 //	for (p = list_end; p != list_begin;) use(*--p);
 //	use(list_end[-i]);
@@ -228,7 +228,7 @@ func (c *cutter) mayBeWalked(r *region, piece span) bool {
 	}
 	isBeforeTaken := len(c.marks) > 0 && c.marks[0].address == piece.end && c.marks[0].reach == reachAny && r.has(piece.end)
 	i, _ := slices.BinarySearch(c.ends, piece.start)
-	return isBeforeTaken || i < len(c.ends) && c.ends[i] <= piece.end && r.has(c.ends[i])
+	return isBeforeTaken || piece.end == r.end && slices.Contains(c.sectionEnds, r.end) || i < len(c.ends) && c.ends[i] <= piece.end && r.has(c.ends[i])
 }
 
 // addOrphan makes a datum of what nothing is known to refer to, unless it is all zeros.

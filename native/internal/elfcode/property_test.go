@@ -261,7 +261,7 @@ func TestLinkOrder(t *testing.T) {
 // Stripped, such a table has no name, and nothing that plainly takes its start.
 func TestOrderOfAStrippedTableCounts(t *testing.T) {
 	const program = `int printf(const char *, ...);
-__asm__(".pushsection .data\n.balign 4\nfirst: .long %s\nlast: .long 0\n.popsection");
+__asm__(".pushsection .data\n.balign 4\nfirst: .long %s\nlast: %s\n.popsection");
 extern __attribute__((visibility("hidden"))) int first[], last[];
 int main(int n, char **v) { %s printf("%%d", *p); }`
 	for _, mode := range []string{"gcc -O2 -s", "aarch64-linux-gnu-gcc -Os -s"} {
@@ -270,11 +270,13 @@ int main(int n, char **v) { %s printf("%%d", *p); }`
 			"for (int *p = last; p-- != first;)",
 			"for (int *p; p = last - n, n--;)",
 		} {
-			with := func(values string) *code.Source {
-				return open(t, buildText(t, mode, "x.c", fmt.Sprintf(program, values, loop)))
-			}
-			if r := compare(t, with("9, 1, 2, 3"), with("9, 2, 1, 3"), 0); !r.Differs() {
-				t.Errorf("%s: %s: the same", mode, loop)
+			for _, after := range []string{".long 0", ""} { // without which it ends where the section does
+				with := func(values string) *code.Source {
+					return open(t, buildText(t, mode, "x.c", fmt.Sprintf(program, values, after, loop)))
+				}
+				if r := compare(t, with("9, 1, 2, 3"), with("9, 2, 1, 3"), 0); !r.Differs() {
+					t.Errorf("%s: %s, before %q: the same", mode, loop, after)
+				}
 			}
 		}
 	}

@@ -47,12 +47,15 @@ type findings struct {
 	inGaps []site   // references to unclaimed code
 	taken  []uint64 // the starts of items; see item.isTaken
 	ends   []uint64 // in nameless variables, what the code compares with or counts back from
+	// sectionEnds are those ends of sections of variables that the program may count back from.
+	sectionEnds []uint64
 }
 
 func (all *findings) add(more *findings) {
 	all.marks, all.tables = append(all.marks, more.marks...), append(all.tables, more.tables...)
 	all.jumps, all.inGaps = append(all.jumps, more.jumps...), append(all.inGaps, more.inGaps...)
 	all.taken, all.ends = append(all.taken, more.taken...), append(all.ends, more.ends...)
+	all.sectionEnds = append(all.sectionEnds, more.sectionEnds...)
 }
 
 // survey finds every place that the code and the data refer to, and with that
@@ -118,7 +121,7 @@ func (f *file) surveyCode(all *findings, items []item, uncut bool) error {
 	marks := make([][]mark, batches+1)
 	err := parallel.ForWith(batches, func(w *worker, b int) error {
 		w.uncut, w.packed = uncut, w.packed[:0]
-		w.found = findings{w.found.marks[:0], w.found.tables[:0], w.found.jumps[:0], w.found.inGaps[:0], w.found.taken[:0], w.found.ends[:0]}
+		w.found = findings{w.found.marks[:0], w.found.tables[:0], w.found.jumps[:0], w.found.inGaps[:0], w.found.taken[:0], w.found.ends[:0], nil}
 		for i := b * batch; i < min(len(items), (b+1)*batch); i++ {
 			if items[i].kind != kindFunction || items[i].part != 0 {
 				continue
@@ -128,6 +131,7 @@ func (f *file) surveyCode(all *findings, items []item, uncut bool) error {
 				for j := range w.sites[part] {
 					w.noteSite(&w.found, &w.sites[part][j])
 				}
+				f.noteSectionEnds(&w.found, w.sites[part])
 				if !uncut && !f.options.ListOnly {
 					f.named.at(own.start).sites = siteList{uint32(firstChunk + b), uint32(len(w.packed))}
 					w.packed = f.packSites(w.packed, w.sites[part], own.start, w.jumpsIndirectly)
@@ -225,6 +229,30 @@ func (f *file) note(all *findings, found *site, from uint64) {
 	}
 }
 
+// noteSectionEnds takes the sites of one function of a stripped file. One that takes an address twice in a row has
+// two names for it, and so an empty table: crtbegin's, of __TMC_LIST__ and __TMC_END__, lies at the end of .data.
+func (f *file) noteSectionEnds(all *findings, sites []site) {
+	if !f.stripped {
+		return
+	}
+	var taken []uint64
+	for i := range sites {
+		s := &sites[i]
+		if s.use > useIndexed || s.to.form == imported {
+			continue
+		}
+		if r := f.regionAt(s.to.address() - 1); r == nil || r.end != s.to.address() || r.class == classReadOnly || !r.holdsData() {
+			continue
+		}
+		isTwin := func(other site) bool { return other.to == s.to && other.kind == s.kind && other.use == useAddress }
+		if slices.ContainsFunc(sites[max(i-2, 0):i], isTwin) { // on arm64, each takes two instructions
+			return
+		}
+		taken = append(taken, s.to.address())
+	}
+	all.sectionEnds = append(all.sectionEnds, slices.Compact(taken)...)
+}
+
 func (f *file) markOf(found *site, r *region, address uint64) mark {
 	switch {
 	case f.hasExactSize(found, r, address):
@@ -281,6 +309,7 @@ func (f *file) surveyPointers(all *findings) {
 		}
 		found.hints |= hintPassed
 		f.note(all, &found, 0)
+		f.noteSectionEnds(all, []site{found})
 	}
 	for _, entry := range f.entryPoints() {
 		f.note(all, &site{to: at(entry), use: useCall}, 0)
