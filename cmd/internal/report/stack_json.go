@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"io"
@@ -10,11 +11,42 @@ import (
 	"time"
 
 	"github.com/sonde-tools/sonde/internal/secret"
+	"github.com/sonde-tools/sonde/process"
 	"github.com/sonde-tools/sonde/stack"
 )
 
 // A dump can hold a million frames at a few dozen places. So each place is
 // encoded once, and the document is put together from such pieces.
+
+type lockJSON struct {
+	Lock      Hex      `json:"lock,omitempty"`
+	Class     string   `json:"class,omitempty"`
+	Owner     int      `json:"owner,omitempty"`
+	OwnerName string   `json:"owner_name,omitempty"`
+	OwnerID   stack.ID `json:"owner_id,omitempty"`
+	OwnerPID  int      `json:"owner_pid,omitempty"`
+	Name      string   `json:"name,omitempty"`
+	FD        *int     `json:"fd,omitempty"`
+	Path      string   `json:"path,omitempty"`
+	Peer      string   `json:"peer,omitempty"`
+	Detail    string   `json:"detail,omitempty"`
+	Timed     bool     `json:"timed,omitempty"`
+}
+
+func locksJSON(locks ...stack.Lock) (out []lockJSON) {
+	for _, l := range locks {
+		out = append(out, lockOf(&l))
+	}
+	return out
+}
+
+func lockOf(l *stack.Lock) lockJSON {
+	lock := lockJSON{Hex(l.Addr), l.Class, l.Owner, l.OwnerName, l.OwnerID, l.OwnerPID, l.Name, nil, l.Path, l.Peer, cmp.Or(l.Detail, l.State), l.Timed}
+	if l.HasFD {
+		lock.FD = new(l.FD)
+	}
+	return lock
+}
 
 type findingJSON struct {
 	Kind    stack.FindingKind `json:"kind"`
@@ -33,6 +65,65 @@ func findingsJSON(findings []stack.Finding, secrets secret.Policy) []findingJSON
 		out[i] = findingJSON{f.Kind, append([]stack.ID{}, f.Threads...), f.Owner, strings.Join(lines, "\n")}
 	}
 	return out
+}
+
+type signalJSON struct {
+	Name    string `json:"name"`
+	Number  int    `json:"number"`
+	Cause   string `json:"cause,omitempty"`
+	Address *Hex   `json:"address,omitempty"`
+}
+
+type creatorJSON struct {
+	Function string `json:"function,omitempty"`
+	File     string `json:"file,omitempty"`
+	Line     int    `json:"line,omitempty"`
+}
+
+type taskJSON struct {
+	Kind      string            `json:"kind"`
+	ID        uint64            `json:"id"`
+	Parent    uint64            `json:"parent,omitempty"`
+	CreatedBy creatorJSON       `json:"created_by,omitzero"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	AwaitedBy []stack.ID        `json:"awaited_by,omitempty"`
+}
+
+func taskOf(task *stack.Task, secrets secret.Policy) taskJSON {
+	out := taskJSON{Kind: task.Kind, ID: task.ID, Parent: task.Parent, AwaitedBy: task.AwaitedBy}
+	if f := task.CreatedBy; f != nil {
+		out.CreatedBy = creatorJSON{f.Function, f.File, f.Line}
+	}
+	if len(task.Labels) > 0 {
+		out.Labels = map[string]string{}
+	}
+	for _, label := range task.Labels {
+		out.Labels[label.Key] = labelValue(label, secrets)
+	}
+	return out
+}
+
+type threadJSON struct {
+	ID           stack.ID       `json:"id"`
+	TID          int            `json:"tid,omitempty"`
+	NSTID        int            `json:"ns_tid,omitempty"`
+	Name         string         `json:"name,omitempty"`
+	State        process.State  `json:"state,omitempty"`
+	ManagedState string         `json:"managed_state,omitempty"`
+	Daemon       bool           `json:"daemon,omitempty"`
+	Virtual      bool           `json:"virtual,omitempty"`
+	Task         *taskJSON      `json:"task,omitempty"`
+	CPU          float64        `json:"cpu_ms,omitempty"`
+	Syscall      string         `json:"syscall,omitempty"`
+	WaitChannel  string         `json:"wait_channel,omitempty"`
+	Signal       *signalJSON    `json:"signal,omitempty"`
+	Exception    string         `json:"exception,omitempty"`
+	WaitingOn    *lockJSON      `json:"waiting_on,omitempty"`
+	Holds        []lockJSON     `json:"holds,omitempty"`
+	Unmoved      bool           `json:"unmoved,omitempty"`
+	Progress     stack.Progress `json:"progress,omitempty"`
+	CPUSince     float64        `json:"cpu_since_ms,omitempty"`
+	Truncated    string         `json:"truncated,omitempty"`
 }
 
 type pointJSON struct {
@@ -84,6 +175,15 @@ func appendJSON(dst []byte, value any) []byte {
 	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
 }
 
+// appendOpen appends an object without its closing brace, ready for one more key.
+func appendOpen(dst []byte, object any) []byte {
+	dst = bytes.TrimSuffix(appendJSON(dst, object), []byte("}"))
+	if dst[len(dst)-1] != '{' {
+		dst = append(dst, ',')
+	}
+	return dst
+}
+
 // A placeCache has what the frames at each place have in common, encoded but for the closing brace.
 type placeCache struct {
 	all map[placeJSON][]byte
@@ -119,6 +219,11 @@ type threadEncoder struct {
 	// w, if set, takes what has gathered from time to time, so that a deep stack is never there whole.
 	w   io.Writer
 	err error
+
+	// These are used again for each thread, or the garbage of 100,000 would outweigh them.
+	head threadJSON
+	task taskJSON
+	lock lockJSON
 }
 
 func (e *threadEncoder) drain(gathered []byte) []byte {
@@ -132,7 +237,30 @@ func (e *threadEncoder) drain(gathered []byte) []byte {
 }
 
 func (e *threadEncoder) append(dst []byte, t *stack.Thread) []byte {
-	dst = append(threadHead(dst, t, e.secrets).key("frames"), '[')
+	head := &e.head
+	*head = threadJSON{
+		ID: t.ID, TID: t.TID, Name: t.Name, State: t.State, ManagedState: t.ManagedState, Daemon: t.Daemon, Virtual: t.Virtual,
+		CPU: milliseconds(t.CPU), WaitChannel: t.WaitChannel, Exception: e.secrets.Text(t.Exception), Holds: locksJSON(t.Holds...),
+		Unmoved: t.Unmoved, Progress: t.Progress, CPUSince: milliseconds(t.CPUSince), Truncated: t.Truncated,
+	}
+	if t.NSTID != t.TID {
+		head.NSTID = t.NSTID
+	}
+	if t.Syscall != nil {
+		head.Syscall = t.Syscall.Name
+	}
+	if t.WaitingOn != nil {
+		e.lock, head.WaitingOn = lockOf(t.WaitingOn), &e.lock
+	}
+	if t.Task != nil {
+		e.task, head.Task = taskOf(t.Task, e.secrets), &e.task
+	}
+	if s := t.Signal; s != nil {
+		if head.Signal = (&signalJSON{Name: s.Name, Number: s.Number, Cause: s.Cause}); s.Fault {
+			head.Signal.Address = new(Hex(s.Addr))
+		}
+	}
+	dst = append(appendOpen(dst, head), `"frames":[`...)
 	// Keeping all would take as much memory again as the distinct stacks do.
 	const deepest, most = 64, 4096
 	key := sliceOf(t.Frames)
@@ -172,13 +300,13 @@ func (e *threadEncoder) appendFrames(dst []byte, t *stack.Thread) []byte {
 			dst = append(dst, `,"pc":"0x0"`...)
 		}
 		if f.SP != 0 {
-			dst = object(append(dst, `,"sp":`...)).hex(uint64(f.SP))
+			dst = append(strconv.AppendUint(append(dst, `,"sp":"0x`...), uint64(f.SP), 16), '"')
 		}
 		if f.HasFP {
-			dst = object(append(dst, `,"fp":`...)).hex(uint64(f.FP))
+			dst = append(strconv.AppendUint(append(dst, `,"fp":"0x`...), uint64(f.FP), 16), '"')
 		}
 		if len(f.Holds) > 0 {
-			dst = object(dst).holds(f.Holds)
+			dst = appendJSON(append(dst, `,"holds":`...), locksJSON(f.Holds...))
 		}
 		if f.Scope != nil {
 			dst = appendVars(dst, f.Scope)
@@ -234,7 +362,7 @@ func StacksJSON(w io.Writer, dumps []*stack.Dump, view StackView) error {
 		if i > 0 {
 			buffer = append(buffer, ',')
 		}
-		buffer = append(bytes.TrimSuffix(appendJSON(buffer, head), []byte("}")), `,"threads":[`...)
+		buffer = append(appendOpen(buffer, head), `"threads":[`...)
 		for j, t := range view.Select.of(d) {
 			if j > 0 {
 				buffer = append(buffer, ',')
