@@ -67,6 +67,7 @@ func Launch(t T, cmd *exec.Cmd) *Program {
 	p.Stdin, err = cmd.StdinPipe()
 	check(err)
 	ownGroup(cmd)
+	avoidWrap()
 	check(cmd.Start())
 	p.PID, p.stdout, p.lines = cmd.Process.Pid, stdout, bufio.NewReader(stdout)
 	t.Cleanup(p.Kill)

@@ -8,4 +8,6 @@ import "os/exec"
 
 func ownGroup(*exec.Cmd) {}
 
+func avoidWrap() {}
+
 func killGroup(int) {}
