@@ -65,7 +65,8 @@ func (r *recorder) sampleByPerf(ctx context.Context, session *perf.Session) erro
 	e.prompt.follow(r.subject(r.profile.PID))
 	if r.Wall {
 		e.poller = newPoller(r, process.StopNone)
-		e.poller.counted, nextLook = r.profile.Start, time.After(0)
+		e.poller.counted = r.profile.Start
+		nextLook = time.After(e.poller.round()) // even if the time is up by now, or no waiting thread would count
 	}
 	for checked := time.Now(); ; {
 		select {
